@@ -1,0 +1,63 @@
+"""A scene as a store holds it: the bare room first, then loose points, then each object."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pvcap.db.tables import ObjectTable, SceneTable, strings
+from pvcap.geometry import bounds, floor_grid, floor_height, group_order
+from pvcap.scene import Scene
+
+EXTRA = "extra_"
+"""Begins the array name of each of a scene's extras."""
+
+
+class Cropped(NamedTuple):
+    arrays: dict[str, np.ndarray]
+    scenes: SceneTable
+    objects: ObjectTable
+
+
+def crop(scene: Scene, part: int) -> Cropped:
+    """Sort a scan's points into its instances, and measure each against the floor."""
+    objects, labels = scene.objects, scene.label_set
+    group = objects.rows_of(scene.instance) + 2
+    group -= (group == 1) & np.isin(scene.semantic, labels.background, kind="sort")
+    order, starts = group_order(group, len(objects) + 2)
+
+    named = {name: getattr(scene, name) for name in ("xyz", "rgb", "normal", "instance", "semantic")}
+    named |= {EXTRA + name: array for name, array in scene.extras.items()}
+    arrays = {name: array.take(order, axis=0) for name, array in named.items() if array is not None}
+    arrays["vertex"] = order
+
+    room = bounds(scene.xyz)
+    floor = floor_grid(scene.xyz, np.isin(scene.semantic, labels.floor, kind="sort"), room)
+    lift = [z - h / 2 - floor_height(floor, room, x, y) for x, y, z, _, _, h in objects.boxes]
+    return Cropped(
+        arrays,
+        SceneTable(
+            name=strings([scene.name]),
+            split=strings([scene.split]),
+            labelled=np.array([scene.labelled]),
+            aligned=np.array([scene.aligned]),
+            transform=scene.transform[None],
+            part=np.array([part]),
+            first_point=starts[:1],
+            points=starts[-1:],
+            background_points=starts[1:2],
+            objects=np.array([len(objects)]),
+            room=room[None],
+            floor=floor[None],
+        ),
+        ObjectTable(
+            id=objects.ids,
+            box=objects.boxes,
+            category=objects.classes,
+            name=strings(objects.names),
+            source_scan=strings(scan for scan, _ in objects.source),
+            source_id=np.array([id_ for _, id_ in objects.source], np.int32),
+            first_point=starts[2:-1],
+            points=np.diff(starts[2:]),
+            lift=np.array(lift, np.float32),
+        ),
+    )

@@ -1,0 +1,45 @@
+"""Which scans are for training, and which are held out."""
+
+import re
+from collections.abc import Mapping
+
+from pvcap.db.groups import checksum
+from pvcap.errors import count, some
+
+
+def room_of(scan: str) -> str:
+    """ScanNet scans a room up to several times: scene0000_00 and scene0000_01 are one room."""
+    return re.sub(r"(?<=\d)_\d+$", "", scan)
+
+
+def assign_splits(
+    labelled: Mapping[str, bool], known: Mapping[str, str], hold_out: float
+) -> tuple[dict[str, str], list[str]]:
+    """Each scan's split, and notes on what was decided. No room is in training and held out."""
+    splits = {
+        scan: known.get(scan, "train") if has_labels else "test"
+        for scan, has_labels in labelled.items()
+    }
+    notes = []
+    elsewhere = {room_of(scan): split for scan, split in known.items() if split != "train"}
+    if moved := [s for s in splits if splits[s] == "train" and room_of(s) in elsewhere]:
+        splits |= {scan: elsewhere[room_of(scan)] for scan in moved}
+        notes.append(f"Held out, because another scan of the same room is: {some(moved)}.")
+    if "val" in splits.values():
+        return splits, notes
+
+    # By checksum, so that the choice barely changes as scans are added.
+    rooms = sorted({room_of(s) for s in splits if splits[s] == "train"}, key=checksum)
+    wanted = max(1, round(hold_out * len(rooms))) if hold_out > 0 else 0
+    held = set(rooms[: min(wanted, len(rooms) - 1)])
+    scans = [scan for scan in splits if splits[scan] == "train" and room_of(scan) in held]
+    splits |= dict.fromkeys(scans, "val")
+    if held:
+        notes.append(
+            f"No validation scans are known here, so {count(len(held), 'whole room')} of "
+            f"{len(rooms)} ({count(len(scans), 'scan')}) became the val split: {some(sorted(held))}."
+        )
+    elif rooms:
+        reason = "one room cannot be split" if wanted else "none were asked for"
+        notes.append(f"There are no validation scans: {reason}.")
+    return splits, notes

@@ -1,0 +1,216 @@
+"""Reading a database or a frame store."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pvcap.db.crop import EXTRA
+from pvcap.db.groups import Array
+from pvcap.db.manifest import read_manifest
+from pvcap.db.placements import Layout, assemble_points, placed_objects
+from pvcap.db.tables import ObjectTable, SceneTable, read_captions
+from pvcap.errors import PvcapError
+from pvcap.scene import SPLITS, Caption, Objects, Scene
+
+
+def open_store(path: str | PathLike[str], database: str | PathLike[str] | None = None) -> "Store":
+    """Open a database or a frame store.
+
+    A store of layouts alone needs its database. Name it if the two no longer lie as they did.
+    """
+    return Store(Path(path), Path(database) if database else None)
+
+
+class NoSuchScene(PvcapError, KeyError, IndexError):
+    __str__ = Exception.__str__  # KeyError's would quote the message
+
+
+class Store:
+    """A sequence of scenes, by position or by name. Each read gives fresh, writable arrays."""
+
+    def __init__(self, path: Path, database: Path | None = None) -> None:
+        self.path = path
+        self.manifest = read_manifest(path)
+        self.label_set = self.manifest.label_set
+        self._root = path.resolve()
+        self._database_path = database.resolve() if database else None
+        self.scene_table = SceneTable.read(self._root, self.manifest.scenes)
+        self.object_table = ObjectTable.read(self._root, self.manifest.objects)
+        self._first_object = np.concatenate([[0], self.scene_table.objects.cumsum()])
+        self._arrays: dict[tuple[int, str], Array] = {}
+        self._last_captions: tuple[int, list[Caption]] = -1, []
+
+    def __len__(self) -> int:
+        return len(self.scene_table.name)
+
+    def __iter__(self) -> Iterator[Scene]:
+        return (self[row] for row in range(len(self)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._rows
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r}, {self.manifest.kind}, {len(self):,} scenes)"
+
+    def __reduce__(self) -> tuple[Callable[..., "Store"], tuple[Any, ...]]:
+        """Travel to a worker as a path, which the worker opens and checks only once."""
+        groups = tuple(group.path for group in self.manifest.captions.values())
+        return _reopen, (self._root, self._database_path, self.fingerprint, groups)
+
+    def __getitem__(self, key: int | str) -> Scene:
+        """A scan's points come in its file's order."""
+        row = self._row(key)
+        table = self.scene_table
+        part, first, points = table.part[row], table.first_point[row], table.points[row]
+        if names := self.manifest.parts[part].arrays:
+            arrays = {name: self.array(part, name).read(first, points) for name in names}
+        else:
+            arrays = assemble_points(self.database, self.layout(row))
+        if (vertex := arrays.pop("vertex", None)) is not None:
+            stored_at = np.empty(len(vertex), np.intp)
+            stored_at[vertex] = np.arange(len(vertex))
+            arrays = {name: array.take(stored_at, axis=0) for name, array in arrays.items()}
+        return self._scene(
+            table.name[row],
+            arrays,
+            self.objects(row),
+            split=table.split[row],
+            labelled=bool(table.labelled[row]),
+            aligned=bool(table.aligned[row]),
+            transform=table.transform[row].copy(),
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return self.scene_table.name.tolist()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.manifest.fingerprint
+
+    def split(self, name: str) -> list[int]:
+        """The positions of the scenes in `train`, `val` or `test`."""
+        if name not in SPLITS:
+            raise PvcapError(f"There is no split '{name}'. Choose from {', '.join(SPLITS)}.")
+        return np.flatnonzero(self.scene_table.split == name).tolist()
+
+    def objects(self, key: int | str) -> Objects:
+        """A scene's objects and captions, without reading its points."""
+        row = self._row(key)
+        part, name = int(self.scene_table.part[row]), self.scene_table.name[row]
+        cached_part, rows = self._last_captions
+        if cached_part != part:
+            group = self.manifest.captions.get(part)
+            rows = read_captions(self._root, group) if group else []
+            self._last_captions = part, rows
+        captions = [caption for caption in rows if caption.scene == name]
+        return _objects(self.object_table, self._object_rows(row), captions)
+
+    def layout(self, key: int | str) -> Layout:
+        """A frame's placements."""
+        row, scenes, objects = self._row(key), self.scene_table, self.object_table
+        if scenes.background is None or objects.source_row is None or objects.shift is None:
+            raise PvcapError(f"{self.path}: is a database, and only frames have layouts")
+        rows = self._object_rows(row)
+        return Layout(int(scenes.background[row]), objects.source_row[rows], objects.shift[rows])
+
+    def assemble(self, layout: Layout, name: str) -> Scene:
+        """The frame that `layout` makes of this database's rooms and objects."""
+        objects = _objects(placed_objects(self, layout), slice(None))
+        aligned = bool(self.scene_table.aligned[layout.background])
+        return self._scene(name, assemble_points(self, layout), objects, aligned=aligned)
+
+    @cached_property
+    def database(self) -> "Store":
+        """The database that these frames were mixed from."""
+        if self.manifest.database is None:
+            return self
+        path = self._database_path or (self._root / self.manifest.database.path).resolve()
+        if not path.exists():
+            raise PvcapError(f"{self.path}: needs its database, which is no longer at {path}")
+        db = open_store(path)
+        self.check_source(db)
+        return db
+
+    def check_source(self, db: "Store") -> None:
+        """Refuse frames from any other database: their objects could be this one's val split."""
+        if self.manifest.database is None:
+            raise PvcapError(f"{self.path}: is a database, not a frame store")
+        if self.manifest.database.fingerprint != db.fingerprint:
+            raise PvcapError(
+                f"{self.path}: was not mixed from {db.path} as it is now. "
+                "Run `pvcap-mix build` again."
+            )
+
+    def require_database(self) -> None:
+        if self.manifest.kind != "database":
+            raise PvcapError(f"{self.path}: is a frame store, not a database")
+
+    def array(self, part: int, name: str) -> Array:
+        if (array := self._arrays.get((part, name))) is None:
+            array = self._arrays[part, name] = Array(self._root, self.manifest.parts[part], name)
+        return array
+
+    @cached_property
+    def part_of_object(self) -> np.ndarray:
+        return self.scene_table.part.repeat(self.scene_table.objects)
+
+    @cached_property
+    def pasteable_arrays(self) -> list[str]:
+        """The per-point arrays that every training scan has, and so every frame."""
+        parts = self.scene_table.part[self.split("train")]
+        shared = set.intersection(*(set(self.manifest.parts[part].arrays) for part in parts))
+        return sorted(shared - {"instance", "vertex"})
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+    def _row(self, key: int | str) -> int:
+        row = self._rows.get(key, len(self)) if isinstance(key, str) else operator.index(key)
+        if not -len(self) <= row < len(self):
+            raise NoSuchScene(f"{self.path}: has no scene {key!r} among its {len(self):,}")
+        return row % len(self)
+
+    def _object_rows(self, row: int) -> slice:
+        return slice(self._first_object[row], self._first_object[row + 1])
+
+    def _scene(
+        self, name: str, arrays: dict[str, np.ndarray], objects: Objects, **facts: Any
+    ) -> Scene:
+        return Scene(
+            name,
+            arrays["xyz"],
+            arrays.get("rgb"),
+            arrays.get("normal"),
+            arrays["instance"],
+            arrays["semantic"],
+            objects,
+            {key.removeprefix(EXTRA): arrays[key] for key in arrays if key.startswith(EXTRA)},
+            self.label_set,
+            **facts,
+        )
+
+
+def _objects(table: ObjectTable, rows: slice, captions: Sequence[Caption] = ()) -> Objects:
+    return Objects(
+        table.id[rows].copy(),
+        table.box[rows].copy(),
+        table.category[rows].copy(),
+        tuple(table.name[rows]),
+        tuple(zip(table.source_scan[rows], table.source_id[rows].tolist(), strict=True)),
+        tuple(captions),
+    )
+
+
+@lru_cache(maxsize=4)
+def _reopen(root: Path, database: Path | None, fingerprint: str, _captions: object) -> Store:
+    store = Store(root, database)
+    if store.fingerprint != fingerprint:
+        raise PvcapError(f"{root}: was rebuilt while it was open")
+    return store

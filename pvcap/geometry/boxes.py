@@ -1,0 +1,74 @@
+"""Axis-aligned boxes, as rows of centre and full sizes."""
+
+import numba
+import numpy as np
+
+_CORNER_SIGNS = np.array(
+    [[1, 1, -1, -1, 1, 1, -1, -1], [1, -1, -1, 1, 1, -1, -1, 1], [1, 1, 1, 1, -1, -1, -1, -1]]
+).T
+
+
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """(K, 6) -> (K, 8, 3), in ScanRefer's order: round the top face, then round the bottom."""
+    return boxes[:, None, :3] + boxes[:, None, 3:] / 2 * _CORNER_SIGNS
+
+
+@numba.njit(cache=True)
+def pair_iou(a: np.ndarray, b: np.ndarray) -> float:
+    """The IoU of two boxes, with the benchmarks' 1e-8 in the divisor."""
+    shared = volume_a = volume_b = 1.0
+    for axis in range(3):
+        size_a, size_b = np.float64(a[3 + axis]), np.float64(b[3 + axis])
+        apart = abs(np.float64(a[axis]) - np.float64(b[axis]))
+        overlap = min((size_a + size_b) / 2 - apart, size_a, size_b)
+        if overlap <= 0:
+            return 0.0
+        shared *= overlap
+        volume_a *= size_a
+        volume_b *= size_b
+    return shared / (volume_a + volume_b - shared + 1e-8)
+
+
+@numba.njit(cache=True)
+def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(A, 6), (B, 6) -> (A, B)."""
+    iou = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            iou[i, j] = pair_iou(a[i], b[j])
+    return iou
+
+
+def nms(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, iou: float) -> np.ndarray:
+    """The rows, best first, that overlap no better survivor of their class by more than `iou`."""
+    order = np.argsort(-scores, kind="stable")
+    return order[_survivors(boxes[order], classes[order].astype(np.int64), float(iou))]
+
+
+@numba.njit(cache=True)
+def _survivors(boxes: np.ndarray, classes: np.ndarray, iou: float) -> np.ndarray:
+    kept = np.empty(len(boxes), np.int64)
+    count = 0
+    for i in range(len(boxes)):
+        for j in kept[:count]:
+            if classes[j] == classes[i] and pair_iou(boxes[i], boxes[j]) > iou:
+                break
+        else:
+            kept[count] = i
+            count += 1
+    return kept[:count]
+
+
+@numba.njit(cache=True)
+def points_in_boxes(xyz: np.ndarray, boxes: np.ndarray, enough: int) -> np.ndarray:
+    """(K,) how many points lie in each box, counted no further than `enough`."""
+    counts = np.zeros(len(boxes), np.int64)
+    for k in range(len(boxes)):
+        x, y, z = boxes[k, 0], boxes[k, 1], boxes[k, 2]
+        dx, dy, dz = boxes[k, 3] / 2, boxes[k, 4] / 2, boxes[k, 5] / 2
+        for i in range(len(xyz)):
+            if abs(xyz[i, 0] - x) <= dx and abs(xyz[i, 1] - y) <= dy and abs(xyz[i, 2] - z) <= dz:
+                counts[k] += 1
+                if counts[k] == enough:
+                    break
+    return counts

@@ -1,0 +1,56 @@
+"""Moving points, and cropping them into groups by a mask."""
+
+import numba
+import numpy as np
+
+
+@numba.njit(cache=True)
+def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(N, 3) float32: `xyz` under a 4×4 matrix, computed in the matrix's precision."""
+    moved = np.empty((len(xyz), 3), np.float32)
+    for i in range(len(xyz)):
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        for r in range(3):
+            moved[i, r] = matrix[r, 0] * x + matrix[r, 1] * y + matrix[r, 2] * z + matrix[r, 3]
+    return moved
+
+
+@numba.njit(cache=True)
+def group_boxes(xyz: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    """(groups, 6) float32: the box of each group's points, or zeros. Group -1 is skipped."""
+    low = np.full((groups, 3), np.inf, np.float32)
+    high = np.full((groups, 3), -np.inf, np.float32)
+    for i in range(len(xyz)):
+        g = group[i]
+        if g >= 0:
+            for axis in range(3):
+                low[g, axis] = min(low[g, axis], xyz[i, axis])
+                high[g, axis] = max(high[g, axis], xyz[i, axis])
+    boxes = np.zeros((groups, 6), np.float32)
+    for g in range(groups):
+        if low[g, 0] <= high[g, 0]:
+            for axis in range(3):
+                boxes[g, axis] = (low[g, axis] + high[g, axis]) / 2
+                boxes[g, 3 + axis] = high[g, axis] - low[g, axis]
+    return boxes
+
+
+def bounds(xyz: np.ndarray) -> np.ndarray:
+    """(6,) float32: the box of all the points."""
+    return group_boxes(xyz, np.zeros(len(xyz), np.int32), 1)[0]
+
+
+@numba.njit(cache=True)
+def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stable counting sort: the (N,) order, and where each group starts in it, (groups + 1,)."""
+    starts = np.zeros(groups + 1, np.int64)
+    for g in group:
+        starts[g + 1] += 1
+    for g in range(groups):
+        starts[g + 1] += starts[g]
+    cursor = starts.copy()
+    order = np.empty(len(group), np.int32)
+    for i in range(len(group)):
+        order[cursor[group[i]]] = i
+        cursor[group[i]] += 1
+    return order, starts

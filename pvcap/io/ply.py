@@ -1,0 +1,55 @@
+"""PLY meshes and point clouds."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from pvcap.errors import PvcapError, reading
+from pvcap.geometry import estimate_normals, mesh_normals, transform_points
+from pvcap.io.limits import check_finite, check_point_count
+from pvcap.scene import Scene
+
+
+def read_scan(path: str | PathLike[str]) -> Scene:
+    """One PLY mesh or point cloud, in metres and with z up, as an unlabelled scene."""
+    path = Path(path)
+    return Scene.unlabelled(path.stem, *read_ply(path, np.eye(4)))
+
+
+def read_ply(path: Path, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """Points, colours and normals, in the file's order, after a rigid 4×4 `matrix`."""
+    from trimesh.exchange.ply import load_ply  # on use: it takes longer than all of pvcap
+
+    with reading(path, "a readable PLY file"), path.open("rb") as file:
+        declared = re.search(rb"element\s+vertex\s+(\d+)", file.read(1 << 16))
+        if declared is None:
+            raise ValueError("no header declares its vertices")
+        check_point_count(path, int(declared[1]))
+        file.seek(0)
+        mesh = load_ply(file, fix_texture=False, skip_materials=True, prefer_color="vertex")
+        vertices = np.ascontiguousarray(mesh["vertices"])
+        if vertices.shape != (int(declared[1]), 3) or vertices.dtype.hasobject:
+            raise ValueError("it holds fewer vertices than its header declares")
+    check_finite(path, vertices)
+    xyz = transform_points(vertices.astype(vertices.dtype.newbyteorder("="), copy=False), matrix)
+    rgb = mesh.get("vertex_colors")
+    if rgb is not None:
+        if rgb.dtype.kind == "f" and rgb.max() <= 1:
+            rgb = (rgb * 255).round()
+        elif rgb.dtype != np.uint8 and rgb.max() > 255:
+            rgb = rgb / 257
+        rgb = np.stack([rgb[:, channel] for channel in range(3)], axis=1).astype(np.uint8)
+    return xyz, rgb, _normals(path, xyz, mesh.get("faces"))
+
+
+def _normals(path: Path, xyz: np.ndarray, faces: np.ndarray | None) -> np.ndarray:
+    if faces is None or len(faces) == 0:
+        return estimate_normals(xyz)
+    faces = np.ascontiguousarray(faces, np.int32)
+    if faces.min() < 0 or faces.max() >= len(xyz):
+        raise PvcapError(f"{path}: a face names a vertex that the file does not have")
+    if faces.shape[1] == 4:
+        faces = np.concatenate([faces[:, :3], faces[:, [0, 2, 3]]])
+    return mesh_normals(xyz, faces)

@@ -1,0 +1,132 @@
+"""Raw ScanNet v2: a mesh, its segments, their grouping into objects, and an alignment."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from pvcap.errors import PvcapError, reading, some
+from pvcap.io.limits import MAX_POINTS, check_object_ids
+from pvcap.io.ply import read_ply
+from pvcap.io.scan import Reading, with_objects
+from pvcap.labels import NYU40, LabelSet
+from pvcap.scene import Scene
+
+MESH = "_vh_clean_2.ply"
+SEGMENTS = "_vh_clean_2.0.010000.segs.json"
+AGGREGATION = ".aggregation.json"
+INFO = ".txt"
+LABEL_MAP = "scannetv2-labels.combined.tsv"
+
+
+def read_label_map(path: Path) -> dict[str, int]:
+    """From each raw name to its NYU40 id. Ids, because copies differ in how they spell names."""
+    with reading(path, "ScanNet's tab-separated label map", csv.Error):
+        rows = csv.DictReader(io.StringIO(path.read_text("utf-8-sig").strip()), delimiter="\t")
+        rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+        label_map = {}
+        for row in rows:
+            name, label = ((row[column] or "").strip() for column in ("raw_category", "nyu40id"))
+            if not name and not label:
+                continue
+            if not label.isdecimal() or int(label) >= len(NYU40):
+                raise ValueError(f"line {rows.line_num} has '{label}' for nyu40id, not 0 to 40")
+            label_map[name.lower()] = int(label)
+    return label_map
+
+
+@dataclass(frozen=True)
+class RawScan:
+    """The files `<folder>/<name><suffix>`."""
+
+    name: str
+    folder: Path
+    labelled: bool
+    label_map: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        return self._file(MESH)
+
+    def _file(self, suffix: str) -> Path:
+        return self.folder / (self.name + suffix)
+
+    def missing(self) -> list[Path]:
+        needed = (MESH, SEGMENTS, AGGREGATION, INFO) if self.labelled else (MESH,)
+        return [path for path in map(self._file, needed) if not path.is_file()]
+
+    def read(self, labels: LabelSet) -> Reading:
+        alignment = self._alignment()
+        transform = np.eye(4) if alignment is None else alignment
+        scene = replace(
+            Scene.unlabelled(self.name, *read_ply(self.path, transform)),
+            label_set=labels,
+            aligned=alignment is not None,
+            transform=transform,
+        )
+        if not self.labelled:
+            return Reading(scene)
+
+        segments = self._segments(len(scene.xyz))
+        ids, names, members, aliases = self._groups()
+        if unknown := sorted({name for name in names if name.lower() not in self.label_map}):
+            raise PvcapError(f"{self._file(AGGREGATION)}: the label map lacks {some(unknown)}")
+        group_of_segment = np.full(segments.max() + 1, -1, np.int32)
+        for row, claimed in enumerate(members):  # a segment claimed twice goes to the last group
+            group_of_segment[claimed[(claimed >= 0) & (claimed < len(group_of_segment))]] = row
+        group = group_of_segment.take(segments)
+        group_labels = np.array([self.label_map[name.lower()] for name in names], np.int16)
+        semantic = np.append(group_labels, np.int16(0)).take(group)
+        return Reading(with_objects(scene, group, semantic, ids, group_labels, names), aliases)
+
+    def _alignment(self) -> np.ndarray | None:
+        path = self._file(INFO)
+        if not path.exists():
+            return None
+        with reading(path, "a scan's info file"):
+            line = re.search(r"axisAlignment\s*=(.*)", path.read_text("utf-8-sig"), re.IGNORECASE)
+            if line is None:
+                return None
+            numbers = np.array(line[1].split(), np.float64)
+            if len(numbers) != 16:
+                raise ValueError(f"axisAlignment has {len(numbers)} numbers, not 16")
+            matrix = numbers.reshape(4, 4)
+            if not (np.isfinite(matrix).all() and abs(np.linalg.det(matrix) - 1) < 0.01):
+                raise ValueError("axisAlignment is not a rotation and a shift")
+        return matrix
+
+    def _segments(self, vertices: int) -> np.ndarray:
+        path = self._file(SEGMENTS)
+        with reading(path, "a ScanNet segment file"):
+            listed = orjson.loads(path.read_text("utf-8-sig"))["segIndices"]
+            segments = np.fromiter(listed, np.int32, len(listed))
+        if len(segments) != vertices:
+            raise PvcapError(
+                f"{path}: lists {len(segments):,} vertices, but {self.path.name} has {vertices:,}"
+            )
+        if segments.min() < 0 or segments.max() > MAX_POINTS:
+            raise PvcapError(f"{path}: segment ids must lie between 0 and {MAX_POINTS:,}")
+        return segments
+
+    def _groups(self) -> tuple[np.ndarray, list[str], list[np.ndarray], dict[int, int]]:
+        """Ids, names and segments, with each object once; and the ids of repeats."""
+        path = self._file(AGGREGATION)
+        first_id: dict[tuple[str, frozenset[int]], int] = {}
+        aliases = {}
+        with reading(path, "a ScanNet aggregation file"):
+            for group in orjson.loads(path.read_text("utf-8-sig"))["segGroups"]:
+                id_ = int(group["objectId"])
+                key = str(group["label"]).strip(), frozenset(group["segments"])
+                if first_id.setdefault(key, id_) != id_:
+                    aliases[id_] = first_id[key]
+            ids = np.array(list(first_id.values()), np.int64)
+            members = [np.fromiter(segments, np.int64) for _, segments in first_id]
+            if len(set(first_id.values())) != len(ids):
+                raise ValueError("two different objects have the same objectId")
+        check_object_ids(path, ids)
+        return ids, [name for name, _ in first_id], members, aliases
