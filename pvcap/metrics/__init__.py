@@ -2,13 +2,16 @@
 
 from pvcap.metrics.captions import score_captions
 from pvcap.metrics.detection import average_precision
-from pvcap.metrics.protocol import PROTOCOLS, Predictions, Protocol, protocol, score_scenes
+from pvcap.metrics.protocols import PROTOCOLS, THRESHOLDS, TITLES, Predictions, Protocol, match_boxes, protocol, score_scenes
 
 __all__ = [
     "PROTOCOLS",
+    "THRESHOLDS",
+    "TITLES",
     "Predictions",
     "Protocol",
     "average_precision",
+    "match_boxes",
     "protocol",
     "score_captions",
     "score_scenes",

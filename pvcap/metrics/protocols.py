@@ -13,6 +13,7 @@ from pvcap.metrics.detection import average_precision
 from pvcap.scene import Objects
 
 THRESHOLDS = (0.25, 0.5)
+TITLES = {"cider": "CIDEr", "bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "map": "mAP", "ar": "AR"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,18 +56,6 @@ class Protocol(Config):
         rows = np.flatnonzero(filled & (scores > self.min_score))
         return rows[nms(boxes[rows], scores[rows], class_scores[rows].argmax(axis=1), self.nms_iou)]
 
-    def match(self, boxes: np.ndarray, truth: np.ndarray, threshold: float) -> np.ndarray:
-        """For each true box, the row of its prediction, or -1.
-
-        A prediction goes to the true box that it overlaps most, whatever the classes. Of those
-        over `threshold`, each true box takes the one that overlaps it most.
-        """
-        if len(boxes) == 0 or len(truth) == 0:
-            return np.full(len(truth), -1)
-        iou = box_iou(boxes, truth)
-        iou *= np.arange(len(truth)) == iou.argmax(axis=1, keepdims=True)
-        return np.where(iou.max(axis=0) > threshold, iou.argmax(axis=0), -1)
-
 
 PROTOCOLS = {
     "vote2cap": Protocol(
@@ -79,6 +68,19 @@ def protocol(name: str = "vote2cap") -> Protocol:
     if name not in PROTOCOLS:
         raise PvcapError(f"There is no protocol '{name}'. Choose from {', '.join(PROTOCOLS)}.")
     return PROTOCOLS[name]
+
+
+def match_boxes(boxes: np.ndarray, truth: np.ndarray, threshold: float) -> np.ndarray:
+    """For each true box, the row of its prediction, or -1.
+
+    A prediction goes to the true box that it overlaps most, whatever the classes. Of those
+    over `threshold`, each true box takes the one that overlaps it most.
+    """
+    if len(boxes) == 0 or len(truth) == 0:
+        return np.full(len(truth), -1)
+    iou = box_iou(boxes, truth)
+    iou *= np.arange(len(truth)) == iou.argmax(axis=1, keepdims=True)
+    return np.where(iou.max(axis=0) > threshold, iou.argmax(axis=0), -1)
 
 
 def score_scenes(
@@ -115,7 +117,7 @@ def _caption_scores(
 
     candidates, references = [], []
     for said, truth in zip(predictions, truths, strict=True):
-        matches = rules.match(said.boxes, truth.boxes, threshold)
+        matches = match_boxes(said.boxes, truth.boxes, threshold)
         for row, captions in zip(matches, truth.caption_rows(corpus), strict=True):
             if captions:
                 candidates.append(marked(said.captions[row].split() if row >= 0 else ()))

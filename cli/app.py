@@ -1,0 +1,56 @@
+"""What the three programs share: default paths, common options, and how errors end them."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from pvcap import PvcapError
+
+WORK = Path("pvcap-work")
+DB, FRAMES, RUNS = WORK / "db.zarr", WORK / "frames.zarr", WORK / "runs"
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+StorePath = Annotated[Path, typer.Argument(metavar="[STORE]", help="A database or a frame store.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes. By default all cores, for jobs that gain.")
+]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
+]
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        log, handler = logging.getLogger("pvcap"), logging.StreamHandler()
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+        try:
+            return super().invoke(ctx)
+        except PvcapError as error:
+            message = str(error)
+        except OSError as error:
+            if error.errno is None or isinstance(error, BrokenPipeError):
+                raise
+            message = f"{error.filename or 'Cannot write'}: {os.strerror(error.errno)}"
+        finally:
+            log.removeHandler(handler)
+        print(f"Error: {message}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def program(summary: str) -> typer.Typer:
+    return typer.Typer(
+        cls=_Commands,
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )

@@ -1,0 +1,144 @@
+"""pvcap."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .app import DB, FRAMES, RUNS, WORK, Json, Seed, Set, Workers, program
+from .output import print_json, print_scores
+
+app = program("Train and score models that find and describe the objects in 3D indoor scans.")
+
+CheckpointPath = Annotated[Path, typer.Argument(help="A .safetensors file, or a run's folder.")]
+Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
+Database = Annotated[Path, typer.Option(help="The instance database.")]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")]
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where everything goes.")] = WORK,
+    seed: Seed = 0,
+    device: Device = None,
+) -> None:
+    """Run the whole job on procedural rooms, in a few minutes."""
+    from pvcap.train.demo import run_demo
+
+    run, checks = run_demo(folder, seed=seed, device=device)
+    print_scores(run.evaluation.as_json())
+    for title, value in checks.values():
+        print(f"{title}: {value:.1f}")
+    print(f"Model:  {run.folder.model}\nReport: {run.folder.report}")
+
+
+@app.command()
+def synth(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    scenes: Annotated[int, typer.Option(help="How many rooms. Every fifth is for validation.")] = 40,
+    seed: Seed = 0,
+    spacing: Annotated[float, typer.Option(help="Metres between vertices.")] = 0.025,
+    workers: Workers = None,
+) -> None:
+    """Generate rooms and sentences, in ScanNet's and ScanRefer's formats."""
+    from pvcap import errors
+    from pvcap.synth import write_dataset
+
+    write_dataset(folder, scenes, seed, spacing=spacing, workers=workers)
+    print(f"Wrote {errors.count(scenes, 'room')} to {folder}")
+
+
+@app.command()
+def train(
+    db: Database = DB,
+    frames: Annotated[
+        Path | None, typer.Option(help="A frame store. Without one, frames are mixed as needed.")
+    ] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(help="tiny, small or pvcap-sparseunet. By default, what suits the machine."),
+    ] = None,
+    config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the preset.")] = None,
+    settings: Set = None,
+    corpus: Corpus = None,
+    init: Annotated[
+        Path | None, typer.Option(help="A checkpoint to start from. It brings its own settings.")
+    ] = None,
+    stages: Annotated[str, typer.Option(help="Which stages to run.")] = "mle,pseudocap",
+    max_steps: Annotated[int | None, typer.Option(min=1, help="A cap on each stage.")] = None,
+    device: Device = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help=f"The run's folder.  [default: a new one in {RUNS}]"),
+    ] = None,
+) -> None:
+    """Train VoxelCapNet on real scans, then with PseudoCap."""
+    from pvcap.db import open_store
+
+    database, frame_store = open_store(db), open_store(frames) if frames else None
+
+    from pvcap.model import load_checkpoint
+    from pvcap.train import presets, run
+
+    start = load_checkpoint(init, "cpu") if init else None
+    name, base = presets.choose(preset, start, device)
+    numbered = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    done = run.train(
+        database,
+        base.overridden(config, settings or ()),
+        output or next(path for path in numbered if not path.exists() or not any(path.iterdir())),
+        stages=[stage.strip() for stage in stages.split(",")],
+        frames=frame_store,
+        init=start,
+        corpus=corpus,
+        max_steps=max_steps,
+        device=device,
+    )
+    print_scores(done.evaluation.as_json())
+    print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")
+
+
+@app.command()
+def label(
+    checkpoint: CheckpointPath,
+    frames: Annotated[Path, typer.Option(help="The frame store to caption.")] = FRAMES,
+    min_confidence: Annotated[
+        float | None, typer.Option(help="Drop captions below this.  [default: the checkpoint's]")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Caption a frame store with a trained model as the teacher."""
+    from pvcap.db import open_store
+    from pvcap.train.label import label_frames
+
+    outcomes = label_frames(
+        checkpoint, open_store(frames), min_confidence=min_confidence, device=device
+    )
+    print(
+        f"Captioned {outcomes['kept']:,} of {outcomes.total():,} objects in {frames}. The teacher "
+        f"missed {outcomes['undetected']:,}, and was unsure of {outcomes['unsure']:,}."
+    )
+
+
+@app.command("eval")
+def evaluate(
+    checkpoint: CheckpointPath,
+    db: Database = DB,
+    split: Annotated[str, typer.Option(help="val or train.")] = "val",
+    corpus: Corpus = None,
+    protocol: Annotated[str, typer.Option(help="The scoring rules.")] = "vote2cap",
+    device: Device = None,
+    json: Json = False,
+) -> None:
+    """Score a model's captions and boxes."""
+    import pvcap
+    from pvcap.db import open_store
+    from pvcap.train.evaluate import evaluate
+
+    database = open_store(db)
+    scores = evaluate(pvcap.load(checkpoint, device), database, split, corpus, protocol).as_json()
+    if json:
+        print_json(scores)
+    else:
+        print_scores(scores)

@@ -1,0 +1,89 @@
+"""One safetensors file that holds a model and all that is needed to rebuild it."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+import safetensors
+import safetensors.torch
+import torch
+
+from pvcap.config import Config
+from pvcap.errors import PvcapError, reading
+from pvcap.labels import LabelSet
+from pvcap.model.config import ModelConfig
+from pvcap.model.voxelcapnet import VoxelCapNet
+from pvcap.text import Vocabulary
+
+FORMAT_VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    model: VoxelCapNet
+    corpus: str | None
+    """The corpus whose captions it learned, if any."""
+    training: dict[str, Any]
+    """The settings that it was trained with."""
+
+
+class _Header(Config):
+    model: ModelConfig
+    label_set: LabelSet
+    vocabulary: tuple[str, ...]
+    corpus: str | None
+    training: dict[str, Any]
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or else the GPU if there is one."""
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = torch.device("meta")
+    gpus = torch.cuda.device_count()
+    if device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < gpus):
+        return device
+    choices = ", ".join(["cpu", *(f"cuda:{index}" for index in range(gpus))])
+    raise PvcapError(f"There is no device '{name}' here. Choose from {choices}.")
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
+    """Write `path` atomically."""
+    model, path = checkpoint.model, Path(path)
+    header = _Header(
+        model=model.config,
+        label_set=model.label_set,
+        vocabulary=model.vocabulary.words,
+        corpus=checkpoint.corpus,
+        training=checkpoint.training,
+    )
+    content = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_bytes(safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()}))
+    draft.replace(path)
+
+
+def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
+    """A checkpoint, or a run's folder. The model is in evaluation mode."""
+    path = Path(path) / "model.safetensors" if Path(path).is_dir() else Path(path)
+    if not path.exists():
+        raise PvcapError(f"{path}: no such checkpoint. `pvcap train` or `pvcap demo` makes one.")
+    with (
+        reading(path, "a pvcap checkpoint", safetensors.SafetensorError, RuntimeError),
+        safetensors.safe_open(path, "pt") as file,
+    ):
+        content = orjson.loads((file.metadata() or {})["pvcap"])
+        if (version := content.pop("format_version")) != FORMAT_VERSION:
+            raise PvcapError(
+                f"{path}: has checkpoint format {version}, and this release reads "
+                f"format {FORMAT_VERSION}. Upgrade pvcap."
+            )
+        header = _Header.model_validate(content)
+        with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
+            model = VoxelCapNet(header.model, header.label_set, Vocabulary(header.vocabulary))
+        model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)

@@ -1,0 +1,85 @@
+"""What passes between the backbone and the heads. Rows of all the batch's scenes lie together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from pvcap.model.inputs import Cloud, scene_of_each
+from pvcap.model.sparse import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """The backbone's output: M voxels, sorted by scene."""
+
+    xyz: Tensor
+    """(M, 3) their centres."""
+    features: Tensor
+    """(M, width)."""
+    grid: Grid
+    origins: Tensor
+    """(scenes, 3): the low corner of each scene's cell (0, 0, 0)."""
+    of_point: Tensor
+    """(N,) each input point's voxel."""
+
+    @cached_property
+    def runs(self) -> list[slice]:
+        """Each scene's rows."""
+        scenes = torch.arange(len(self.origins) + 1, device=self.xyz.device)
+        starts = torch.searchsorted(self.grid.scene, scenes).tolist()
+        return list(map(slice, starts, starts[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """P boxes, each from one cell."""
+
+    scene: Tensor
+    xyz: Tensor
+    """(P, 3) the cell's centre."""
+    features: Tensor
+    """(P, width): what the caption head starts from."""
+    boxes: Tensor
+    """(P, 6)."""
+    class_logits: Tensor
+    """(P, classes)."""
+    quality_logits: Tensor
+    """(P,) how good the box is likely to be."""
+
+    def class_scores(self) -> Tensor:
+        return self.class_logits.float().sigmoid() * self.quality_logits.float().sigmoid()[:, None]
+
+
+class Truth(NamedTuple):
+    """The batch's K objects."""
+
+    scene: Tensor
+    boxes: Tensor
+    classes: Tensor
+    owner: Tensor
+    """(M,) the row of the smallest object with a point in each voxel, or -1."""
+
+    @classmethod
+    def of(cls, clouds: Sequence[Cloud], voxels: Voxels) -> Self:
+        boxes = torch.cat([cloud.boxes for cloud in clouds])
+        by_size = boxes[:, 3:].prod(1).argsort(descending=True, stable=True)
+        none = by_size.new_full((1,), -1)
+        ranks = by_size.argsort().split([len(cloud.boxes) for cloud in clouds])
+        rank_of_point = [torch.cat([r, none])[c.owner] for r, c in zip(ranks, clouds, strict=True)]
+        rank = none.repeat(len(voxels.xyz))
+        rank.scatter_reduce_(0, voxels.of_point, torch.cat(rank_of_point), "amax")
+        return cls(
+            scene_of_each([cloud.boxes for cloud in clouds]),
+            boxes,
+            torch.cat([cloud.classes for cloud in clouds]),
+            torch.cat([by_size, none])[rank],
+        )
+
+    def one_hot(self, owner: Tensor, classes: int) -> Tensor:
+        """(rows, classes): 1 at the class of each row's owner. All 0 where `owner` is -1."""
+        labels = torch.cat([self.classes, self.classes.new_full((1,), -1)])[owner]
+        return (labels[:, None] == torch.arange(classes, device=owner.device)).float()

@@ -1,0 +1,94 @@
+"""A scene as tensors, and a batch of those as voxels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pvcap.errors import PvcapError
+from pvcap.geometry import bounds, estimate_normals
+from pvcap.model.config import Input, ModelConfig
+from pvcap.model.sparse import Backend, Grid, mean_by
+from pvcap.model.sparse.grid import MAX_CELL
+from pvcap.scene import Scene
+
+CHANNELS: dict[Input, int] = {"colour": 3, "normal": 3, "height": 1, "offset": 3}
+
+MAX_POINTS = 3_000_000
+
+
+class Cloud(NamedTuple):
+    """One scene: N points and K objects."""
+
+    origin: Tensor
+    """(3,) the low corner of cell (0, 0, 0)."""
+    cells: Tensor
+    """(N, 3) int32."""
+    features: Tensor
+    """(N, channels)."""
+    owner: Tensor
+    """(N,) int32: each point's row among the objects, or -1."""
+    boxes: Tensor
+    """(K, 6)."""
+    classes: Tensor
+    """(K,)."""
+
+    def to(self, device: torch.device) -> "Cloud":
+        return Cloud(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+def prepare(scene: Scene, config: ModelConfig) -> Cloud:
+    """Missing normals are estimated, and missing colour is mid-grey."""
+    xyz = np.ascontiguousarray(scene.xyz, np.float32)
+    if not 0 < len(xyz) <= MAX_POINTS:
+        raise PvcapError(f"{scene.name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}.")
+    if not np.isfinite(xyz).all():
+        raise PvcapError(f"{scene.name}: has points that are NaN or infinite")
+    box = bounds(xyz)
+    if box[3:].max() / config.voxel > MAX_CELL - 4:
+        raise PvcapError(
+            f"{scene.name}: is {box[3:].max():,.0f} m across, and the limit is "
+            f"{MAX_CELL * config.voxel:,.0f} m. Coordinates must be in metres."
+        )
+    origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(xyz.dtype)
+    position = (torch.from_numpy(xyz) - torch.from_numpy(origin)).div_(config.voxel).clamp_(min=0)
+    cells = position.int()
+
+    columns = []
+    for name in config.inputs:
+        if name == "colour":
+            rgb = np.full(xyz.shape, 128) if scene.rgb is None else scene.rgb
+            columns.append(torch.tensor(rgb, dtype=torch.float32).div_(127.5).sub_(1))
+        elif name == "normal":
+            normal = estimate_normals(xyz) if scene.normal is None else scene.normal
+            columns.append(torch.tensor(normal, dtype=torch.float32))
+        elif name == "height":
+            lowest = np.partition(xyz[:, 2], len(xyz) // 100)[len(xyz) // 100]
+            columns.append(torch.from_numpy(xyz[:, 2:] - (lowest + 1)))
+        else:
+            columns.append((position - cells).mul_(2).sub_(1))
+    objects = scene.objects
+    return Cloud(
+        torch.from_numpy(origin),
+        cells,
+        torch.cat(columns, 1),
+        torch.from_numpy(objects.rows_of(scene.instance)),
+        torch.tensor(objects.boxes, dtype=torch.float32),
+        torch.tensor(objects.classes, dtype=torch.int64),
+    )
+
+
+def scene_of_each(rows: Sequence[Tensor]) -> Tensor:
+    """For the concatenation of one tensor per scene, each row's scene."""
+    return torch.cat(
+        [torch.full((len(part),), scene, device=part.device) for scene, part in enumerate(rows)]
+    )
+
+
+def voxelise(clouds: Sequence[Cloud], backend: Backend) -> tuple[Grid, Tensor, Tensor]:
+    """The batch's grid, the mean features of each voxel's points, and each point's voxel."""
+    cells = [cloud.cells for cloud in clouds]
+    grid, voxel = Grid.of(scene_of_each(cells), torch.cat(cells).long(), backend)
+    return grid, mean_by(torch.cat([cloud.features for cloud in clouds]), voxel, len(grid)), voxel

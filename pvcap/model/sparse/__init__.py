@@ -1,0 +1,8 @@
+"""Sparse convolution. Networks are written once, and their weights suit every back end."""
+
+from pvcap.model.sparse.backends import choose_backend
+from pvcap.model.sparse.grid import Grid, Pooling, mean_by
+from pvcap.model.sparse.layers import Conv, Down, Norm, Up
+from pvcap.model.sparse.torch_backend import Backend
+
+__all__ = ["Backend", "Conv", "Down", "Grid", "Norm", "Pooling", "Up", "choose_backend", "mean_by"]

@@ -1,0 +1,116 @@
+"""Sorted, unique voxels, and the maps between them that convolutions follow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from pvcap.model.sparse.torch_backend import Backend
+
+_BITS = 16
+MAX_CELL = (1 << _BITS) - 16
+"""Per axis. The gap above it keeps a neighbour's key from wrapping into another row."""
+
+
+def _key(scene: Any, x: Any, y: Any, z: Any) -> Any:
+    return (scene << 3 * _BITS) + (x << 2 * _BITS) + (y << _BITS) + z
+
+
+class Pairs(NamedTuple):
+    """Which input row feeds which output row, grouped by kernel offset.
+
+    Within one offset, sources and targets both ascend, so the transpose needs no sorting.
+    """
+
+    sources: Tensor
+    targets: Tensor
+    counts: list[int]
+    """Pairs per offset."""
+    inputs: int
+    outputs: int
+
+    def transposed(self) -> "Pairs":
+        return Pairs(self.targets, self.sources, self.counts, self.outputs, self.inputs)
+
+
+class Grid:
+    """The occupied cells of a batch, sorted by scene, x, y and z. Each map is built once."""
+
+    def __init__(self, keys: Tensor, backend: "Backend") -> None:
+        self.keys, self.backend = keys, backend
+        self.cache: dict[Any, Any] = {}
+        """Maps by what they are for. A back end may keep its own here."""
+
+    @classmethod
+    def of(cls, scene: Tensor, cells: Tensor, backend: "Backend") -> tuple[Self, Tensor]:
+        """The grid of (N, 3) `cells`, each from 0 to MAX_CELL; and each one's row in it."""
+        keys, rows = torch.unique(_key(scene, *cells.unbind(1)), return_inverse=True)
+        return cls(keys, backend), rows
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def scene(self) -> Tensor:
+        """(M,)."""
+        return self.keys >> 3 * _BITS
+
+    @cached_property
+    def cells(self) -> Tensor:
+        """(M, 3)."""
+        return torch.stack([self.keys >> shift * _BITS for shift in (2, 1, 0)], 1) & (1 << _BITS) - 1
+
+    def neighbours(self, size: int) -> Pairs:
+        """For a centred kernel of odd `size`, with its offsets in x, y, z order."""
+        if ("neighbours", size) not in self.cache:
+            reach = range(-(size // 2), size // 2 + 1)
+            before = [_key(0, *offset) for offset in product(reach, repeat=3)][: size**3 // 2]
+            sources, targets, counts = self.backend.find(self.keys, before)
+            # The offsets after the centre mirror those before it, with the two ends swapped.
+            own = torch.arange(len(self), dtype=sources.dtype, device=sources.device)
+            self.cache["neighbours", size] = Pairs(
+                torch.cat([sources, own, *targets.split(counts)[::-1]]),
+                torch.cat([targets, own, *sources.split(counts)[::-1]]),
+                [*counts, len(self), *counts[::-1]],
+                len(self),
+                len(self),
+            )
+        return self.cache["neighbours", size]
+
+    def pooling(self, stride: int) -> "Pooling":
+        if ("pooling", stride) not in self.cache:
+            coarse, parent = Grid.of(self.scene, self.cells // stride, self.backend)
+            x, y, z = (self.cells % stride).unbind(1)
+            slot = (x * stride + y) * stride + z
+            self.cache["pooling", stride] = Pooling(coarse, parent, slot, stride**3)
+        return self.cache["pooling", stride]
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """From a grid to one with larger cells."""
+
+    coarse: Grid
+    parent: Tensor
+    """(M,) each fine voxel's row in `coarse`."""
+    slot: Tensor
+    """(M,) its position in that parent."""
+    slots: int
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        order = torch.argsort(self.slot.to(torch.uint8), stable=True)
+        counts = torch.bincount(self.slot, minlength=self.slots).tolist()
+        return Pairs(order.int(), self.parent[order].int(), counts, len(order), len(self.coarse))
+
+
+def mean_by(values: Tensor, group: Tensor, groups: int) -> Tensor:
+    """(groups, C): the mean of the rows of `values` in each group. No group is empty."""
+    sums = values.new_zeros(groups, values.shape[1])
+    sums.scatter_add_(0, group[:, None].expand_as(values), values)
+    sizes = group.new_zeros(groups).scatter_add_(0, group, torch.ones_like(group))
+    return sums / sizes[:, None]

@@ -1,0 +1,164 @@
+"""Numba kernels over pair lists. `starts` holds where each offset's pairs begin.
+
+Every output value has one owner, which sums in a fixed order: nothing races, and results do not
+depend on the number of threads. Each `prange` body is one call, which keeps compilation short.
+"""
+
+import numba
+import numpy as np
+
+from pvcap.model.sparse.tile import COLUMNS, ROWS, add_tile
+
+_BLOCK = 512  # output rows at a time: their sums stay in cache while the offsets pass
+_CHUNK = 128  # pairs at a time, for the weight gradient
+
+
+@numba.njit(cache=True, parallel=True)
+def convolve(
+    x: np.ndarray,
+    panels: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    threads: int,
+    out: np.ndarray,
+) -> None:
+    """out[target] = Σ x[source] @ weight. `panels` is (offsets, column groups, inputs, COLUMNS)."""
+    for thread in numba.prange(threads):
+        _convolve_share(x, panels, sources, targets, starts, np.int64(thread), threads, out)
+
+
+@numba.njit(cache=True)
+def _convolve_share(
+    x: np.ndarray,
+    panels: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    thread: int,
+    threads: int,
+    out: np.ndarray,
+) -> None:
+    offsets, groups, inputs, _ = panels.shape
+    width = groups * COLUMNS
+    sums = np.empty((_BLOCK + 1, width), np.float32)  # the last row takes a short tile's padding
+    reads, writes = np.empty(_BLOCK + ROWS, np.int32), np.empty(_BLOCK + ROWS, np.int32)
+    blocks = -(-len(out) // (_BLOCK * threads)) * threads
+    for block in range(thread, blocks, threads):
+        low, high = len(out) * block // blocks, len(out) * (block + 1) // blocks
+        sums.fill(0)
+        for k in range(offsets):
+            pair = _first_at_least(targets, starts[k], starts[k + 1], low)
+            count = _first_at_least(targets, pair, min(pair + _BLOCK, starts[k + 1]), high) - pair
+            if count == 0:
+                continue
+            for i in range(count):
+                reads[i], writes[i] = sources[pair + i], targets[pair + i] - low
+            for i in range(count, count + ROWS):
+                reads[i], writes[i] = reads[0], _BLOCK
+            for group in range(groups):
+                panel = ((k * groups + group) * inputs * COLUMNS, COLUMNS)
+                columns = (group * COLUMNS, width)
+                for i in range(0, count, ROWS):
+                    add_tile(x, reads, (inputs, 1), panels, panel, sums, writes, columns, i, inputs)
+        for row in range(high - low):
+            _copy_row(out, low + row, sums, row, out.shape[1])
+
+
+@numba.njit(cache=True, parallel=True)
+def weight_gradient(
+    x: np.ndarray,
+    gradient: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    threads: int,
+    out: np.ndarray,
+) -> None:
+    """out[offset] = Σ outer(x[source], gradient[target]) over the offset's pairs."""
+    for thread in numba.prange(threads):
+        _gradient_share(x, gradient, sources, targets, starts, np.int64(thread), threads, out)
+
+
+@numba.njit(cache=True)
+def _gradient_share(
+    x: np.ndarray,
+    gradient: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    thread: int,
+    threads: int,
+    out: np.ndarray,
+) -> None:
+    offsets, inputs, outputs = out.shape
+    height, width = -(-inputs // ROWS) * ROWS, -(-outputs // COLUMNS) * COLUMNS
+    # One spare group of columns, so that rows a power of two long don't share cache sets.
+    pitch = width + COLUMNS
+    left, right = np.zeros((_CHUNK, height), np.float32), np.zeros((_CHUNK, pitch), np.float32)
+    sums, rows = np.empty((height, width), np.float32), np.arange(height, dtype=np.int32)
+    for k in range(offsets):
+        # An offset belongs to the thread in whose share of all the pairs its middle falls.
+        if (starts[k] + starts[k + 1]) * threads // (2 * starts[-1] + 1) != thread:
+            continue
+        sums.fill(0)
+        for pair in range(starts[k], starts[k + 1], _CHUNK):
+            count = min(_CHUNK, starts[k + 1] - pair)
+            for i in range(count):
+                _copy_row(left, i, x, sources[pair + i], inputs)
+                _copy_row(right, i, gradient, targets[pair + i], outputs)
+            for column in range(0, width, COLUMNS):
+                panel, columns = (column, pitch), (column, width)
+                for i in range(0, height, ROWS):
+                    add_tile(left, rows, (1, height), right, panel, sums, rows, columns, i, count)
+        for row in range(inputs):
+            _copy_row(out[k], row, sums, row, outputs)
+
+
+@numba.njit(cache=True, inline="always")
+def _copy_row(to: np.ndarray, to_row: int, source: np.ndarray, row: int, length: int) -> None:
+    for column in range(np.uint64(length)):  # unsigned, or the check for -1 stops vectorising
+        to[to_row, column] = source[row, column]
+
+
+@numba.njit(cache=True)
+def _first_at_least(values: np.ndarray, low: int, high: int, value: int) -> int:
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def find(keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offset by offset, the rows with keys[source] = keys[target] + offset; and their count."""
+    # Room for every pair there could be. Memory that is never written is never mapped.
+    found = np.empty((2, len(offsets), len(keys)), np.int32)
+    counts = np.empty(len(offsets), np.int64)
+    _find(keys, offsets, found, counts)
+    sources, targets = (
+        np.concatenate([rows[:count] for rows, count in zip(side, counts, strict=True)])
+        for side in found
+    )
+    return sources, targets, counts
+
+
+@numba.njit(cache=True, parallel=True)
+def _find(keys: np.ndarray, offsets: np.ndarray, found: np.ndarray, counts: np.ndarray) -> None:
+    for k in numba.prange(len(offsets)):
+        counts[k] = _merge(keys, offsets[k], found[0, k], found[1, k])
+
+
+@numba.njit(cache=True)
+def _merge(keys: np.ndarray, offset: int, sources: np.ndarray, targets: np.ndarray) -> int:
+    """Walk the sorted keys against themselves, shifted, with no branch to mispredict."""
+    source = target = count = np.uint64(0)
+    while max(source, target) < len(keys):
+        have, want = keys[source], keys[target] + offset
+        sources[count], targets[count] = source, target
+        count += np.uint64(have == want)
+        source += np.uint64(have <= want)
+        target += np.uint64(have >= want)
+    return int(count)

@@ -1,0 +1,86 @@
+"""The innermost loop of sparse convolution, written in LLVM's vector types.
+
+A tile of ROWS by COLUMNS sums stays in twelve 256-bit registers, which Numba's own vectoriser
+does not manage. LLVM splits the vectors on processors whose registers are narrower.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+ROWS, COLUMNS = 6, 16
+_LANES = 8
+
+
+@intrinsic
+def add_tile(
+    _context: Any,
+    a: Any,
+    a_rows: Any,
+    a_strides: Any,
+    b: Any,
+    b_place: Any,
+    out: Any,
+    out_rows: Any,
+    out_place: Any,
+    first: Any,
+    depth: Any,
+) -> Any:
+    """For the ROWS values of i from `first`, and every c under COLUMNS, on flat float32 memory:
+
+    out[out_rows[i] * out_stride + out_start + c] +=
+        Σ over t < depth of  a[a_rows[i] * a_row + t * a_step] * b[b_start + t * b_step + c]
+
+    `a_strides` is (a_row, a_step), `b_place` is (b_start, b_step), and `out_place` is
+    (out_start, out_stride).
+    """
+    index, pair = numba.int64, numba.types.UniTuple(numba.int64, 2)
+    return numba.void(a, a_rows, pair, b, pair, out, out_rows, pair, index, index), _emit
+
+
+def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    a, a_rows, b, out, out_rows = (
+        context.make_array(signature.args[i])(context, builder, arguments[i]).data
+        for i in (0, 1, 3, 5, 6)
+    )
+    (a_row, a_step), (b_start, b_step), (out_start, out_stride) = (
+        cgutils.unpack_tuple(builder, arguments[i]) for i in (2, 4, 7)
+    )
+    first, depth = arguments[8:]
+    int32, int64, vector = ir.IntType(32), ir.IntType(64), ir.VectorType(ir.FloatType(), _LANES)
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{_LANES}f32"
+    )
+
+    def row_starts(base: Any, rows: Any, stride: Any) -> list[Any]:
+        entries = (builder.gep(rows, [builder.add(first, int64(i))]) for i in range(ROWS))
+        numbers = (builder.sext(builder.load(entry), int64) for entry in entries)
+        return [builder.gep(base, [builder.mul(number, stride)]) for number in numbers]
+
+    def vectors(base: Any, start: Any) -> list[Any]:
+        places = (builder.add(start, int64(lane)) for lane in range(0, COLUMNS, _LANES))
+        return [builder.bitcast(builder.gep(base, [at]), vector.as_pointer()) for at in places]
+
+    zero = vector([0.0] * _LANES)
+    sums = [
+        [cgutils.alloca_once_value(builder, zero) for _ in range(COLUMNS // _LANES)]
+        for _ in range(ROWS)
+    ]
+    lefts = row_starts(a, a_rows, a_row)
+    with cgutils.for_range(builder, depth) as loop:
+        b_at = builder.add(b_start, builder.mul(loop.index, b_step))
+        rights = [builder.load(pointer, align=4) for pointer in vectors(b, b_at)]
+        for left, row_sums in zip(lefts, sums, strict=True):
+            scalar = builder.load(builder.gep(left, [builder.mul(loop.index, a_step)]))
+            lane = builder.insert_element(zero, scalar, int32(0))
+            spread = builder.shuffle_vector(lane, lane, ir.VectorType(int32, _LANES)([0] * _LANES))
+            for right, total in zip(rights, row_sums, strict=True):
+                builder.store(builder.call(multiply_add, [spread, right, builder.load(total)]), total)
+    for row, row_sums in zip(row_starts(out, out_rows, out_stride), sums, strict=True):
+        for pointer, total in zip(vectors(row, out_start), row_sums, strict=True):
+            updated = builder.fadd(builder.load(pointer, align=4), builder.load(total))
+            builder.store(updated, pointer, align=4)
+    return context.get_dummy_value()

@@ -1,0 +1,123 @@
+"""The whole job on procedural rooms, by the stored path, with checks that the model learned."""
+
+import logging
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from pvcap import metrics
+from pvcap.augment import MixConfig, Mixer
+from pvcap.db import Store, build_database, open_store
+from pvcap.db.manifest import read_manifest
+from pvcap.errors import PvcapError
+from pvcap.model import load_checkpoint
+from pvcap.synth import subject_of, write_dataset
+from pvcap.train.evaluate import Evaluation
+from pvcap.train.label import label_frames
+from pvcap.train.presets import tiny
+from pvcap.train.run import Run, train
+from pvcap.train.run_folder import RunFolder
+from pvcap.viz import preview
+
+log = logging.getLogger("pvcap")
+
+_SPACING = 0.04
+
+
+def run_demo(
+    folder: str | PathLike[str],
+    *,
+    seed: int = 0,
+    scenes: int = 300,
+    frames: int = 160,
+    max_steps: int | None = None,
+    device: str | None = None,
+) -> tuple[Run, dict[str, tuple[str, float]]]:
+    """The run, and the checks by key, each with a title. An earlier demo there is replaced."""
+    root = Path(folder)
+    db_path, frames_path, stamp = root / "db.zarr", root / "frames.zarr", root / "demo.txt"
+    run_folder = RunFolder(root / "runs" / "demo")
+    _refuse_to_replace_work([db_path, frames_path], run_folder, stamp)
+    config = tiny().updated({"seed": seed})
+
+    log.info("[1/6] pvcap synth: generating %d rooms", scenes)
+    write_dataset(root / "rooms", scenes, seed, spacing=_SPACING)
+    log.info("[2/6] pvcap-db build")
+    db = build_database(root / "rooms", db_path)
+    with stamp.open("a") as file:
+        file.write(f"`pvcap demo` made the database {db.fingerprint}, and may replace it.\n")
+    log.info("[3/6] pvcap train --stages mle")
+    run_folder.clear()
+    train(db, config, run_folder.path, stages=["mle"], max_steps=max_steps, device=device)
+    log.info("[4/6] pvcap-mix build: mixing %d frames", frames)
+    store = Mixer(db, MixConfig(seed=seed)).write(frames_path, frames)
+    preview(store).save(run_folder.path / "preview.png")
+    log.info("[5/6] pvcap label")
+    outcomes = label_frames(run_folder.model, store, device=device)
+    log.info("The teacher captioned %d of %d objects.", outcomes["kept"], outcomes.total())
+    log.info("[6/6] pvcap train --init --frames --stages pseudocap")
+    run = train(
+        db,
+        config,
+        run_folder.path,
+        stages=["pseudocap"],
+        frames=open_store(frames_path),
+        init=load_checkpoint(run_folder.model, "cpu"),
+        max_steps=max_steps,
+        device=device,
+    )
+    checks = {
+        "class_and_colour@0.25": (
+            "Matched captions that name the right class and colour (%)",
+            _share_named_rightly(run.evaluation),
+        ),
+        "baseline_cider@0.5": (
+            "CIDEr@0.5 of the same boxes with their class's commonest training sentence",
+            _baseline_cider(run.evaluation, db),
+        ),
+    }
+    run_folder.publish(run.evaluation, db, checks)
+    return run, checks
+
+
+def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Path) -> None:
+    """The demo uses the default paths, where a user's real data may lie."""
+    made = stamp.read_text() if stamp.exists() else ""
+    foreign = [] if made or not run_folder.path.exists() else [run_folder.path]
+    for path in stores:
+        with suppress(PvcapError):  # absent, unfinished, or something that the writer refuses
+            manifest = read_manifest(path)
+            if (manifest.database or manifest).fingerprint not in made:
+                foreign.append(path)
+    if foreign:
+        raise PvcapError(
+            f"{foreign[0]}: is not from an earlier demo, and was left as it is. "
+            "Give the demo a folder of its own, as in `pvcap demo pvcap-demo`."
+        )
+
+
+def _share_named_rightly(evaluation: Evaluation) -> float:
+    """The class must be the raw name, so a lamp is not right for a pillow, though both are others."""
+    right = []
+    for said, truth in zip(evaluation.predictions, evaluation.truths, strict=True):
+        matches = metrics.match_boxes(said.boxes, truth.boxes, 0.25)
+        for row, references in zip(matches, truth.captions, strict=True):
+            if row >= 0:
+                right.append(subject_of(said.captions[row]) == subject_of(references[0]))
+    return 100 * sum(right) / max(len(right), 1)
+
+
+def _baseline_cider(evaluation: Evaluation, db: Store) -> float:
+    sentences: dict[int, Counter[str]] = defaultdict(Counter)
+    for objects in map(db.objects, db.split("train")):
+        for category, rows in zip(objects.classes.tolist(), objects.caption_rows(), strict=True):
+            sentences[category].update(" ".join(row.tokens) for row in rows)
+    commonest = {category: counts.most_common(1)[0][0] for category, counts in sentences.items()}
+    predictions = [
+        replace(said, captions=[commonest.get(category, "") for category in said.classes.tolist()])
+        for said in evaluation.predictions
+    ]
+    rules, corpus = evaluation.protocol, evaluation.corpus
+    return metrics.score_scenes(predictions, evaluation.truths, rules, corpus)["cider@0.5"]

@@ -1,0 +1,49 @@
+"""Captioning a frame store once, so that no teacher has to run during training."""
+
+from collections import Counter
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+
+from pvcap.db import Store, manifest
+from pvcap.db.frames import caption_frames
+from pvcap.errors import PvcapError
+from pvcap.model import load_checkpoint
+from pvcap.model.inputs import prepare
+from pvcap.model.teacher import CORPUS, Teacher, TeacherConfig
+from pvcap.scene import Caption, Scene
+from pvcap.text import detokenize
+from pvcap.train.evaluate import check_classes
+
+
+def label_frames(
+    checkpoint: str | PathLike[str],
+    frames: Store,
+    *,
+    min_confidence: float | None = None,
+    device: str | None = None,
+) -> Counter[str]:
+    """Replace the store's captions with the checkpoint's.
+
+    Returns how many objects were `kept`, dropped as `unsure`, or `undetected`.
+    """
+    model, corpus, training = load_checkpoint(checkpoint, device)
+    if model.captioner is None or corpus is None:
+        raise PvcapError(f"{checkpoint}: only detects. It was trained without captions.")
+    check_classes(model, frames)
+    config = TeacherConfig().updated(training.get("teacher", {}), checkpoint)
+    if min_confidence is not None:
+        config = config.updated({"min_confidence": min_confidence})
+    teacher = Teacher(model, config)
+
+    def describe(frame: Scene) -> Iterator[Caption]:
+        [kept] = teacher.label([prepare(frame, model.config)])
+        for row, (tokens, confidence) in kept.items():
+            id_ = int(frame.objects.ids[row])
+            yield Caption(frame.name, id_, CORPUS, "0", detokenize(tokens), tokens, confidence)
+
+    about = manifest.Teacher(
+        checkpoint=Path(checkpoint).name, corpus=corpus, min_confidence=config.min_confidence
+    )
+    caption_frames(frames, describe, about)
+    return teacher.outcomes
