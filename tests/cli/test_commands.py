@@ -1,0 +1,96 @@
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from pvcap_cli import db as db_cli
+from pvcap_cli import main, mix
+from typer.testing import CliRunner
+
+PROGRAMS = {"pvcap": main.app, "pvcap-db": db_cli.app, "pvcap-mix": mix.app}
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        program, *arguments = shlex.split(line)
+        result = CliRunner().invoke(PROGRAMS[program], arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+def test_the_three_commands_work_as_typed(shell):
+    shell("pvcap synth scannet --scenes 5 --spacing 0.08")
+    assert "train 4, val 1" in shell("pvcap-db build scannet/").stdout
+    shell("pvcap-mix preview")
+    assert Image.open("pvcap-work/preview.png").format == "PNG"
+    for run in ("small", "small-2"):
+        assert "preset 'small'" in shell("pvcap train --max-steps 1 --device cpu").stderr
+        assert Path("pvcap-work/runs", run, "report.html").exists()
+
+
+def test_the_stored_path(shell, rooms):
+    Path("mine.toml").write_text("[model]\nvoxel = 0.12\n")
+    shell(f"pvcap-db build {rooms}")
+    shell("pvcap train --preset tiny --config mine.toml --set mle.epochs=0.5 --stages mle -o run")
+    shell("pvcap-mix build -n 3 --set per_class=2")
+    assert "Captioned" in shell("pvcap label run/model.safetensors").stdout
+    second = shell(
+        "pvcap train --init run/model.safetensors --frames pvcap-work/frames.zarr"
+        " --stages pseudocap --max-steps 1 -o run"
+    )
+    assert "no teacher runs" in second.stderr
+    scores = json.loads(shell("pvcap eval run/model.safetensors --json").stdout)
+    assert scores == pytest.approx(json.loads(Path("run/metrics.json").read_text()), abs=0.5)
+    about = json.loads(shell("pvcap-db info pvcap-work/frames.zarr --json").stdout)
+    assert (about["scenes"], about["database"]["mix"]["per_class"]) == (3, 2)
+
+
+def test_verify_fails_on_damage(shell, rooms):
+    shell(f"pvcap-db build {rooms}")
+    assert json.loads(shell("pvcap-db verify --json").stdout)["ok"]
+    chunk = next(Path("pvcap-work").rglob("rgb/c.0.0"))
+    chunk.unlink()
+    assert str(chunk) in shell("pvcap-db verify", 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("pvcap-db build nowhere", "nowhere: no such folder"),
+        ("pvcap-db build .", "holds no scans"),
+        ("pvcap-db info", "no such store"),
+        ("pvcap-mix build {db} --mode best", "mode"),
+        ("pvcap-mix preview {db} -o view.gif", "must end in .png"),
+        ("pvcap train --db {db} --preset huge", "no preset 'huge'"),
+        ("pvcap train --db {db} --set mle.epoch=3", "mle.epoch: no such setting"),
+        ("pvcap train --db {db} --set model.head.kind=round", "'cagroup' or 'flat'"),
+        ("pvcap train --db {db} --set epochs", "key=value"),
+        ("pvcap train --db {db} --config none.toml", "none.toml: No such file"),
+        ("pvcap train --db {db} --device tpu", "no device 'tpu'"),
+        ("pvcap eval none.safetensors --db {db}", "no such checkpoint"),
+    ],
+)
+def test_a_mistake_gets_a_short_message(shell, db, line, message):
+    last = shell(line.format(db=db.path), 1).stderr.splitlines()[-1]
+    assert last.startswith("Error: ") and message in last
+
+
+@pytest.mark.parametrize(
+    ("imported", "absent"),
+    [
+        ("pvcap_cli.main, pvcap_cli.db, pvcap_cli.mix", "numpy"),
+        ("pvcap.augment, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
+        ("pvcap.train.evaluate, pvcap.train.label", "lightning"),
+    ],
+)
+def test_imports_stay_light(imported, absent):
+    code = f"import sys, {imported}; sys.exit({absent!r} in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

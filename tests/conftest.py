@@ -1,0 +1,53 @@
+import shutil
+
+import pytest
+import torch
+from hypothesis import settings
+
+from pvcap.db import build_database
+from pvcap.synth import write_dataset
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def rooms(tmp_path_factory):
+    """Ten coarse rooms. Rooms 4 and 9 are the val split. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("rooms")
+    write_dataset(folder, 10, spacing=0.07)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def db(rooms, tmp_path_factory):
+    return build_database(rooms, tmp_path_factory.mktemp("stores") / "db.zarr")
+
+
+@pytest.fixture
+def own_rooms(rooms, tmp_path):
+    """A copy of the rooms that a test may spoil."""
+    return shutil.copytree(rooms, tmp_path / "rooms")
+
+
+@pytest.fixture
+def build(tmp_path):
+    return lambda folder, **options: build_database(folder, tmp_path / "db.zarr", **options)
+
+
+@pytest.fixture(scope="session")
+def assert_same_scene():
+    def check(a, b):
+        assert (a.name, a.split, a.aligned) == (b.name, b.split, b.aligned)
+        for name in ("xyz", "rgb", "normal", "instance", "semantic", "transform"):
+            assert (getattr(a, name) == getattr(b, name)).all(), name
+        for name in ("ids", "boxes", "classes"):
+            assert (getattr(a.objects, name) == getattr(b.objects, name)).all(), name
+        assert (a.objects.names, a.objects.source) == (b.objects.names, b.objects.source)
+
+    return check

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from pvcap import geometry
+
+seeds = st.integers(0, 2**32 - 1)
+boxes = arrays(np.float32, st.tuples(st.integers(0, 12), st.just(6)), elements=st.integers(0, 6))
+
+
+def plain_iou(a, b):
+    a, b = a.astype(float), b.astype(float)
+    low = np.maximum(a[:3] - a[3:] / 2, b[:3] - b[3:] / 2)
+    high = np.minimum(a[:3] + a[3:] / 2, b[:3] + b[3:] / 2)
+    shared = (high - low).clip(0).prod()
+    return shared / (a[3:].prod() + b[3:].prod() - shared + 1e-8)
+
+
+@given(boxes, boxes)
+def test_iou(a, b):
+    wanted = np.array([[plain_iou(p, q) for q in b] for p in a]).reshape(len(a), len(b))
+    assert geometry.box_iou(a, b) == pytest.approx(wanted)
+
+
+@given(boxes, seeds, st.sampled_from([0, 0.25, 0.5]))
+def test_nms(candidates, seed, limit):
+    random = np.random.default_rng(seed)
+    scores, classes = random.random(len(candidates)), random.integers(2, size=len(candidates))
+    kept = []
+    for i in np.argsort(-scores):
+        rivals = [j for j in kept if classes[j] == classes[i]]
+        if all(plain_iou(candidates[i], candidates[j]) <= limit for j in rivals):
+            kept.append(i)
+    assert geometry.nms(candidates, scores, classes, limit).tolist() == kept
+
+
+@given(boxes, seeds)
+def test_points_in_boxes(regions, seed):
+    xyz = np.random.default_rng(seed).uniform(0, 6, (60, 3)).astype(np.float32)
+    inside = (np.abs(xyz[:, None] - regions[:, :3]) <= regions[:, 3:] / 2).all(axis=2)
+    assert (geometry.points_in_boxes(xyz, regions, 5) == inside.sum(axis=0).clip(max=5)).all()
+
+
+@given(seeds, st.integers(0, 50))
+def test_groups(seed, count):
+    random = np.random.default_rng(seed)
+    xyz, group = random.random((count, 3), np.float32), random.integers(-1, 5, count, np.int32)
+    for g, box in enumerate(geometry.group_boxes(xyz, group, 5)):
+        own = xyz[group == g] if g in group else np.zeros((1, 3))
+        assert box == pytest.approx([*(own.min(0) + own.max(0)) / 2, *np.ptp(own, axis=0)])
+    order, starts = geometry.group_order(group + 1, 6)
+    assert (order == np.argsort(group, kind="stable")).all()
+    assert (np.diff(starts) == np.bincount(group + 1, minlength=6)).all()
+
+
+def test_mesh_normals_of_a_sphere_point_outward():
+    sphere = trimesh.creation.icosphere(3)
+    normal = geometry.mesh_normals(np.float32(sphere.vertices), np.int32(sphere.faces))
+    assert (normal * sphere.vertices).sum(axis=1).min() > 0.999
+
+
+@pytest.mark.parametrize("count", [3000, 60_000])
+def test_estimated_normals_of_a_dome_point_inward(count):
+    direction = np.random.default_rng(0).normal(size=(count, 3))
+    direction /= np.linalg.norm(direction, axis=1, keepdims=True)
+    normal = geometry.estimate_normals(np.float32(2 * direction + 40))
+    assert np.percentile((normal * -direction).sum(axis=1), 2) > 0.99
+
+
+@given(arrays(np.float32, st.tuples(st.integers(0, 30), st.just(3)), elements=st.integers(-2, 2)))
+def test_estimated_normals_have_unit_length_whatever_the_points(xyz):
+    assert np.linalg.norm(geometry.estimate_normals(xyz), axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_the_floor_follows_a_slope_and_spans_a_hole():
+    xyz = np.random.default_rng(0).uniform(0, 4, (20_000, 3)).astype(np.float32)
+    xyz[:, 2] = 0.03 * xyz[:, 0]
+    is_floor = np.abs(xyz[:, :2] - 2).max(axis=1) > 0.6
+    xyz[~is_floor, 2] += 0.7
+    room = geometry.bounds(xyz)
+    grid = geometry.floor_grid(xyz, is_floor, room)
+    for x in (0.1, 2.1, 3.9):
+        assert geometry.floor_height(grid, room, x, 2.0) == pytest.approx(0.03 * x, abs=0.01)

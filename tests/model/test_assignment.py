@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from pvcap.geometry import box_iou
+from pvcap.model import HeadConfig
+from pvcap.model.heads import CAGroupHead, Truth
+from pvcap.model.heads.assignment import assign_cells
+from pvcap.model.heads.losses import paired_iou
+
+
+def centerness(point, box):
+    below, above = point - box[:3] + box[3:] / 2, box[:3] + box[3:] / 2 - point
+    nearer, farther = np.minimum(below, above), np.maximum(below, above)
+    return np.sqrt((nearer / farther).prod()) if nearer.min() > 0 else 0
+
+
+def test_each_box_claims_its_18_most_central_cells_and_the_smallest_wins():
+    torch.manual_seed(0)
+    xyz, scene, grid = torch.rand(900, 3), torch.randint(2, (900,)), torch.randint(2, (900,))
+    boxes = torch.cat([0.4 + 0.2 * torch.rand(8, 3), 0.2 + 0.6 * torch.rand(8, 3)], 1)
+    truth = Truth(torch.arange(8) // 4, boxes, torch.arange(8) % 2, None)
+    owner, target = assign_cells(xyz, scene, grid, truth, scenes=3)
+
+    wanted, wanted_target = np.full(900, -1), np.zeros(900)
+    for k in boxes[:, 3:].prod(1).argsort(descending=True).tolist():
+        own = ((scene == truth.scene[k]) & (grid == truth.classes[k])).numpy()
+        values = own * np.array([centerness(point, boxes[k].numpy()) for point in xyz.numpy()])
+        rows = [row for row in np.argsort(-values)[:18] if values[row] > 0]
+        wanted[rows], wanted_target[rows] = k, values[rows]
+    assert owner.tolist() == wanted.tolist()
+    assert target[owner >= 0].numpy() == pytest.approx(wanted_target[wanted >= 0], abs=1e-4)
+
+
+def test_cell_sizes_come_from_the_data():
+    head = CAGroupHead(8, 3, HeadConfig(width=4, group_kernel=3), voxel=0.04)
+    boxes = torch.tensor([[0, 0, 0, 1, 2, 0.1], [0, 0, 0, 3, 2, 0.1], [0, 0, 0, 1, 1, 1]])
+    head.fit_cells(boxes, torch.tensor([0, 0, 2]))
+    wanted = torch.tensor([[0.3, 0.3, 0.04], [0.04] * 3, [0.15] * 3])
+    torch.testing.assert_close(head.cell_sizes, wanted)
+
+
+def test_the_losses_iou_is_the_scorers():
+    torch.manual_seed(0)
+    a, b = torch.rand(2, 200, 6)
+    assert paired_iou(a, b).numpy() == pytest.approx(box_iou(a.numpy(), b.numpy()).diagonal(), abs=1e-5)

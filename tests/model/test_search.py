@@ -1,0 +1,42 @@
+"""Batched, cached search against a plain one that recomputes each sentence."""
+
+import pytest
+import torch
+
+from pvcap.model import CaptionConfig
+from pvcap.model.heads import CaptionHead
+from pvcap.model.heads.search import beam_search
+from pvcap.text import Vocabulary
+
+LENGTH, WORDS, END = 7, 9, Vocabulary.END
+
+
+def plain_search(head, feature, context, beams):
+    live, ended = [(0.0, [])], []
+    for position in range(LENGTH):
+        allowed = [END] if position == LENGTH - 1 else range(END + (position == 0), WORDS)
+        grown = []
+        for total, words in live:
+            logits = head(feature[None], context[None], torch.tensor([[*words, 0]]))[0, -1]
+            grown += [(total + logits.log_softmax(0)[w].item(), [*words, w]) for w in allowed]
+        grown = sorted(grown, reverse=True)[:beams]
+        ended += [(total / len(words), words) for total, words in grown if words[-1] == END]
+        live = [beam for beam in grown if beam[1][-1] != END]
+    return max(ended)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("beams", [1, 3, 12])
+@torch.no_grad()
+def test_search_matches_its_plain_twin(beams, device):
+    torch.manual_seed(3)
+    head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
+    for parameter in head.parameters():
+        parameter.add_(0.4 * torch.randn_like(parameter))
+    features, contexts = 2 * torch.randn(16, 5), 2 * torch.randn(16, 6, 4)
+    wanted = [plain_search(head, *prompt, beams) for prompt in zip(features, contexts, strict=True)]
+    assert len({len(sentence) for _, sentence in wanted}) > 1  # so some objects leave early
+
+    words, means = beam_search(head.to(device), features.to(device), contexts.to(device), beams)
+    assert [[w for w in row if w] for row in words.tolist()] == [sentence for _, sentence in wanted]
+    assert means.tolist() == pytest.approx([mean for mean, _ in wanted], abs=1e-4)

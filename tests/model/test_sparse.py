@@ -1,0 +1,107 @@
+"""Every back end against dense convolution, in values and gradients."""
+
+import pytest
+import torch
+from torch.nn.functional import conv3d, conv_transpose3d
+
+from pvcap import PvcapError
+from pvcap.model.sparse import Conv, Down, Grid, Up, choose_backend
+from pvcap.model.sparse.spconv_backend import SpconvBackend
+
+SIDE = 12
+BACKENDS = [
+    ("torch", "cpu"),
+    ("numba", "cpu"),
+    pytest.param(("torch", "cuda"), marks=pytest.mark.gpu),
+    pytest.param(("spconv", "cuda"), marks=pytest.mark.gpu),
+]
+LAYERS = [(Conv, 3), (Conv, 5), (Conv, 9), (Down, 2), (Up, 2), (Down, 3), (Up, 3)]
+
+
+def backend_for(name, device):
+    try:
+        return choose_backend(name, torch.device(device))
+    except PvcapError as error:
+        pytest.skip(str(error))
+
+
+def dense_twin(layer, x, weight, fine, coarse):
+    source, target = {Conv: (fine, fine), Down: (fine, coarse), Up: (coarse, fine)}[type(layer)]
+    size = layer.size
+    side = SIDE // size if source is coarse else SIDE
+    volume = x.new_zeros(2, side, side, side, x.shape[1])
+    volume = volume.index_put((source.scene.cpu(), *source.cells.cpu().T), x).movedim(4, 1)
+    kernel = weight.unflatten(0, (size,) * 3)
+    if isinstance(layer, Up):
+        out = conv_transpose3d(volume, kernel.permute(3, 4, 0, 1, 2), stride=size)
+    else:
+        geometry = {"padding": size // 2} if isinstance(layer, Conv) else {"stride": size}
+        out = conv3d(volume, kernel.permute(4, 3, 0, 1, 2), **geometry)
+    return out.movedim(1, 4)[target.scene.cpu(), *target.cells.cpu().T]
+
+
+def compare(backend, device, kind, size, channels, points=1500, gradients=True):
+    torch.manual_seed(size)
+    scene, cells = torch.randint(2, (points,)), torch.randint(SIDE, (points, 3))
+    fine, _ = Grid.of(scene.to(device), cells.to(device), backend)
+    layer = kind(*channels, size, std=0.2).to(device)
+    where = fine if kind is Conv else fine.pooling(size)
+    coarse = None if kind is Conv else where.coarse
+    x = torch.randn(len(coarse if kind is Up else fine), channels[0]).to(device).requires_grad_()
+    twins = [tensor.detach().cpu().double().requires_grad_() for tensor in (x, layer.weight)]
+
+    with torch.set_grad_enabled(gradients):
+        got, wanted = [layer(x, where)], [dense_twin(layer, *twins, fine, coarse)]
+    if gradients:
+        direction = torch.randn_like(wanted[0])
+        got += torch.autograd.grad(got[0], (x, layer.weight), direction.float().to(device))
+        wanted += torch.autograd.grad(wanted[0], twins, direction)
+    for ours, dense in zip(got, wanted, strict=True):
+        torch.testing.assert_close(ours.cpu().double(), dense, rtol=1e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
+@pytest.mark.parametrize(("kind", "size"), LAYERS)
+def test_values_and_gradients(backend, kind, size):
+    compare(backend_for(*backend), backend[1], kind, size, (7, 19) if size < 9 else (3, 5))
+
+
+@pytest.mark.parametrize("channels", [(1, 1), (6, 32), (48, 16), (33, 50)])
+@pytest.mark.parametrize("points", [1, 5, 4000])
+def test_numba_tiles_fit_any_shape(channels, points):
+    compare(backend_for("numba", "cpu"), "cpu", Conv, 3, channels, points)
+
+
+@pytest.fixture
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("kind", "size"), LAYERS)
+def test_spconv_forward_on_one_cpu_thread(one_thread, kind, size):
+    backend = SpconvBackend(pytest.importorskip("spconv.pytorch"))
+    compare(backend, "cpu", kind, size, (7, 19), gradients=False)
+
+
+def test_numba_gives_the_same_bits_on_any_number_of_threads(request):
+    def run():
+        torch.manual_seed(0)
+        cells = torch.randint(20, (4000, 3))
+        grid, _ = Grid.of(torch.zeros(4000).long(), cells, backend_for("numba", "cpu"))
+        layer, x = Conv(20, 24, 3), torch.randn(len(grid), 20, requires_grad=True)
+        out = layer(x, grid)
+        return out, *torch.autograd.grad(out, (x, layer.weight), torch.randn_like(out))
+
+    many = run()
+    request.getfixturevalue("one_thread")
+    assert all(map(torch.equal, many, run()))
+    assert torch.get_num_threads() == 1
+
+
+def test_spconv_is_refused_on_a_cpu():
+    with pytest.raises(PvcapError, match="wrong values"):
+        choose_backend("spconv", torch.device("cpu"))

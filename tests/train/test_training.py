@@ -1,0 +1,169 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from pvcap import PvcapError
+from pvcap.augment import Mixer
+from pvcap.db import build_database, open_store, verify
+from pvcap.metrics import match_boxes
+from pvcap.model import Checkpoint, load_checkpoint
+from pvcap.model.inputs import prepare
+from pvcap.model.teacher import Teacher, TeacherConfig
+from pvcap.synth import subject_of, write_dataset
+from pvcap.train.evaluate import evaluate
+from pvcap.train.label import label_frames
+from pvcap.train.presets import tiny
+from pvcap.train.run import train
+from pvcap.train.samples import Samples, StoredFrames
+
+QUICK = tiny().updated({"model": {"voxel": 0.1}, "teacher": {"min_confidence": 0}})
+STILL = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
+NARROW_CAGROUP = {"kind": "cagroup", "width": 16, "group_kernel": 3, "wide_kernel": 3}
+
+
+@pytest.fixture(scope="module")
+def one_room(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("one")
+    write_dataset(folder / "rooms", 1, seed=3, spacing=0.06)
+    return build_database(folder / "rooms", folder / "db.zarr")
+
+
+def memorise(db, folder, device, head):
+    changes = {"batch_size": 1, "augment": STILL, "mle": {"epochs": 250}, "model": {"head": head}}
+    return train(db, QUICK.updated(changes), folder, stages=["mle"], device=device)
+
+
+@pytest.fixture(scope="module")
+def run(one_room, tmp_path_factory):
+    return memorise(one_room, tmp_path_factory.mktemp("run"), "cpu", {})
+
+
+def assert_learned(run):
+    assert run.evaluation.split == "train"
+    assert run.evaluation.scores["map@0.25"] > 70
+    [said], [truth] = run.evaluation.predictions, run.evaluation.truths
+    matches = match_boxes(said.boxes, truth.boxes, 0.25)
+    pairs = [pair for pair in zip(matches, truth.names, strict=True) if pair[0] >= 0]
+    assert np.mean([subject_of(said.captions[row])[0] == name for row, name in pairs]) > 0.7
+
+
+def test_the_flat_head_learns_a_room_with_fewer_scans_than_a_batch(run, one_room, tmp_path):
+    assert_learned(run)
+    few = train(one_room, QUICK.updated({"batch_size": 3}), tmp_path, max_steps=1, device="cpu")
+    assert few.folder.weights("pseudocap").exists()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_cagroup_learns_a_room(one_room, tmp_path, device):
+    assert_learned(memorise(one_room, tmp_path, device, NARROW_CAGROUP))
+
+
+def test_the_checkpoint_alone_gives_the_runs_scores(run, one_room):
+    again = evaluate(load_checkpoint(run.folder.path, "cpu").model, one_room, "train")
+    assert again.as_json() == json.loads(run.folder.metrics.read_text())
+
+
+def test_a_seed_gives_the_same_weights_with_any_number_of_workers(db, tmp_path):
+    def weights(name, **changes):
+        done = train(db, QUICK.updated(changes), tmp_path / name, max_steps=2, device="cpu")
+        return done.folder.model.read_bytes()
+
+    assert weights("a") == weights("b", workers=2) != weights("c", seed=1)
+
+
+def test_samples_are_training_scans_or_pseudo_frames_at_the_set_rate(db):
+    config = QUICK.updated({"augment": STILL, "pseudocap": {"probability": 0.25}})
+    sizes = {len(db[row].xyz) for row in db.split("train")}
+    first_epoch = Samples(db, config, "scanrefer", "mle", 8)
+    assert {len(first_epoch[i].cloud.cells) for i in range(8)} == sizes
+    mixed = Samples(db, config, "scanrefer", "pseudocap", 200, Mixer(db).frame)
+    samples = [mixed[i] for i in range(200)]
+    assert 35 < sum(sample.pseudo for sample in samples) < 65
+    assert all(any(sample.sentences) != sample.pseudo for sample in samples)
+
+
+def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one_room):
+    model, scene = load_checkpoint(run.folder.model, "cpu").model, one_room[0]
+    cloud = prepare(scene, model.config)
+    [everything] = Teacher(model, TeacherConfig(min_confidence=0)).label([cloud])
+    named = [subject_of(" ".join(t))[0] == scene.objects.names[r] for r, (t, _) in everything.items()]
+    assert np.mean(named) > 0.7
+
+    middle = np.median([confidence for _, confidence in everything.values()])
+    strict = Teacher(model, TeacherConfig(min_confidence=middle))
+    assert strict.label([cloud]) == [{r: said for r, said in everything.items() if said[1] >= middle}]
+    assert strict.outcomes["unsure"] > 0 and strict.outcomes.total() == len(scene.objects)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, monkeypatch, device):
+    frames = Mixer(one_room).write(tmp_path / "frames.zarr", 20)
+    outcomes = label_frames(run.folder.model, frames, device=device)
+    labelled = open_store(frames.path)
+    assert verify(frames.path) == [] and labelled.fingerprint == frames.fingerprint
+    assert sum(len(own) for frame in labelled for own in frame.objects.captions) == outcomes["kept"] > 0
+    stream = StoredFrames(labelled, seed=0)
+    assert sorted(stream(i).name for i in range(20, 40)) == labelled.names
+
+    monkeypatch.delattr(Teacher, "label")
+    assert any("caption" in step for step in pseudo_only(run, one_room, tmp_path, labelled, device))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_live_teacher_supervises_fresh_frames_and_stays_frozen(run, one_room, tmp_path, monkeypatch, device):
+    seen, label = [], Teacher.label
+
+    def watched(self, clouds):
+        seen.append(self.model.backbone.stem.weight.cpu().clone())
+        return label(self, clouds)
+
+    monkeypatch.setattr(Teacher, "label", watched)
+    assert any("caption" in step for step in pseudo_only(run, one_room, tmp_path, None, device))
+    assert len(seen) == 4 and all(torch.equal(w, run.model.backbone.stem.weight) for w in seen)
+
+
+def pseudo_only(run, db, folder, frames, device):
+    """The losses of a few steps on pseudo frames alone."""
+    config = QUICK.updated({"pseudocap": {"probability": 1, "epochs": 8}})
+    init = load_checkpoint(run.folder.model, "cpu")
+    done = train(db, config, folder / "run", stages=["pseudocap"], frames=frames, init=init, device=device)
+    assert not torch.equal(done.model.backbone.stem.weight.cpu(), init.model.backbone.stem.weight)
+    return json.loads(done.folder.record("pseudocap").read_text())["losses"]
+
+
+def test_without_captions_the_detector_trains_alone_and_can_learn_words_later(own_rooms, build, db, tmp_path, caplog):
+    for path in own_rooms.glob("*.json"):
+        path.unlink()
+    with caplog.at_level("INFO", "pvcap"):
+        detector = train(build(own_rooms), QUICK, tmp_path / "a", max_steps=1, device="cpu")
+    assert "only the detector" in caplog.text
+    assert sorted(detector.evaluation.scores) == ["ar@0.25", "ar@0.5", "map@0.25", "map@0.5"]
+    with pytest.raises(PvcapError, match="only detects"):
+        label_frames(detector.folder.model, Mixer(db).write(tmp_path / "frames.zarr", 1))
+    init = Checkpoint(detector.model, None, {})
+    later = train(db, QUICK, tmp_path / "b", stages=["mle"], init=init, max_steps=1, device="cpu")
+    assert "cider@0.5" in later.evaluation.scores
+
+
+def test_mistakes_are_refused_before_any_training(run, db, one_room, tmp_path):
+    foreign = Mixer(one_room).write(tmp_path / "frames.zarr", 1)
+    init = load_checkpoint(run.folder.model, "cpu")
+    wider = QUICK.updated({"model": {"head": {"width": 32}}})
+    for config, options, message in [
+        (QUICK, {"frames": foreign}, "was not mixed from"),
+        (QUICK, {"stages": ["pseudocap"]}, "--init"),
+        (QUICK, {"stages": ["pseudocap", "mle"]}, "in that order"),
+        (QUICK, {"corpus": "nr3d"}, "no corpus"),
+        (wider, {"init": init}, "does not fit"),
+    ]:
+        with pytest.raises(PvcapError, match=message):
+            train(db, config, tmp_path / "run", **options)
+    with pytest.raises(PvcapError, match="exists already"):
+        train(db, QUICK, run.folder.path)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(db, tmp_path):
+    with pytest.raises(PvcapError, match="not finite"):
+        train(db, QUICK.updated({"mle": {"learning_rate": 1e30}}), tmp_path, device="cpu")
