@@ -14,7 +14,9 @@ app = program("Train and score models that find and describe the objects in 3D i
 CheckpointPath = Annotated[Path, typer.Argument(help="A .safetensors file, or a run's folder.")]
 Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
 Database = Annotated[Path, typer.Option(help="The instance database.")]
-Device = Annotated[str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")]
+Device = Annotated[
+    str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
+]
 
 
 @app.command()
@@ -36,7 +38,9 @@ def demo(
 @app.command()
 def synth(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
-    scenes: Annotated[int, typer.Option(help="How many rooms. Every fifth is for validation.")] = 40,
+    scenes: Annotated[
+        int, typer.Option(help="How many rooms. Every fifth is for validation.")
+    ] = 40,
     seed: Seed = 0,
     spacing: Annotated[float, typer.Option(help="Metres between vertices.")] = 0.025,
     workers: Workers = None,
@@ -59,7 +63,9 @@ def train(
         str | None,
         typer.Option(help="tiny, small or pvcap-sparseunet. By default, what suits the machine."),
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="A TOML file of changes to the preset.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A TOML file of changes to the preset.")
+    ] = None,
     settings: Set = None,
     corpus: Corpus = None,
     init: Annotated[

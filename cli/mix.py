@@ -41,9 +41,8 @@ def build(
 @app.command()
 def preview(
     store: StorePath = DB,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="The PNG to write.")
-    ] = WORK / "preview.png",
+    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG to write.")] = WORK
+    / "preview.png",
     seed: Seed = 0,
     rows: Annotated[int, typer.Option(min=1, max=20, help="How many frames.")] = 3,
 ) -> None:

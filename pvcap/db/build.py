@@ -72,9 +72,7 @@ def build_database(
     return open_store(root)
 
 
-def _ingest(
-    scan: ScanFiles, label_set: labels.LabelSet, root: Path, part: int
-) -> _Ingested | str:
+def _ingest(scan: ScanFiles, label_set: labels.LabelSet, root: Path, part: int) -> _Ingested | str:
     """Store one scan. A fault comes back as text, so that one run names every bad scan."""
     try:
         reading = scan.read(label_set)

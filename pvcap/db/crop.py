@@ -25,7 +25,9 @@ def crop(scene: Scene, part: int) -> Cropped:
     group -= (group == 1) & np.isin(scene.semantic, labels.background, kind="sort")
     order, starts = group_order(group, len(objects) + 2)
 
-    named = {name: getattr(scene, name) for name in ("xyz", "rgb", "normal", "instance", "semantic")}
+    named = {
+        name: getattr(scene, name) for name in ("xyz", "rgb", "normal", "instance", "semantic")
+    }
     named |= {EXTRA + name: array for name, array in scene.extras.items()}
     arrays = {name: array.take(order, axis=0) for name, array in named.items() if array is not None}
     arrays["vertex"] = order

@@ -76,7 +76,9 @@ def write_group(
     contents: dict[str, Any] = {METADATA: group_metadata(attributes)}
     for name, array in arrays.items():
         contents[f"{name}/{METADATA}"] = _array_metadata(array)
-        contents[f"{name}/{_chunk(array.ndim)}"] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        contents[f"{name}/{_chunk(array.ndim)}"] = (
+            np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        )
     files = {name: (len(data), xxhash.xxh3_64_hexdigest(data)) for name, data in contents.items()}
     group = Group(path=f"{folder}/{checksum(files)}", files=files)
     if not any(group.damage(root, name) for name in files):

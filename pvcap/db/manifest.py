@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import orjson
+from pydantic import Field
 
 from pvcap.config import Config
 from pvcap.db.groups import METADATA, Group, checksum, group_metadata
@@ -40,9 +41,9 @@ class Manifest(Config):
     scenes: Group
     objects: Group
     parts: tuple[Group, ...]
-    captions: dict[int, Group] = {}
+    captions: dict[int, Group] = Field(default_factory=dict)
     """By part, for the parts that have any."""
-    corpora: dict[str, int] = {}
+    corpora: dict[str, int] = Field(default_factory=dict)
     """The number of captions in each corpus."""
     notes: tuple[str, ...] = ()
     """What the build repaired or assumed."""

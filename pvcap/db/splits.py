@@ -37,7 +37,8 @@ def assign_splits(
     if held:
         notes.append(
             f"No validation scans are known here, so {count(len(held), 'whole room')} of "
-            f"{len(rooms)} ({count(len(scans), 'scan')}) became the val split: {some(sorted(held))}."
+            f"{len(rooms)} ({count(len(scans), 'scan')}) became the val split: "
+            f"{some(sorted(held))}."
         )
     elif rooms:
         reason = "one room cannot be split" if wanted else "none were asked for"

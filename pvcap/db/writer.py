@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pvcap.db.groups import METADATA, group_metadata
@@ -10,6 +10,7 @@ from pvcap.db.manifest import Kind, Manifest, read_header, write_header
 from pvcap.errors import PvcapError
 
 _FOLDERS = ("parts", "tables", "captions")
+_LOCK = "write.lock"
 _NOUNS = {"database": "database", "frames": "frame store"}
 
 
@@ -19,10 +20,17 @@ def writing(root: Path, kind: Kind) -> Iterator[None]:
     import filelock  # on use: it brings in asyncio, and readers never need it
 
     try:
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{root.resolve()}.lock", blocking=False):
-            _claim(root, kind)
+        _check_ours(root, kind)
+        root.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(root / _LOCK, blocking=False):
+            if not (root / METADATA).exists():
+                write_header(root, kind)
+            for folder in _FOLDERS:
+                (root / folder).mkdir(exist_ok=True)
+                (root / folder / METADATA).write_bytes(group_metadata({}))
             yield
+            with suppress(OSError):  # Zarr warns of stray files
+                (root / _LOCK).unlink()
     except filelock.Timeout as error:
         raise PvcapError(f"{root}: another process is writing to it") from error
     except OSError as error:
@@ -39,18 +47,12 @@ def commit(root: Path, manifest: Manifest) -> None:
                 shutil.rmtree(path)
 
 
-def _claim(root: Path, kind: Kind) -> None:
+def _check_ours(root: Path, kind: Kind) -> None:
     """Make sure that whatever `root` holds is ours to replace."""
-    if root.is_file() or (root.exists() and set(root.iterdir()) - {root / f"{METADATA}.draft"}):
+    if root.is_file() or {path.name for path in root.glob("*")} - {_LOCK, f"{METADATA}.draft"}:
         try:
             found = read_header(root)["kind"]
         except PvcapError as error:
             raise PvcapError(f"{error}\nIt was left as it is. Choose another path.") from error
         if found != kind:
             raise PvcapError(f"{root}: is a {_NOUNS[found]}, not a {_NOUNS[kind]}. It was kept.")
-    else:
-        root.mkdir(exist_ok=True)
-        write_header(root, kind)
-    for folder in _FOLDERS:
-        (root / folder).mkdir(exist_ok=True)
-        (root / folder / METADATA).write_bytes(group_metadata({}))

@@ -101,7 +101,14 @@ def _plane_normal(xyz: np.ndarray, rows: np.ndarray, count: int) -> Vector:
         y = np.float64(xyz[rows[j], 1] - xyz[rows[0], 1])
         z = np.float64(xyz[rows[j], 2] - xyz[rows[0], 2])
         sx, sy, sz = sx + x, sy + y, sz + z
-        xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
+        xx, xy, xz, yy, yz, zz = (
+            xx + x * x,
+            xy + x * y,
+            xz + x * z,
+            yy + y * y,
+            yz + y * z,
+            zz + z * z,
+        )
     u = count * xx - sx * sx, count * xy - sx * sy, count * xz - sx * sz
     v = u[1], count * yy - sy * sy, count * yz - sy * sz
     w = u[2], v[2], count * zz - sz * sz

@@ -67,7 +67,9 @@ def _walk(root: Path) -> Iterator[Path]:
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if not (name.startswith((".", "__")) or name.endswith(".zarr") or name in _FRAME_FOLDERS)
+            if not (
+                name.startswith((".", "__")) or name.endswith(".zarr") or name in _FRAME_FOLDERS
+            )
         )
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 

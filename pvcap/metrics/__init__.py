@@ -2,7 +2,16 @@
 
 from pvcap.metrics.captions import score_captions
 from pvcap.metrics.detection import average_precision
-from pvcap.metrics.protocols import PROTOCOLS, THRESHOLDS, TITLES, Predictions, Protocol, match_boxes, protocol, score_scenes
+from pvcap.metrics.protocols import (
+    PROTOCOLS,
+    THRESHOLDS,
+    TITLES,
+    Predictions,
+    Protocol,
+    match_boxes,
+    protocol,
+    score_scenes,
+)
 
 __all__ = [
     "PROTOCOLS",

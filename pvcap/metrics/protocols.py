@@ -142,7 +142,9 @@ def _detection_scores(
         per_class.append(
             average_precision(
                 np.concatenate([said.class_scores[:, category] for said in predictions]),
-                np.concatenate([iou.argmax(axis=1) + n for iou, n in zip(ious, firsts, strict=False)]),
+                np.concatenate(
+                    [iou.argmax(axis=1) + n for iou, n in zip(ious, firsts, strict=False)]
+                ),
                 np.concatenate([iou.max(axis=1) for iou in ious]),
                 objects,
                 threshold,

@@ -37,6 +37,11 @@ class CaptionConfig(Config):
     dropout: float = Field(0.1, ge=0, lt=1)
     context: PositiveInt = 128
     """How many of the nearest voxels an object attends to."""
+    colour_shortcut: bool = False
+    """Also show the head each voxel's input colour, which the paper does not.
+
+    Detection gives the backbone no reason to keep colour, and a short run never learns to.
+    """
     max_tokens: int = Field(32, ge=2, le=256)
     """The longest caption, with its end marker."""
 
@@ -55,3 +60,9 @@ class ModelConfig(Config):
     backbone: UNetConfig = UNetConfig()
     head: HeadConfig = HeadConfig()
     caption: CaptionConfig = CaptionConfig()
+
+    @model_validator(mode="after")
+    def _shortcut_has_colour(self) -> Self:
+        if self.caption.colour_shortcut and "colour" not in self.inputs:
+            raise ValueError("caption.colour_shortcut needs colour among the inputs")
+        return self

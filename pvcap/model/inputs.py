@@ -43,7 +43,9 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
     """Missing normals are estimated, and missing colour is mid-grey."""
     xyz = np.ascontiguousarray(scene.xyz, np.float32)
     if not 0 < len(xyz) <= MAX_POINTS:
-        raise PvcapError(f"{scene.name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}.")
+        raise PvcapError(
+            f"{scene.name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}."
+        )
     if not np.isfinite(xyz).all():
         raise PvcapError(f"{scene.name}: has points that are NaN or infinite")
     box = bounds(xyz)
@@ -52,7 +54,9 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
             f"{scene.name}: is {box[3:].max():,.0f} m across, and the limit is "
             f"{MAX_CELL * config.voxel:,.0f} m. Coordinates must be in metres."
         )
-    origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(xyz.dtype)
+    origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(
+        xyz.dtype
+    )
     position = (torch.from_numpy(xyz) - torch.from_numpy(origin)).div_(config.voxel).clamp_(min=0)
     cells = position.int()
 

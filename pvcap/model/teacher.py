@@ -32,7 +32,7 @@ class Teacher:
         """What became of every object so far."""
 
     def label(self, clouds: Sequence[Cloud]) -> list[dict[int, tuple[tuple[str, ...], float]]]:
-        """For each frame: tokens and confidence, by the row of each object whose caption is kept."""
+        """For each frame: tokens and confidence, by object row, for the captions that are kept."""
         labels = []
         for cloud, found in zip(clouds, self.model.detect(clouds, _MIN_SCORE), strict=True):
             matches = match_boxes(found.boxes, cloud.boxes.cpu().numpy(), self.config.min_iou)

@@ -17,10 +17,11 @@ from pvcap.model.heads import CAGroupHead, CaptionHead, FlatHead, Proposals, Tru
 from pvcap.model.heads.losses import paired_iou
 from pvcap.model.heads.search import beam_search
 from pvcap.model.inputs import CHANNELS, Cloud, prepare, voxelise
-from pvcap.model.sparse import choose_backend
+from pvcap.model.sparse import choose_backend, mean_by
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize
 
+_SHORTCUT_GAIN = 4  # so that three channels of colour are not lost among the features
 _OBJECTS_AT_ONCE = 256  # bounds the memory of beam search
 
 
@@ -64,12 +65,20 @@ class VoxelCapNet(nn.Module):
         self.backbone = SparseUNet(sum(CHANNELS[name] for name in config.inputs), config.backbone)
         shared = self.backbone.width, len(label_set.classes), config.head
         self.head: FlatHead | CAGroupHead = (
-            FlatHead(*shared) if config.head.kind == "flat" else CAGroupHead(*shared, 2 * config.voxel)
+            FlatHead(*shared)
+            if config.head.kind == "flat"
+            else CAGroupHead(*shared, 2 * config.voxel)
         )
+        channels = [name for name in config.inputs for _ in range(CHANNELS[name])]
+        extra = 3 * config.caption.colour_shortcut
+        self._shortcut = [i for i, name in enumerate(channels) if name == "colour"][:extra]
         self.captioner: CaptionHead | None = None
         if vocabulary.words:
             self.captioner = CaptionHead(
-                config.head.width, self.backbone.width, len(vocabulary), config.caption
+                config.head.width + extra,
+                self.backbone.width + extra,
+                len(vocabulary),
+                config.caption,
             )
 
     @property
@@ -92,11 +101,12 @@ class VoxelCapNet(nn.Module):
 
     def forward(self, clouds: Sequence[Cloud]) -> Voxels:
         clouds = [cloud.to(self.device) for cloud in clouds]
-        grid, features, voxel = voxelise(clouds, choose_backend(self.backend, self.device))
-        features, half = self.backbone(features, grid), grid.pooling(2)
+        grid, inputs, voxel = voxelise(clouds, choose_backend(self.backend, self.device))
+        features, half = self.backbone(inputs, grid), grid.pooling(2)
         origins = torch.stack([cloud.origin for cloud in clouds])
         xyz = origins[half.coarse.scene] + (half.coarse.cells + 0.5) * (2 * self.config.voxel)
-        return Voxels(xyz, features, half.coarse, origins, half.parent[voxel])
+        shortcut = _SHORTCUT_GAIN * mean_by(inputs[:, self._shortcut], half.parent, len(xyz))
+        return Voxels(xyz, features, half.coarse, origins, half.parent[voxel], shortcut)
 
     @torch.no_grad()
     def detect(self, clouds: Sequence[Cloud], min_score: float) -> list[Detections]:
@@ -165,7 +175,8 @@ class VoxelCapNet(nn.Module):
             # A scene with too few voxels repeats them.
             nearest[own] = run.start + found[:, torch.arange(wanted) % found.shape[1]]
         context = voxels.features.index_select(0, nearest.flatten()).unflatten(0, nearest.shape)
-        return proposals.features.index_select(0, rows), context
+        own_features, colours = proposals.features.index_select(0, rows), voxels.shortcut[nearest]
+        return torch.cat([own_features, colours[:, 0]], 1), torch.cat([context, colours], 2)
 
 
 @torch.no_grad()

@@ -72,7 +72,9 @@ def _write_marker(root: Path, names: list[str]) -> None:
     for split in ("train", "val"):
         files += [f"scannetv2_{split}.txt", f"ScanRefer_filtered_{split}.json"]
     files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in suffixes]
-    heading = "`pvcap synth` generated these rooms and sentences. They are not ScanNet or ScanRefer."
+    heading = (
+        "`pvcap synth` generated these rooms and sentences. They are not ScanNet or ScanRefer."
+    )
     (root / MARKER).write_text("\n".join([heading, "", *files, ""]))
 
 
@@ -81,7 +83,9 @@ def _clear(root: Path) -> None:
     generated = {root / name for name in ours}
     for path in root.rglob("*"):
         if path not in generated and (path.is_symlink() or not path.is_dir()):
-            raise PvcapError(f"{root}: holds {path}, which pvcap did not generate. Use a new folder.")
+            raise PvcapError(
+                f"{root}: holds {path}, which pvcap did not generate. Use a new folder."
+            )
     shutil.rmtree(root / "scans", ignore_errors=True)
     root.mkdir(parents=True, exist_ok=True)
 
@@ -104,7 +108,9 @@ def _write_scan(folder: Path, seed: tuple[int, int], spacing: float) -> list[dic
     centred = mesh.xyz - [room.width / 2, room.depth / 2, 0]
 
     folder.mkdir(parents=True)
-    _write_ply(folder / (name + scannet.MESH), transform_points(centred, np.linalg.inv(alignment)), mesh)
+    _write_ply(
+        folder / (name + scannet.MESH), transform_points(centred, np.linalg.inv(alignment)), mesh
+    )
     numbers = " ".join(f"{number:.6f}" for number in alignment.ravel())
     info = f"axisAlignment = {numbers}\nsceneType = {room.kind.capitalize()}\n"
     (folder / (name + scannet.INFO)).write_text(info)

@@ -235,7 +235,7 @@ def _picture(r: Generator) -> list[Part]:
 
 
 def _curtain(r: Generator) -> list[Part]:
-    half, height, depth = r.uniform(0.35, 0.9), r.uniform(1.5, 2.05), r.uniform(0.18, 0.3)
+    half, height, depth = r.uniform(0.3, 0.75), r.uniform(1.2, 2.05), r.uniform(0.18, 0.3)
     folds = round(half / 0.07)
     return [
         Part(_about(half / folds, (2 * fold + 1) * half / folds - half), (0, out), (0, height))
@@ -292,7 +292,9 @@ def _trash_can(r: Generator) -> list[Part]:
 
 
 def _box(r: Generator) -> list[Part]:
-    return [Part(_about(r.uniform(0.13, 0.26)), (0, r.uniform(0.24, 0.4)), (0, r.uniform(0.18, 0.4)))]
+    return [
+        Part(_about(r.uniform(0.13, 0.26)), (0, r.uniform(0.24, 0.4)), (0, r.uniform(0.18, 0.4)))
+    ]
 
 
 class Kind(NamedTuple):

@@ -1,6 +1,7 @@
 """How people furnish each kind of room."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def furnish(random: np.random.Generator) -> Room:
     small = kind == "bathroom"
     for _ in room.times(0, 1) if small else room.times(1, 2):
         if window := room.at_wall("window", clearance=0.1, z=random.uniform(0.85, 1.05)):
-            _curtain_beside(room, window)
+            _curtains_beside(room, window)
     for _ in room.times(0, 1 if small else 3):
         room.at_wall("picture", clearance=0.4, z=random.uniform(1.1, 1.4))
     for _ in room.times(0, 1):
@@ -27,13 +28,13 @@ def furnish(random: np.random.Generator) -> Room:
     return room
 
 
-def _curtain_beside(room: Room, window: Item) -> None:
+def _curtains_beside(room: Room, window: Item) -> None:
     if room.random.random() < 0.6:
         curtain = Item(*room.design("curtain"), window.origin, window.yaw, hangs=True)
-        x = room.random.choice([-1, 1]) * (window.extent[0, 1] + curtain.extent[0, 1] + 0.01)
-        curtain.origin = window.to_room(np.array([x, 0, 0]))
-        curtain.origin[2] = room.random.uniform(2.1, 2.25) - curtain.extent[2, 1]
-        room.add(curtain)
+        x = window.extent[0, 1] + curtain.extent[0, 1] + 0.01
+        z = room.random.uniform(2.1, 2.25) - curtain.extent[2, 1] - window.origin[2]
+        for side in (-1, 1):
+            room.add(replace(curtain, origin=window.to_room(np.array([side * x, 0, z]))))
 
 
 def _table_and_chairs(room: Room) -> None:

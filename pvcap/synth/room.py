@@ -89,7 +89,9 @@ class Room:
     ) -> Item | None:
         """With its back to a wall, `z` metres up."""
         design = self.design(name, parts)
-        ends = np.array([[0, 0], [self.width, 0], [self.width, self.depth], [0, self.depth], [0, 0]])
+        ends = np.array(
+            [[0, 0], [self.width, 0], [self.width, self.depth], [0, self.depth], [0, 0]]
+        )
         for _ in range(_TRIES):
             wall, share = self.random.integers(4), self.random.random()
             origin = np.append(ends[wall] + share * (ends[wall + 1] - ends[wall]), z)

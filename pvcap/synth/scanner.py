@@ -39,7 +39,7 @@ def scan(room: Room, spacing: float) -> Mesh:
     xyz, patch = xyz[used], patch[used]
 
     facing = normals @ np.append(r.normal(0, 0.05, 2), 0.07)
-    light = r.uniform(0.86, 1.0) + facing[patch] + 0.04 * _waves(xyz, r, 1.5)
+    light = r.uniform(0.92, 1.02) + facing[patch] + 0.04 * _waves(xyz, r, 1.5)
     rgb = colours[patch] * light[:, None] + 5 * r.standard_normal(xyz.shape, np.float32)
     xyz[:, 2] += _DRIFT * _waves(xyz, r, 0.8) + r.uniform(-0.01, 0.05)
     xyz += _NOISE * r.standard_normal(xyz.shape, np.float32)

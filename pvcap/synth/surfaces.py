@@ -47,7 +47,7 @@ def patches(room: Room) -> Patches:
     rgb = [np.array([r.choice(_FLOORS), *[r.choice(_WALLS)] * 4]) + r.normal(0, 6, 3)]
     group = [np.arange(len(SHELL))]
     for index, item in enumerate(room.items, len(SHELL)):
-        own = COLOURS[item.colour] * np.array(r.uniform(0.9, 1.1)) + r.normal(0, 4, 3)
+        own = COLOURS[item.colour] * np.array(r.uniform(0.93, 1.07)) + r.normal(0, 4, 3)
         for part in item.parts:
             corners.append(_faces(item, part))
             rgb.append(np.tile(own if part.rgb is None else part.rgb, (len(corners[-1]), 1)))
@@ -70,7 +70,10 @@ def tessellate(corners: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndar
     steps = np.maximum(edges[:, :2], edges[:, 2:]) / spacing
     steps = steps.round().clip(1).astype(np.int64)
     vertices = (steps + 1).prod(axis=1)
-    xyz, faces = np.empty((vertices.sum(), 3)), np.empty((2 * steps.prod(axis=1).sum(), 3), np.int32)
+    xyz, faces = (
+        np.empty((vertices.sum(), 3)),
+        np.empty((2 * steps.prod(axis=1).sum(), 3), np.int32),
+    )
     _fill_grids(corners, steps, xyz, faces)
     return xyz, np.arange(len(corners)).repeat(vertices), faces
 

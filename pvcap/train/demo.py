@@ -99,7 +99,7 @@ def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Pa
 
 
 def _share_named_rightly(evaluation: Evaluation) -> float:
-    """The class must be the raw name, so a lamp is not right for a pillow, though both are others."""
+    """By raw name: a lamp is not right for a pillow, though both are of the class `others`."""
     right = []
     for said, truth in zip(evaluation.predictions, evaluation.truths, strict=True):
         matches = metrics.match_boxes(said.boxes, truth.boxes, 0.25)

@@ -75,7 +75,9 @@ def evaluate(
     if not scans:
         raise PvcapError(f"{db.path}: has no labelled scans in its {split} split")
     if unaligned := int((~db.scene_table.aligned[scans]).sum()):
-        log.warning("%s unaligned, so these scores are not the benchmark's.", count(unaligned, "scan"))
+        log.warning(
+            "%s unaligned, so these scores are not the benchmark's.", count(unaligned, "scan")
+        )
     truths = [db.objects(row) for row in scans]
     if model.captioner is None:
         corpus = None

@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 from pvcap.augment import AugmentConfig, MixConfig
 from pvcap.config import Config
 from pvcap.errors import PvcapError
-from pvcap.model.checkpoint import choose_device
 from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
+from pvcap.model.checkpoint import choose_device
 from pvcap.model.teacher import TeacherConfig
 
 log = logging.getLogger("pvcap")
@@ -54,7 +54,7 @@ def tiny() -> TrainConfig:
     """Learns the procedural rooms in minutes on two cores."""
     return TrainConfig(
         model=ModelConfig(
-            voxel=0.06,
+            voxel=0.08,
             inputs=("colour", "normal", "height", "offset"),
             backbone=UNetConfig(
                 stem=16,
@@ -64,12 +64,13 @@ def tiny() -> TrainConfig:
                 norm_momentum=0.03,
             ),
             head=HeadConfig(kind="flat", width=64, nms_iou=0.25),
-            caption=CaptionConfig(width=96, layers=1, dropout=0, context=16),
+            caption=CaptionConfig(width=96, layers=1, dropout=0, context=16, colour_shortcut=True),
         ),
         batch_size=2,
         weight_decay=0.02,
         gradient_clip=5,
-        mle=StageConfig(epochs=10, learning_rate=6e-3),
+        detection_weight=0.3,
+        mle=StageConfig(epochs=16, learning_rate=4e-3),
         pseudocap=PseudoCapConfig(epochs=2, learning_rate=1e-3),
     )
 
@@ -88,7 +89,7 @@ def small() -> TrainConfig:
                 norm_momentum=0.03,
             ),
             head=HeadConfig(kind="flat", width=96, nms_iou=0.25),
-            caption=CaptionConfig(width=128, context=48),
+            caption=CaptionConfig(width=128, context=48, colour_shortcut=True),
         ),
         batch_size=2,
         weight_decay=0.02,
@@ -111,7 +112,9 @@ def preset(name: str) -> TrainConfig:
     return PRESETS[name]()
 
 
-def choose(name: str | None, init: Checkpoint | None, device: str | None) -> tuple[str, TrainConfig]:
+def choose(
+    name: str | None, init: Checkpoint | None, device: str | None
+) -> tuple[str, TrainConfig]:
     """The named preset; else the starting checkpoint's settings; else what suits the device."""
     if name is not None:
         return name, preset(name)

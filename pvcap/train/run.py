@@ -55,7 +55,9 @@ def train(
     _check(db, stages, frames, init)
     scans, place = db.split("train"), choose_device(device)
     corpus = choose_corpus(db, corpus)
-    sentences = [c.tokens for s in scans for rows in db.objects(s).caption_rows(corpus) for c in rows]
+    sentences = [
+        c.tokens for s in scans for rows in db.objects(s).caption_rows(corpus) for c in rows
+    ]
     if not sentences:
         log.info("The training scans have no captions, so only the detector is trained.")
     if frames and frames.manifest.teacher and frames.manifest.teacher.corpus != corpus:
@@ -88,16 +90,25 @@ def train(
             torch.manual_seed(config.seed * len(STAGES) + STAGES.index(stage))
             steps = math.ceil(getattr(config, stage).epochs * len(scans) / config.batch_size)
             steps = min(steps, max_steps or steps)
-            log.info("Stage %s: %s of %s.", stage, count(steps, "step"), count(config.batch_size, "scan"))
+            log.info(
+                "Stage %s: %s of %s.", stage, count(steps, "step"), count(config.batch_size, "scan")
+            )
             mixing = stage == "pseudocap"
             teacher = _teacher(model, config, frames) if mixing else None
             samples = Samples(
-                db, config, corpus, stage, steps * config.batch_size, pseudo_frame if mixing else None
+                db,
+                config,
+                corpus,
+                stage,
+                steps * config.batch_size,
+                pseudo_frame if mixing else None,
             )
             history = run_stage(model, samples, config, stage, teacher)
             if teacher is not None:
                 outcomes = teacher.outcomes
-                log.info("The teacher captioned %d of %d objects.", outcomes["kept"], outcomes.total())
+                log.info(
+                    "The teacher captioned %d of %d objects.", outcomes["kept"], outcomes.total()
+                )
             settings = config.model_dump(mode="json", exclude={"model", "backend", "workers"})
             learned = corpus if sentences else init and init.corpus
             folder.save_weights(stage, Checkpoint(model, learned, settings))
@@ -139,8 +150,8 @@ def _starting_model(
         misfits += [n for n in own if n not in weights and not n.startswith("captioner.")]
         if misfits or init.model.config.inputs != config.model.inputs:
             raise PvcapError(
-                f"The starting model does not fit these model settings ({some(misfits, 2) or 'inputs'})."
-                " Without --preset, its own are used."
+                "The starting model does not fit these model settings "
+                f"({some(misfits, 2) or 'inputs'}). Without --preset, its own are used."
             )
         model.load_state_dict(weights, strict=False)  # a detector gains a new caption head
     elif isinstance(model.head, CAGroupHead):

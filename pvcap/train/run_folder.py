@@ -45,7 +45,9 @@ class RunFolder:
     def claim(self, stages: Sequence[str]) -> None:
         """Refuse before any work if `stages` would replace weights. A later stage may be added."""
         done = [stage for stage in STAGES if self.weights(stage).exists()]
-        at_risk = [self.weights(stage) for stage in done if STAGES.index(stage) >= STAGES.index(stages[0])]
+        at_risk = [
+            self.weights(stage) for stage in done if STAGES.index(stage) >= STAGES.index(stages[0])
+        ]
         if not done:
             at_risk = [path for path in (self.model, self.metrics, self.report) if path.exists()]
         if at_risk:
@@ -68,7 +70,9 @@ class RunFolder:
         self, stage: str, history: list[dict[str, float]], evaluation: Evaluation, db: Store
     ) -> None:
         losses = [{name: round(value, 4) for name, value in step.items()} for step in history]
-        self.record(stage).write_bytes(orjson.dumps({"scores": evaluation.scores, "losses": losses}))
+        self.record(stage).write_bytes(
+            orjson.dumps({"scores": evaluation.scores, "losses": losses})
+        )
         self.publish(evaluation, db)
 
     def publish(
@@ -84,7 +88,9 @@ class RunFolder:
             if self.record(stage).exists()
         ]
         # The first scans, those with captions before the others: nothing is picked for looks.
-        rows = sorted(range(len(evaluation.scans)), key=lambda i: not evaluation.truths[i].caption_table)
+        rows = sorted(
+            range(len(evaluation.scans)), key=lambda i: not evaluation.truths[i].caption_table
+        )
         examples = [(db[evaluation.scans[i]], evaluation.predictions[i]) for i in rows[:_EXAMPLES]]
         page = render_report(
             self.path.resolve().name,

@@ -56,7 +56,9 @@ def draw_scene(
     return image
 
 
-def _free_spot(outline: np.ndarray, width: float, height: float, taken: list[Rectangle]) -> Rectangle:
+def _free_spot(
+    outline: np.ndarray, width: float, height: float, taken: list[Rectangle]
+) -> Rectangle:
     """Where on a box's corners a tag hides least of the tags before it."""
 
     def hidden(tag: Rectangle) -> float:

@@ -92,7 +92,9 @@ def _example(scene: Scene, said: Predictions, corpus: str | None) -> dict[str, A
                 "score": said.scores[row],
                 "caption": detokenize(said.captions[row].split()),
                 "name": None if match is None else truth.names[match],
-                "reference": references[match][0].text if match is not None and references[match] else "",
+                "reference": references[match][0].text
+                if match is not None and references[match]
+                else "",
             }
         )
     labels = [str(row["label"]) for row in rows]

@@ -100,7 +100,12 @@ def test_loader_workers_give_the_parents_frames(db, start, assert_same_scene):
     mixer = Mixer(db, MixConfig(seed=5))
     wanted = [mixer.frame(index) for index in range(6)]
     loader = DataLoader(
-        range(6), None, collate_fn=mixer.frame, num_workers=2, multiprocessing_context=start, timeout=120
+        range(6),
+        None,
+        collate_fn=mixer.frame,
+        num_workers=2,
+        multiprocessing_context=start,
+        timeout=120,
     )
     for got, frame in zip(loader, wanted, strict=True):
         assert_same_scene(got, frame)

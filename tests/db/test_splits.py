@@ -11,7 +11,9 @@ scans = st.builds("scene{:04d}_{:02d}".format, st.integers(0, 7), st.integers(0,
 @given(st.sets(scans, min_size=1), st.dictionaries(scans, st.sampled_from(["train", "val"])))
 def test_no_room_is_on_both_sides(present, known):
     splits, notes = assign_splits(dict.fromkeys(present, True), known, 0.2)
-    train, val = ({scan[:9] for scan in splits if splits[scan] == side} for side in ("train", "val"))
+    train, val = (
+        {scan[:9] for scan in splits if splits[scan] == side} for side in ("train", "val")
+    )
     assert not train & val
     assert val or len(train) == 1
     assert all(splits[scan] == "val" for scan in present if known.get(scan) == "val")

@@ -44,7 +44,9 @@ def test_changing_a_scene_does_not_change_the_store(db):
 
 def test_large_scans_build_identically_with_every_point_on_any_number_of_workers(tmp_path):
     write_dataset(tmp_path / "rooms", 2, spacing=0.02)
-    one, two = (build_database(tmp_path / "rooms", tmp_path / f"{n}.zarr", workers=n) for n in (1, 2))
+    one, two = (
+        build_database(tmp_path / "rooms", tmp_path / f"{n}.zarr", workers=n) for n in (1, 2)
+    )
     assert contents(one.path) == contents(two.path)
     header = next((tmp_path / "rooms").rglob("scene0000_00*.ply")).read_bytes()[:300]
     assert len(one[0].xyz) == int(re.search(rb"vertex (\d+)", header)[1]) > 50_000

@@ -19,7 +19,9 @@ def write(scene, tmp_path):
     def save(**tables):
         labels = {"sem_label": scene.semantic, "ins_label": scene.instance + 1}
         for name, table in ({k: v.astype(np.uint32) for k, v in labels.items()} | tables).items():
-            np.save(folder / f"{scene.name}_{name}.npy", table[::3] if "bbox" not in name else table)
+            np.save(
+                folder / f"{scene.name}_{name}.npy", table[::3] if "bbox" not in name else table
+            )
         return folder
 
     return save

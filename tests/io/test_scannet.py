@@ -50,7 +50,9 @@ def test_a_scan_equals_a_plain_reading_of_its_files(rooms, db):
 
 def test_objects_listed_twice_are_kept_once_with_both_ids_captions(own_rooms, build, db):
     def repeat(content):
-        content["segGroups"] += [g | {"objectId": g["objectId"] + 100} for g in content["segGroups"]]
+        content["segGroups"] += [
+            g | {"objectId": g["objectId"] + 100} for g in content["segGroups"]
+        ]
 
     def renumber(records):
         for record in records[::2]:
@@ -73,7 +75,12 @@ def test_a_test_scan_is_unlabelled_and_unaligned_and_keeps_its_sentences(own_roo
     record = {"scene_id": "scene0707_00", "object_id": "3", "description": "A bin."}
     (own_rooms / "ScanRefer_filtered_test.json").write_text(json.dumps([record]))
     scene = build(own_rooms)["scene0707_00"]
-    assert (scene.split, scene.labelled, scene.aligned, len(scene.objects)) == ("test", False, False, 0)
+    assert (scene.split, scene.labelled, scene.aligned, len(scene.objects)) == (
+        "test",
+        False,
+        False,
+        0,
+    )
     assert (scene.instance == -1).all()
     assert [caption.tokens for caption in scene.objects.caption_table] == [("a", "bin", ".")]
 

@@ -43,4 +43,6 @@ def test_cell_sizes_come_from_the_data():
 def test_the_losses_iou_is_the_scorers():
     torch.manual_seed(0)
     a, b = torch.rand(2, 200, 6)
-    assert paired_iou(a, b).numpy() == pytest.approx(box_iou(a.numpy(), b.numpy()).diagonal(), abs=1e-5)
+    assert paired_iou(a, b).numpy() == pytest.approx(
+        box_iou(a.numpy(), b.numpy()).diagonal(), abs=1e-5
+    )

@@ -15,7 +15,10 @@ from pvcap.scene import Objects, Scene
 from pvcap.text import Vocabulary
 from pvcap.train.presets import tiny
 
-HEADS = {"flat": {}, "cagroup": {"kind": "cagroup", "width": 16, "group_kernel": 5, "wide_kernel": 3}}
+HEADS = {
+    "flat": {},
+    "cagroup": {"kind": "cagroup", "width": 16, "group_kernel": 5, "wide_kernel": 3},
+}
 SENTENCE = ("a", "red", "chair")
 
 
@@ -89,7 +92,9 @@ def test_back_ends_agree_on_the_whole_network(model, db, backend, device):
         found = losses(model, [db[0], db[1]])
         del found["caption"]  # which proposal speaks is drawn at random
         sum(found.values()).backward()
-        return torch.stack(list(found.values())).cpu(), model.backbone.stem.weight.grad.cpu().clone()
+        return torch.stack(
+            list(found.values())
+        ).cpu(), model.backbone.stem.weight.grad.cpu().clone()
 
     wanted, wanted_gradient = run()
     model.to(device).backend = backend
@@ -103,7 +108,9 @@ def test_every_weight_gets_a_gradient(model, db):
     assert [name for name, p in model.named_parameters() if p.grad is None] == []
 
 
-@pytest.mark.parametrize("xyz", [[[0, 0, 0]], np.mgrid[0:1:0.03, 0:1:0.03, 0:0.1:0.06].reshape(3, -1).T])
+@pytest.mark.parametrize(
+    "xyz", [[[0, 0, 0]], np.mgrid[0:1:0.03, 0:1:0.03, 0:0.1:0.06].reshape(3, -1).T]
+)
 def test_a_single_point_and_a_thin_scene_run(model, xyz):
     found = model.caption(points(xyz), min_score=0, beams=2)
     assert len(found.boxes) == len(found.captions) > 0
@@ -120,7 +127,11 @@ def test_a_batch_without_objects_has_a_finite_loss(model, db):
 
 @pytest.mark.parametrize(
     ("xyz", "message"),
-    [(np.empty((0, 3)), "0 points"), ([[0, np.nan, 0]], "NaN"), ([[0, 0, 0], [9000, 0, 0]], "metres")],
+    [
+        (np.empty((0, 3)), "0 points"),
+        ([[0, np.nan, 0]], "NaN"),
+        ([[0, 0, 0], [9000, 0, 0]], "metres"),
+    ],
 )
 def test_unusable_scenes_get_a_named_error(model, xyz, message):
     with pytest.raises(PvcapError, match=message):
@@ -150,7 +161,10 @@ def test_a_checkpoint_carries_everything(model, tmp_path):
     [
         (b"not a checkpoint", "not a pvcap checkpoint"),
         (safetensors.torch.save({"w": torch.ones(1)}), "not a pvcap checkpoint"),
-        (safetensors.torch.save({"w": torch.ones(1)}, {"pvcap": '{"format_version":2}'}), "Upgrade"),
+        (
+            safetensors.torch.save({"w": torch.ones(1)}, {"pvcap": '{"format_version":2}'}),
+            "Upgrade",
+        ),
     ],
     ids=["text", "foreign", "newer"],
 )

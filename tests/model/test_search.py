@@ -33,6 +33,7 @@ def test_search_matches_its_plain_twin(beams, device):
     head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
     for parameter in head.parameters():
         parameter.add_(0.4 * torch.randn_like(parameter))
+    head.norm.bias.add_(0.5 * head.embedding.weight[END])
     features, contexts = 2 * torch.randn(16, 5), 2 * torch.randn(16, 6, 4)
     wanted = [plain_search(head, *prompt, beams) for prompt in zip(features, contexts, strict=True)]
     assert len({len(sentence) for _, sentence in wanted}) > 1  # so some objects leave early

@@ -26,7 +26,9 @@ def claims(scenes, relation):
     for scene in scenes:
         objects = scene.objects
         for row, sentences in enumerate(objects.captions):
-            for name in re.findall(rf"\b(?:{relation}) the (?:other )?({NAME})\b", " ".join(sentences)):
+            for name in re.findall(
+                rf"\b(?:{relation}) the (?:other )?({NAME})\b", " ".join(sentences)
+            ):
                 others = [i for i, n in enumerate(objects.names) if n == name and i != row]
                 yield objects.boxes[row], objects.boxes[others]
 
@@ -45,10 +47,14 @@ RELATIONS = {
     "right of|right side of": lambda box, others: turn(box, others) < 0,
     "next to|beside": lambda box, others: gaps(box, others).max(1) < 0.46,
     "near|close to": lambda box, others: gaps(box, others).max(1) < 1.01,
-    "on|on top of|above|over": lambda box, others: (gaps(box, others)[:, :2].max(1) < 0)
-    & (box[2] - box[5] / 2 > others[:, 2] - others[:, 5] / 2),
-    "under|below|beneath": lambda box, others: (gaps(box, others)[:, :2].max(1) < 0)
-    & (box[2] - box[5] / 2 < others[:, 2] - others[:, 5] / 2),
+    "on|on top of|above|over": lambda box, others: (
+        (gaps(box, others)[:, :2].max(1) < 0)
+        & (box[2] - box[5] / 2 > others[:, 2] - others[:, 5] / 2)
+    ),
+    "under|below|beneath": lambda box, others: (
+        (gaps(box, others)[:, :2].max(1) < 0)
+        & (box[2] - box[5] / 2 < others[:, 2] - others[:, 5] / 2)
+    ),
 }
 
 
@@ -67,7 +73,9 @@ def test_sentences_differ_and_name_the_objects_kind_and_colour(scenes):
             assert len(set(sentences)) == 5
             [(said_name, colour)] = set(map(subject_of, sentences))
             assert said_name == name
-            distance = np.linalg.norm(scene.rgb[scene.instance == id_] - np.array(COLOURS[colour]), axis=1)
+            distance = np.linalg.norm(
+                scene.rgb[scene.instance == id_] - np.array(COLOURS[colour]), axis=1
+            )
             assert (distance < 90).mean() > 0.15, (scene.name, name)
 
 

@@ -88,12 +88,16 @@ def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one
     model, scene = load_checkpoint(run.folder.model, "cpu").model, one_room[0]
     cloud = prepare(scene, model.config)
     [everything] = Teacher(model, TeacherConfig(min_confidence=0)).label([cloud])
-    named = [subject_of(" ".join(t))[0] == scene.objects.names[r] for r, (t, _) in everything.items()]
+    named = [
+        subject_of(" ".join(t))[0] == scene.objects.names[r] for r, (t, _) in everything.items()
+    ]
     assert np.mean(named) > 0.7
 
     middle = np.median([confidence for _, confidence in everything.values()])
     strict = Teacher(model, TeacherConfig(min_confidence=middle))
-    assert strict.label([cloud]) == [{r: said for r, said in everything.items() if said[1] >= middle}]
+    assert strict.label([cloud]) == [
+        {r: said for r, said in everything.items() if said[1] >= middle}
+    ]
     assert strict.outcomes["unsure"] > 0 and strict.outcomes.total() == len(scene.objects)
 
 
@@ -103,7 +107,11 @@ def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, m
     outcomes = label_frames(run.folder.model, frames, device=device)
     labelled = open_store(frames.path)
     assert verify(frames.path) == [] and labelled.fingerprint == frames.fingerprint
-    assert sum(len(own) for frame in labelled for own in frame.objects.captions) == outcomes["kept"] > 0
+    assert (
+        sum(len(own) for frame in labelled for own in frame.objects.captions)
+        == outcomes["kept"]
+        > 0
+    )
     stream = StoredFrames(labelled, seed=0)
     assert sorted(stream(i).name for i in range(20, 40)) == labelled.names
 
@@ -112,7 +120,9 @@ def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, m
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_live_teacher_supervises_fresh_frames_and_stays_frozen(run, one_room, tmp_path, monkeypatch, device):
+def test_the_live_teacher_supervises_fresh_frames_and_stays_frozen(
+    run, one_room, tmp_path, monkeypatch, device
+):
     seen, label = [], Teacher.label
 
     def watched(self, clouds):
@@ -128,12 +138,16 @@ def pseudo_only(run, db, folder, frames, device):
     """The losses of a few steps on pseudo frames alone."""
     config = QUICK.updated({"pseudocap": {"probability": 1, "epochs": 8}})
     init = load_checkpoint(run.folder.model, "cpu")
-    done = train(db, config, folder / "run", stages=["pseudocap"], frames=frames, init=init, device=device)
+    done = train(
+        db, config, folder / "run", stages=["pseudocap"], frames=frames, init=init, device=device
+    )
     assert not torch.equal(done.model.backbone.stem.weight.cpu(), init.model.backbone.stem.weight)
     return json.loads(done.folder.record("pseudocap").read_text())["losses"]
 
 
-def test_without_captions_the_detector_trains_alone_and_can_learn_words_later(own_rooms, build, db, tmp_path, caplog):
+def test_without_captions_the_detector_trains_alone_and_can_learn_words_later(
+    own_rooms, build, db, tmp_path, caplog
+):
     for path in own_rooms.glob("*.json"):
         path.unlink()
     with caplog.at_level("INFO", "pvcap"):

@@ -17,7 +17,9 @@ def where(image, rgb):
 
 def test_the_view_is_upright_and_not_mirrored():
     grid = np.mgrid[0:0.3:0.02, 0:0.3:0.02, 0:1].reshape(3, -1).T
-    xyz = np.concatenate([grid, grid + np.array([2, 0, 0]), grid + np.array([0, 2, 0]), grid + np.array([0, 0, 2])])
+    xyz = np.concatenate(
+        [grid, grid + np.array([2, 0, 0]), grid + np.array([0, 2, 0]), grid + np.array([0, 0, 2])]
+    )
     colours = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
     scene = Scene.unlabelled("axes", np.float32(xyz), np.uint8(colours).repeat(len(grid), 0), None)
     origin, x, y, z = (where(draw_scene(scene), colour) for colour in colours)

@@ -52,7 +52,9 @@ class _Stage(nn.Module):
             _Block(width if i else width + skip, width, norm) for i in range(blocks)
         )
 
-    def forward(self, x: Tensor, pooling: Pooling, grid: Grid, skip: Tensor | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, pooling: Pooling, grid: Grid, skip: Tensor | None = None
+    ) -> Tensor:
         x = self.norm(self.resample(x, pooling)).relu_()
         if skip is not None:
             x = torch.cat([x, skip], 1)

@@ -40,7 +40,9 @@ class CaptionHead(nn.Module):
         self.layers = nn.ModuleList(_Layer(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)
         nn.init.normal_(self.embedding.weight, std=0.02)
-        angles = torch.arange(config.max_tokens)[:, None] * 1e-4 ** (torch.arange(0, width, 2) / width)
+        angles = torch.arange(config.max_tokens)[:, None] * 1e-4 ** (
+            torch.arange(0, width, 2) / width
+        )
         table = torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
         self.register_buffer("positions", table, persistent=False)
 

@@ -40,7 +40,9 @@ class FlatHead(nn.Module):
         weight = weight / weight.sum()
 
         targets = truth.one_hot(owner, proposals.class_logits.shape[1])
-        entropy = binary_cross_entropy_with_logits(proposals.class_logits, targets, reduction="none")
+        entropy = binary_cross_entropy_with_logits(
+            proposals.class_logits, targets, reduction="none"
+        )
         class_weight = torch.full_like(entropy[:, 0], 1 / len(owner)).index_copy(0, rows, weight)
 
         boxes, wanted = proposals.boxes.index_select(0, rows), truth.boxes[own]

@@ -1,7 +1,7 @@
 """Which back end runs on which device."""
 
-import importlib
-import importlib.util
+from importlib import import_module
+from importlib.util import find_spec
 from functools import cache
 
 import torch
@@ -39,9 +39,8 @@ def choose_backend(name: str, device: torch.device) -> Backend:
 @cache
 def _spconv() -> SpconvBackend | None:
     # The package that is named plainly `spconv` is built without CUDA.
-    if importlib.util.find_spec("spconv"):
-        if not importlib.import_module("spconv.cppconstants").CPU_ONLY_BUILD:
-            return SpconvBackend(importlib.import_module("spconv.pytorch"))
-    if importlib.util.find_spec("spconv_triton"):
-        return SpconvBackend(importlib.import_module("spconv_triton.pytorch"))
+    if find_spec("spconv") and not import_module("spconv.cppconstants").CPU_ONLY_BUILD:
+        return SpconvBackend(import_module("spconv.pytorch"))
+    if find_spec("spconv_triton"):
+        return SpconvBackend(import_module("spconv_triton.pytorch"))
     return None

@@ -62,7 +62,9 @@ class Grid:
     @cached_property
     def cells(self) -> Tensor:
         """(M, 3)."""
-        return torch.stack([self.keys >> shift * _BITS for shift in (2, 1, 0)], 1) & (1 << _BITS) - 1
+        return (
+            torch.stack([self.keys >> shift * _BITS for shift in (2, 1, 0)], 1) & (1 << _BITS) - 1
+        )
 
     def neighbours(self, size: int) -> Pairs:
         """For a centred kernel of odd `size`, with its offsets in x, y, z order."""

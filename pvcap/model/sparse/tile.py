@@ -78,7 +78,9 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             lane = builder.insert_element(zero, scalar, int32(0))
             spread = builder.shuffle_vector(lane, lane, ir.VectorType(int32, _LANES)([0] * _LANES))
             for right, total in zip(rights, row_sums, strict=True):
-                builder.store(builder.call(multiply_add, [spread, right, builder.load(total)]), total)
+                builder.store(
+                    builder.call(multiply_add, [spread, right, builder.load(total)]), total
+                )
     for row, row_sums in zip(row_starts(out, out_rows, out_stride), sums, strict=True):
         for pointer, total in zip(vectors(row, out_start), row_sums, strict=True):
             updated = builder.fadd(builder.load(pointer, align=4), builder.load(total))

@@ -1,0 +1,54 @@
+"""Time pvcap beside its peers, and print one table."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+import pvcap
+from benchmarks import ingest, mixing, network
+from benchmarks.timing import Row
+from pvcap.db import build_database
+from pvcap.synth import write_dataset
+
+
+def main(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Scans to use. By default, procedural rooms.")
+    ] = None,
+    only: Annotated[str, typer.Option(help="Which parts to run.")] = "ingest,mixing,network",
+    checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
+) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        if folder is None:
+            write_dataset(folder := scratch / "rooms", 30)
+        print("| Work | pvcap, ms | First call, ms | Peer | Peer, ms | Lead |\n" + "|---" * 6 + "|")
+        for row in _rows(folder, scratch, only.split(","), checkpoint):
+            cells = [row.work, _ms(row.ours), _ms(row.first_call), "", "", ""]
+            if row.peer:
+                cells[3:] = row.peer_name, _ms(row.peer), f"{row.peer / row.ours:.1f}×"
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def _rows(folder: Path, scratch: Path, parts: list[str], checkpoint: Path | None) -> Iterator[Row]:
+    if "ingest" in parts:
+        yield from ingest.rows(folder, scratch)
+    db = build_database(folder, scratch / "db.zarr")
+    if "mixing" in parts:
+        yield from mixing.rows(db)
+    if "network" in parts:
+        yield from network.rows(db[0], torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    if checkpoint:
+        yield from network.model_rows(pvcap.load(checkpoint), db[0])
+
+
+def _ms(seconds: float) -> str:
+    return f"{1000 * seconds:,.{0 if seconds > 0.1 else 1 if seconds > 0.01 else 2}f}"
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,72 @@
+"""SparseUNet beside spconv, neighbour maps included; and on a GPU, the whole model."""
+
+import logging
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+
+import torch
+
+from benchmarks.plain_spconv import PlainUNet
+from benchmarks.timing import Row, compare
+from pvcap.model import ModelConfig, UNetConfig, VoxelCapNet
+from pvcap.model.backbones import SparseUNet
+from pvcap.model.inputs import prepare, voxelise
+from pvcap.model.sparse import Grid, choose_backend
+from pvcap.scene import Scene
+
+
+def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
+    on_gpu = device.type == "cuda"
+    config = UNetConfig() if on_gpu else UNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
+    torch.manual_seed(0)
+    net = SparseUNet(6, config).to(device).eval()
+    cloud = prepare(scene, ModelConfig()).to(device)
+    grid, features, _ = voxelise([cloud], choose_backend("auto", device))
+    indices = torch.cat([grid.scene[:, None], grid.cells], 1).int()
+    title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
+
+    def ours(backend: str = "auto") -> torch.Tensor:
+        return net(features, Grid(grid.keys, choose_backend(backend, device)))
+
+    peer, name = None, "spconv_triton" if on_gpu and find_spec("spconv_triton") else "spconv"
+    if find_spec(name):
+        plain = PlainUNet(net, import_module(f"{name}.pytorch")).to(device).eval()
+
+        def peer() -> torch.Tensor:
+            threads = torch.get_num_threads()
+            torch.set_num_threads(1)  # on a CPU, spconv is wrong with more
+            out = plain(features, indices)
+            torch.set_num_threads(threads)
+            return out
+    else:
+        logging.warning("spconv is left out, since it is not installed.")
+
+    with torch.no_grad():
+        peer_name = name if on_gpu else "spconv, one thread"
+        row = compare(f"{title}: forward", _waited(ours), peer_name, peer and _waited(peer))
+        if peer:
+            theirs, wanted = peer(), ours()
+            where = theirs.indices.long()
+            order = Grid.of(where[:, 0], where[:, 1:], grid.backend)[1]
+            error = (theirs.features - wanted[order]).norm() / wanted.norm()
+            assert error < 1e-2, f"The two networks differ by {error:.1e}"
+    yield row
+
+    net.train()
+    step, plain_step = (_waited(lambda b=b: ours(b).sum().backward()) for b in ("auto", "torch"))
+    yield compare(f"{title}: forward and backward", step, "our torch back end", plain_step, 3)
+
+
+def model_rows(model: VoxelCapNet, scene: Scene) -> Iterator[Row]:
+    work = f"Points to boxes and captions, {len(scene.xyz):,} points, {model.device.type}"
+    yield compare(work, _waited(lambda: model.caption(scene)))
+
+
+def _waited(function: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        function()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+
+    return run

@@ -1,0 +1,37 @@
+"""Timing two things side by side."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    """Seconds."""
+    peer_name: str = ""
+    peer: float | None = None
+    first_call: float = 0.0
+    """Ours, with compiling or loading the compiled kernels."""
+
+
+def seconds(function: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    function()
+    return time.perf_counter() - began
+
+
+def compare(
+    work: str,
+    ours: Callable[[], object],
+    peer_name: str = "",
+    peer: Callable[[], object] | None = None,
+    repeats: int = 5,
+    per: int = 1,
+) -> Row:
+    """Medians after a first call, taking turns so that drift hits both. A call does `per` jobs."""
+    functions = [ours] if peer is None else [ours, peer]
+    times = [[seconds(function) for function in functions] for _ in range(1 + repeats)]
+    medians = [statistics.median(column) / per for column in zip(*times[1:], strict=True)]
+    return Row(work, medians[0], peer_name, medians[1] if peer else None, times[0][0])
