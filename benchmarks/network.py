@@ -31,6 +31,8 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
 
     peer, name = None, "spconv_triton" if on_gpu and find_spec("spconv_triton") else "spconv"
     if find_spec(name):
+        if on_gpu:  # the precision that ours uses
+            import_module(f"{name}.constants").SPCONV_ALLOW_TF32 = torch.backends.cudnn.allow_tf32
         plain = PlainUNet(net, import_module(f"{name}.pytorch")).to(device).eval()
 
         def peer() -> torch.Tensor:
@@ -44,7 +46,8 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
 
     with torch.no_grad():
         peer_name = name if on_gpu else "spconv, one thread"
-        row = compare(f"{title}: forward", _waited(ours), peer_name, peer and _waited(peer))
+        timed = _waited(ours), peer_name, peer and _waited(peer)
+        row = compare(f"{title}: forward", *timed, repeats=30 if on_gpu else 5)
         if peer:
             theirs, wanted = peer(), ours()
             where = theirs.indices.long()

@@ -26,10 +26,14 @@ class PlainUNet(nn.Module):
     def _copy(self, ours: Any, kind: Any, key: str, **options: int) -> None:
         _, inputs, outputs = ours.weight.shape
         layer = kind(inputs, outputs, ours.size, bias=False, indice_key=key, **options)
-        layer.weight.data = ours.weight.data.permute(2, 0, 1).reshape(layer.weight.shape).contiguous()
+        layer.weight.data = (
+            ours.weight.data.permute(2, 0, 1).reshape(layer.weight.shape).contiguous()
+        )
         self.layers[str(id(ours))] = layer
 
-    def _unit(self, conv: nn.Module, norm: nn.Module, x: Any, shortcut: Tensor | None = None) -> Any:
+    def _unit(
+        self, conv: nn.Module, norm: nn.Module, x: Any, shortcut: Tensor | None = None
+    ) -> Any:
         x = self.layers[str(id(conv))](x)
         normed = norm(x.features)
         return x.replace_feature((normed if shortcut is None else normed.add_(shortcut)).relu_())

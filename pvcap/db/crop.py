@@ -63,3 +63,12 @@ def crop(scene: Scene, part: int) -> Cropped:
             lift=np.array(lift, np.float32),
         ),
     )
+
+
+def uncrop(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Copies of a stored scene's arrays: a scan's in its file's order, and a frame's as they are."""
+    if "vertex" not in arrays:
+        return {name: array.copy() for name, array in arrays.items()}
+    stored_at = np.empty(len(arrays["vertex"]), np.intp)
+    stored_at[arrays["vertex"]] = np.arange(len(stored_at))
+    return {name: arrays[name].take(stored_at, axis=0) for name in arrays if name != "vertex"}

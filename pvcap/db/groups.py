@@ -1,11 +1,10 @@
 """Immutable Zarr v3 groups, named by their contents and checked when first read.
 
-Each array is one uncompressed chunk, so a run of rows is a run of bytes. We write and read those
+Each array is one uncompressed chunk, so a run of rows is a run of bytes. We write and map those
 bytes ourselves, because one zarr-python call costs more than mixing a whole frame.
 """
 
 import hashlib
-import io
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -76,7 +75,7 @@ def write_group(
     contents: dict[str, Any] = {METADATA: group_metadata(attributes)}
     for name, array in arrays.items():
         contents[f"{name}/{METADATA}"] = _array_metadata(array)
-        contents[f"{name}/{_chunk(array.ndim)}"] = (
+        contents[f"{name}/{chunk_name(array.ndim)}"] = (
             np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         )
     files = {name: (len(data), xxhash.xxh3_64_hexdigest(data)) for name, data in contents.items()}
@@ -94,7 +93,7 @@ def write_group(
     return group
 
 
-def _chunk(dimensions: int) -> str:
+def chunk_name(dimensions: int) -> str:
     return "c" + ".0" * dimensions
 
 
@@ -112,34 +111,3 @@ def _array_metadata(array: np.ndarray) -> bytes:
             "fill_value": array.dtype.type(0).item(),
         }
     )
-
-
-class Array:
-    """One array of a group, which passed its check. It holds no file open between reads."""
-
-    def __init__(self, root: Path, group: Group, name: str) -> None:
-        metadata = orjson.loads(group.checked(root, f"{name}/{METADATA}").read_bytes())
-        self.shape = tuple(metadata["shape"])
-        self.dtype = np.dtype(metadata["data_type"])
-        self._path = str(group.checked(root, f"{name}/{_chunk(len(self.shape))}"))
-        self._row_bytes = self.empty(1).nbytes
-
-    def empty(self, rows: int) -> np.ndarray:
-        return np.empty((rows, *self.shape[1:]), self.dtype)
-
-    def read(self, first: int = 0, rows: int | None = None) -> np.ndarray:
-        out = self.empty(self.shape[0] if rows is None else rows)
-        self.read_into(out, first)
-        return out
-
-    def read_into(self, out: np.ndarray, first: int) -> None:
-        """Fill `out` with the rows from `first` on."""
-        try:
-            with io.FileIO(self._path) as file:
-                file.seek(first * self._row_bytes)
-                if file.readinto(out) == out.nbytes:
-                    return
-            cause = "was cut short"
-        except OSError as error:
-            cause = str(error.strerror)
-        raise PvcapError(f"{self._path}: {cause}. The store changed while it was open.")

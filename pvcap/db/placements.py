@@ -1,6 +1,7 @@
 """Frames as placements: a background scan, and where each pasted object goes."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 import numba
@@ -33,15 +34,13 @@ def assemble_points(db: "Store", layout: Layout) -> dict[str, np.ndarray]:
     room, rows = layout.background, layout.rows
     parts = [int(scenes.part[room]), *db.part_of_object[rows].tolist()]
     firsts = [int(scenes.first_point[room]), *objects.first_point[rows].tolist()]
-    stops = np.cumsum([scenes.background_points[room], *objects.points[rows].tolist()])
-    ends = stops.tolist()
-    runs = list(zip(parts, firsts, [0, *ends], ends, strict=False))
-
-    arrays = {}
-    for name in db.pasteable_arrays:
-        out = arrays[name] = db.array(parts[0], name).empty(ends[-1])
-        for part, first, start, stop in runs:
-            db.array(part, name).read_into(out[start:stop], first)
+    sizes = [int(scenes.background_points[room]), *objects.points[rows].tolist()]
+    runs = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+    arrays = {
+        name: np.concatenate([db.array(p, name)[run] for p, run in zip(parts, runs, strict=True)])
+        for name in db.pasteable_arrays
+    }
+    stops = np.array(list(accumulate(sizes)))
     arrays["instance"] = _shift_objects(arrays["xyz"], stops, layout.shifts)
     return arrays
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from pvcap.db.crop import EXTRA
-from pvcap.db.groups import Array
+from pvcap.db.crop import EXTRA, uncrop
 from pvcap.db.manifest import read_manifest
+from pvcap.db.mapping import map_array
 from pvcap.db.placements import Layout, assemble_points, placed_objects
 from pvcap.db.tables import ObjectTable, SceneTable, read_captions
 from pvcap.errors import PvcapError
 from pvcap.scene import SPLITS, Caption, Objects, Scene
+
+_MOST_MAPS = 28_000  # per store; Linux allows a process 65,530
 
 
 def open_store(path: str | PathLike[str], database: str | PathLike[str] | None = None) -> "Store":
@@ -42,7 +44,7 @@ class Store:
         self.scene_table = SceneTable.read(self._root, self.manifest.scenes)
         self.object_table = ObjectTable.read(self._root, self.manifest.objects)
         self._first_object = np.concatenate([[0], self.scene_table.objects.cumsum()])
-        self._arrays: dict[tuple[int, str], Array] = {}
+        self._maps: dict[tuple[int, str], np.ndarray] = {}
         self._last_captions: tuple[int, list[Caption]] = -1, []
 
     def __len__(self) -> int:
@@ -68,13 +70,10 @@ class Store:
         table = self.scene_table
         part, first, points = table.part[row], table.first_point[row], table.points[row]
         if names := self.manifest.parts[part].arrays:
-            arrays = {name: self.array(part, name).read(first, points) for name in names}
+            arrays = {name: self.array(part, name)[first : first + points] for name in names}
+            arrays = uncrop(arrays)
         else:
             arrays = assemble_points(self.database, self.layout(row))
-        if (vertex := arrays.pop("vertex", None)) is not None:
-            stored_at = np.empty(len(vertex), np.intp)
-            stored_at[vertex] = np.arange(len(vertex))
-            arrays = {name: array.take(stored_at, axis=0) for name, array in arrays.items()}
         return self._scene(
             table.name[row],
             arrays,
@@ -151,9 +150,12 @@ class Store:
         if self.manifest.kind != "database":
             raise PvcapError(f"{self.path}: is a frame store, not a database")
 
-    def array(self, part: int, name: str) -> Array:
-        if (array := self._arrays.get((part, name))) is None:
-            array = self._arrays[part, name] = Array(self._root, self.manifest.parts[part], name)
+    def array(self, part: int, name: str) -> np.ndarray:
+        """One of a part's arrays, mapped and read-only."""
+        if (array := self._maps.get((part, name))) is None:
+            if len(self._maps) >= _MOST_MAPS:
+                del self._maps[next(iter(self._maps))]
+            array = self._maps[part, name] = map_array(self._root, self.manifest.parts[part], name)
         return array
 
     @cached_property

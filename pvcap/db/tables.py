@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pvcap.db.groups import Array, Group, write_group
+from pvcap.db.groups import Group, write_group
+from pvcap.db.mapping import map_array
 from pvcap.scene import Caption
 
 
@@ -40,7 +41,7 @@ class Table:
 
     @classmethod
     def read(cls, root: Path, group: Group) -> Self:
-        columns = {name: Array(root, group, name).read() for name in group.arrays}
+        columns = {name: map_array(root, group, name).copy() for name in group.arrays}
         for name, texts in group.attributes(root)["strings"].items():
             columns[name] = strings(texts)[columns[name]]
         return cls(**columns)

@@ -5,7 +5,6 @@ import numpy as np
 
 from pvcap.geometry.points import bounds
 
-_NEIGHBOURS = 12
 _POINTS_PER_CELL = 4
 _BITS = 20  # of a cell's key, per axis
 
@@ -30,7 +29,7 @@ def mesh_normals(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 
 def estimate_normals(xyz: np.ndarray) -> np.ndarray:
-    """(N, 3) float32: the normal of the plane through each point's nearest neighbours.
+    """(N, 3) float32: the normal of the plane through the points around each, the nearest foremost.
 
     Each faces a scanner held 1.5 m up in the middle of the room, as a mesh's would.
     """
@@ -40,13 +39,14 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     low = room[:3] - room[3:] / 2
     smallest = max(room[3:].max(), 1e-3) / 2 ** (_BITS - 1)
     # Points lie on surfaces, so a cell's share of them goes with the square of its side.
-    occupied = len(np.unique(_cell_keys(xyz, low, side := max(0.1, smallest))))
+    side = max(0.1, smallest)
+    occupied = 1 + np.count_nonzero(np.diff(np.sort(_cell_keys(xyz, low, side))))
     side = max(side * np.sqrt(_POINTS_PER_CELL * occupied / len(xyz)), smallest)
     keys = _cell_keys(xyz, low, side)
     order = np.argsort(keys, kind="stable")
     eye = np.array([room[0], room[1], low[2] + 1.5])
     normal = np.empty((len(xyz), 3), np.float32)
-    normal[order] = _fit_planes(xyz.take(order, axis=0), keys[order], eye)
+    normal[order] = _fit_planes(xyz.take(order, axis=0), keys[order], side, eye)
     return normal
 
 
@@ -55,36 +55,35 @@ def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
     return (x << 2 * _BITS) + (y << _BITS) + z
 
 
-@numba.njit(cache=True)
-def _fit_planes(xyz: np.ndarray, keys: np.ndarray, eye: np.ndarray) -> np.ndarray:
+@numba.njit(cache=True, fastmath={"contract"})
+def _fit_planes(xyz: np.ndarray, keys: np.ndarray, side: float, eye: np.ndarray) -> np.ndarray:
     """`xyz` is sorted by cell, so the 27 cells round a point are nine runs, which only advance."""
-    count = len(xyz)
+    count, falloff = len(xyz), 4 / side**2
     normal = np.empty((count, 3), np.float32)
-    runs = np.zeros(9, np.int64)
-    nearest, distances = np.empty(_NEIGHBOURS, np.int64), np.empty(_NEIGHBOURS, np.float32)
+    starts, stops = np.zeros(9, np.int64), np.zeros(9, np.int64)
     for i in range(count):
-        found = 0
+        if i == 0 or keys[i] != keys[i - 1]:
+            for run in range(9):
+                middle = keys[i] + ((run // 3 - 1) << 2 * _BITS) + ((run % 3 - 1) << _BITS)
+                while starts[run] < count and keys[starts[run]] < middle - 1:
+                    starts[run] += 1
+                while stops[run] < count and keys[stops[run]] <= middle + 1:
+                    stops[run] += 1
+        px, py, pz = np.float64(xyz[i, 0]), np.float64(xyz[i, 1]), np.float64(xyz[i, 2])
+        total = sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
         for run in range(9):
-            column = (run + 4) % 9  # the point's own first: it fills the list with near points
-            middle = keys[i] + ((column // 3 - 1) << 2 * _BITS) + ((column % 3 - 1) << _BITS)
-            while runs[run] < count and keys[runs[run]] < middle - 1:
-                runs[run] += 1
             # The cap keeps time linear where points pile up in one spot.
-            for j in range(runs[run], min(count, runs[run] + 256)):
-                if keys[j] > middle + 1:
-                    break
-                dx, dy, dz = xyz[j, 0] - xyz[i, 0], xyz[j, 1] - xyz[i, 1], xyz[j, 2] - xyz[i, 2]
-                distance = dx * dx + dy * dy + dz * dz
-                if found < _NEIGHBOURS or distance < distances[-1]:
-                    found = min(found + 1, _NEIGHBOURS)
-                    slot = found - 1
-                    while slot > 0 and distances[slot - 1] > distance:
-                        nearest[slot], distances[slot] = nearest[slot - 1], distances[slot - 1]
-                        slot -= 1
-                    nearest[slot], distances[slot] = j, distance
-        x, y, z = _plane_normal(xyz, nearest, found)
-        facing = x * (eye[0] - xyz[i, 0]) + y * (eye[1] - xyz[i, 1]) + z * (eye[2] - xyz[i, 2])
-        sign = 1.0 if facing >= 0 else -1.0
+            for j in range(np.uint64(starts[run]), np.uint64(min(stops[run], starts[run] + 256))):
+                x, y, z = xyz[j, 0] - px, xyz[j, 1] - py, xyz[j, 2] - pz
+                weight = 1 / (1 + falloff * (x * x + y * y + z * z)) ** 4
+                wx, wy, wz = weight * x, weight * y, weight * z
+                total, sx, sy, sz = total + weight, sx + wx, sy + wy, sz + wz
+                xx, xy, xz = xx + wx * x, xy + wx * y, xz + wx * z
+                yy, yz, zz = yy + wy * y, yz + wy * z, zz + wz * z
+        u = total * xx - sx * sx, total * xy - sx * sy, total * xz - sx * sz
+        v = u[1], total * yy - sy * sy, total * yz - sy * sz
+        x, y, z = _least_variance(u, v, (u[2], v[2], total * zz - sz * sz))
+        sign = 1.0 if x * (eye[0] - px) + y * (eye[1] - py) + z * (eye[2] - pz) >= 0 else -1.0
         normal[i, 0], normal[i, 1], normal[i, 2] = sign * x, sign * y, sign * z
     return normal
 
@@ -93,28 +92,11 @@ Vector = tuple[float, float, float]
 
 
 @numba.njit(cache=True)
-def _plane_normal(xyz: np.ndarray, rows: np.ndarray, count: int) -> Vector:
-    """The direction of least variance, by inverse iteration with the covariance's adjugate."""
-    sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
-    for j in range(count):
-        x = np.float64(xyz[rows[j], 0] - xyz[rows[0], 0])
-        y = np.float64(xyz[rows[j], 1] - xyz[rows[0], 1])
-        z = np.float64(xyz[rows[j], 2] - xyz[rows[0], 2])
-        sx, sy, sz = sx + x, sy + y, sz + z
-        xx, xy, xz, yy, yz, zz = (
-            xx + x * x,
-            xy + x * y,
-            xz + x * z,
-            yy + y * y,
-            yz + y * z,
-            zz + z * z,
-        )
-    u = count * xx - sx * sx, count * xy - sx * sy, count * xz - sx * sz
-    v = u[1], count * yy - sy * sy, count * yz - sy * sz
-    w = u[2], v[2], count * zz - sz * sz
+def _least_variance(u: Vector, v: Vector, w: Vector) -> Vector:
+    """For the rows of a covariance, by inverse iteration with its adjugate."""
     a, b, c = _cross(v, w), _cross(w, u), _cross(u, v)
     normal = _unit(a if a[0] >= max(b[1], c[2]) else b if b[1] >= c[2] else c)
-    for _ in range(4):
+    for _ in range(3):
         normal = _unit((_dot(a, normal), _dot(b, normal), _dot(c, normal)))
     return normal
 

@@ -40,14 +40,19 @@ def read_ply(path: Path, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray | N
             rgb = (rgb * 255).round()
         elif rgb.dtype != np.uint8 and rgb.max() > 255:
             rgb = rgb / 257
-        rgb = np.stack([rgb[:, channel] for channel in range(3)], axis=1).astype(np.uint8)
+        rgb = _packed(rgb[:, :3], np.uint8)
     return xyz, rgb, _normals(path, xyz, mesh.get("faces"))
+
+
+def _packed(table: np.ndarray, dtype: type) -> np.ndarray:
+    """A contiguous copy, made by column: NumPy is slow at copying short, unaligned rows."""
+    return np.stack(list(table.T), axis=1, dtype=dtype, casting="unsafe")
 
 
 def _normals(path: Path, xyz: np.ndarray, faces: np.ndarray | None) -> np.ndarray:
     if faces is None or len(faces) == 0:
         return estimate_normals(xyz)
-    faces = np.ascontiguousarray(faces, np.int32)
+    faces = _packed(faces, np.int32)
     if faces.min() < 0 or faces.max() >= len(xyz):
         raise PvcapError(f"{path}: a face names a vertex that the file does not have")
     if faces.shape[1] == 4:

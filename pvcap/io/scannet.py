@@ -11,9 +11,10 @@ import numpy as np
 import orjson
 
 from pvcap.errors import PvcapError, reading, some
-from pvcap.io.limits import MAX_POINTS, check_object_ids
+from pvcap.io.limits import check_object_ids
 from pvcap.io.ply import read_ply
 from pvcap.io.scan import Reading, with_objects
+from pvcap.io.segments import read_segments
 from pvcap.labels import NYU40, LabelSet
 from pvcap.scene import Scene
 
@@ -102,15 +103,11 @@ class RawScan:
 
     def _segments(self, vertices: int) -> np.ndarray:
         path = self._file(SEGMENTS)
-        with reading(path, "a ScanNet segment file"):
-            listed = orjson.loads(path.read_text("utf-8-sig"))["segIndices"]
-            segments = np.fromiter(listed, np.int32, len(listed))
+        segments = read_segments(path)
         if len(segments) != vertices:
             raise PvcapError(
                 f"{path}: lists {len(segments):,} vertices, but {self.path.name} has {vertices:,}"
             )
-        if segments.min() < 0 or segments.max() > MAX_POINTS:
-            raise PvcapError(f"{path}: segment ids must lie between 0 and {MAX_POINTS:,}")
         return segments
 
     def _groups(self) -> tuple[np.ndarray, list[str], list[np.ndarray], dict[int, int]]:

@@ -61,7 +61,7 @@ class VoxelCapNet(nn.Module):
         super().__init__()
         self.config, self.label_set, self.vocabulary = config, label_set, vocabulary
         self.backend = "auto"
-        """The sparse convolution back end: `auto`, `torch`, `numba` or `spconv`."""
+        """The sparse convolution back end: `auto`, `torch`, `numba`, `triton` or `spconv`."""
         self.backbone = SparseUNet(sum(CHANNELS[name] for name in config.inputs), config.backbone)
         shared = self.backbone.width, len(label_set.classes), config.head
         self.head: FlatHead | CAGroupHead = (

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from typing import Literal
 
 from pydantic import Field, PositiveInt
 
@@ -11,6 +10,7 @@ from pvcap.config import Config
 from pvcap.errors import PvcapError
 from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
 from pvcap.model.checkpoint import choose_device
+from pvcap.model.sparse import backends
 from pvcap.model.teacher import TeacherConfig
 
 log = logging.getLogger("pvcap")
@@ -45,7 +45,7 @@ class TrainConfig(Config):
     augment: AugmentConfig = AugmentConfig()
     mix: MixConfig = MixConfig()
     teacher: TeacherConfig = TeacherConfig()
-    backend: Literal["auto", "torch", "numba", "spconv"] = "auto"
+    backend: backends.Name = "auto"
     workers: int | None = Field(None, ge=0)
     """Loader processes. By default none on a CPU, whose cores the network needs."""
 

@@ -6,9 +6,12 @@ import shutil
 import numpy as np
 import pytest
 import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pvcap import PvcapError
 from pvcap.io import read_scan
+from pvcap.io.segments import read_segments
 
 NAME = "scene0000_00"
 MESH, SEGMENTS = "_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json"
@@ -154,3 +157,18 @@ def test_a_ply_of_coordinates_alone_gets_normals(tmp_path, encoding):
     assert scene.rgb is None
     assert scene.xyz == pytest.approx(xyz, abs=1e-6)
     assert scene.normal[:, 2] == pytest.approx(1)
+
+
+@given(st.lists(st.sampled_from(["0", "7", "81368", ",", ",", " ", "\n", "-", "x"])).map("".join))
+def test_the_segment_parser_agrees_with_a_plain_one(tmp_path_factory, listed):
+    path = tmp_path_factory.getbasetemp() / "segs.json"
+    path.write_text(f'{{"params": {{}}, "segIndices": [{listed}]}}')
+    try:
+        wanted = [int(number) for number in listed.split(",")]
+    except ValueError:
+        wanted = [-1]
+    if "-" not in listed and 0 <= min(wanted) <= max(wanted) <= 20_000_000:
+        assert read_segments(path).tolist() == wanted
+    else:
+        with pytest.raises(PvcapError, match="whole numbers"):
+            read_segments(path)

@@ -13,6 +13,7 @@ BACKENDS = [
     ("torch", "cpu"),
     ("numba", "cpu"),
     pytest.param(("torch", "cuda"), marks=pytest.mark.gpu),
+    pytest.param(("triton", "cuda"), marks=pytest.mark.gpu),
     pytest.param(("spconv", "cuda"), marks=pytest.mark.gpu),
 ]
 LAYERS = [(Conv, 3), (Conv, 5), (Conv, 9), (Down, 2), (Up, 2), (Down, 3), (Up, 3)]
@@ -70,6 +71,15 @@ def test_values_and_gradients(backend, kind, size):
 @pytest.mark.parametrize("points", [1, 5, 4000])
 def test_numba_tiles_fit_any_shape(channels, points):
     compare(backend_for("numba", "cpu"), "cpu", Conv, 3, channels, points)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the compiled kernels are tested instead")
+@pytest.mark.parametrize(("kind", "size"), [(Conv, 3), (Down, 2), (Up, 3)])
+def test_triton_kernels_in_the_interpreter(kind, size):
+    pytest.importorskip("triton")
+    from pvcap.model.sparse.triton_backend import TritonBackend
+
+    compare(TritonBackend(), "cpu", kind, size, (37, 19), points=400)
 
 
 @pytest.fixture

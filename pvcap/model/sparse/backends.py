@@ -2,6 +2,9 @@
 
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Literal, get_args
+import os
+import shutil
 from functools import cache
 
 import torch
@@ -11,29 +14,48 @@ from pvcap.model.sparse.numba_backend import NumbaBackend
 from pvcap.model.sparse.spconv_backend import SpconvBackend
 from pvcap.model.sparse.torch_backend import Backend
 
-NAMES = ("auto", "torch", "numba", "spconv")
+Name = Literal["auto", "torch", "numba", "triton", "spconv"]
 
 
 def choose_backend(name: str, device: torch.device) -> Backend:
-    """`auto` is `numba` on a CPU, `spconv` on CUDA if it is installed, and otherwise `torch`."""
-    if name not in NAMES:
-        raise PvcapError(f"There is no back end '{name}'. Choose from {', '.join(NAMES)}.")
+    """`auto` is `numba` on a CPU. On CUDA it is the first of `triton`, `spconv` and `torch`."""
+    if name not in get_args(Name):
+        raise PvcapError(f"There is no back end '{name}'. Choose from {', '.join(get_args(Name))}.")
     if name == "torch":
         return Backend()
-    if device.type == "cpu":
-        if name == "spconv":
-            raise PvcapError(
-                "The spconv back end needs a CUDA device: on a CPU it has no backward pass, "
-                "and gives wrong values with more than one thread."
-            )
+    if device.type == "cpu" and name in ("auto", "numba"):
         return NumbaBackend()
-    if name == "numba":
-        raise PvcapError(f"The numba back end runs on a CPU, not on {device}.")
-    if spconv := _spconv() if device.type == "cuda" else None:
+    if device.type == "cpu" and name == "spconv":
+        raise PvcapError(
+            "The spconv back end needs a CUDA device: on a CPU it has no backward pass, "
+            "and gives wrong values with more than one thread."
+        )
+    if device.type == "cuda" and name in ("auto", "triton") and (triton := _triton(device)):
+        return triton
+    if device.type == "cuda" and name in ("auto", "spconv") and (spconv := _spconv()):
         return spconv
-    if name == "spconv":
-        raise PvcapError("The spconv back end needs pvcap's `gpu`, `cu126` or `cu120` extra.")
-    return Backend()
+    if name == "auto":
+        return Backend()
+    raise PvcapError(f"The {name} back end cannot run on {device} here. It needs {_NEEDS[name]}.")
+
+
+_NEEDS = {
+    "numba": "a CPU",
+    "triton": "Triton, a C compiler, and an NVIDIA GPU of the Ampere generation or later",
+    "spconv": "a CUDA device, and pvcap's `gpu`, `cu126` or `cu120` extra",
+}
+
+
+@cache
+def _triton(device: torch.device) -> Backend | None:
+    # Triton builds its own launchers with the system's compiler.
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    has_tf32 = torch.version.cuda and torch.cuda.get_device_capability(device) >= (8, 0)
+    if compiler and has_tf32 and find_spec("triton"):
+        from pvcap.model.sparse.triton_backend import TritonBackend
+
+        return TritonBackend()
+    return None
 
 
 @cache

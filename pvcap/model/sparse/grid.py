@@ -1,9 +1,9 @@
 """Sorted, unique voxels, and the maps between them that convolutions follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
@@ -20,7 +20,8 @@ def _key(scene: Any, x: Any, y: Any, z: Any) -> Any:
     return (scene << 3 * _BITS) + (x << 2 * _BITS) + (y << _BITS) + z
 
 
-class Pairs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pairs:
     """Which input row feeds which output row, grouped by kernel offset.
 
     Within one offset, sources and targets both ascend, so the transpose needs no sorting.
@@ -32,9 +33,11 @@ class Pairs(NamedTuple):
     """Pairs per offset."""
     inputs: int
     outputs: int
+    cache: dict[Any, Any] = field(default_factory=dict)
+    """For a back end, what it derives from `counts`. The transpose shares it."""
 
     def transposed(self) -> "Pairs":
-        return Pairs(self.targets, self.sources, self.counts, self.outputs, self.inputs)
+        return Pairs(self.targets, self.sources, self.counts, self.outputs, self.inputs, self.cache)
 
 
 class Grid:
