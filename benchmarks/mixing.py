@@ -13,7 +13,7 @@ _FRAMES = 300
 
 
 class PlainMixer:
-    """Everything is cropped beforehand, so a frame costs only placing and copying."""
+    """The strongest plain version: with all cropped beforehand, a frame only places and copies."""
 
     def __init__(self, db: Store, floor_classes: tuple[str, ...]) -> None:
         self.rooms, self.objects, self.floor_classes = [], defaultdict(list), floor_classes

@@ -12,13 +12,14 @@ class PvcapError(Exception):
 @contextmanager
 def reading(path: str | PathLike[str], expected: str, *also: type[Exception]) -> Iterator[None]:
     """Turn what a parser raises on a bad file into an error that names the file."""
+    faults: tuple[type[Exception], ...] = (ValueError, TypeError, IndexError, OverflowError, *also)
     try:
         yield
     except OSError as error:
         raise PvcapError(f"{path}: {error.strerror or error}") from error
     except KeyError as error:
         raise PvcapError(f"{path}: not {expected}: {error} is missing") from error
-    except (ValueError, TypeError, IndexError, EOFError, OverflowError, *also) as error:
+    except faults as error:
         raise PvcapError(f"{path}: not {expected}: {error}") from error
 
 

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 log = logging.getLogger("pvcap")
 
@@ -19,7 +19,7 @@ class Progress:
 
     def __init__(self, title: str, total: int) -> None:
         self._title, self._total, self._done = title, total, 0
-        self._bar = None
+        self._bar: Any = None
         self._first = 0.0  # when the first step ended: it compiles, so it says nothing of the rest
         self._next_line = 0.0
 

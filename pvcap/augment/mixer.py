@@ -24,12 +24,12 @@ _NEAR_FLOOR = 0.2  # metres
 
 class MixConfig(Config):
     mode: Literal["paper"] = "paper"
-    seed: int = Field(0, ge=0)
-    per_class: int = Field(1, ge=1, le=100)
+    seed: int = Field(default=0, ge=0)
+    per_class: int = Field(default=1, ge=1, le=100)
     """How many objects of each class are drawn for a frame."""
-    max_iou: float = Field(0.0, ge=0, le=1)
+    max_iou: float = Field(default=0.0, ge=0, le=1)
     """An object is rejected if its box overlaps a placed one by more. 0 rejects any overlap."""
-    attempts: int = Field(1, ge=1, le=1000)
+    attempts: int = Field(default=1, ge=1, le=1000)
     """How many positions are tried for each object. The paper tries one."""
     floor_classes: tuple[str, ...] | None = None
     """Classes put on the floor. By default, those that mostly stand on it in the database."""

@@ -13,13 +13,13 @@ from pvcap.text import detokenize, mirror_tokens
 
 
 class AugmentConfig(Config):
-    mirror: float = Field(0.5, ge=0, le=1)
+    mirror: float = Field(default=0.5, ge=0, le=1)
     """The chance of mirroring the scene."""
     quarter_turns: bool = True
     """Whether to turn it by a random number of right angles, which keeps the walls on the axes."""
-    yaw: float = Field(5.0, ge=0, le=180)
+    yaw: float = Field(default=5.0, ge=0, le=180)
     """The largest further turn about z, in degrees."""
-    scale: float = Field(0.1, ge=0, lt=1)
+    scale: float = Field(default=0.1, ge=0, lt=1)
     """The largest change in size, as a share."""
 
 

@@ -66,7 +66,7 @@ def crop(scene: Scene, part: int) -> Cropped:
 
 
 def uncrop(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Copies of a stored scene's arrays: a scan's in its file's order, and a frame's as they are."""
+    """Copies of a stored scene's arrays: a scan's go back to its file's order."""
     if "vertex" not in arrays:
         return {name: array.copy() for name, array in arrays.items()}
     stored_at = np.empty(len(arrays["vertex"]), np.intp)

@@ -46,7 +46,7 @@ class Group(Config):
         if (found := path.stat().st_size) != size:
             return f"{path}: has {found:,} bytes, and should have {size:,}"
         with path.open("rb", buffering=0) as file:
-            if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() != digest:  # type: ignore[arg-type]
+            if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() != digest:
                 return f"{path}: does not match its checksum"
         return None
 

@@ -23,12 +23,10 @@ def map_array(root: Path, group: Group, name: str) -> np.ndarray:
     if math.prod(shape) == 0:
         return np.empty(shape, dtype)
     with reading(path, "an array of the listed shape"):
-        array = np.frombuffer(_map(path), dtype).reshape(shape)
-    array.flags.writeable = False
-    return array
+        return np.frombuffer(_map(path), dtype).reshape(shape)
 
 
-def _map(path: Path) -> ctypes.Array[ctypes.c_char]:
+def _map(path: Path) -> memoryview:
     """Python's own `mmap` holds a file open, and ScanNet has more arrays than a process may."""
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
@@ -37,7 +35,7 @@ def _map(path: Path) -> ctypes.Array[ctypes.c_char]:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     memory = (ctypes.c_char * size).from_address(address)
     weakref.finalize(memory, _libc().munmap, address, size).atexit = False
-    return memory
+    return memoryview(memory).toreadonly()
 
 
 @cache

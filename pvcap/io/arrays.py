@@ -79,7 +79,7 @@ class ArrayScan:
             rotation[:3, 3] = 0
             normal = transform_points(np.ascontiguousarray(table[:, 6:]), rotation)
             length = np.linalg.norm(normal, axis=1, keepdims=True)
-            normal = np.where(length > 0, normal / length.clip(1e-12), np.float32([0, 0, 1]))
+            normal = np.where(length > 0, normal / length.clip(1e-12), np.eye(3, dtype="f4")[2])
         else:
             normal = estimate_normals(xyz)
         scene = Scene.unlabelled(self.name, xyz, rgb, normal)

@@ -59,7 +59,7 @@ def with_objects(
         ids=id_of_group[rows],
         boxes=group_boxes(scene.xyz, group, len(ids))[rows],
         classes=classes[rows],
-        names=tuple(names[row] for row in rows),
+        names=tuple(names[row] for row in rows.tolist()),
         source=tuple((scene.name, id_) for id_ in ids[rows].tolist()),
     )
     return replace(

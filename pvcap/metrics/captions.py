@@ -94,6 +94,7 @@ def _compare(grams: np.ndarray, starts: np.ndarray, first: np.ndarray, cider: np
     """For one n: add each object's CIDEr-D term to `cider`, and return BLEU's clipped matches."""
     size, objects = len(grams) + 1, len(first) - 1  # id -1 lands in the spare last slot
     frequency, last_seen = np.zeros(size), np.full(size, -1)
+    gram: int
     for i in range(objects):
         for gram in grams[starts[first[i] + 1] : starts[first[i + 1]]]:
             frequency[gram] += last_seen[gram] != i

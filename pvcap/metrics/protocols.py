@@ -94,7 +94,7 @@ def score_scenes(
     `predictions` have passed `rules.survivors`. Captions are scored against `corpus`, unless
     that is None or describes none of the objects.
     """
-    scores = {}
+    scores: dict[str, float] = {}
     for threshold in THRESHOLDS:
         found = _detection_scores(predictions, truths, threshold)
         if corpus is not None:

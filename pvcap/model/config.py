@@ -17,7 +17,7 @@ class UNetConfig(Config):
     widths: _Seven = (48, 96, 192, 384, 384, 192, 96)
     """Four stages down, then three up."""
     blocks: _Seven = (2, 3, 4, 6, 2, 2, 2)
-    norm_momentum: float = Field(0.01, gt=0, le=1)
+    norm_momentum: float = Field(default=0.01, gt=0, le=1)
 
 
 class HeadConfig(Config):
@@ -27,14 +27,14 @@ class HeadConfig(Config):
     """CAGroup3D only: the kernel on each class's own grid."""
     wide_kernel: _Kernel = 5
     """CAGroup3D only: the kernel on each class's grid of three times the cell size."""
-    nms_iou: float = Field(0.5, ge=0, le=1)
+    nms_iou: float = Field(default=0.5, ge=0, le=1)
 
 
 class CaptionConfig(Config):
     width: PositiveInt = 256
     layers: PositiveInt = 2
     heads: PositiveInt = 4
-    dropout: float = Field(0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
     context: PositiveInt = 128
     """How many of the nearest voxels an object attends to."""
     colour_shortcut: bool = False
@@ -42,7 +42,7 @@ class CaptionConfig(Config):
 
     Detection gives the backbone no reason to keep colour, and a short run never learns to.
     """
-    max_tokens: int = Field(32, ge=2, le=256)
+    max_tokens: int = Field(default=32, ge=2, le=256)
     """The longest caption, with its end marker."""
 
     @model_validator(mode="after")
@@ -53,9 +53,9 @@ class CaptionConfig(Config):
 
 
 class ModelConfig(Config):
-    voxel: float = Field(0.02, ge=0.005, le=1)
+    voxel: float = Field(default=0.02, ge=0.005, le=1)
     """Metres. The backbone's output has cells of twice this size."""
-    inputs: tuple[Input, ...] = Field(("colour", "normal"), min_length=1)
+    inputs: tuple[Input, ...] = Field(default=("colour", "normal"), min_length=1)
     """`height` is above the scan's lowest points, and `offset` is the position in the voxel."""
     backbone: UNetConfig = UNetConfig()
     head: HeadConfig = HeadConfig()

@@ -17,11 +17,11 @@ _MIN_SCORE = 0.05
 
 
 class TeacherConfig(Config):
-    min_iou: float = Field(0.25, ge=0, lt=1)
+    min_iou: float = Field(default=0.25, ge=0, lt=1)
     """A detection must overlap a known box by more than this to speak for it."""
-    min_confidence: float = Field(0.5, ge=0, le=1)
+    min_confidence: float = Field(default=0.5, ge=0, le=1)
     """A caption is dropped if its tokens' geometric mean probability is lower."""
-    beams: int = Field(3, ge=1, le=32)
+    beams: int = Field(default=3, ge=1, le=32)
 
 
 class Teacher:

@@ -19,14 +19,14 @@ STAGES = ("mle", "pseudocap")
 
 
 class StageConfig(Config):
-    epochs: float = Field(300, gt=0)
+    epochs: float = Field(default=300, gt=0)
     """An epoch has as many samples as there are training scans."""
-    learning_rate: float = Field(5e-4, gt=0)
+    learning_rate: float = Field(default=5e-4, gt=0)
     """The peak of a one-cycle schedule."""
 
 
 class PseudoCapConfig(StageConfig):
-    probability: float = Field(0.5, ge=0, le=1)
+    probability: float = Field(default=0.5, ge=0, le=1)
     """The chance that a sample is a pseudo frame."""
 
 
@@ -34,11 +34,11 @@ class TrainConfig(Config):
     """The defaults are the paper's."""
 
     model: ModelConfig = ModelConfig()
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     batch_size: PositiveInt = 8
-    weight_decay: float = Field(1e-4, ge=0)
-    gradient_clip: float = Field(10.0, gt=0)
-    detection_weight: float = Field(1.0, ge=0)
+    weight_decay: float = Field(default=1e-4, ge=0)
+    gradient_clip: float = Field(default=10.0, gt=0)
+    detection_weight: float = Field(default=1.0, ge=0)
     """Alpha in the paper's equation 6."""
     mle: StageConfig = StageConfig()
     pseudocap: PseudoCapConfig = PseudoCapConfig()
@@ -46,7 +46,7 @@ class TrainConfig(Config):
     mix: MixConfig = MixConfig()
     teacher: TeacherConfig = TeacherConfig()
     backend: backends.Name = "auto"
-    workers: int | None = Field(None, ge=0)
+    workers: int | None = Field(default=None, ge=0)
     """Loader processes. By default none on a CPU, whose cores the network needs."""
 
 

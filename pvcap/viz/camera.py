@@ -14,6 +14,7 @@ _AZIMUTH, _ELEVATION = np.radians(28), np.radians(50)
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
 _AWAY = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
 _AXES = np.array([_RIGHT, np.cross(_AWAY, _RIGHT), _AWAY])  # right, down, away
+_CELL = 0.12  # metres
 _LIGHT = np.array([0.35, -0.45, 0.82])
 
 
@@ -27,10 +28,10 @@ class Camera(NamedTuple):
         """The view that shows all of `xyz` and `boxes`, with a margin."""
         flat = np.concatenate([xyz[::7], corners(boxes).reshape(-1, 3)]) @ _AXES.T
         low, high = (flat.min(axis=0), flat.max(axis=0)) if len(flat) else (np.zeros(3),) * 2
-        scale = 0.92 * (size / np.maximum(high - low, 0.1)[:2]).min()
+        scale = 0.89 * (size / np.maximum(high - low, 0.1)[:2]).min()
         matrix = np.eye(4)
         matrix[:3, :3] = scale * _AXES
-        matrix[:3, 3] = np.array([*size, 0]) / 2 - scale * (low + high) / 2
+        matrix[:3, 3] = np.array([*size, 0]) * [0.5, 0.53, 0] - scale * (low + high) / 2
         return cls(matrix, size)
 
     def project(self, xyz: np.ndarray) -> np.ndarray:
@@ -43,21 +44,40 @@ class Camera(NamedTuple):
         if scene.normal is not None:
             shown = (scene.normal @ _AWAY < 0.05) | (scene.instance >= 0)
             rgb = (rgb * (0.72 + 0.33 * np.abs(scene.normal @ _LIGHT))[:, None]).clip(0, 255)
-        # Points lie on surfaces, so those in a 10 cm cell share about 0.01 square metres.
-        cells = len(np.unique(np.floor(scene.xyz / 0.1).astype(np.int64) @ [1 << 40, 1 << 20, 1]))
-        spacing = 0.1 * np.sqrt(cells / max(len(scene.xyz), 1))
-        radius = np.clip(0.8 * spacing * np.linalg.norm(self.matrix[0, :3]), 1, 16)
+        scale = np.linalg.norm(self.matrix[0, :3])
+        radii = np.clip(0.85 * scale * _spacings(scene), 1, 16).astype(np.float32)
         image = np.full((self.size[1], self.size[0], 3), BACKGROUND, np.uint8)
-        _splat(self.project(scene.xyz[shown]), rgb[shown].astype(np.uint8), float(radius), image)
+        depth = _splat(
+            self.project(scene.xyz[shown]), rgb[shown].astype(np.uint8), radii[shown], image
+        )
+
+        # Darken what lies just in front of a step in depth, so that white things have an outline.
+        around = np.pad(depth, 2, "edge")
+        behind = np.maximum.reduce(
+            [around[:-4, 2:-2], around[4:, 2:-2], around[2:-2, :-4], around[2:-2, 4:]]
+        )
+        edge = behind > depth + 0.15 * scale
+        image[edge] = image[edge] * 0.7
         return image
 
 
+def _spacings(scene: Scene) -> np.ndarray:
+    """(N,) metres between points, per object: a frame's objects come from scans of any density."""
+    cells = np.floor(scene.xyz / _CELL).astype(np.int64) @ [1 << 40, 1 << 20, 1]
+    owner = scene.objects.rows_of(scene.instance) + 1
+    occupied = np.unique(cells * (len(scene.objects) + 1) + owner, return_index=True)[1]
+    # Points lie on surfaces, so those in one cell share about the area of its face.
+    per_cell = np.bincount(owner).clip(1) / np.bincount(owner[occupied]).clip(1)
+    return (_CELL / np.sqrt(per_cell))[owner]
+
+
 @numba.njit(cache=True)
-def _splat(points: np.ndarray, rgb: np.ndarray, radius: float, image: np.ndarray) -> None:
+def _splat(points: np.ndarray, rgb: np.ndarray, radii: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Draw each point as a small dome, and return the depth at each pixel."""
     rows, columns, _ = image.shape
     nearest = np.full((rows, columns), np.inf, np.float32)
     for i in range(len(points)):
-        x, y, depth = points[i, 0], points[i, 1], points[i, 2]
+        x, y, depth, radius = points[i, 0], points[i, 1], points[i, 2], radii[i]
         for row in range(max(0, int(y - radius)), min(rows, int(y + radius) + 1)):
             for column in range(max(0, int(x - radius)), min(columns, int(x + radius) + 1)):
                 off_centre = ((column - x) ** 2 + (row - y) ** 2) / radius
@@ -65,3 +85,4 @@ def _splat(points: np.ndarray, rgb: np.ndarray, radius: float, image: np.ndarray
                     nearest[row, column] = depth + off_centre
                     for channel in range(3):
                         image[row, column, channel] = rgb[i, channel]
+    return nearest

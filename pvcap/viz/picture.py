@@ -11,6 +11,8 @@ from pvcap.scene import Scene
 from pvcap.viz.camera import Camera
 
 SIZE = (760, 600)
+MOST_LABELS = 24
+"""In a crowded scene, only this many of the largest boxes get a label."""
 
 _OVERSAMPLE = 2
 _OUTLINE = (0, 1, 2, 3, 0, 4, 5, 1, 5, 6, 2, 6, 7, 3, 7, 4)  # one stroke over all twelve edges
@@ -20,7 +22,7 @@ Rectangle = tuple[float, float, float, float]
 
 def class_colour(index: int) -> tuple[int, int, int]:
     """Hues a golden angle apart, dark enough for white text."""
-    rgb = colorsys.hsv_to_rgb((0.58 + 0.382 * index) % 1, 0.85, 0.78 - 0.16 * (index % 2))
+    rgb = colorsys.hsv_to_rgb((0.58 + 0.382 * index) % 1, 0.85, 0.7 - 0.14 * (index % 2))
     return round(255 * rgb[0]), round(255 * rgb[1]), round(255 * rgb[2])
 
 
@@ -39,8 +41,12 @@ def draw_scene(
     pen = ImageDraw.Draw(image)
     outlines = camera.project(corners(boxes).reshape(-1, 3)).reshape(-1, 8, 3)[..., :2]
     colours = [class_colour(int(category)) for category in classes]
-    for outline, colour in zip(outlines, colours, strict=True):
-        pen.line(outline[list(_OUTLINE)].ravel().tolist(), colour, width=3)
+    largest = np.argsort(-np.linalg.norm(boxes[:, 3:], axis=1), kind="stable")[
+        :MOST_LABELS
+    ].tolist()
+    for row, outline in enumerate(outlines):
+        stroke = outline[list(_OUTLINE)].ravel().tolist()
+        pen.line(stroke, colours[row], width=3 if row in largest else 1)
 
     image = image.reduce(_OVERSAMPLE)
     pen = ImageDraw.Draw(image)
@@ -48,8 +54,9 @@ def draw_scene(
     pen.text((10, 8), title, "#222", heading, stroke_width=2, stroke_fill="white")
     taken: list[Rectangle] = [pen.textbbox((10, 8), title, heading)]
     font = ImageFont.load_default(12)
-    for outline, colour, label in zip(outlines / _OVERSAMPLE, colours, labels, strict=True):
-        tag = _free_spot(outline, font.getlength(label) + 6, 15, taken)
+    for row in reversed(largest):
+        label, colour = labels[row], colours[row]
+        tag = _free_spot(outlines[row] / _OVERSAMPLE, font.getlength(label) + 6, 15, taken)
         taken.append(tag)
         pen.rounded_rectangle(tag, 2, colour)
         pen.text((tag[0] + 3, tag[1]), label, "white", font)

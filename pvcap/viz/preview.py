@@ -1,10 +1,12 @@
 """Real scans beside the pseudo frames made in their rooms."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import Image
 
 from pvcap.augment import MixConfig, Mixer
-from pvcap.db import Store
+from pvcap.db import Layout, Store
 from pvcap.errors import PvcapError, count
 from pvcap.scene import Scene
 from pvcap.viz.camera import BACKGROUND
@@ -18,6 +20,8 @@ def preview(store: Store, seed: int = 0, rows: int = 3) -> Image.Image:
 
     A database is mixed afresh with `seed`. From a frame store, `seed` picks the frames.
     """
+    plan: Callable[[int], Layout]
+    frame: Callable[[int], Scene]
     if store.manifest.kind == "database":
         mixer = Mixer(store, MixConfig(seed=seed))
         indices, plan, frame = list(range(_SEARCHED)), mixer.plan, mixer.frame

@@ -12,10 +12,9 @@ from PIL import Image
 from pvcap.metrics import THRESHOLDS, TITLES, Predictions, match_boxes
 from pvcap.scene import Scene
 from pvcap.text import detokenize
-from pvcap.viz.picture import class_colour, draw_scene
+from pvcap.viz.picture import MOST_LABELS, class_colour, draw_scene
 
 _SHOWN_SCORE = 0.2
-_MOST_BOXES = 24
 _CURVE_POINTS = 120
 _PLOT = (440, 150)
 
@@ -50,7 +49,7 @@ def render_report(
         plot=_PLOT,
         curves=[curve for name in ("detection", "caption") if (curve := _curve(stages, name))],
         shown_score=_SHOWN_SCORE,
-        most_boxes=_MOST_BOXES,
+        most_boxes=MOST_LABELS,
         examples=[_example(scene, said, corpus) for scene, said in examples],
     )
 
@@ -78,7 +77,7 @@ def _curve(stages: Sequence[StageRecord], name: str) -> dict[str, Any] | None:
 
 def _example(scene: Scene, said: Predictions, corpus: str | None) -> dict[str, Any]:
     truth, names = scene.objects, scene.label_set.classes
-    shown = min(int((said.scores >= _SHOWN_SCORE).sum()), _MOST_BOXES)
+    shown = min(int((said.scores >= _SHOWN_SCORE).sum()), MOST_LABELS)
     boxes, classes = said.boxes[:shown], said.classes[:shown]
     matches = match_boxes(boxes, truth.boxes, THRESHOLDS[0]).tolist()
     references = truth.caption_rows(corpus)

@@ -58,7 +58,7 @@ def test_sparse_unet_has_the_papers_sizes(widths, millions):
 def test_cagroup_has_its_published_size():
     with torch.device("meta"):
         head = VoxelCapNet(ModelConfig(), SCANREFER18, Vocabulary()).head
-    assert round(sum(p.numel() for p in head.groupings.parameters()) / 1e6) == 65
+    assert round(sum(p.numel() for p in head.grouping.parameters()) / 1e6) == 65
 
 
 def test_encode_gives_half_resolution_voxels_that_cover_the_points(model, db):

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
-from pvcap.model.sparse import Conv, Down, Grid, Up, choose_backend
+from pvcap.model.sparse import Conv, Down, Grid, GroupedNorm, Up, choose_backend
 from pvcap.model.sparse.spconv_backend import SpconvBackend
 
 SIDE = 12
@@ -65,6 +65,39 @@ def compare(backend, device, kind, size, channels, points=1500, gradients=True):
 @pytest.mark.parametrize(("kind", "size"), LAYERS)
 def test_values_and_gradients(backend, kind, size):
     compare(backend_for(*backend), backend[1], kind, size, (7, 19) if size < 9 else (3, 5))
+
+
+def grouped_grid(backend, device):
+    """Three groups of two scenes, and the same as three grids."""
+    torch.manual_seed(0)
+    scene, cells = torch.randint(6, (900,)).to(device), torch.randint(7, (900, 3)).to(device)
+    apart = [Grid.of(scene[scene // 2 == g], cells[scene // 2 == g], backend)[0] for g in range(3)]
+    return Grid.of(scene, cells, backend, groups=3, scenes=2)[0], apart
+
+
+@pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
+@pytest.mark.parametrize(("kind", "size"), [(Conv, 1), (Conv, 3), (Down, 3), (Up, 3)])
+def test_each_group_has_its_own_weights(backend, kind, size):
+    grid, apart = grouped_grid(backend_for(*backend), backend[1])
+    layer, plain = kind(7, 19, size, groups=3).to(backend[1]), kind(7, 19, size)
+    sizes = [len(own.pooling(size).coarse if kind is Up else own) for own in apart]
+    x, wanted = torch.randn(sum(sizes), 7).to(backend[1]), []
+    for group, (own, rows) in enumerate(zip(apart, x.split(sizes), strict=True)):
+        plain.weight.data = layer.weight.data[group::3]
+        wanted.append(plain(rows, own if kind is Conv else own.pooling(size)))
+    got = layer(x, grid if kind is Conv else grid.pooling(size))
+    torch.testing.assert_close(got, torch.cat(wanted))
+
+
+def test_a_grouped_norm_is_one_batch_norm_per_group():
+    grid, apart = grouped_grid(backend_for("torch", "cpu"), "cpu")
+    norm, plain = GroupedNorm(5, 3), torch.nn.ModuleList(torch.nn.BatchNorm1d(5) for _ in apart)
+    x = (3 * torch.randn(len(grid), 5) + grid.group[:, None]).requires_grad_()
+    for training in (True, False):
+        got, parts = norm.train(training)(x, grid), x.split([len(own) for own in apart])
+        wanted = torch.cat([n(p) for n, p in zip(plain.train(training), parts, strict=True)])
+        torch.testing.assert_close(got, wanted)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), x) for y in (got, wanted)))
 
 
 @pytest.mark.parametrize("channels", [(1, 1), (6, 32), (48, 16), (33, 50)])

@@ -10,7 +10,7 @@ from pvcap.model.config import HeadConfig
 from pvcap.model.heads.assignment import assign_cells, smallest_box
 from pvcap.model.heads.losses import RARE, focal, paired_iou, scene_mean
 from pvcap.model.heads.records import Proposals, Truth, Voxels
-from pvcap.model.sparse import Conv, Grid, Norm, Up, mean_by
+from pvcap.model.sparse import Conv, Grid, GroupedNorm, Norm, Up, mean_by
 
 _CELL_SHARE = 0.15  # of the class's mean box
 _FIRST_THRESHOLD, _LAST_THRESHOLD = 0.15, 0.05
@@ -41,15 +41,14 @@ class CAGroupHead(nn.Module):
         width, self._voxel = config.width, voxel
         self.neck = _hidden(inputs, width)
         self.semantic = nn.Linear(width, classes)
-        self.vote = nn.Sequential(
-            _hidden(width, width), _hidden(width, width), nn.Linear(width, 3, bias=False)
-        )
+        offset = nn.Linear(width, 3, bias=False)
+        self.vote = nn.Sequential(_hidden(width, width), _hidden(width, width), offset)
         self.vote_conv, self.vote_norm = Conv(width, width, 3), Norm(width)
-        self.groupings = nn.ModuleList(_Grouping(config) for _ in range(classes))
+        self.grouping = _Grouping(config, classes)
         self._parts = [classes, 1, 6]  # class, centerness, distance to each face
         self.out = nn.Linear(width, sum(self._parts))
         self.scales = nn.Parameter(torch.ones(classes))
-        for layer in (self.semantic, self.out, self.vote[2]):
+        for layer in (self.semantic, self.out, offset):
             nn.init.normal_(layer.weight, std=0.01)
         nn.init.constant_(self.semantic.bias, RARE)
         self.out.bias.data = torch.tensor([RARE] * classes + [0.0] * 7)
@@ -79,21 +78,17 @@ class CAGroupHead(nn.Module):
         chosen = semantic.sigmoid() > self.threshold
         chosen[[run.start for run in voxels.runs]] = True  # no class's grid is ever empty
         grid_class, rows = chosen.T.repeat(1, 2).nonzero(as_tuple=True)
-        sizes = torch.bincount(grid_class).tolist()
         cells = (torch.cat([votes, local])[rows] / self.cell_sizes[grid_class]).long()
-        features = torch.cat([vote_features, x]).index_select(0, rows)
+        members = torch.cat([vote_features, x]).index_select(0, rows)
 
-        grids, grouped = [], []
-        members = (column.split(sizes) for column in (scene.repeat(2)[rows], cells, features))
-        for grouping, scenes, own_cells, own_features in zip(self.groupings, *members, strict=True):
-            grid, cell_of_member = Grid.of(scenes, own_cells, voxels.grid.backend)
-            grids.append(grid)
-            grouped.append(grouping(own_features, cell_of_member, grid))
+        # All the classes' grids lie in one, as its groups.
+        shape = len(self.scales), (scenes := len(voxels.origins))
+        scene = grid_class * scenes + scene.repeat(2)[rows]
+        grid, cell_of_member = Grid.of(scene, cells, voxels.grid.backend, *shape)
+        features = self.grouping(members, cell_of_member, grid)
 
-        scene, features = torch.cat([grid.scene for grid in grids]), torch.cat(grouped)
-        grid_class = torch.cat([torch.full_like(grid.keys, c) for c, grid in enumerate(grids)])
-        cells = torch.cat([grid.cells for grid in grids])
-        xyz = voxels.origins[scene] + (cells + 0.5) * self.cell_sizes[grid_class]
+        scene, grid_class = grid.scene % scenes, grid.group
+        xyz = voxels.origins[scene] + (grid.cells + 0.5) * self.cell_sizes[grid_class]
         classes, centerness, faces = self.out(features).float().split(self._parts, 1)
         scales = self.scales.index_select(0, grid_class)[:, None]
         below, above = (faces * scales).clamp(max=5).exp().chunk(2, 1)
@@ -105,7 +100,7 @@ class CAGroupHead(nn.Module):
     def losses(self, voxels: Voxels, truth: Truth) -> tuple[Proposals, Tensor, dict[str, Tensor]]:
         """The proposals, the object that each should find (or -1), and the losses."""
         found: _Grouped = self(voxels)
-        scenes, classes = len(voxels.origins), len(self.groupings)
+        scenes, classes = len(voxels.origins), len(self.scales)
 
         scene, inside = voxels.grid.scene, smallest_box(voxels, truth)
         semantic = focal(found.semantic_logits, truth.one_hot(inside, classes))
@@ -132,20 +127,24 @@ class CAGroupHead(nn.Module):
 
 
 class _Grouping(nn.Module):
-    """One class's own weights: a large kernel on its grid, beside one on a coarser grid."""
+    """With weights for each class: a large kernel on its grid, beside one on a coarser grid."""
 
-    def __init__(self, config: HeadConfig) -> None:
+    def __init__(self, config: HeadConfig, classes: int) -> None:
         super().__init__()
         width = config.width
-        self.near, self.near_norm = Conv(width, width, config.group_kernel, std=0.01), Norm(width)
-        self.wide, self.wide_norm = Conv(width, width, config.wide_kernel), Norm(width)
-        self.up, self.up_norm = Up(width, width, _WIDE), Norm(width)
-        self.fuse = _hidden(2 * width, width)
+        self.near = Conv(width, width, config.group_kernel, classes, std=0.01)
+        self.wide = Conv(width, width, config.wide_kernel, classes)
+        self.up = Up(width, width, _WIDE, classes)
+        self.fuse = Conv(2 * width, width, 1, classes)
+        self.near_norm, self.wide_norm, self.up_norm, self.fuse_norm = (
+            GroupedNorm(width, classes) for _ in range(4)
+        )
 
     def forward(self, members: Tensor, cell: Tensor, grid: Grid) -> Tensor:
         pooling = grid.pooling(_WIDE)
-        near = elu(self.near_norm(self.near(mean_by(members, cell, len(grid)), grid)))
-        wide = mean_by(members, pooling.parent[cell], len(pooling.coarse))
-        wide = elu(self.wide_norm(self.wide(wide, pooling.coarse)))
-        wide = elu(self.up_norm(self.up(wide, pooling)))
-        return self.fuse(torch.cat([wide, near], 1))
+        coarse = pooling.coarse
+        near = elu(self.near_norm(self.near(mean_by(members, cell, len(grid)), grid), grid))
+        wide = mean_by(members, pooling.parent[cell], len(coarse))
+        wide = elu(self.wide_norm(self.wide(wide, coarse), coarse))
+        wide = elu(self.up_norm(self.up(wide, pooling), grid))
+        return elu(self.fuse_norm(self.fuse(torch.cat([wide, near], 1), grid), grid))

@@ -2,7 +2,18 @@
 
 from pvcap.model.sparse.backends import choose_backend
 from pvcap.model.sparse.grid import Grid, Pooling, mean_by
-from pvcap.model.sparse.layers import Conv, Down, Norm, Up
+from pvcap.model.sparse.layers import Conv, Down, GroupedNorm, Norm, Up
 from pvcap.model.sparse.torch_backend import Backend
 
-__all__ = ["Backend", "Conv", "Down", "Grid", "Norm", "Pooling", "Up", "choose_backend", "mean_by"]
+__all__ = [
+    "Backend",
+    "Conv",
+    "Down",
+    "Grid",
+    "GroupedNorm",
+    "Norm",
+    "Pooling",
+    "Up",
+    "choose_backend",
+    "mean_by",
+]

@@ -1,11 +1,11 @@
 """Which back end runs on which device."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import Literal, get_args
 import os
 import shutil
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Literal, get_args
 
 import torch
 

@@ -1,5 +1,6 @@
 """Sorted, unique voxels, and the maps between them that convolutions follow."""
 
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -30,7 +31,7 @@ class Pairs:
     sources: Tensor
     targets: Tensor
     counts: list[int]
-    """Pairs per offset."""
+    """Pairs per row of the weight."""
     inputs: int
     outputs: int
     cache: dict[Any, Any] = field(default_factory=dict)
@@ -41,18 +42,25 @@ class Pairs:
 
 
 class Grid:
-    """The occupied cells of a batch, sorted by scene, x, y and z. Each map is built once."""
+    """The occupied cells of a batch, sorted by scene, x, y and z. Each map is built once.
 
-    def __init__(self, keys: Tensor, backend: "Backend") -> None:
-        self.keys, self.backend = keys, backend
+    Its scenes may form equal `groups`, each with weights of its own. A weight then has a row
+    for each offset and group, with the groups of one offset together.
+    """
+
+    def __init__(self, keys: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1) -> None:
+        """`scenes` is the number in one group. It matters only if there are several."""
+        self.keys, self.backend, self.groups, self._scenes = keys, backend, groups, scenes
         self.cache: dict[Any, Any] = {}
         """Maps by what they are for. A back end may keep its own here."""
 
     @classmethod
-    def of(cls, scene: Tensor, cells: Tensor, backend: "Backend") -> tuple[Self, Tensor]:
+    def of(
+        cls, scene: Tensor, cells: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1
+    ) -> tuple[Self, Tensor]:
         """The grid of (N, 3) `cells`, each from 0 to MAX_CELL; and each one's row in it."""
         keys, rows = torch.unique(_key(scene, *cells.unbind(1)), return_inverse=True)
-        return cls(keys, backend), rows
+        return cls(keys, backend, groups, scenes), rows
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -65,34 +73,53 @@ class Grid:
     @cached_property
     def cells(self) -> Tensor:
         """(M, 3)."""
-        return (
-            torch.stack([self.keys >> shift * _BITS for shift in (2, 1, 0)], 1) & (1 << _BITS) - 1
-        )
+        shifted = torch.stack([self.keys >> 2 * _BITS, self.keys >> _BITS, self.keys], 1)
+        return shifted & (1 << _BITS) - 1
+
+    @cached_property
+    def group(self) -> Tensor:
+        """(M,)."""
+        return self.scene // self._scenes if self.groups > 1 else torch.zeros_like(self.keys)
+
+    @cached_property
+    def membership(self) -> Tensor:
+        """(M, groups): 1 at each voxel's group."""
+        return (self.group[:, None] == torch.arange(self.groups, device=self.keys.device)).float()
 
     def neighbours(self, size: int) -> Pairs:
         """For a centred kernel of odd `size`, with its offsets in x, y, z order."""
         if ("neighbours", size) not in self.cache:
-            reach = range(-(size // 2), size // 2 + 1)
-            before = [_key(0, *offset) for offset in product(reach, repeat=3)][: size**3 // 2]
-            sources, targets, counts = self.backend.find(self.keys, before)
-            # The offsets after the centre mirror those before it, with the two ends swapped.
-            own = torch.arange(len(self), dtype=sources.dtype, device=sources.device)
-            self.cache["neighbours", size] = Pairs(
-                torch.cat([sources, own, *targets.split(counts)[::-1]]),
-                torch.cat([targets, own, *sources.split(counts)[::-1]]),
-                [*counts, len(self), *counts[::-1]],
-                len(self),
-                len(self),
-            )
+            own = torch.arange(len(self), dtype=torch.int32, device=self.keys.device)
+            sources, targets, counts = own, own, [len(self)]
+            if size > 1:
+                reach = range(-(size // 2), size // 2 + 1)
+                before = [_key(0, *offset) for offset in product(reach, repeat=3)][: size**3 // 2]
+                ahead, behind, half = self.backend.find(self.keys, before)
+                # The offsets after the centre mirror those before it, with the two ends swapped.
+                sources = torch.cat([ahead, own, *behind.split(half)[::-1]])
+                targets = torch.cat([behind, own, *ahead.split(half)[::-1]])
+                counts = [*half, len(self), *half[::-1]]
+            self.cache["neighbours", size] = self.pairs(sources, targets, counts, self)
         return self.cache["neighbours", size]
 
     def pooling(self, stride: int) -> "Pooling":
         if ("pooling", stride) not in self.cache:
-            coarse, parent = Grid.of(self.scene, self.cells // stride, self.backend)
+            cells = self.cells // stride
+            coarse, parent = Grid.of(self.scene, cells, self.backend, self.groups, self._scenes)
             x, y, z = (self.cells % stride).unbind(1)
             slot = (x * stride + y) * stride + z
             self.cache["pooling", stride] = Pooling(coarse, parent, slot, stride**3)
         return self.cache["pooling", stride]
+
+    def pairs(self, sources: Tensor, targets: Tensor, counts: list[int], inputs: Sized) -> Pairs:
+        """Pairs that end on this grid. Rows ascend by group, so only the counts need dividing."""
+        if self.groups > 1:
+            firsts = torch.arange(len(counts), device=targets.device) * self.groups
+            offset = firsts.repeat_interleave(targets.new_tensor(counts), output_size=len(targets))
+            rows = offset + self.group.index_select(0, targets)
+            wanted = torch.arange(len(counts) * self.groups + 1, device=targets.device)
+            counts = torch.searchsorted(rows, wanted).diff().tolist()
+        return Pairs(sources, targets, counts, len(inputs), len(self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +137,7 @@ class Pooling:
     def pairs(self) -> Pairs:
         order = torch.argsort(self.slot.to(torch.uint8), stable=True)
         counts = torch.bincount(self.slot, minlength=self.slots).tolist()
-        return Pairs(order.int(), self.parent[order].int(), counts, len(order), len(self.coarse))
+        return self.coarse.pairs(order.int(), self.parent[order].int(), counts, order)
 
 
 def mean_by(values: Tensor, group: Tensor, groups: int) -> Tensor:

@@ -7,10 +7,12 @@ from pvcap.model.sparse.grid import Grid, Pooling
 
 
 class _Kernel(nn.Module):
-    def __init__(self, inputs: int, outputs: int, size: int, std: float = 0.02) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, size: int, groups: int = 1, std: float = 0.02
+    ) -> None:
         super().__init__()
         self.size = size
-        self.weight = nn.Parameter(torch.empty(size**3, inputs, outputs).normal_(std=std))
+        self.weight = nn.Parameter(torch.empty(size**3 * groups, inputs, outputs).normal_(std=std))
 
 
 class Conv(_Kernel):
@@ -43,3 +45,35 @@ class Norm(nn.BatchNorm1d):
         return nn.functional.batch_norm(
             x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
         )
+
+
+class GroupedNorm(nn.Module):
+    """A batch norm of its own for each of a grid's groups, all in one pass."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, width: int, groups: int, momentum: float = 0.1, eps: float = 1e-5) -> None:
+        super().__init__()
+        self.momentum, self.eps = momentum, eps
+        # Flat, like any norm's, so that the optimiser spares them weight decay.
+        self.weight = nn.Parameter(torch.ones(groups * width))
+        self.bias = nn.Parameter(torch.zeros(groups * width))
+        self.register_buffer("running_mean", torch.zeros(groups, width))
+        self.register_buffer("running_var", torch.ones(groups, width))
+
+    def forward(self, x: Tensor, grid: Grid) -> Tensor:
+        # Products with the membership matrix sum over a group, and spread a group's value.
+        with torch.autocast(x.device.type, enabled=False):
+            member, mean, variance = grid.membership, self.running_mean, self.running_var
+            sizes = member.sum(0)[:, None]
+            if self.training:
+                mean = member.T @ x.float() / sizes.clamp(min=1)
+            centred = x - member @ mean
+            if self.training:
+                variance = member.T @ centred.square() / sizes.clamp(min=1)
+                rate, unbiased = self.momentum * (sizes > 1), sizes / (sizes - 1).clamp(min=1)
+                self.running_mean.lerp_(mean.detach(), rate)
+                self.running_var.lerp_(variance.detach() * unbiased, rate)
+            scale = self.weight.view_as(mean) * (variance + self.eps).rsqrt()
+            return torch.addcmul(member @ self.bias.view_as(mean), centred, member @ scale)

@@ -18,6 +18,8 @@ class SpconvBackend(Backend):
         self._layers: dict[tuple[int, int, int], torch.nn.Module] = {}
 
     def submanifold(self, x: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
+        if grid.groups > 1:  # the library has no weights per group
+            return super().submanifold(x, weight, grid, size)
         _, inputs, outputs = weight.shape
         # The library skips the maps that gradients need unless its layer is in training mode.
         training = torch.is_grad_enabled()
@@ -35,11 +37,15 @@ class SpconvBackend(Backend):
     # as its stride is one dense product, though, which keeps ours and needs no map.
 
     def down(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
+        if pooling.coarse.groups > 1:
+            return super().down(x, weight, pooling)
         children = x.new_zeros(len(pooling.coarse) * pooling.slots, x.shape[1])
         children = children.index_copy_(0, pooling.parent * pooling.slots + pooling.slot, x)
         return children.view(len(pooling.coarse), -1) @ weight.flatten(0, 1)
 
     def up(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
+        if pooling.coarse.groups > 1:
+            return super().up(x, weight, pooling)
         children = (x @ weight.transpose(0, 1).flatten(1)).view(-1, weight.shape[2])
         return children.index_select(0, pooling.parent * pooling.slots + pooling.slot)
 

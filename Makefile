@@ -1,0 +1,36 @@
+PYTHON ?= $(firstword $(shell command -v python3.11) python3)
+BIN := .venv/bin
+
+.PHONY: demo test lint bench wheel-check lock
+
+demo: .venv/installed
+	$(BIN)/pvcap demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# make bench ARGS="scannet/ --only mixing"
+bench: .venv/installed
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[bench]"
+	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel-check: .venv/installed
+	PATH="$(CURDIR)/$(BIN):$$PATH" bash .ci/wheel-check
+
+.venv/installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --constraint requirements.lock --editable ".[dev]"
+	touch $@
+
+# Lock the newest versions that go with one torch. Its CUDA packages follow from its own pins.
+lock:
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch \
+	&& $$scratch/bin/pip install --quiet torch==2.13.0 triton==3.7.1 ".[dev]" \
+	&& $$scratch/bin/pip freeze --exclude pvcap | grep -Ev '^(nvidia|cuda)[-_]' | sed 's/+.*//' > requirements.lock \
+	&& rm -r $$scratch build
