@@ -94,7 +94,6 @@ def _compare(grams: np.ndarray, starts: np.ndarray, first: np.ndarray, cider: np
     """For one n: add each object's CIDEr-D term to `cider`, and return BLEU's clipped matches."""
     size, objects = len(grams) + 1, len(first) - 1  # id -1 lands in the spare last slot
     frequency, last_seen = np.zeros(size), np.full(size, -1)
-    gram: int
     for i in range(objects):
         for gram in grams[starts[first[i] + 1] : starts[first[i + 1]]]:
             frequency[gram] += last_seen[gram] != i
@@ -112,15 +111,15 @@ def _compare(grams: np.ndarray, starts: np.ndarray, first: np.ndarray, cider: np
             said[gram] += 1
         norm = 0.0
         for gram in candidate:
-            norm += said[gram] * weight[gram]
+            norm += float(said[gram] * weight[gram])
         for s in range(first[i] + 1, first[i + 1]):
             reference = grams[starts[s] : starts[s + 1]]
             for gram in reference:
                 wanted[gram] += 1
             product = other_norm = 0.0
             for gram in reference:
-                product += min(said[gram], wanted[gram]) * wanted[gram] * weight[gram]
-                other_norm += wanted[gram] ** 2 * weight[gram]
+                product += float(min(said[gram], wanted[gram]) * wanted[gram] * weight[gram])
+                other_norm += float(wanted[gram] ** 2 * weight[gram])
                 most[gram] = max(most[gram], min(said[gram], wanted[gram]))
                 wanted[gram] = 0
             if product > 0:
