@@ -34,6 +34,9 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except PvcapError as error:
             message = str(error)
+        except KeyboardInterrupt:
+            print("Stopped. Finished stores and stages are as they were.", file=sys.stderr)
+            raise typer.Exit(130) from None
         except OSError as error:
             if error.errno is None or isinstance(error, BrokenPipeError):
                 raise

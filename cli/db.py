@@ -67,6 +67,6 @@ def verify(store: StorePath = DB, json: Json = False) -> None:
     if json:
         print_json({"ok": not faults, "faults": faults})
     if faults:
-        raise PvcapError("\n  ".join([f"{store} is damaged. Build it again to mend it.", *faults]))
+        raise PvcapError("\n  ".join([f"{store} is not whole:", *faults]))
     if not json:
         print(f"{store} is whole.")

@@ -94,7 +94,7 @@ def train(
         database,
         base.overridden(config, settings or ()),
         output or next(path for path in numbered if not path.exists() or not any(path.iterdir())),
-        stages=[stage.strip() for stage in stages.split(",")],
+        stages=stages,
         frames=frame_store,
         init=start,
         corpus=corpus,
@@ -109,6 +109,9 @@ def train(
 def label(
     checkpoint: CheckpointPath,
     frames: Annotated[Path, typer.Option(help="The frame store to caption.")] = FRAMES,
+    db: Annotated[
+        Path | None, typer.Option(help="For a store of layouts: its database, if that has moved.")
+    ] = None,
     min_confidence: Annotated[
         float | None, typer.Option(help="Drop captions below this.  [default: the checkpoint's]")
     ] = None,
@@ -119,7 +122,7 @@ def label(
     from pvcap.train.label import label_frames
 
     outcomes = label_frames(
-        checkpoint, open_store(frames), min_confidence=min_confidence, device=device
+        checkpoint, open_store(frames, db), min_confidence=min_confidence, device=device
     )
     print(
         f"Captioned {outcomes['kept']:,} of {outcomes.total():,} objects in {frames}. The teacher "

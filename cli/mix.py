@@ -45,14 +45,18 @@ def preview(
     / "preview.png",
     seed: Seed = 0,
     rows: Annotated[int, typer.Option(min=1, max=20, help="How many frames.")] = 3,
+    settings: Set = None,
 ) -> None:
     """Draw real scans and pseudo frames side by side, with labelled boxes."""
     from pvcap import PvcapError, viz
+    from pvcap.augment import MixConfig
     from pvcap.db import open_store
 
     if output.suffix.lower() != ".png":
         raise PvcapError(f"{output}: a preview is a PNG, so its name must end in .png")
-    sheet = viz.preview(open_store(store), seed, rows)
+    sheet = viz.preview(
+        open_store(store), MixConfig(seed=seed).overridden(None, settings or ()), rows
+    )
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output)
     print(f"Wrote {output}")

@@ -3,8 +3,8 @@
 Shapes: N points, K objects. Metres, z up, right-handed.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -100,10 +100,6 @@ class Scene:
         return cls(
             name, xyz, rgb, normal, instance, semantic, split="test", labelled=False, aligned=False
         )
-
-    def with_captions(self, captions: Iterable[Caption]) -> Self:
-        """A copy whose caption table is `captions`."""
-        return replace(self, objects=replace(self.objects, caption_table=tuple(captions)))
 
     def __repr__(self) -> str:
         return (

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pvcap.config import Config
+from pvcap.errors import PvcapError
 from pvcap.geometry import group_boxes, transform_points
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize, mirror_tokens
@@ -41,6 +42,8 @@ def transform_scene(
 
     A mirror swaps left and right in every sentence, and drops those where that is not safe.
     """
+    if not scale > 0:
+        raise PvcapError(f"The scale must be above 0, not {scale}.")
     cos, sin = np.cos(np.radians(yaw)), np.sin(np.radians(yaw))
     turn = np.eye(4)
     turn[:2, :2] = np.array([[cos, -sin], [sin, cos]]) * [-1 if mirror else 1, 1]

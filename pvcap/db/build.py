@@ -33,7 +33,7 @@ def build_database(
     folder: str | PathLike[str],
     output: str | PathLike[str],
     *,
-    captions: Sequence[str | PathLike[str]] = (),
+    captions: Sequence[str | PathLike[str]] | PathLike[str] = (),
     label_map: str | PathLike[str] | None = None,
     label_set: str = "scanrefer18",
     hold_out: float = 0.2,
@@ -43,6 +43,10 @@ def build_database(
 
     Where the folder has no validation scans, the share `hold_out` of its rooms becomes those.
     """
+    if not 0 <= hold_out <= 1:
+        raise PvcapError(f"hold_out is a share of the rooms, from 0 to 1, not {hold_out}.")
+    if isinstance(captions, str | PathLike):
+        captions = [captions]
     root, classes = Path(output), labels.label_set(label_set)
     found = survey(Path(folder), list(map(Path, captions)), Path(label_map) if label_map else None)
     with writing(root, "database"):
@@ -54,7 +58,7 @@ def build_database(
 
         scenes = SceneTable.concatenate([scan.scenes for scan in scans])
         labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
-        splits, notes = assign_splits(labelled, found.splits, hold_out)
+        splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed)
         if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
             notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
         by_part, caption_notes = _join_captions(found, scans)
@@ -66,7 +70,7 @@ def build_database(
             parts=tuple(scan.part for scan in scans),
             captions={part: write_captions(root, rows) for part, rows in by_part.items()},
             corpora=Counter(row.corpus for rows in by_part.values() for row in rows),
-            notes=(*notes, *_repairs(scans), *caption_notes),
+            notes=(*found.notes, *notes, *_repairs(scans), *caption_notes),
         )
         commit(root, manifest)
     return open_store(root)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pvcap.db.groups import Group, write_group
-from pvcap.db.manifest import Manifest, Source, Teacher
+from pvcap.db.manifest import Manifest, Source, Teacher, read_manifest
 from pvcap.db.placements import Layout, assemble_points, part_tables
 from pvcap.db.store import Store, open_store
 from pvcap.db.tables import ObjectTable, SceneTable, write_captions
@@ -33,6 +33,7 @@ def write_frames(
 ) -> Store:
     """Replace the store at `root` with these frames of `db`."""
     with writing(root, "frames"):
+        labels = _labels_to_keep(root, db, mix, len(layouts))
         tasks = [
             (db, layouts[first : first + _FRAMES_PER_PART], part, root.resolve(), layouts_only)
             for part, first in enumerate(range(0, len(layouts), _FRAMES_PER_PART))
@@ -48,9 +49,28 @@ def write_frames(
             objects=ObjectTable.concatenate(objects).write(root),
             parts=parts,
             database=Source(path=path, fingerprint=db.fingerprint, mix=mix),
+            **labels,
         )
         commit(root, manifest)
     return open_store(root)
+
+
+def _labels_to_keep(root: Path, db: Store, mix: dict[str, Any], count: int) -> dict[str, Any]:
+    """Labelling is the costly step, so a build keeps a teacher's captions or else refuses."""
+    try:
+        earlier = read_manifest(root)
+    except PvcapError:
+        return {}
+    if earlier.teacher is None or earlier.database is None:
+        return {}
+    same_source = (earlier.database.fingerprint, earlier.database.mix) == (db.fingerprint, mix)
+    if not same_source or len(open_store(root)) != count:
+        raise PvcapError(
+            f"{root}: holds other frames, which a teacher has labelled. "
+            "Delete it, or choose another path."
+        )
+    whole = not any(g.damage(root, name) for g in earlier.captions.values() for name in g.files)
+    return {key: getattr(earlier, key) for key in ("captions", "corpora", "teacher") if whole}
 
 
 def _write_part(
@@ -65,14 +85,13 @@ def _write_part(
 
 def caption_frames(
     frames: Store, describe: Callable[[Scene], Iterable[Caption]], teacher: Teacher
-) -> Store:
+) -> None:
     """Replace the store's captions, atomically, with what `describe` says of each frame."""
     if frames.manifest.kind != "frames":
         raise PvcapError(f"{frames.path}: is a database. Only a frame store takes pseudo captions.")
     groups, corpora = {}, Counter[str]()
     with writing(frames.path, "frames"), Progress("Labelling frames", len(frames)) as progress:
-        if open_store(frames.path).fingerprint != frames.fingerprint:
-            raise PvcapError(f"{frames.path}: was rebuilt while it was open")
+        frames = frames.refreshed()
         for part in range(len(frames.manifest.parts)):
             captions: list[Caption] = []
             for row in np.flatnonzero(frames.scene_table.part == part).tolist():
@@ -83,4 +102,3 @@ def caption_frames(
                 corpora.update(caption.corpus for caption in captions)
         changes = {"captions": groups, "corpora": dict(corpora), "teacher": teacher}
         commit(frames.path, frames.manifest.model_copy(update=changes))
-    return open_store(frames.path)

@@ -1,5 +1,6 @@
 """What a store holds, and whether it is whole."""
 
+import logging
 from collections import Counter
 from os import PathLike
 from pathlib import Path
@@ -39,7 +40,12 @@ def verify(path: str | PathLike[str]) -> list[str]:
     import zarr  # on use: it is slow to import, and is only the second opinion
 
     root = Path(path)
-    manifest = read_manifest(root)
+    try:
+        manifest = read_manifest(root)
+    except PvcapError as error:
+        if not (root / "parts").is_dir():  # no store at all
+            raise
+        return [str(error)]
     faults = [
         damage
         for group in track(manifest.groups, "Checking", len(manifest.groups))
@@ -55,5 +61,5 @@ def verify(path: str | PathLike[str]) -> list[str]:
         try:
             open_store(root).database  # noqa: B018
         except PvcapError as error:
-            faults.append(str(error))
+            logging.getLogger("pvcap").warning("%s", error)  # the store itself is whole
     return faults

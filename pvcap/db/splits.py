@@ -13,18 +13,32 @@ def room_of(scan: str) -> str:
 
 
 def assign_splits(
-    labelled: Mapping[str, bool], known: Mapping[str, str], hold_out: float
+    labelled: Mapping[str, bool], known: Mapping[str, str], hold_out: float, train_listed: bool
 ) -> tuple[dict[str, str], list[str]]:
-    """Each scan's split, and notes on what was decided. No room is in training and held out."""
-    splits = {
-        scan: known.get(scan, "train") if has_labels else "test"
-        for scan, has_labels in labelled.items()
-    }
+    """Each scan's split, and notes on what was decided. No room is in training and held out.
+
+    With `train_listed`, `known` names every room that is meant for training.
+    """
+    held_rooms = {room_of(scan): split for scan, split in known.items() if split != "train"}
+    of_room = {room_of(scan): "train" for scan in known} | held_rooms
+    has_val = any(labelled[scan] and of_room.get(room_of(scan)) == "val" for scan in labelled)
+    others = "train" if not train_listed else "test" if has_val else "val"
+
+    splits, moved, unlisted = {}, list[str](), list[str]()
+    for scan, has_labels in labelled.items():
+        split = known.get(scan, "train")
+        if not has_labels:
+            split = "test"
+        elif split == "train":
+            split = of_room.get(room_of(scan), others)
+            if split != "train":
+                (moved if room_of(scan) in of_room else unlisted).append(scan)
+        splits[scan] = split
     notes = []
-    elsewhere = {room_of(scan): split for scan, split in known.items() if split != "train"}
-    if moved := [s for s in splits if splits[s] == "train" and room_of(s) in elsewhere]:
-        splits |= {scan: elsewhere[room_of(scan)] for scan in moved}
+    if moved:
         notes.append(f"Held out, because another scan of the same room is: {some(moved)}.")
+    if unlisted:
+        notes.append(f"In no split list, so put in {others} and not trained on: {some(unlisted)}.")
     if "val" in splits.values():
         return splits, notes
 
@@ -36,7 +50,7 @@ def assign_splits(
     splits |= dict.fromkeys(scans, "val")
     if held:
         notes.append(
-            f"No validation scans are known here, so {count(len(held), 'whole room')} of "
+            f"No scan here is marked for validation, so {count(len(held), 'whole room')} of "
             f"{len(rooms)} ({count(len(scans), 'scan')}) became the val split: "
             f"{some(sorted(held))}."
         )

@@ -84,6 +84,10 @@ class Store:
             transform=table.transform[row].copy(),
         )
 
+    def refreshed(self) -> "Store":
+        """The same scenes, with the captions that the store has now."""
+        return _open_same(self.path, self._database_path, self.fingerprint)
+
     @property
     def names(self) -> list[str]:
         return self.scene_table.name.tolist()
@@ -97,6 +101,10 @@ class Store:
         if name not in SPLITS:
             raise PvcapError(f"There is no split '{name}'. Choose from {', '.join(SPLITS)}.")
         return np.flatnonzero(self.scene_table.split == name).tolist()
+
+    def checksum(self, row: int) -> str:
+        """Tells one scan from every other, whatever their names and whichever database."""
+        return Path(self.manifest.parts[self.scene_table.part[row]].path).name
 
     def objects(self, key: int | str) -> Objects:
         """A scene's objects and captions, without reading its points."""
@@ -212,6 +220,10 @@ def _objects(table: ObjectTable, rows: slice, captions: Sequence[Caption] = ()) 
 
 @lru_cache(maxsize=4)
 def _reopen(root: Path, database: Path | None, fingerprint: str, _captions: object) -> Store:
+    return _open_same(root, database, fingerprint)
+
+
+def _open_same(root: Path, database: Path | None, fingerprint: str) -> Store:
     store = Store(root, database)
     if store.fingerprint != fingerprint:
         raise PvcapError(f"{root}: was rebuilt while it was open")

@@ -5,7 +5,7 @@ Every kernel here is serial: they run in loader workers, and parallel ones do no
 
 from pvcap.geometry.boxes import box_iou, corners, nms, points_in_boxes
 from pvcap.geometry.floor import floor_grid, floor_height
-from pvcap.geometry.normals import estimate_normals, mesh_normals
+from pvcap.geometry.normals import estimate_normals, mesh_normals, turn_normals
 from pvcap.geometry.points import bounds, group_boxes, group_order, transform_points
 
 __all__ = [
@@ -21,4 +21,5 @@ __all__ = [
     "nms",
     "points_in_boxes",
     "transform_points",
+    "turn_normals",
 ]

@@ -28,6 +28,13 @@ def mesh_normals(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return normal
 
 
+def turn_normals(normal: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """A file's own normals under a rigid 4×4 matrix, at unit length. A zero one points up."""
+    turned = (normal @ matrix[:3, :3].T).astype(np.float32)
+    turned[~turned.any(axis=1), 2] = 1
+    return turned / np.linalg.norm(turned, axis=1, keepdims=True)
+
+
 def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     """(N, 3) float32: the normal of the plane through the points around each, the nearest foremost.
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
-from pvcap.geometry import box_iou, estimate_normals, transform_points
+from pvcap.geometry import box_iou, estimate_normals, transform_points, turn_normals
 from pvcap.io.limits import check_finite, check_object_ids, check_point_count
 from pvcap.io.scan import Reading, with_objects
 from pvcap.labels import NYU40, LabelSet
@@ -74,14 +74,7 @@ class ArrayScan:
             transform = self._alignment(xyz)
         elif is_copy:
             has_normals = False  # they are in the frame of a file that is not here
-        if has_normals:
-            rotation = transform.copy()
-            rotation[:3, 3] = 0
-            normal = transform_points(np.ascontiguousarray(table[:, 6:]), rotation)
-            length = np.linalg.norm(normal, axis=1, keepdims=True)
-            normal = np.where(length > 0, normal / length.clip(1e-12), np.eye(3, dtype="f4")[2])
-        else:
-            normal = estimate_normals(xyz)
+        normal = turn_normals(table[:, 6:], transform) if has_normals else estimate_normals(xyz)
         scene = Scene.unlabelled(self.name, xyz, rgb, normal)
         return replace(scene, aligned=is_copy or table.shape[1] == 6, transform=transform)
 

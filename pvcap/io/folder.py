@@ -4,14 +4,18 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from pvcap.errors import PvcapError, count, reading
+from pvcap.errors import PvcapError, count, reading, some
 from pvcap.io import arrays, scannet
 from pvcap.io.scan import ScanFiles
 from pvcap.io.scanrefer import read_captions
 from pvcap.scene import Caption
+
+GENERATED = "GENERATED.txt"
+"""Marks a folder of procedural rooms."""
 
 _RAW = re.compile(
     "(.+?)(" + "|".join(map(re.escape, (scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION))) + ")"
@@ -30,34 +34,50 @@ class Folder:
     scans: list[ScanFiles]
     """Sorted by name."""
     captions: list[Caption]
-    caption_files: list[Path]
     splits: dict[str, str]
     """The split of each scan that a list, or else the name of a caption file, assigns."""
+    train_listed: bool
+    """Whether a list names the training scans."""
+    notes: list[str]
 
 
 def survey(root: Path, captions: Sequence[Path] = (), label_map: Path | None = None) -> Folder:
     """Everything under `root`, checked for missing files. What is named replaces what is found."""
+    if root.is_file():
+        raise PvcapError(f"{root}: is a file. Name the folder that holds the scans.")
     if not root.is_dir():
-        raise PvcapError(f"{root}: no such folder. `pvcap synth {root}` would generate one.")
+        raise PvcapError(f"{root}: no such folder. To try pvcap without data, see `pvcap synth`.")
     files = list(_walk(root))
-    caption_files = list(captions) or [path for path in files if _CAPTIONS.fullmatch(path.name)]
-    lists = _split_lists(files)
-    sentences = {path: read_captions(path) for path in caption_files}
-    implied = {
-        caption.scene: split[1].lower()
-        for path, found in sentences.items()
-        if (split := _SPLIT_IN_NAME.search(path.name))
-        for caption in found
-    }
-    splits = implied | lists
-    scans = _scans(root, files, splits, label_map)
+    found = [path for path in files if _CAPTIONS.fullmatch(path.name)]
+    sentences = {path: read_captions(path) for path in captions or found}
     # ScanRefer's download overlaps: ScanRefer_filtered.json is train and val together.
-    merged = list(dict.fromkeys(caption for found in sentences.values() for caption in found))
-    return Folder(scans, merged, caption_files, splits)
+    merged = list(dict.fromkeys(caption for own in sentences.values() for caption in own))
+    notes = [f"Captions are from {some([path.name for path in sentences])}."] if sentences else []
+
+    for path in set(found) - set(sentences):  # not wanted, but they still tell what is held out
+        with suppress(PvcapError):
+            sentences[path] = read_captions(path)
+    implied: dict[str, str] = {}
+    for path in sorted(sentences):
+        if (split := _SPLIT_IN_NAME.search(path.name)) is not None:
+            held = {scene: own for scene, own in implied.items() if own != "train"}
+            implied |= {caption.scene: split[1].lower() for caption in sentences[path]} | held
+    lists = _split_lists(files)
+    scans = _scans(root, files, implied | lists, label_map)
+
+    names = {scan.name for scan in scans}
+    if absent := [name for name, split in lists.items() if split != "test" and name not in names]:
+        notes.append(f"Listed but not here: {count(len(absent), 'scan')} ({some(absent, 3)}).")
+    if any(path.name == GENERATED for path in files):
+        notes.append("`pvcap synth` generated rooms in this folder. They are not real scans.")
+    return Folder(scans, merged, implied | lists, "train" in lists.values(), notes)
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    """Every file, through links too: datasets are often put together from them."""
+    """Every file, through links too: datasets are often put together from them.
+
+    An empty scan folder stands for the mesh that it lacks.
+    """
     seen = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
@@ -71,6 +91,8 @@ def _walk(root: Path) -> Iterator[Path]:
                 name.startswith((".", "__")) or name.endswith(".zarr") or name in _FRAME_FOLDERS
             )
         )
+        if not names and not subfolders and _SCAN_FOLDER.fullmatch(name := Path(folder).name):
+            names = [name + scannet.MESH]
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
@@ -105,6 +127,8 @@ def _scans(
 
     raw_labels = {
         key: labelled(key[0], suffixes, {scannet.SEGMENTS, scannet.AGGREGATION})
+        # ScanNet aligns only the scans that it labels.
+        or (key[0] not in splits and scannet.RawScan(*key, False).alignment() is not None)
         for key, suffixes in raw.items()
     }
     mapping = _label_map(root, files, label_map) if any(raw_labels.values()) else {}

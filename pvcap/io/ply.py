@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
-from pvcap.geometry import estimate_normals, mesh_normals, transform_points
+from pvcap.geometry import estimate_normals, mesh_normals, transform_points, turn_normals
 from pvcap.io.limits import check_finite, check_point_count
 from pvcap.scene import Scene
 
@@ -41,6 +41,9 @@ def read_ply(path: Path, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray | N
         elif rgb.dtype != np.uint8 and rgb.max() > 255:
             rgb = rgb / 257
         rgb = _packed(rgb[:, :3], np.uint8)
+    if (given := mesh.get("vertex_normals")) is not None and given.any():
+        check_finite(path, given)
+        return xyz, rgb, turn_normals(given.astype(np.float32), matrix)
     return xyz, rgb, _normals(path, xyz, mesh.get("faces"))
 
 

@@ -30,9 +30,12 @@ def read_label_map(path: Path) -> dict[str, int]:
     with reading(path, "ScanNet's tab-separated label map", csv.Error):
         rows = csv.DictReader(io.StringIO(path.read_text("utf-8-sig").strip()), delimiter="\t")
         rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
+        if not {"raw_category", "nyu40id"} <= set(rows.fieldnames):
+            raise ValueError("its first line should name raw_category and nyu40id, between tabs")
         label_map = {}
         for row in rows:
             name, label = ((row[column] or "").strip() for column in ("raw_category", "nyu40id"))
+            label = label.removesuffix(".0")  # as pandas and spreadsheets may save it
             if not name and not label:
                 continue
             if not label.isdecimal() or int(label) >= len(NYU40):
@@ -62,7 +65,7 @@ class RawScan:
         return [path for path in map(self._file, needed) if not path.is_file()]
 
     def read(self, labels: LabelSet) -> Reading:
-        alignment = self._alignment()
+        alignment = self.alignment()
         transform = np.eye(4) if alignment is None else alignment
         scene = replace(
             Scene.unlabelled(self.name, *read_ply(self.path, transform)),
@@ -85,7 +88,7 @@ class RawScan:
         semantic = np.append(group_labels, np.int16(0)).take(group)
         return Reading(with_objects(scene, group, semantic, ids, group_labels, names), aliases)
 
-    def _alignment(self) -> np.ndarray | None:
+    def alignment(self) -> np.ndarray | None:
         path = self._file(INFO)
         if not path.exists():
             return None
@@ -118,7 +121,7 @@ class RawScan:
         with reading(path, "a ScanNet aggregation file"):
             for group in orjson.loads(path.read_text("utf-8-sig"))["segGroups"]:
                 id_ = int(group["objectId"])
-                key = str(group["label"]).strip(), frozenset(group["segments"])
+                key = str(group["label"]).strip(), frozenset(map(int, group["segments"]))
                 if first_id.setdefault(key, id_) != id_:
                     aliases[id_] = first_id[key]
             ids = np.array(list(first_id.values()), np.int64)

@@ -1,5 +1,6 @@
 """ScanRefer's JSON: a list of sentences, each about one object of one scan."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ MAX_BYTES = 1 << 30
 
 def read_captions(path: Path) -> list[Caption]:
     with reading(path, "a ScanRefer JSON file"):
+        if re.search("[ns]r3d", path.name, re.IGNORECASE):
+            raise ValueError(
+                "by its name it is Nr3D or Sr3D, which must not be mixed with ScanRefer"
+            )
         if path.stat().st_size > MAX_BYTES:
             raise ValueError("it is over the limit of 1 GiB")
         records = orjson.loads(path.read_text("utf-8-sig"))

@@ -27,6 +27,7 @@ def score_captions(
 
     Strings are scored as given, split on spaces. CIDEr's weights come from `references`.
     """
+    metrics = [metrics] if isinstance(metrics, str) else metrics
     _check(candidates, references, metrics)
     # Object i owns sentences first[i] to first[i + 1]: its candidate, then its references.
     groups = [(candidate, *refs) for candidate, refs in zip(candidates, references, strict=True)]

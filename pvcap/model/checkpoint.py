@@ -33,6 +33,7 @@ class _Header(Config):
     vocabulary: tuple[str, ...]
     corpus: str | None
     training: dict[str, Any]
+    seen: tuple[str, ...]
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -59,6 +60,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
         vocabulary=model.vocabulary.words,
         corpus=checkpoint.corpus,
         training=checkpoint.training,
+        seen=tuple(sorted(model.seen)),
     )
     content = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
@@ -86,4 +88,5 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Che
         with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
             model = VoxelCapNet(header.model, header.label_set, Vocabulary(header.vocabulary))
         model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    model.seen = frozenset(header.seen)
     return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)

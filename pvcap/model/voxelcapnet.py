@@ -62,6 +62,8 @@ class VoxelCapNet(nn.Module):
         self.config, self.label_set, self.vocabulary = config, label_set, vocabulary
         self.backend = "auto"
         """The sparse convolution back end: `auto`, `torch`, `numba`, `triton` or `spconv`."""
+        self.seen: frozenset[str] = frozenset()
+        """The checksums of the scans that it was trained on, so that none is used to score it."""
         self.backbone = SparseUNet(sum(CHANNELS[name] for name in config.inputs), config.backbone)
         shared = self.backbone.width, len(label_set.classes), config.head
         self.head: FlatHead | CAGroupHead = (

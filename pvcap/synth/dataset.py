@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import orjson
+import xxhash
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import group_boxes, transform_points
 from pvcap.io import scannet
+from pvcap.io.folder import GENERATED
 from pvcap.labels import NYU40
 from pvcap.parallel import run_tasks
 from pvcap.synth.furniture import KINDS
@@ -21,7 +23,6 @@ from pvcap.synth.surfaces import SHELL
 from pvcap.text import tokenize
 
 MAX_SCENES = 10_000
-MARKER = "GENERATED.txt"
 
 _LEAST_SEEN = 0.04  # square metres; a smaller glimpse of an object is left unannotated
 
@@ -46,7 +47,7 @@ def write_dataset(
         raise PvcapError(f"The spacing must be 0.01 to 0.2 metres, not {spacing}.")
     _clear(root)
     names = [f"scene{index:04d}_00" for index in range(scenes)]
-    _write_marker(root, names)
+    _write_marker(root, names, finished=False)
 
     labels = {name: name for name in SHELL} | {name: kind.nyu40 for name, kind in KINDS.items()}
     rows = [
@@ -63,29 +64,38 @@ def write_dataset(
         (root / f"scannetv2_{split}.txt").write_text("".join(f"{names[i]}\n" for i in chosen))
         sentences = [record for index in chosen for record in records[index]]
         (root / f"ScanRefer_filtered_{split}.json").write_bytes(orjson.dumps(sentences))
+    _write_marker(root, names, finished=True)
 
 
-def _write_marker(root: Path, names: list[str]) -> None:
-    """Say that the rooms are generated, and list every file that a later run may replace."""
+def _write_marker(root: Path, names: list[str], finished: bool) -> None:
+    """Say that the rooms are generated, and list every file that a later run may replace.
+
+    Real scans have the same names, so finished files are listed with their checksums.
+    """
     suffixes = scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION, scannet.INFO
-    files = [MARKER, scannet.LABEL_MAP]
+    files = [scannet.LABEL_MAP]
     for split in ("train", "val"):
         files += [f"scannetv2_{split}.txt", f"ScanRefer_filtered_{split}.json"]
     files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in suffixes]
-    heading = (
-        "`pvcap synth` generated these rooms and sentences. They are not ScanNet or ScanRefer."
-    )
-    (root / MARKER).write_text("\n".join([heading, "", *files, ""]))
+    lines = [_signed(root, file) for file in files] if finished else files
+    heading = "`pvcap synth` generated these rooms and sentences. They are not ScanNet's."
+    (root / GENERATED).write_text("\n".join([heading, "", *lines, ""]))
+
+
+def _signed(root: Path, file: str) -> str:
+    return f"{file} {xxhash.xxh3_64_hexdigest((root / file).read_bytes())}"
 
 
 def _clear(root: Path) -> None:
-    ours = (root / MARKER).read_text().splitlines() if (root / MARKER).is_file() else []
-    generated = {root / name for name in ours}
+    marker = root / GENERATED
+    lines = set(marker.read_text().splitlines() if marker.is_file() else ())
+    listed = {line.partition(" ")[0] for line in lines}
     for path in root.rglob("*"):
-        if path not in generated and (path.is_symlink() or not path.is_dir()):
-            raise PvcapError(
-                f"{root}: holds {path}, which pvcap did not generate. Use a new folder."
-            )
+        file = path.relative_to(root).as_posix()
+        if path == marker or file in lines or (path.is_dir() and not path.is_symlink()):
+            continue
+        if file not in listed or _signed(root, file) not in lines:
+            raise PvcapError(f"{root}: holds {path}, which pvcap did not make. Use a new folder.")
     shutil.rmtree(root / "scans", ignore_errors=True)
     root.mkdir(parents=True, exist_ok=True)
 

@@ -18,8 +18,10 @@ _SUSPECT = re.compile(r"left(?!over)|(?<![bfw])(?<!up)right|clockwise|o'?clock")
 # Before "left" or "right", these show that it is a side: "on the right next to the bed".
 _LEADS_TO_SIDE = _words(
     "the your its their his her my our to from far farthest furthest very immediate direct "
-    "upper lower top bottom mid middle facing"
+    "upper lower"
 )
+# These too, unless "right" could mean "directly": "on top right beside the tv".
+_PLACES = _words("top bottom mid middle facing")
 # After it, these show the same: "just left of", "back right corner".
 _FOLLOWS_SIDE = _words("of side sides hand corner most end edge wall half one")
 # After "right", these show that it means "directly": "right next to".
@@ -28,17 +30,20 @@ _FOLLOWS_DIRECTLY = _words(
     "between across inside outside in on at up before after along adjacent"
 )
 # Before "right" and one of those, these leave both readings open: "front right by the door".
-_DOUBTFUL = _words("front back rear and or on")
+_DOUBTFUL = _words("front back rear and or on") | _PLACES
 
 
 def mirror_tokens(tokens: Sequence[str]) -> tuple[str, ...] | None:
     """The sentence with its sides swapped, or None if that cannot be done safely."""
     mirrored: list[str] = []
-    padded = ("", "", *tokens, "", "")
-    for i, word in enumerate(tokens, 2):
+    padded = ("", "", *map(str.lower, tokens), "", "")
+    for i, token in enumerate(tokens, 2):
+        word = padded[i]
         before = padded[i - 2] if padded[i - 1] == "-" else padded[i - 1]
         after = padded[i + 2] if padded[i + 1] == "-" else padded[i + 1]
-        if word in _OPPOSITE:
+        if padded[i : i + 3] == ("right", "side", "up"):
+            pass
+        elif word in _OPPOSITE:
             is_side = _is_side(before, word, after)
             if is_side is None:
                 return None
@@ -55,7 +60,7 @@ def mirror_tokens(tokens: Sequence[str]) -> tuple[str, ...] | None:
             word = "clockwise"
         elif _SUSPECT.search(word) or (word == "clock" and before in ("o", "'", "o'")):
             return None
-        mirrored.append(word)
+        mirrored.append(token if word == padded[i] else word)
     return tuple(mirrored)
 
 
@@ -67,4 +72,6 @@ def _is_side(before: str, word: str, after: str) -> bool | None:
         return True
     if word == "right" and after in _FOLLOWS_DIRECTLY and before not in _DOUBTFUL:
         return False
-    return None
+    return (
+        True if before in _PLACES and not (word == "right" and after in _FOLLOWS_DIRECTLY) else None
+    )

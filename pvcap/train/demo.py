@@ -1,16 +1,16 @@
 """The whole job on procedural rooms, by the stored path, with checks that the model learned."""
 
 import logging
+import shutil
 from collections import Counter, defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from pvcap import metrics
 from pvcap.augment import MixConfig, Mixer
-from pvcap.db import Store, build_database, open_store
-from pvcap.db.manifest import read_manifest
+from pvcap.db import Store, build_database
+from pvcap.db.manifest import read_header, read_manifest
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of, write_dataset
@@ -52,6 +52,8 @@ def run_demo(
     run_folder.clear()
     train(db, config, run_folder.path, stages=["mle"], max_steps=max_steps, device=device)
     log.info("[4/6] pvcap-mix build: mixing %d frames", frames)
+    if frames_path.exists():  # an earlier demo's, whose labels a build would protect
+        shutil.rmtree(frames_path)
     store = Mixer(db, MixConfig(seed=seed)).write(frames_path, frames)
     preview(store).save(run_folder.path / "preview.png")
     log.info("[5/6] pvcap label")
@@ -63,7 +65,7 @@ def run_demo(
         config,
         run_folder.path,
         stages=["pseudocap"],
-        frames=open_store(frames_path),
+        frames=store,
         init=load_checkpoint(run_folder.model, "cpu"),
         max_steps=max_steps,
         device=device,
@@ -87,7 +89,7 @@ def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Pa
     made = stamp.read_text() if stamp.exists() else ""
     foreign = [] if made or not run_folder.path.exists() else [run_folder.path]
     for path in stores:
-        with suppress(PvcapError):  # absent, unfinished, or something that the writer refuses
+        if path.exists() and "manifest" in read_header(path):
             manifest = read_manifest(path)
             if (manifest.database or manifest).fingerprint not in made:
                 foreign.append(path)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pvcap import metrics
 from pvcap.db import Store
-from pvcap.errors import PvcapError, count
+from pvcap.db.splits import room_of
+from pvcap.errors import PvcapError, count, some
 from pvcap.io import scanrefer
 from pvcap.metrics import Predictions, Protocol
 from pvcap.model import VoxelCapNet
@@ -52,6 +53,17 @@ def check_classes(model: VoxelCapNet, store: Store) -> None:
         )
 
 
+def check_unseen(model: VoxelCapNet, db: Store, split: str) -> None:
+    """A database built again, from more scans say, may hold out rooms that a model has learned."""
+    learned = {room_of(name) for row, name in enumerate(db.names) if db.checksum(row) in model.seen}
+    held_out = {room_of(db.scene_table.name[row]) for row in db.split(split)}
+    if split != "train" and (leaked := sorted(learned & held_out)):
+        raise PvcapError(
+            f"{db.path}: its {split} split has rooms that the model trained on: {some(leaked)}. "
+            "Build it with split lists that keep those in train."
+        )
+
+
 def predict(model: VoxelCapNet, scene: Scene, rules: Protocol) -> Predictions:
     """Only the boxes that the protocol will score get a caption."""
     [found] = model.detect([prepare(scene, model.config)], rules.min_score)
@@ -70,6 +82,7 @@ def evaluate(
     """Every point of every scan is used, and nothing is drawn at random."""
     db.require_database()
     check_classes(model, db)
+    check_unseen(model, db, split)
     rules, corpus = metrics.protocol(protocol), choose_corpus(db, corpus)
     scans = [row for row in db.split(split) if db.scene_table.labelled[row]]
     if not scans:

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from pvcap.augment import Mixer
-from pvcap.db import Store
+from pvcap.db import Store, open_store
 from pvcap.errors import PvcapError, count, some
 from pvcap.model import Checkpoint, VoxelCapNet
 from pvcap.model.checkpoint import choose_device
@@ -19,7 +19,7 @@ from pvcap.model.heads import CAGroupHead
 from pvcap.model.sparse import choose_backend
 from pvcap.model.teacher import Teacher
 from pvcap.text import Vocabulary
-from pvcap.train.evaluate import Evaluation, check_classes, choose_corpus, evaluate
+from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, choose_corpus, evaluate
 from pvcap.train.presets import STAGES, TrainConfig
 from pvcap.train.run_folder import RunFolder
 from pvcap.train.samples import Samples, StoredFrames
@@ -52,6 +52,8 @@ def train(
 
     Pseudo frames come from `frames`, or else fresh from the mixer. `max_steps` caps each stage.
     """
+    stages = [stage.strip() for stage in stages.split(",")] if isinstance(stages, str) else stages
+    frames = frames and open_store(frames.path, db.path)  # with the captions that it has now
     _check(db, stages, frames, init)
     scans, place = db.split("train"), choose_device(device)
     corpus = choose_corpus(db, corpus)
@@ -64,20 +66,21 @@ def train(
         raise PvcapError(
             f"{frames.path}: its teacher learned {frames.manifest.teacher.corpus}, not {corpus}"
         )
-    pseudo_frame = None
+    pseudo_frame, mix = None, config.mix.updated({"seed": config.mix.seed + config.seed})
     if "pseudocap" in stages:
-        pseudo_frame = StoredFrames(frames, config.seed) if frames else Mixer(db, config.mix).frame
+        pseudo_frame = StoredFrames(frames, config.seed) if frames else Mixer(db, mix).frame
     split = "val" if db.split("val") else "train"
     if split == "train":
         log.warning("There are no validation scans, so scores will be on the training scans.")
     backend = choose_backend(config.backend, place)
     folder = RunFolder(Path(output))
-    folder.claim(stages)
+    folder.claim(stages, init)
 
     with torch.random.fork_rng([place] if place.type == "cuda" else []):
         torch.manual_seed(config.seed)
         model = _starting_model(db, config, sentences, init).to(place)
         model.backend = config.backend
+        model.seen = frozenset(map(db.checksum, scans)).union(init.model.seen if init else ())
         log.info(
             "%.1f M parameters, on %s with the %s back end. %s, %s.",
             sum(parameter.numel() for parameter in model.parameters()) / 1e6,
@@ -129,6 +132,7 @@ def _check(db: Store, stages: Sequence[str], frames: Store | None, init: Checkpo
         raise PvcapError(f"{db.path}: has no training scan with objects")
     if init is not None:
         check_classes(init.model, db)
+        check_unseen(init.model, db, "val")
     if frames is not None:
         frames.check_source(db)
         if "pseudocap" not in stages:
@@ -148,10 +152,12 @@ def _starting_model(
         weights, own = init.model.state_dict(), model.state_dict()
         misfits = [n for n in weights if n not in own or weights[n].shape != own[n].shape]
         misfits += [n for n in own if n not in weights and not n.startswith("captioner.")]
-        if misfits or init.model.config.inputs != config.model.inputs:
+        ours, theirs = config.model, init.model.config
+        misfits += [n for n in ("voxel", "inputs") if getattr(ours, n) != getattr(theirs, n)]
+        if misfits:
             raise PvcapError(
                 "The starting model does not fit these model settings "
-                f"({some(misfits, 2) or 'inputs'}). Without --preset, its own are used."
+                f"({some(misfits, 2)}). Without --preset, its own are used."
             )
         model.load_state_dict(weights, strict=False)  # a detector gains a new caption head
     elif isinstance(model.head, CAGroupHead):
@@ -164,7 +170,11 @@ def _starting_model(
 def _teacher(model: VoxelCapNet, config: TrainConfig, frames: Store | None) -> Teacher | None:
     """A frozen copy of `model`, unless the frames are labelled already or it has no words."""
     if frames is not None and frames.manifest.teacher is not None:
-        log.info("Pseudo captions come from %s, so no teacher runs.", frames.path)
+        log.info(
+            "%s has %s, so no teacher runs and the mix and teacher settings do not apply.",
+            frames.path,
+            count(sum(frames.manifest.corpora.values()), "pseudo caption"),
+        )
         return None
     if model.captioner is None:
         return None

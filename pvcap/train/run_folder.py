@@ -10,7 +10,7 @@ import orjson
 
 from pvcap.db import Store
 from pvcap.errors import PvcapError, reading
-from pvcap.model import Checkpoint, save_checkpoint
+from pvcap.model import Checkpoint, load_checkpoint, save_checkpoint
 from pvcap.train.evaluate import Evaluation
 from pvcap.train.presets import STAGES
 from pvcap.viz.report import StageRecord, render_report
@@ -42,7 +42,7 @@ class RunFolder:
     def record(self, stage: str) -> Path:
         return self.path / f"{stage}.json"
 
-    def claim(self, stages: Sequence[str]) -> None:
+    def claim(self, stages: Sequence[str], init: Checkpoint | None) -> None:
         """Refuse before any work if `stages` would replace weights. A later stage may be added."""
         done = [stage for stage in STAGES if self.weights(stage).exists()]
         at_risk = [
@@ -52,6 +52,13 @@ class RunFolder:
             at_risk = [path for path in (self.model, self.metrics, self.report) if path.exists()]
         if at_risk:
             raise PvcapError(f"{at_risk[0]}: exists already. Choose another run folder with -o.")
+        if done and not (
+            init and _same_weights(init, load_checkpoint(self.weights(done[-1]), "cpu"))
+        ):
+            raise PvcapError(
+                f"{self.path}: holds another run. Continue from its own model, "
+                "or choose another run folder with -o."
+            )
         with reading(self.path, "a folder"):
             self.path.mkdir(parents=True, exist_ok=True)
 
@@ -103,3 +110,7 @@ class RunFolder:
             examples,
         )
         self.report.write_text(page, "utf-8")
+
+
+def _same_weights(a: Checkpoint, b: Checkpoint) -> bool:
+    return a.model.backbone.stem.weight.cpu().equal(b.model.backbone.stem.weight.cpu())

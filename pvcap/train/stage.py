@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,14 +46,24 @@ def run_stage(
     )
     with _quiet(), Progress(stage, steps) as progress:
         module = _Stage(model.train(), config, stage, teacher, steps, progress)
-        lightning.Trainer(
+        trainer = lightning.Trainer(
             accelerator=device.type,
             devices=[device.index or 0] if on_gpu else 1,
             plugins=[LightningEnvironment()],
             max_epochs=1,
             gradient_clip_val=config.gradient_clip,
             barebones=True,
-        ).fit(module, loader)
+        )
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(module, loader)
+        except SystemExit as exit_:
+            if not isinstance(exit_.__context__, KeyboardInterrupt):
+                raise
+            signal.signal(
+                signal.SIGINT, on_interrupt
+            )  # Lightning ignores it from here on, and exits
+            raise KeyboardInterrupt from None
     model.to(device).eval()
     return module.history
 

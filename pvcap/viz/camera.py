@@ -10,7 +10,7 @@ from pvcap.scene import Scene
 
 BACKGROUND = (255, 255, 255)
 
-_AZIMUTH, _ELEVATION = np.radians(28), np.radians(50)
+_AZIMUTH, _ELEVATION = np.radians(28), np.radians(56)
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
 _AWAY = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
 _AXES = np.array([_RIGHT, np.cross(_AWAY, _RIGHT), _AWAY])  # right, down, away
@@ -45,7 +45,7 @@ class Camera(NamedTuple):
             shown = (scene.normal @ _AWAY < 0.05) | (scene.instance >= 0)
             rgb = (rgb * (0.72 + 0.33 * np.abs(scene.normal @ _LIGHT))[:, None]).clip(0, 255)
         scale = np.linalg.norm(self.matrix[0, :3])
-        radii = np.clip(0.85 * scale * _spacings(scene), 1, 16).astype(np.float32)
+        radii = np.clip(0.95 * scale * _spacings(scene), 1, 16).astype(np.float32)
         image = np.full((self.size[1], self.size[0], 3), BACKGROUND, np.uint8)
         depth = _splat(
             self.project(scene.xyz[shown]), rgb[shown].astype(np.uint8), radii[shown], image

@@ -15,18 +15,19 @@ from pvcap.viz.picture import SIZE, draw_scene
 _SEARCHED = 200  # frames, for ones in different rooms
 
 
-def preview(store: Store, seed: int = 0, rows: int = 3) -> Image.Image:
+def preview(store: Store, config: MixConfig | None = None, rows: int = 3) -> Image.Image:
     """On each row a real scan, and a pseudo frame with its walls and floor.
 
-    A database is mixed afresh with `seed`. From a frame store, `seed` picks the frames.
+    A database is mixed afresh with `config`. From a frame store, its seed picks the frames.
     """
+    config = config or MixConfig()
     plan: Callable[[int], Layout]
     frame: Callable[[int], Scene]
     if store.manifest.kind == "database":
-        mixer = Mixer(store, MixConfig(seed=seed))
+        mixer = Mixer(store, config)
         indices, plan, frame = list(range(_SEARCHED)), mixer.plan, mixer.frame
     else:
-        indices = np.random.default_rng(seed).permutation(len(store))[:_SEARCHED].tolist()
+        indices = np.random.default_rng(config.seed).permutation(len(store))[:_SEARCHED].tolist()
         plan, frame = store.layout, store.__getitem__
     rooms = {index: plan(index).background for index in indices}
     one_per_room = {room: index for index, room in reversed(rooms.items())}.values()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,7 +26,8 @@ def test_boxes_normals_and_the_transform_follow_the_points(db, mirror, yaw, scal
 def test_a_mirror_swaps_sides_and_drops_what_it_cannot_rewrite(db):
     texts = ["It is left of the bed.", "Right next to the bed.", "It was left open."]
     id_ = int(db[0].objects.ids[0])
-    scene = db[0].with_captions(Caption("s", id_, "c", "0", t, tokenize(t)) for t in texts)
+    table = tuple(Caption("s", id_, "c", "0", text, tokenize(text)) for text in texts)
+    scene = replace(db[0], objects=replace(db[0].objects, caption_table=table))
     mirrored = transform_scene(scene, mirror=True).objects.captions[0]
     assert mirrored == ["it is right of the bed.", "Right next to the bed."]
     assert transform_scene(scene, yaw=180).objects.captions[0] == texts

@@ -96,8 +96,7 @@ def test_verify_finds_a_flipped_bit_in_any_file(db, copy):
         assert len(verify(copy)) == 1, path
         flip(path)
     flip(copy / "zarr.json")
-    with pytest.raises(PvcapError, match=r"zarr\.json"):
-        verify(copy)
+    assert str(copy / "zarr.json") in verify(copy)[0]
 
 
 KILLED_BUILD = """

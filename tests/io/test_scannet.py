@@ -172,3 +172,22 @@ def test_the_segment_parser_agrees_with_a_plain_one(tmp_path_factory, listed):
     else:
         with pytest.raises(PvcapError, match="whole numbers"):
             read_segments(path)
+
+
+def test_an_unlisted_scan_that_lost_its_labels_or_all_its_files_is_reported(own_rooms, build):
+    for path in [*own_rooms.glob("scannetv2_*.txt"), *own_rooms.glob("*.json")]:
+        path.unlink()
+    for path in [
+        *own_rooms.glob("scans/scene0001_00/*"),
+        *own_rooms.glob("scans/scene0002_00/*.json"),
+    ]:
+        path.unlink()
+    with pytest.raises(PvcapError, match=r"(?s)2 scans.*scene0001_00.*scene0002_00"):
+        build(own_rooms)
+
+
+def test_a_plys_own_normals_are_kept(tmp_path):
+    properties = "".join(f"property float {name}\n" for name in ("x", "y", "z", "nx", "ny", "nz"))
+    header = f"ply\nformat ascii 1.0\nelement vertex 2\n{properties}end_header\n"
+    (tmp_path / "a.ply").write_text(header + "0 0 0 0 0 -2\n1 0 0 1 0 0\n")
+    assert read_scan(tmp_path / "a.ply").normal.tolist() == [[0, 0, -1], [1, 0, 0]]

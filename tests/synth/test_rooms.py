@@ -97,8 +97,9 @@ def test_a_room_depends_on_its_seed_and_number_alone(rooms, own_rooms):
     assert (own_rooms / mesh).read_bytes() != (rooms / mesh).read_bytes()
 
 
-def test_a_folder_with_other_files_is_refused(own_rooms):
-    (own_rooms / "scans" / "mine.ply").write_text("keep")
-    with pytest.raises(PvcapError, match=r"mine\.ply"):
+@pytest.mark.parametrize("file", ["mine.ply", "scans/scene0000_00/scene0000_00_vh_clean_2.ply"])
+def test_a_folder_with_a_users_file_is_refused(own_rooms, file):
+    (own_rooms / file).write_text("keep")
+    with pytest.raises(PvcapError, match=file):
         write_dataset(own_rooms, 1)
-    assert len(list((own_rooms / "scans").iterdir())) == 11
+    assert len(list((own_rooms / "scans").iterdir())) == 10

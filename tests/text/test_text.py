@@ -20,6 +20,7 @@ def test_tokens_follow_scanrefer():
         ("the second going clockwise", "the second going counterclockwise"),
         ("it is right next to the left door", "it is right next to the right door"),
         ("on the right next to the bed", "on the left next to the bed"),
+        ("at the top left, right side up", "at the top right, right side up"),
         ("a bright upright piano at a right angle", "a bright upright piano at a right angle"),
     ],
 )
@@ -35,7 +36,13 @@ def test_every_spelling_of_counterclockwise(spelling):
 
 @pytest.mark.parametrize(
     "sentence",
-    ["the door was left open", "at two o'clock", "front right by the door", "on theleft"],
+    [
+        "the door was left open",
+        "at two o'clock",
+        "front right by the door",
+        "on theleft",
+        "in the middle right next to the sofa",
+    ],
 )
 def test_a_doubtful_sentence_sits_out(sentence):
     assert mirror_tokens(tokenize(sentence)) is None

@@ -176,6 +176,28 @@ def test_mistakes_are_refused_before_any_training(run, db, one_room, tmp_path):
             train(db, config, tmp_path / "run", **options)
     with pytest.raises(PvcapError, match="exists already"):
         train(db, QUICK, run.folder.path)
+    other = train(db, QUICK, tmp_path / "other", stages="mle", max_steps=1, device="cpu")
+    with pytest.raises(PvcapError, match="holds another run"):
+        train(db, QUICK, other.folder.path, stages="pseudocap", init=init)
+
+
+def test_a_model_is_never_scored_on_rooms_that_it_learned(db, own_rooms, build, tmp_path):
+    done = train(db, QUICK, tmp_path / "a", stages="mle", max_steps=1, device="cpu")
+    (own_rooms / "scannetv2_train.txt").write_text("scene0001_00")
+    (own_rooms / "scannetv2_val.txt").write_text("scene0000_00")
+    resplit, init = build(own_rooms), load_checkpoint(done.folder.model, "cpu")
+    with pytest.raises(PvcapError, match="trained on: scene0000"):
+        evaluate(init.model, resplit)
+    with pytest.raises(PvcapError, match="trained on: scene0000"):
+        train(resplit, QUICK, tmp_path / "b", init=init)
+
+
+def test_mixing_again_never_loses_a_teachers_captions(run, one_room, tmp_path):
+    frames = Mixer(one_room).write(tmp_path / "frames.zarr", 2)
+    kept = label_frames(run.folder.model, frames, device="cpu")["kept"]
+    assert Mixer(one_room).write(frames.path, 2).manifest.corpora == {"teacher": kept}
+    with pytest.raises(PvcapError, match="a teacher has labelled"):
+        Mixer(one_room).write(frames.path, 3)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(db, tmp_path):

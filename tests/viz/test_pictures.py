@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pvcap.augment import Mixer
+from pvcap.augment import MixConfig, Mixer
 from pvcap.metrics import Predictions
 from pvcap.scene import Scene
 from pvcap.viz import draw_scene, preview
@@ -35,8 +35,12 @@ def test_boxes_are_drawn_in_their_class_colour(db):
 
 
 def test_a_preview_follows_its_seed_and_shows_a_frame_store(db, tmp_path):
-    first = preview(db, seed=0, rows=1)
-    assert first.tobytes() == preview(db, seed=0, rows=1).tobytes() != preview(db, 1, 1).tobytes()
+    first = preview(db, rows=1)
+    assert (
+        first.tobytes()
+        == preview(db, rows=1).tobytes()
+        != preview(db, MixConfig(seed=1), 1).tobytes()
+    )
     assert preview(Mixer(db).write(tmp_path / "frames.zarr", 1)).tobytes() == first.tobytes()
 
 
