@@ -60,6 +60,44 @@ def _survivors(boxes: np.ndarray, classes: np.ndarray, iou: float) -> np.ndarray
 
 
 @numba.njit(cache=True)
+def consensus(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    classes: np.ndarray,
+    xyz: np.ndarray,
+    leaders: np.ndarray,
+    iou: float,
+    margin: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For boxes proposed from the places `xyz`: what the others make of the rows `leaders`.
+
+    A box agrees with a leader of its class that it overlaps by more than `iou`. Returns each
+    leader's mean of those boxes, by squared score; and their share of the score of all that
+    agree or were proposed within `margin` of that mean.
+    """
+    means, shares = np.zeros((len(leaders), 6), np.float32), np.empty(len(leaders), np.float32)
+    agrees = np.empty(len(boxes), np.bool_)
+    for k, leader in enumerate(leaders):
+        mean, weight, support = means[k], 0.0, 0.0
+        for i in range(len(boxes)):
+            same = classes[i] == classes[leader]
+            agrees[i] = i == leader or (same and pair_iou(boxes[i], boxes[leader]) > iou)
+            if agrees[i]:
+                weight, support = weight + np.float64(scores[i]) ** 2, support + scores[i]
+                for column in range(6):
+                    step = boxes[i, column] - mean[column]
+                    mean[column] += step * np.float64(scores[i]) ** 2 / weight
+        total = support
+        for i in range(len(boxes)):
+            near = not agrees[i]
+            for axis in range(3):
+                near &= abs(xyz[i, axis] - mean[axis]) < mean[3 + axis] / 2 + margin
+            total += scores[i] * near
+        shares[k] = support / total
+    return means, shares
+
+
+@numba.njit(cache=True)
 def points_in_boxes(xyz: np.ndarray, boxes: np.ndarray, enough: int) -> np.ndarray:
     """(K,) how many points lie in each box, counted no further than `enough`."""
     counts = np.zeros(len(boxes), np.int64)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import nms
+from pvcap.geometry import consensus, nms
 from pvcap.labels import LabelSet
 from pvcap.model.backbones import SparseUNet
 from pvcap.model.config import ModelConfig
@@ -22,6 +22,7 @@ from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize
 
 _SHORTCUT_GAIN = 4  # so that three channels of colour are not lost among the features
+_AGREEING_IOU, _FAINTEST_VOTE = 0.25, 0.05
 _OBJECTS_AT_ONCE = 256  # bounds the memory of beam search
 
 
@@ -116,15 +117,34 @@ class VoxelCapNet(nn.Module):
         voxels = self(clouds)
         proposals: Proposals = self.head(voxels)
         class_scores = proposals.class_scores()
-        kept = (class_scores.amax(1) > min_score).nonzero()[:, 0]
-        rows, scene, boxes, scores = (
+        kept = (class_scores.amax(1) > min(min_score, _FAINTEST_VOTE)).nonzero()[:, 0]
+        rows, scene, boxes, xyz, scores = (
             tensor.cpu().numpy()
-            for tensor in (kept, proposals.scene[kept], proposals.boxes[kept], class_scores[kept])
+            for tensor in (
+                kept,
+                *(column[kept] for column in (proposals.scene, proposals.boxes, proposals.xyz)),
+                class_scores[kept],
+            )
         )
         candidates = Detections(boxes, scores, rows, proposals, voxels)
-        group = scene * scores.shape[1] + scores.argmax(axis=1)
-        best = nms(boxes, scores.max(axis=1), group, self.config.head.nms_iou)
-        return [candidates.take(best[scene[best] == index]) for index in range(len(clouds))]
+        found = []
+        for index in range(len(clouds)):
+            own = np.flatnonzero(scene == index)
+            chosen = self._suppress(candidates.take(own), xyz[own])
+            best = chosen.class_scores.max(axis=1)
+            found.append(chosen.take(np.argsort(-best, kind="stable")[: (best > min_score).sum()]))
+        return found
+
+    def _suppress(self, found: Detections, xyz: np.ndarray) -> Detections:
+        columns = found.boxes, found.class_scores.max(axis=1), found.class_scores.argmax(axis=1)
+        kept = nms(*columns, self.config.head.nms_iou)
+        if isinstance(self.head, CAGroupHead):
+            return found.take(kept)
+        # In the flat head all of an object's voxels propose its box. Their mean is better than
+        # the best of them, and a box that the voxels inside it don't agree with is a stray.
+        boxes, shares = consensus(*columns, xyz, kept, _AGREEING_IOU, self.config.voxel)
+        found = found.take(kept)
+        return replace(found, boxes=boxes, class_scores=found.class_scores * shares[:, None] ** 0.5)
 
     @torch.no_grad()
     def describe(self, found: Detections, beams: int) -> tuple[list[tuple[str, ...]], np.ndarray]:

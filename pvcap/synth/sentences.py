@@ -57,7 +57,11 @@ def describe(room: Room, items: Sequence[Item], boxes: np.ndarray) -> list[list[
     r = room.random
     described = []
     for index, item in enumerate(items):
-        facts = list(dict.fromkeys(_facts(room, items, boxes, index)))[:4]
+        # One relation for each name, or "next to the desk and near the desk" would come up.
+        by_name: dict[str, tuple[str, str]] = {}
+        for relation, name in _facts(room, items, boxes, index):
+            by_name.setdefault(name or relation, (relation, name))
+        facts = list(by_name.values())[:4]
         weights = 0.6 ** np.arange(len(facts))  # people mention the most telling facts most
         sentences = []
         for template in r.permutation(len(_TEMPLATES))[:PER_OBJECT]:
@@ -94,10 +98,9 @@ def _facts(
         elif (gaps[row, :2] < 0).all() and gaps[row, 2] > 0.05:
             yield "above" if box[2] > boxes[row, 2] else "below", name
         elif gaps[row, 2] < 0:
-            if side := _side(box[:2] - middle, boxes[row, :2] - middle):
-                yield side, name
             near = "touching" if distance[row] < _TOUCHING else "next to"
-            yield near if distance[row] < _NEXT_TO else "nearby", name
+            side = _side(box[:2] - middle, boxes[row, :2] - middle)
+            yield side or (near if distance[row] < _NEXT_TO else "nearby"), name
 
     to_walls = middle - np.abs(box[:2] - middle) - box[3:5] / 2
     if item.hangs:

@@ -71,7 +71,7 @@ def tiny() -> TrainConfig:
         gradient_clip=5,
         detection_weight=0.3,
         mle=StageConfig(epochs=16, learning_rate=4e-3),
-        pseudocap=PseudoCapConfig(epochs=2, learning_rate=1e-3),
+        pseudocap=PseudoCapConfig(epochs=2, learning_rate=5e-4),
     )
 
 

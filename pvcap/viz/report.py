@@ -14,7 +14,7 @@ from pvcap.scene import Scene
 from pvcap.text import detokenize
 from pvcap.viz.picture import MOST_LABELS, class_colour, draw_scene
 
-_SHOWN_SCORE = 0.2
+_SHOWN_SCORE = 0.25
 _CURVE_POINTS = 120
 _PLOT = (440, 150)
 
@@ -57,6 +57,7 @@ def render_report(
 def _curve(stages: Sequence[StageRecord], name: str) -> dict[str, Any] | None:
     """One loss through all the stages, smoothed, as SVG coordinates."""
     lines, steps = {}, 0
+    per_bin = 1 + sum(len(stage.losses) for stage in stages) // _CURVE_POINTS
     for stage in stages:
         points = [
             (steps + step, sum(terms))
@@ -64,7 +65,7 @@ def _curve(stages: Sequence[StageRecord], name: str) -> dict[str, Any] | None:
             if (terms := [v for k, v in losses.items() if (k == "caption") == (name == "caption")])
         ]
         if points:
-            bins = np.array_split(points, min(len(points), _CURVE_POINTS))
+            bins = np.array_split(points, -(-len(points) // per_bin))
             lines[stage.name] = np.array([values.mean(axis=0) for values in bins])
         steps += len(stage.losses)
     if not lines:

@@ -84,3 +84,18 @@ def test_the_floor_follows_a_slope_and_spans_a_hole():
     grid = geometry.floor_grid(xyz, is_floor, room)
     for x in (0.1, 2.1, 3.9):
         assert geometry.floor_height(grid, room, x, 2.0) == pytest.approx(0.03 * x, abs=0.01)
+
+
+@given(boxes, seeds)
+def test_consensus(candidates, seed):
+    random, count = np.random.default_rng(seed), len(candidates)
+    scores, classes = random.uniform(0.1, 1, count), random.integers(2, size=count)
+    xyz, rows = random.uniform(0, 6, (count, 3)), np.arange(count)
+    means, shares = geometry.consensus(candidates, scores, classes, xyz, rows, 0.25, 0.5)
+    for k in rows:
+        agree = (geometry.box_iou(candidates, candidates)[k] > 0.25) & (classes == classes[k])
+        agree[k] = True
+        mean = np.average(candidates[agree], axis=0, weights=scores[agree] ** 2)
+        near = (np.abs(xyz - mean[:3]) < mean[3:] / 2 + 0.5).all(axis=1)
+        assert means[k] == pytest.approx(mean, abs=1e-5)
+        assert shares[k] == pytest.approx(scores[agree].sum() / scores[agree | near].sum())
