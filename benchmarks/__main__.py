@@ -1,6 +1,7 @@
 """Time pvcap beside its peers, and print one table."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ def main(
     only: Annotated[str, typer.Option(help="Which parts to run.")] = "ingest,mixing,network",
     checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
 ) -> None:
+    warnings.filterwarnings("ignore", "The TBB threading layer")  # Open3D brings an old one
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         if folder is None:
@@ -42,6 +44,8 @@ def _rows(folder: Path, scratch: Path, parts: list[str], checkpoint: Path | None
         yield from mixing.rows(db)
     if "network" in parts:
         yield from network.rows(db[0], torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        if torch.cuda.is_available():
+            yield from network.training_rows(db, torch.device("cuda"))
     if checkpoint:
         yield from network.model_rows(pvcap.load(checkpoint), db[0])
 

@@ -4,16 +4,21 @@ import logging
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import chain
 
 import torch
 
 from benchmarks.plain_spconv import PlainUNet
 from benchmarks.timing import Row, compare
+from pvcap.db import Store
 from pvcap.model import ModelConfig, UNetConfig, VoxelCapNet
 from pvcap.model.backbones import SparseUNet
+from pvcap.model.heads import CAGroupHead
 from pvcap.model.inputs import prepare, voxelise
 from pvcap.model.sparse import Grid, choose_backend
 from pvcap.scene import Scene
+from pvcap.text import Vocabulary
+from pvcap.train.presets import TrainConfig
 
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
@@ -64,6 +69,33 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
 def model_rows(model: VoxelCapNet, scene: Scene) -> Iterator[Row]:
     work = f"Points to boxes and captions, {len(scene.xyz):,} points, {model.device.type}"
     yield compare(work, _waited(lambda: model.caption(scene)))
+
+
+def training_rows(db: Store, device: torch.device) -> Iterator[Row]:
+    """The paper's model. An untrained head groups almost no voxels, so it learns a little first."""
+    config, scenes = TrainConfig(), [db[row] for row in db.split("train")[:8]]
+    sentences = [[own[0].tokens if own else () for own in s.objects.caption_rows()] for s in scenes]
+    vocabulary = Vocabulary.from_sentences(chain.from_iterable(sentences))
+    model = VoxelCapNet(config.model, db.label_set, vocabulary).to(device)
+    assert isinstance(model.head, CAGroupHead)
+    clouds = [prepare(scene, config.model).to(device) for scene in scenes]
+    model.head.fit_cells(
+        torch.cat([c.boxes for c in clouds]), torch.cat([c.classes for c in clouds])
+    )
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        torch.stack(list(model.losses(clouds, sentences).values())).sum().backward()
+        optimiser.step()
+
+    for _ in range(40):
+        step()
+    points = sum(len(scene.xyz) for scene in scenes)
+    work = (
+        f"`pvcap-sparseunet` training step, {len(scenes)} scans, {points:,} points, {device.type}"
+    )
+    yield compare(work, _waited(step))
 
 
 def _waited(function: Callable[[], object]) -> Callable[[], None]:

@@ -69,7 +69,7 @@ def survey(root: Path, captions: Sequence[Path] = (), label_map: Path | None = N
     if absent := [name for name, split in lists.items() if split != "test" and name not in names]:
         notes.append(f"Listed but not here: {count(len(absent), 'scan')} ({some(absent, 3)}).")
     if any(path.name == GENERATED for path in files):
-        notes.append("`pvcap synth` generated rooms in this folder. They are not real scans.")
+        notes.append("These rooms and sentences are generated. They are not ScanNet or ScanRefer.")
     return Folder(scans, merged, implied | lists, "train" in lists.values(), notes)
 
 

@@ -13,7 +13,7 @@ from pvcap.model.inputs import prepare
 from pvcap.model.teacher import CORPUS, Teacher, TeacherConfig
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
-from pvcap.train.evaluate import check_classes
+from pvcap.train.evaluate import check_classes, check_unseen
 
 
 def label_frames(
@@ -31,6 +31,12 @@ def label_frames(
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: only detects. It was trained without captions.")
     check_classes(model, frames)
+    try:
+        db = frames.database
+    except PvcapError:
+        pass  # frames that hold their own points can outlive their database
+    else:
+        check_unseen(model, db, "val")
     config = TeacherConfig().updated(training.get("teacher", {}), checkpoint)
     if min_confidence is not None:
         config = config.updated({"min_confidence": min_confidence})

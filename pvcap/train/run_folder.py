@@ -107,6 +107,7 @@ class RunFolder:
             evaluation.corpus,
             records,
             dict(checks.values()),
+            db.manifest.notes,
             examples,
         )
         self.report.write_text(page, "utf-8")

@@ -33,6 +33,7 @@ def render_report(
     corpus: str | None,
     stages: Sequence[StageRecord],
     checks: Mapping[str, float],
+    notes: Sequence[str],
     examples: Sequence[tuple[Scene, Predictions]],
 ) -> str:
     pages = jinja2.Environment(loader=jinja2.PackageLoader("pvcap.viz", ""), autoescape=True)
@@ -44,6 +45,7 @@ def render_report(
         corpus=corpus,
         stages=stages,
         checks=checks,
+        notes=notes,
         titles={key: title for key, title in TITLES.items() if f"{key}@0.5" in stages[-1].scores},
         thresholds=THRESHOLDS,
         plot=_PLOT,

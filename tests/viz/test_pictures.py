@@ -49,6 +49,6 @@ def test_text_in_a_report_stays_text(db):
     scene = replace(db[0], name=nasty)
     said = Predictions(scene.objects.boxes[:1], np.ones((1, 18)), [nasty])
     stage = StageRecord("mle", {"map@0.25": 1.0, "map@0.5": 2.0}, [{"box": 1.0}])
-    page = render_report(nasty, "val", 1, "vote2cap", None, [stage], {}, [(scene, said)])
+    page = render_report(nasty, "val", 1, "vote2cap", None, [stage], {}, [nasty], [(scene, said)])
     assert "<script" not in page
     assert "<td>&lt;script&gt;" in page
