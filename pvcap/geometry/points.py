@@ -36,8 +36,10 @@ def group_boxes(xyz: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
 
 
 def bounds(xyz: np.ndarray) -> np.ndarray:
-    """(6,) float32: the box of all the points."""
-    return group_boxes(xyz, np.zeros(len(xyz), np.int32), 1)[0]
+    """(6,) float32: the box of one or more points."""
+    columns = np.ascontiguousarray(xyz.T, np.float32)  # NumPy reduces long rows far faster
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    return np.concatenate([(low + high) / 2, high - low])
 
 
 @numba.njit(cache=True)

@@ -55,8 +55,8 @@ def _packed(table: np.ndarray, dtype: type) -> np.ndarray:
 def _normals(path: Path, xyz: np.ndarray, faces: np.ndarray | None) -> np.ndarray:
     if faces is None or len(faces) == 0:
         return estimate_normals(xyz)
-    faces = _packed(faces, np.int32)
-    if faces.min() < 0 or faces.max() >= len(xyz):
+    faces = _packed(faces, np.uint32)  # so a negative index is too large, and the kernel faster
+    if faces.max() >= len(xyz):
         raise PvcapError(f"{path}: a face names a vertex that the file does not have")
     if faces.shape[1] == 4:
         faces = np.concatenate([faces[:, :3], faces[:, [0, 2, 3]]])
