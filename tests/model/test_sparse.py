@@ -16,7 +16,7 @@ BACKENDS = [
     pytest.param(("triton", "cuda"), marks=pytest.mark.gpu),
     pytest.param(("spconv", "cuda"), marks=pytest.mark.gpu),
 ]
-LAYERS = [(Conv, 3), (Conv, 5), (Conv, 9), (Down, 2), (Up, 2), (Down, 3), (Up, 3)]
+LAYERS = [(Conv, 1), (Conv, 3), (Conv, 5), (Conv, 9), (Down, 2), (Up, 2), (Down, 3), (Up, 3)]
 
 
 def backend_for(name, device):

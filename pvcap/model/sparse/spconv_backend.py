@@ -18,7 +18,8 @@ class SpconvBackend(Backend):
         self._layers: dict[tuple[int, int, int], torch.nn.Module] = {}
 
     def submanifold(self, x: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
-        if grid.groups > 1:  # the library has no weights per group
+        # The library has no weights per group, and reads a 1×1×1 kernel in another layout.
+        if grid.groups > 1 or size == 1:
             return super().submanifold(x, weight, grid, size)
         _, inputs, outputs = weight.shape
         # The library skips the maps that gradients need unless its layer is in training mode.
