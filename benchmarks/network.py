@@ -93,7 +93,7 @@ def training_rows(db: Store, device: torch.device) -> Iterator[Row]:
         step()
     points = sum(len(scene.xyz) for scene in scenes)
     work = (
-        f"`pvcap-sparseunet` training step, {len(scenes)} scans, {points:,} points, {device.type}"
+        f"`pvcap-sparseunet` training step, batch {len(scenes)}, {points:,} points, {device.type}"
     )
     yield compare(work, _waited(step))
 

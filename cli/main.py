@@ -121,13 +121,8 @@ def label(
     from pvcap.db import open_store
     from pvcap.train.label import label_frames
 
-    outcomes = label_frames(
-        checkpoint, open_store(frames, db), min_confidence=min_confidence, device=device
-    )
-    print(
-        f"Captioned {outcomes['kept']:,} of {outcomes.total():,} objects in {frames}. The teacher "
-        f"missed {outcomes['undetected']:,}, and was unsure of {outcomes['unsure']:,}."
-    )
+    store = open_store(frames, db)
+    print(label_frames(checkpoint, store, min_confidence=min_confidence, device=device))
 
 
 @app.command("eval")

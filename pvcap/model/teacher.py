@@ -24,11 +24,21 @@ class TeacherConfig(Config):
     beams: int = Field(default=3, ge=1, le=32)
 
 
+class Outcomes(Counter[str]):
+    """How many objects were `kept`, dropped as `unsure`, or `undetected`."""
+
+    def __str__(self) -> str:
+        return (
+            f"The teacher captioned {self['kept']:,} of {self.total():,} objects. "
+            f"It missed {self['undetected']:,}, and was unsure of {self['unsure']:,}."
+        )
+
+
 class Teacher:
     def __init__(self, model: VoxelCapNet, config: TeacherConfig) -> None:
         """`model` becomes the teacher's own: pass a copy of one that is still learning."""
         self.model, self.config = model.eval().requires_grad_(False), config
-        self.outcomes = Counter(dict.fromkeys(("kept", "unsure", "undetected"), 0))
+        self.outcomes = Outcomes()
         """What became of every object so far."""
 
     def label(self, clouds: Sequence[Cloud]) -> list[dict[int, tuple[tuple[str, ...], float]]]:

@@ -57,8 +57,7 @@ def run_demo(
     store = Mixer(db, MixConfig(seed=seed)).write(frames_path, frames)
     preview(store).save(run_folder.path / "preview.png")
     log.info("[5/6] pvcap label")
-    outcomes = label_frames(run_folder.model, store, device=device)
-    log.info("The teacher captioned %d of %d objects.", outcomes["kept"], outcomes.total())
+    log.info("%s", label_frames(run_folder.model, store, device=device))
     log.info("[6/6] pvcap train --init --frames --stages pseudocap")
     run = train(
         db,

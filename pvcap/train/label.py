@@ -1,6 +1,5 @@
 """Captioning a frame store once, so that no teacher has to run during training."""
 
-from collections import Counter
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -10,7 +9,7 @@ from pvcap.db.frames import caption_frames
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.model.inputs import prepare
-from pvcap.model.teacher import CORPUS, Teacher, TeacherConfig
+from pvcap.model.teacher import CORPUS, Outcomes, Teacher, TeacherConfig
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
 from pvcap.train.evaluate import check_classes, check_unseen
@@ -22,11 +21,8 @@ def label_frames(
     *,
     min_confidence: float | None = None,
     device: str | None = None,
-) -> Counter[str]:
-    """Replace the store's captions with the checkpoint's.
-
-    Returns how many objects were `kept`, dropped as `unsure`, or `undetected`.
-    """
+) -> Outcomes:
+    """Replace the store's captions with the checkpoint's."""
     model, corpus, training = load_checkpoint(checkpoint, device)
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: only detects. It was trained without captions.")

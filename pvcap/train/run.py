@@ -93,25 +93,13 @@ def train(
             torch.manual_seed(config.seed * len(STAGES) + STAGES.index(stage))
             steps = math.ceil(getattr(config, stage).epochs * len(scans) / config.batch_size)
             steps = min(steps, max_steps or steps)
-            log.info(
-                "Stage %s: %s of %s.", stage, count(steps, "step"), count(config.batch_size, "scan")
-            )
-            mixing = stage == "pseudocap"
-            teacher = _teacher(model, config, frames) if mixing else None
-            samples = Samples(
-                db,
-                config,
-                corpus,
-                stage,
-                steps * config.batch_size,
-                pseudo_frame if mixing else None,
-            )
+            log.info("Stage %s: %s, batch size %d.", stage, count(steps, "step"), config.batch_size)
+            frame = pseudo_frame if stage == "pseudocap" else None
+            teacher = _teacher(model, config, frames) if frame else None
+            samples = Samples(db, config, corpus, stage, steps * config.batch_size, frame)
             history = run_stage(model, samples, config, stage, teacher)
             if teacher is not None:
-                outcomes = teacher.outcomes
-                log.info(
-                    "The teacher captioned %d of %d objects.", outcomes["kept"], outcomes.total()
-                )
+                log.info("%s", teacher.outcomes)
             settings = config.model_dump(mode="json", exclude={"model", "backend", "workers"})
             learned = corpus if sentences else init and init.corpus
             folder.save_weights(stage, Checkpoint(model, learned, settings))

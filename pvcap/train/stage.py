@@ -12,6 +12,7 @@ from typing import Any
 import lightning.pytorch as lightning
 import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 from torch.utils.data import DataLoader
 
@@ -54,16 +55,8 @@ def run_stage(
             gradient_clip_val=config.gradient_clip,
             barebones=True,
         )
-        on_interrupt = signal.getsignal(signal.SIGINT)
-        try:
+        with _plain_signals():
             trainer.fit(module, loader)
-        except SystemExit as exit_:
-            if not isinstance(exit_.__context__, KeyboardInterrupt):
-                raise
-            signal.signal(
-                signal.SIGINT, on_interrupt
-            )  # Lightning ignores it from here on, and exits
-            raise KeyboardInterrupt from None
     model.to(device).eval()
     return module.history
 
@@ -80,6 +73,21 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
+
+
+@contextmanager
+def _plain_signals() -> Iterator[None]:
+    """Lightning exits on Ctrl-C and ignores it from then on, and reports SIGTERM as success."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as exit_:
+        if not isinstance(exit_.__context__, KeyboardInterrupt):
+            raise
+        signal.signal(signal.SIGINT, on_interrupt)
+        raise KeyboardInterrupt from None
 
 
 class _Stage(lightning.LightningModule):

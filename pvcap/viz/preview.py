@@ -37,7 +37,7 @@ def preview(store: Store, config: MixConfig | None = None, rows: int = 3) -> Ima
     for row, index in enumerate(chosen):
         sheet.paste(_panel("Pseudo", frame(index)), (SIZE[0], row * SIZE[1]))
         try:
-            real = _panel("Real", store.database[rooms[index]])
+            real = _panel("Scan", store.database[rooms[index]])
         except PvcapError:
             if store.manifest.kind == "database":
                 raise

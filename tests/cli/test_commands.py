@@ -41,7 +41,7 @@ def test_the_stored_path(shell, rooms):
     shell(f"pvcap-db build {rooms}")
     shell("pvcap train --preset tiny --config mine.toml --set mle.epochs=0.5 --stages mle -o run")
     shell("pvcap-mix build -n 3 --set per_class=2")
-    assert "Captioned" in shell("pvcap label run/model.safetensors").stdout
+    assert "The teacher captioned" in shell("pvcap label run/model.safetensors").stdout
     second = shell(
         "pvcap train --init run/model.safetensors --frames pvcap-work/frames.zarr"
         " --stages pseudocap --max-steps 1 -o run"
