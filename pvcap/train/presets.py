@@ -77,26 +77,14 @@ def tiny() -> TrainConfig:
 
 def small() -> TrainConfig:
     """The most that is practical on a CPU for real scans."""
-    return TrainConfig(
-        model=ModelConfig(
-            voxel=0.04,
-            inputs=("colour", "normal", "height", "offset"),
-            backbone=UNetConfig(
-                stem=16,
-                stem_kernel=3,
-                widths=(32, 64, 96, 128, 96, 64, 48),
-                blocks=(1, 1, 2, 2, 1, 1, 1),
-                norm_momentum=0.03,
-            ),
-            head=HeadConfig(kind="flat", width=96, nms_iou=0.25),
-            caption=CaptionConfig(width=128, context=48, colour_shortcut=True),
-        ),
-        batch_size=2,
-        weight_decay=0.02,
-        gradient_clip=5,
-        mle=StageConfig(epochs=60, learning_rate=4e-3),
-        pseudocap=PseudoCapConfig(epochs=20, learning_rate=1e-3),
-    )
+    model = {
+        "voxel": 0.04,
+        "backbone": {"widths": (32, 64, 96, 128, 96, 64, 48), "blocks": (1, 1, 2, 2, 1, 1, 1)},
+        "head": {"width": 96},
+        "caption": {"width": 128, "layers": 2, "dropout": 0.1, "context": 48},
+    }
+    schedule = {"mle": {"epochs": 60}, "pseudocap": {"epochs": 20, "learning_rate": 1e-3}}
+    return tiny().updated({"model": model, "detection_weight": 1, **schedule})
 
 
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
