@@ -7,20 +7,17 @@ from pathlib import Path
 
 from benchmarks.timing import Row, compare
 from pvcap.db import build_database, open_store
-from pvcap.db.crop import crop
-from pvcap.db.groups import write_group
+from pvcap.db.ingest import ingest
+from pvcap.db.storage import storage_at
 from pvcap.io.folder import survey
-from pvcap.labels import SCANREFER18
 
 
 def rows(folder: Path, scratch: Path) -> Iterator[Row]:
-    scans = survey(folder).scans
-    scan = scans[0]
+    found = survey(folder)
+    scans, scan = found.scans, found.scans[0]
 
-    def ingest() -> None:
-        root = Path(tempfile.mkdtemp(dir=scratch))  # new each time, or the part would be reused
-        (root / "parts").mkdir()
-        write_group(root, "parts", crop(scan.read(SCANREFER18).scene, 0).arrays, {})
+    def ours() -> None:  # to a new store each time, or the scan would be skipped
+        ingest(scan, found.label_set, storage_at(tempfile.mkdtemp(dir=scratch)))
 
     peer = None
     if scan.path.suffix == ".ply":
@@ -32,9 +29,9 @@ def rows(folder: Path, scratch: Path) -> Iterator[Row]:
 
         except ImportError as error:
             logging.warning("Open3D is left out, since it does not import: %s", error)
-    row = compare("", ingest, "Open3D, mesh and normals only", peer, repeats=25)
-    points = len(scan.read(SCANREFER18).scene.xyz)
-    yield row._replace(work=f"Read, crop and write a scan of {points:,} points")
+    row = compare("", ours, "Open3D, mesh and normals only", peer, repeats=25)
+    points = len(scan.read(found.label_set).scene.xyz)
+    yield row._replace(work=f"Read, crop, measure and write a scan of {points:,} points")
 
     def build() -> None:
         build_database(folder, tempfile.mkdtemp(dir=scratch), workers=1)
@@ -42,5 +39,7 @@ def rows(folder: Path, scratch: Path) -> Iterator[Row]:
     yield compare(f"A whole build of {len(scans)}, per scan", build, repeats=2, per=len(scans))
 
     db = build_database(folder, scratch / "db.zarr")
+    again = compare("", lambda: build_database(folder, db.path, workers=1), repeats=3, per=len(scans))
+    yield again._replace(work="The same again, with nothing changed")
     yield compare(f"Read a stored scan of {points:,} points", lambda: db[0], repeats=50)
     yield compare("Open the database", lambda: open_store(db.path))

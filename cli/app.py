@@ -12,13 +12,18 @@ from typer.core import TyperGroup
 from pvcap import PvcapError
 
 WORK = Path("pvcap-work")
-DB, FRAMES, RUNS = WORK / "db.zarr", WORK / "frames.zarr", WORK / "runs"
+RUNS = WORK / "runs"
+DB, FRAMES = f"{WORK}/db.zarr", f"{WORK}/frames.zarr"  # text, since a Path would spoil a URL
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
-StorePath = Annotated[Path, typer.Argument(metavar="[STORE]", help="A database or a frame store.")]
+StorePath = Annotated[str, typer.Argument(metavar="[STORE]", help="A database or a frame store.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Processes. By default all cores, for jobs that gain.")
+]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: host:port, auto or local."),
 ]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")

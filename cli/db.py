@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .app import DB, Json, StorePath, Workers, program
+from .app import DB, Json, Ray, StorePath, Workers, program
 from .output import print_json, print_summary
 
 app = program("Build and check the instance database.")
@@ -13,23 +13,57 @@ app = program("Build and check the instance database.")
 
 @app.command()
 def build(
-    folder: Annotated[Path, typer.Argument(help="Raw ScanNet, or VoteNet's or ScanRefer's .npy.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The database to write.")] = DB,
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            help="Scans: raw ScanNet, .npy arrays, Pointcept's, mmdetection3d's or PLY."
+        ),
+    ],
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="The database to write: a folder or a URL.")
+    ] = DB,
     captions: Annotated[
         list[Path] | None,
-        typer.Option(help="A ScanRefer JSON file, in place of those in the folder. May repeat."),
+        typer.Option(
+            help="ScanRefer JSON, or Nr3D or Sr3D CSV, in place of those found. May repeat."
+        ),
     ] = None,
     label_map: Annotated[
         Path | None, typer.Option(help="scannetv2-labels.combined.tsv, if not in the folder.")
     ] = None,
-    label_set: Annotated[str, typer.Option(help="scanrefer18 or scannet18.")] = "scanrefer18",
+    label_set: Annotated[
+        str | None,
+        typer.Option(help="scanrefer18, scannet18, scannet200 or s3dis. By default, what fits."),
+    ] = None,
+    classes: Annotated[
+        Path | None, typer.Option(help="Your own labels: a line for each, such as '3 chair'.")
+    ] = None,
+    background: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The bare room's labels, such as wall,floor.")
+    ] = None,
+    multiview: Annotated[
+        Path | None, typer.Option(help="An HDF5 file of features, if not in the folder.")
+    ] = None,
+    no_multiview: Annotated[
+        bool, typer.Option("--no-multiview", help="Leave out the features that are in the folder.")
+    ] = False,
+    val: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN", help="The validation scans, such as 'Area_6*'. May repeat."
+        ),
+    ] = None,
     hold_out: Annotated[
         float,
         typer.Option(min=0, max=1, help="The share of rooms to validate on, if no split is known."),
     ] = 0.2,
+    skip_bad: Annotated[
+        bool, typer.Option("--skip-bad", help="Finish without the scans that cannot be read.")
+    ] = False,
     workers: Workers = None,
+    ray: Ray = None,
 ) -> None:
-    """Crop every object of every scan in FOLDER into a database."""
+    """Crop every object of every scan in FOLDER into a database. Unchanged scans are skipped."""
     from pvcap.db import build_database, summarise
 
     db = build_database(
@@ -38,8 +72,14 @@ def build(
         captions=captions or (),
         label_map=label_map,
         label_set=label_set,
+        classes=classes,
+        background=[name.strip() for name in background.split(",")] if background else None,
+        multiview=multiview or not no_multiview,
+        val=val or (),
         hold_out=hold_out,
+        skip_bad=skip_bad,
         workers=workers,
+        ray=ray,
     )
     print(f"Wrote {output}")
     print_summary(summarise(db))

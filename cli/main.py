@@ -13,7 +13,7 @@ app = program("Train and score models that find and describe the objects in 3D i
 
 CheckpointPath = Annotated[Path, typer.Argument(help="A .safetensors file, or a run's folder.")]
 Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
-Database = Annotated[Path, typer.Option(help="The instance database.")]
+Database = Annotated[str, typer.Option(help="The instance database.")]
 Device = Annotated[
     str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
 ]
@@ -57,7 +57,7 @@ def synth(
 def train(
     db: Database = DB,
     frames: Annotated[
-        Path | None, typer.Option(help="A frame store. Without one, frames are mixed as needed.")
+        str | None, typer.Option(help="A frame store. Without one, frames are mixed as needed.")
     ] = None,
     preset: Annotated[
         str | None,
@@ -108,9 +108,9 @@ def train(
 @app.command()
 def label(
     checkpoint: CheckpointPath,
-    frames: Annotated[Path, typer.Option(help="The frame store to caption.")] = FRAMES,
+    frames: Annotated[str, typer.Option(help="The frame store to caption.")] = FRAMES,
     db: Annotated[
-        Path | None, typer.Option(help="For a store of layouts: its database, if that has moved.")
+        str | None, typer.Option(help="For a store of layouts: its database, if that has moved.")
     ] = None,
     min_confidence: Annotated[
         float | None, typer.Option(help="Drop captions below this.  [default: the checkpoint's]")

@@ -5,24 +5,32 @@ from typing import Annotated
 
 import typer
 
-from .app import DB, FRAMES, WORK, Seed, Set, StorePath, Workers, program
+from .app import DB, FRAMES, WORK, Ray, Seed, Set, StorePath, Workers, program
 from .output import print_summary
 
 app = program("Mix a database's objects into pseudo frames.")
 
+Mode = Annotated[
+    str,
+    typer.Option(help="paper places objects anywhere, and plausible as a room would hold them."),
+]
+
 
 @app.command()
 def build(
-    db: Annotated[Path, typer.Argument(help="The instance database.")] = DB,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The store to write.")] = FRAMES,
+    db: Annotated[str, typer.Argument(help="The instance database.")] = DB,
+    output: Annotated[
+        str, typer.Option("--output", "-o", help="The store to write: a folder or a URL.")
+    ] = FRAMES,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many frames.")] = 1000,
     seed: Seed = 0,
-    mode: Annotated[str, typer.Option(help="How objects are placed.")] = "paper",
+    mode: Mode = "paper",
     layouts_only: Annotated[
         bool, typer.Option("--layouts-only", help="Store placements alone. Reading needs DB then.")
     ] = False,
     settings: Set = None,
     workers: Workers = None,
+    ray: Ray = None,
 ) -> None:
     """Write a store of pseudo frames, from training scans only."""
     from pvcap.augment import MixConfig, Mixer
@@ -30,12 +38,36 @@ def build(
 
     config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
     mixer = Mixer(open_store(db), config)
-    frames = mixer.write(output, count, layouts_only=layouts_only, workers=workers)
+    frames = mixer.write(output, count, layouts_only=layouts_only, workers=workers, ray=ray)
     print(f"Wrote {output}")
     print_summary(summarise(frames))
-    missed = mixer.shortfall(map(frames.layout, range(count)))
-    if collided := ", ".join(f"{name} {number:,}" for name, number in missed.items() if number):
-        print(f"Rejected for colliding: {collided}.")
+
+
+@app.command()
+def export(
+    store: Annotated[
+        str, typer.Argument(metavar="[STORE]", help="A frame store or a database.")
+    ] = FRAMES,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help=f"The folder to write.  [default: {WORK}/FORMAT]"),
+    ] = None,
+    format: Annotated[str, typer.Option(help="pointcept, votenet, scanrefer or ply.")] = "ply",
+    count: Annotated[
+        int | None, typer.Option("--count", "-n", min=1, help="How many. By default all.")
+    ] = None,
+    db: Annotated[
+        str | None, typer.Option(help="For a store of layouts: its database, if that has moved.")
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Write a store's scenes as the files that another program reads."""
+    from pvcap import errors
+    from pvcap.db import export, open_store
+
+    output = output or WORK / format
+    written = export(open_store(store, db), output, format, count, workers)
+    print(f"Wrote {errors.count(written, 'scene')} to {output}")
 
 
 @app.command()
@@ -44,6 +76,7 @@ def preview(
     output: Annotated[Path, typer.Option("--output", "-o", help="The PNG to write.")] = WORK
     / "preview.png",
     seed: Seed = 0,
+    mode: Mode = "paper",
     rows: Annotated[int, typer.Option(min=1, max=20, help="How many frames.")] = 3,
     settings: Set = None,
 ) -> None:
@@ -54,9 +87,8 @@ def preview(
 
     if output.suffix.lower() != ".png":
         raise PvcapError(f"{output}: a preview is a PNG, so its name must end in .png")
-    sheet = viz.preview(
-        open_store(store), MixConfig(seed=seed).overridden(None, settings or ()), rows
-    )
+    config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
+    sheet = viz.preview(open_store(store), config, rows)
     output.parent.mkdir(parents=True, exist_ok=True)
     sheet.save(output)
     print(f"Wrote {output}")

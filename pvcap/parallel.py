@@ -1,11 +1,19 @@
-"""Independent tasks on local processes."""
+"""Independent tasks, on local processes or on a Ray cluster."""
 
+import logging
+import socket
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
+from pvcap.errors import PvcapError
 from pvcap.progress import track
 
 T = TypeVar("T")
+
+_IN_FLIGHT = 4  # tasks on Ray for each of its cores, so that results do not pile up
 
 
 def run_tasks(
@@ -14,15 +22,59 @@ def run_tasks(
     title: str,
     workers: int | None,
     worth_a_process: int,
+    ray: str | None = None,
 ) -> Iterator[T]:
     """Yield `function(*task)` for each task, in order, with progress.
 
     With `workers` None every core is used, but a process takes about a second to start, so
-    there is at most one for each `worth_a_process` tasks.
+    there is at most one for each `worth_a_process` tasks. `ray` is a cluster's address.
     """
+    if ray is not None:
+        return track(_on_ray(function, tasks, workers, ray), title, len(tasks))
     import joblib
 
     if workers is None:
         workers = min(joblib.cpu_count(), len(tasks) // worth_a_process)
     pool = joblib.Parallel(max(1, min(workers, len(tasks))), return_as="generator", max_nbytes=None)
     return track(pool(joblib.delayed(function)(*task) for task in tasks), title, len(tasks))
+
+
+def _on_ray(
+    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], workers: int | None, address: str
+) -> Iterator[T]:
+    try:
+        import ray
+    except ImportError as error:
+        raise PvcapError('Ray is not installed. In a clone: pip install ".[ray]"') from error
+
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            try:
+                _knock(address)
+                ray.init(address, logging_level=logging.ERROR)
+            except (OSError, ValueError) as error:
+                raise PvcapError(f"No Ray cluster answers at {address}: {error}") from error
+            stack.callback(ray.shutdown)
+        remote, waiting = ray.remote(function), deque[Any]()
+        stack.callback(lambda: [ray.cancel(task) for task in waiting])
+        most = workers or _IN_FLIGHT * max(int(ray.cluster_resources().get("CPU", 0)), 8)
+        try:
+            for task in tasks:
+                waiting.append(remote.remote(*task))
+                if len(waiting) >= most:
+                    yield ray.get(waiting.popleft())
+            while waiting:
+                yield ray.get(waiting.popleft())
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, PvcapError | OSError):
+                raise error.cause from None
+            raise
+        except ray.exceptions.RayError as error:
+            raise PvcapError(f"Ray at {address}: {error}") from error
+
+
+def _knock(address: str) -> None:
+    """Ray keeps trying a wrong address for many minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if parts.port is not None:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()

@@ -4,14 +4,15 @@ Shapes: N points, K objects. Metres, z up, right-handed.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pvcap.labels import SCANREFER18, LabelSet
 
 SPLITS = ("train", "val", "test")
+POINT_ARRAYS = ("xyz", "rgb", "normal", "instance", "semantic")
 
 
 class Caption(NamedTuple):
@@ -100,6 +101,30 @@ class Scene:
         return cls(
             name, xyz, rgb, normal, instance, semantic, split="test", labelled=False, aligned=False
         )
+
+    def with_label_set(self, label_set: LabelSet) -> Self:
+        """An unlabelled scene, whose points have that set's value for no label."""
+        semantic = np.full(len(self.xyz), label_set.no_label, np.int16)
+        return replace(self, label_set=label_set, semantic=semantic)
+
+    def first_objects(self, count: int) -> Self:
+        """Without the later objects, and without their points."""
+        own, keep = self.objects, self.objects.rows_of(self.instance) < count
+        columns = {
+            n: getattr(own, n)[:count] for n in ("ids", "boxes", "classes", "names", "source")
+        }
+        arrays: dict[str, Any] = {name: array[keep] for name, array in self.arrays.items()}
+        return replace(
+            self,
+            **arrays,
+            extras={name: array[keep] for name, array in self.extras.items()},
+            objects=replace(own, **columns),
+        )
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those of `POINT_ARRAYS` that it has."""
+        return {name: a for name in POINT_ARRAYS if (a := getattr(self, name)) is not None}
 
     def __repr__(self) -> str:
         return (

@@ -1,38 +1,26 @@
-"""Pseudo frames: a real scan's walls and floor, furnished with objects from other scans."""
+"""Pseudo frames: a real scan's room, furnished with objects from other scans."""
 
-from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
-from pvcap.augment.paper import place
-from pvcap.config import Config
-from pvcap.db import Layout, Store
+from pvcap.augment.config import MixConfig
+from pvcap.augment.join import join
+from pvcap.augment.modes import PaperMode, PlausibleMode, Target
+from pvcap.augment.stock import source_scans
+from pvcap.db import Layout, Store, open_store
+from pvcap.db.crop import crop
 from pvcap.db.frames import write_frames
-from pvcap.db.placements import frame_name
+from pvcap.db.placements import frame_name, unused_id
+from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
-from pvcap.geometry import group_order
+from pvcap.io.own import checked
 from pvcap.scene import Scene
 
 MAX_FRAMES = 1_000_000
-
-_NEAR_FLOOR = 0.2  # metres
-
-
-class MixConfig(Config):
-    mode: Literal["paper"] = "paper"
-    seed: int = Field(default=0, ge=0)
-    per_class: int = Field(default=1, ge=1, le=100)
-    """How many objects of each class are drawn for a frame."""
-    max_iou: float = Field(default=0.0, ge=0, le=1)
-    """An object is rejected if its box overlaps a placed one by more. 0 rejects any overlap."""
-    attempts: int = Field(default=1, ge=1, le=1000)
-    """How many positions are tried for each object. The paper tries one."""
-    floor_classes: tuple[str, ...] | None = None
-    """Classes put on the floor. By default, those that mostly stand on it in the database."""
 
 
 class Mixer:
@@ -41,80 +29,90 @@ class Mixer:
     A frame depends on the database, the settings and its index, and on nothing else.
     """
 
-    def __init__(self, db: Store, config: MixConfig | None = None) -> None:
+    def __init__(self, db: Store | Location, config: MixConfig | None = None) -> None:
+        self.db = db = db if isinstance(db, Store) else open_store(db)
+        self.config = config or MixConfig()
         db.require_database()
-        self.db, self.config = db, config or MixConfig()
-        scenes, objects = db.scene_table, db.object_table
-        assert scenes.room is not None and scenes.floor is not None and objects.lift is not None
-        self._room, self._floor, self._lift = scenes.room, scenes.floor, objects.lift
+        scenes, sources = db.scene_table, source_scans(db, self.config.scans)
+        self._backgrounds = np.flatnonzero(sources & (scenes.background_points > 0))
+        if not scenes.objects[sources].any():
+            raise PvcapError(f"{db.path}: has no training scan with objects, so nothing to mix")
+        self._plausible = self.config.mode == "plausible"
+        mode = PlausibleMode if self._plausible else PaperMode
+        self._mode = mode(
+            db, self.config, sources.repeat(scenes.objects) & (db.object_table.points > 0)
+        )
+        self.floor_classes: tuple[str, ...] = self._mode.floor_classes
 
-        training = scenes.split == "train"
-        self._backgrounds = np.flatnonzero(training & (scenes.background_points > 0))
-        pool = np.flatnonzero(training.repeat(scenes.objects))
-        if len(pool) == 0 or len(self._backgrounds) == 0:
-            lacking = "objects" if len(pool) == 0 else "walls or floor"
-            raise PvcapError(f"{db.path}: has no training scan with {lacking}, so nothing to mix")
-
-        classes = db.label_set.classes
-        order, starts = group_order(objects.category[pool], len(classes))
-        self._pool, self._starts, self._counts = pool[order], starts[:-1], np.diff(starts)
-        self._present = np.flatnonzero(self._counts)
-        if self.config.floor_classes is None:
-            near = np.bincount(objects.category[pool], self._lift[pool] < _NEAR_FLOOR, len(classes))
-            on_floor = near > self._counts / 2
-        elif unknown := set(self.config.floor_classes) - set(classes):
-            raise PvcapError(
-                f"floor_classes: {db.label_set.name} has no class '{min(unknown)}'. "
-                f"Choose from {', '.join(classes)}."
-            )
-        else:
-            on_floor = np.array([name in self.config.floor_classes for name in classes])
-        self.floor_classes = tuple(name for name, on in zip(classes, on_floor, strict=True) if on)
-        self._stands = on_floor[objects.category]
+    def __reduce__(self) -> tuple[Callable[..., "Mixer"], tuple[Any, ...]]:
+        """Travel to a worker as a path and settings, from which it makes its own only once."""
+        return _remake, (self.db, self.config.model_dump_json())
 
     def frame(self, index: int) -> Scene:
         return self.db.assemble(self.plan(index), frame_name(index))
 
     def plan(self, index: int) -> Layout:
         """Choose frame `index`'s background and placements. No points are read."""
-        if index < 0:
-            raise PvcapError(f"Frames are numbered from 0, so there is no frame {index}.")
-        config = self.config
-        random = np.random.default_rng((config.seed, index))
-        room = int(self._backgrounds[int(random.random() * len(self._backgrounds))])
-        queue = random.permutation(self._present).repeat(config.per_class)
-        draws = (random.random(len(queue)) * self._counts[queue]).astype(np.int64)
-        rows, shifts = place(
-            self._pool[self._starts[queue] + draws],
-            self.db.object_table.box,
-            self._lift,
-            self._stands,
-            self._room[room],
-            self._floor[room],
-            random.random((len(queue), config.attempts, 3)),
-            config.max_iou,
+        db, random, furnished = self.db, self._random(index), self.config.keep_objects
+        scenes, objects = db.scene_table, db.object_table
+        assert scenes.room is not None and scenes.floor is not None
+        if len(self._backgrounds) == 0:
+            raise PvcapError(f"{db.path}: has no training scan with walls or floor to furnish")
+        scan = int(self._backgrounds[int(random.random() * len(self._backgrounds))])
+        own = slice(db.first_object[scan], db.first_object[scan + 1]) if furnished else slice(0)
+        room = db.room(scan) if self._plausible else None
+        names = objects.name[own].tolist()
+        target = Target(
+            scenes.room[scan], scenes.floor[scan], room, furnished, objects.box[own], names
         )
-        return Layout(room, rows, shifts)
+        return self._mode.arrange(target, random)._replace(background=scan, furnished=furnished)
 
-    def shortfall(self, layouts: Iterable[Layout]) -> dict[str, int]:
-        """For each class, how many of the objects drawn for `layouts` found no place."""
-        missed = np.zeros(len(self._counts), np.int64)
-        for layout in layouts:
-            missed[self._present] += self.config.per_class
-            missed -= np.bincount(self.db.object_table.category[layout.rows], None, len(missed))
-        return {self.db.label_set.classes[c]: int(missed[c]) for c in self._present}
+    def paste(self, scene: Scene, index: int) -> Scene:
+        """`scene` with objects added. Its own points, objects and captions come first, unchanged."""
+        scene = checked(scene)
+        return join(scene, self.additions(scene, index))
+
+    def additions(self, scene: Scene, index: int, least_id: int = 0) -> Scene:
+        """The objects that `paste` adds to a checked `scene`, as a scene of their own."""
+        labels = self.db.label_set
+        if (scene.label_set.labels, scene.label_set.classes) != (labels.labels, labels.classes):
+            raise PvcapError(
+                f"{scene.name}: has the label set {scene.label_set.name}, "
+                f"and {self.db.path} has {labels.name}"
+            )
+        cropped = crop(replace(scene, rgb=None, normal=None, extras={}))
+        assert cropped.scenes.room is not None and cropped.scenes.floor is not None
+        room = cropped.room(scene.label_set, patched=False) if self._plausible else None
+        box, floor, own = cropped.scenes.room[0], cropped.scenes.floor[0], scene.objects
+        target = Target(box, floor, room, True, own.boxes, own.names)
+        first_id = max(
+            unused_id(own.ids, own.caption_table), int(scene.instance.max()) + 1, least_id
+        )
+        return self.db.assemble(
+            self._mode.arrange(target, self._random(index)), scene.name, first_id
+        )
 
     def write(
         self,
-        path: str | PathLike[str],
+        path: Location,
         count: int,
         *,
         layouts_only: bool = False,
         workers: int | None = None,
+        ray: str | None = None,
     ) -> Store:
         """Store frames 0 to `count` - 1, replacing any frame store at `path` atomically."""
         if not 0 < count <= MAX_FRAMES:
             raise PvcapError(f"A store holds 1 to {MAX_FRAMES:,} frames, not {count:,}.")
-        layouts = [self.plan(index) for index in range(count)]
-        settings = self.config.model_dump(mode="json")
-        return write_frames(self.db, layouts, Path(path), settings, layouts_only, workers)
+        self.frame(0)  # faults show before anything is written, and workers find kernels compiled
+        return write_frames(self, count, path, layouts_only, workers, ray)
+
+    def _random(self, index: int) -> np.random.Generator:
+        if index < 0:
+            raise PvcapError(f"Frames are numbered from 0, so there is no frame {index}.")
+        return np.random.default_rng((self.config.seed, index))
+
+
+@lru_cache(maxsize=4)
+def _remake(db: Store, config: str) -> Mixer:
+    return Mixer(db, MixConfig.model_validate_json(config))

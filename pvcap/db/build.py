@@ -1,94 +1,198 @@
-"""From a dataset's folder to an instance database."""
+"""From a dataset's folder, or from scenes, to an instance database."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from pvcap import labels
-from pvcap.db.crop import crop
-from pvcap.db.groups import Group, write_group
+from pvcap.db.crop import EXTRA
+from pvcap.db.ingest import Ingested, ingest, store_scan
 from pvcap.db.manifest import Manifest
 from pvcap.db.splits import assign_splits
+from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.tables import ObjectTable, SceneTable, strings, write_captions
 from pvcap.db.writer import commit, writing
 from pvcap.errors import PvcapError, count, some
-from pvcap.io.folder import Folder, survey
-from pvcap.io.scan import ScanFiles
+from pvcap.io.captions import gather
+from pvcap.io.classes import label_set_in
+from pvcap.io.folder import Folder, Named, survey
+from pvcap.io.own import checked
+from pvcap.io.scan import Reading
+from pvcap.labels import LabelSet
 from pvcap.parallel import run_tasks
-from pvcap.scene import Caption
-
-
-class _Ingested(NamedTuple):
-    part: Group
-    scenes: SceneTable
-    objects: ObjectTable
-    aliases: dict[int, int]
+from pvcap.progress import log
+from pvcap.scene import Caption, Scene
 
 
 def build_database(
-    folder: str | PathLike[str],
-    output: str | PathLike[str],
+    folder: str | PathLike[str] | Iterable[Scene],
+    output: Location,
     *,
     captions: Sequence[str | PathLike[str]] | PathLike[str] = (),
     label_map: str | PathLike[str] | None = None,
-    label_set: str = "scanrefer18",
+    label_set: str | LabelSet | None = None,
+    classes: str | PathLike[str] | None = None,
+    background: Sequence[str] | None = None,
+    multiview: str | PathLike[str] | bool = True,
+    val: Sequence[str] = (),
     hold_out: float = 0.2,
+    skip_bad: bool = False,
     workers: int | None = None,
+    ray: str | None = None,
 ) -> Store:
-    """Read every scan under `folder` into the store `output`, which it replaces atomically.
+    """Make the store `output` hold every scan under `folder`, or these scenes, atomically.
 
-    Where the folder has no validation scans, the share `hold_out` of its rooms becomes those.
+    Scans that it already holds are not read again. `val` names the validation scans, and may have
+    wildcards. Where there are none, the share `hold_out` of the rooms becomes those.
     """
     if not 0 <= hold_out <= 1:
         raise PvcapError(f"hold_out is a share of the rooms, from 0 to 1, not {hold_out}.")
-    if isinstance(captions, str | PathLike):
-        captions = [captions]
-    root, classes = Path(output), labels.label_set(label_set)
-    found = survey(Path(folder), list(map(Path, captions)), Path(label_map) if label_map else None)
-    with writing(root, "database"):
-        tasks = [(scan, classes, root.resolve(), part) for part, scan in enumerate(found.scans)]
-        results = list(run_tasks(_ingest, tasks, "Reading scans", workers, worth_a_process=64))
-        if faults := [result for result in results if isinstance(result, str)]:
-            raise PvcapError("\n".join(faults))
-        scans = [result for result in results if isinstance(result, _Ingested)]
-
-        scenes = SceneTable.concatenate([scan.scenes for scan in scans])
-        labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
-        splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed)
-        if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
-            notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
-        by_part, caption_notes = _join_captions(found, scans)
-        manifest = Manifest(
-            kind="database",
-            label_set=classes,
-            scenes=replace(scenes, split=strings(splits.values())).write(root),
-            objects=ObjectTable.concatenate([scan.objects for scan in scans]).write(root),
-            parts=tuple(scan.part for scan in scans),
-            captions={part: write_captions(root, rows) for part, rows in by_part.items()},
-            corpora=Counter(row.corpus for rows in by_part.values() for row in rows),
-            notes=(*found.notes, *notes, *_repairs(scans), *caption_notes),
+    if label_set and classes:
+        raise PvcapError("Name a label set or a file of classes, not both.")
+    named = Named(
+        list(map(Path, [captions] if isinstance(captions, str | PathLike) else captions)),
+        Path(label_map).absolute() if label_map else None,
+        label_set_in(Path(classes))
+        if classes
+        else labels.label_set(label_set)
+        if label_set
+        else None,
+        multiview if isinstance(multiview, bool) else Path(multiview),
+    )
+    root, val = storage_at(output), [val] if isinstance(val, str) else val
+    if isinstance(folder, str | PathLike):
+        found = survey(Path(folder), named)
+        if background is not None:
+            found = replace(found, label_set=found.label_set.with_background(background))
+        found = _without_gaps(_with_val(found, [scan.name for scan in found.scans], val), skip_bad)
+        with writing(root, "database"):
+            _commit(root, *_read_folder(found, root, skip_bad, workers, ray), hold_out)
+    elif named != Named(named.captions) or background is not None or ray is not None:
+        raise PvcapError(
+            "Scenes bring their own label set and extras, and are stored by this process. "
+            "With them, only captions, val and hold_out apply."
         )
-        commit(root, manifest)
-    return open_store(root)
+    else:
+        with writing(root, "database"):
+            found, scans = _store_scenes(folder, root, named.captions)
+            names = [scan.scenes.name[0] for scan in scans]
+            _commit(root, _with_val(found, names, val), scans, hold_out)
+    return open_store(output)
 
 
-def _ingest(scan: ScanFiles, label_set: labels.LabelSet, root: Path, part: int) -> _Ingested | str:
-    """Store one scan. A fault comes back as text, so that one run names every bad scan."""
-    try:
-        reading = scan.read(label_set)
-    except PvcapError as error:
-        return str(error)
-    arrays, scenes, objects = crop(reading.scene, part)
-    group = write_group(root, "parts", arrays, {"scenes": [scan.name]})
-    return _Ingested(group, scenes, objects, dict(reading.aliases))
+def _with_val(found: Folder, names: Sequence[str], patterns: Sequence[str]) -> Folder:
+    """`patterns` replace every other source of the validation split."""
+    if not patterns:
+        return found
+    splits = {name: "train" if split == "val" else split for name, split in found.splits.items()}
+    for pattern in patterns:
+        if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
+            raise PvcapError(f"--val {pattern}: matches no scan. They are {some(names, 3)}.")
+        splits |= dict.fromkeys(matches, "val")
+    return replace(found, splits=splits)
 
 
-def _repairs(scans: Sequence[_Ingested]) -> list[str]:
-    return [
+def _without_gaps(found: Folder, skip_bad: bool) -> Folder:
+    gaps = {scan.name: missing for scan in found.scans if (missing := scan.missing())}
+    if gaps and (not skip_bad or len(gaps) == len(found.scans)):
+        lines = "".join(f"\n  {path}" for missing in gaps.values() for path in missing)
+        raise PvcapError(f"These files are missing, from {count(len(gaps), 'scan')}:{lines}")
+    notes = [f"Left out {name}: it lacks {missing[0].name}" for name, missing in gaps.items()]
+    scans = [scan for scan in found.scans if scan.name not in gaps]
+    return replace(found, scans=scans, notes=found.notes + notes)
+
+
+def _read_folder(
+    found: Folder, root: Storage, skip_bad: bool, workers: int | None, ray: str | None
+) -> tuple[Folder, list[Ingested]]:
+    tasks = [(scan, found.label_set, root) for scan in found.scans]
+    results = list(run_tasks(ingest, tasks, "Reading scans", workers, 64, ray))
+    scans = [result for result in results if isinstance(result, Ingested)]
+    faults = [result for result in results if isinstance(result, str)]
+    if faults and not (skip_bad and scans):
+        if scans:
+            faults.append(
+                f"The work on the {count(len(scans), 'other scan')} is kept. Mend or remove the bad "
+                "ones and build again, or pass --skip-bad."
+            )
+        raise PvcapError("\n".join(faults))
+    if reused := sum(scan.reused for scan in scans):
+        log.info("Read %s. %s unchanged.", count(len(scans) - reused, "scan"), f"{reused:,} were")
+    return replace(found, notes=found.notes + [f"Left out {fault}" for fault in faults]), scans
+
+
+def _store_scenes(
+    scenes: Iterable[Scene], root: Storage, caption_files: Sequence[Path]
+) -> tuple[Folder, list[Ingested]]:
+    """One at a time, so that a generator need never hold them all."""
+    captions, splits, notes = gather((), caption_files)
+    stored: dict[str, Ingested] = {}
+    label_set = None
+    for scene in map(checked, scenes):
+        name, label_set = scene.name, label_set or scene.label_set
+        if name in stored or not re.fullmatch(r"[^./\\\0][^/\\\0]*", name):
+            raise PvcapError(f"'{name}': each scene needs a name of its own, fit for a file")
+        if scene.label_set != label_set:
+            raise PvcapError(f"{name}: has another label set than the scenes before it")
+        stored[name] = store_scan(Reading(scene), root)
+        captions += [caption._replace(scene=name) for caption in scene.objects.caption_table]
+        if scene.split != "train":
+            splits[name] = scene.split
+    if label_set is None:
+        raise PvcapError("There are no scenes to store.")
+    return Folder([], label_set, captions, splits, False, notes), list(stored.values())
+
+
+def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: float) -> None:
+    scenes = SceneTable.concatenate([scan.scenes for scan in scans])
+    labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
+    splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed)
+    scenes = replace(scenes, split=strings(splits.values()), part=np.arange(len(scans)))
+    if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
+        notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
+    training = [scan for scan, split in zip(scans, scenes.split, strict=True) if split == "train"]
+    notes += _check_arrays(training)
+    by_part, caption_notes = _join_captions(found.captions, scans)
+    manifest = Manifest(
+        kind="database",
+        label_set=found.label_set,
+        scenes=scenes.write(root),
+        objects=ObjectTable.concatenate([scan.objects for scan in scans]).write(root),
+        parts=tuple(scan.part for scan in scans),
+        rooms=tuple(scan.room for scan in scans),
+        receipts=tuple(scan.receipt for scan in scans if scan.receipt),
+        captions={part: write_captions(root, rows) for part, rows in by_part.items()},
+        corpora=Counter(row.corpus for row in chain(*by_part.values())),
+        notes=(*found.notes, *notes, *_remarks(scans), *caption_notes),
+    )
+    commit(root, manifest)
+
+
+def _check_arrays(scans: Sequence[Ingested]) -> list[str]:
+    """Objects of any two training scans may meet in a frame. Returns notes on arrays that can't."""
+    notes = []
+    for array in dict.fromkeys(array for scan in scans for array in scan.shapes):
+        shapes = {scan.shapes.get(array): scan.scenes.name[0] for scan in reversed(scans)}
+        array = array.removeprefix(EXTRA)
+        if None in shapes:
+            notes.append(f"Frames will have no {array}, since {shapes[None]} has none.")
+        elif len(shapes) > 1:
+            kinds = " but ".join(f"{shape} in {name}" for shape, name in list(shapes.items())[:2])
+            raise PvcapError(f"The extra {array} is {kinds}. Make them alike.")
+    return notes
+
+
+def _remarks(scans: Sequence[Ingested]) -> list[str]:
+    remarks = Counter(scan.remark for scan in scans if scan.remark)
+    return [f"In {count(number, 'scan')}, {remark}." for remark, number in remarks.items()] + [
         f"{scan.scenes.name[0]} lists {count(len(scan.aliases), 'object')} twice. "
         "Each is kept once, and takes the captions of both ids."
         for scan in scans
@@ -97,13 +201,13 @@ def _repairs(scans: Sequence[_Ingested]) -> list[str]:
 
 
 def _join_captions(
-    found: Folder, scans: Sequence[_Ingested]
+    captions: Sequence[Caption], scans: Sequence[Ingested]
 ) -> tuple[dict[int, list[Caption]], list[str]]:
     """Each part's captions, and notes on those that name nothing here."""
     part_of = {scan.scenes.name[0]: part for part, scan in enumerate(scans)}
     by_part = defaultdict(list)
     no_scan, no_object = 0, []
-    for caption in found.captions:
+    for caption in captions:
         if caption.scene not in part_of:
             no_scan += 1
             continue

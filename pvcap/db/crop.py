@@ -6,6 +6,8 @@ import numpy as np
 
 from pvcap.db.tables import ObjectTable, SceneTable, strings
 from pvcap.geometry import bounds, floor_grid, floor_height, group_order
+from pvcap.labels import LabelSet
+from pvcap.room import Room, measure_room
 from pvcap.scene import Scene
 
 EXTRA = "extra_"
@@ -17,19 +19,24 @@ class Cropped(NamedTuple):
     scenes: SceneTable
     objects: ObjectTable
 
+    def room(self, labels: LabelSet, patched: bool = True) -> Room:
+        scenes, arrays = self.scenes, self.arrays
+        assert scenes.room is not None and scenes.floor is not None
+        starts = np.concatenate(
+            [[0], scenes.background_points, self.objects.first_point, scenes.points]
+        )
+        return measure_room(arrays, starts, labels, scenes.room[0], scenes.floor[0], patched)
 
-def crop(scene: Scene, part: int) -> Cropped:
+
+def crop(scene: Scene) -> Cropped:
     """Sort a scan's points into its instances, and measure each against the floor."""
     objects, labels = scene.objects, scene.label_set
     group = objects.rows_of(scene.instance) + 2
     group -= (group == 1) & np.isin(scene.semantic, labels.background, kind="sort")
     order, starts = group_order(group, len(objects) + 2)
 
-    named = {
-        name: getattr(scene, name) for name in ("xyz", "rgb", "normal", "instance", "semantic")
-    }
-    named |= {EXTRA + name: array for name, array in scene.extras.items()}
-    arrays = {name: array.take(order, axis=0) for name, array in named.items() if array is not None}
+    named = scene.arrays | {EXTRA + name: array for name, array in scene.extras.items()}
+    arrays = {name: array.take(order, axis=0) for name, array in named.items()}
     arrays["vertex"] = order
 
     room = bounds(scene.xyz)
@@ -43,7 +50,7 @@ def crop(scene: Scene, part: int) -> Cropped:
             labelled=np.array([scene.labelled]),
             aligned=np.array([scene.aligned]),
             transform=scene.transform[None],
-            part=np.array([part]),
+            part=np.array([0]),
             first_point=starts[:1],
             points=starts[-1:],
             background_points=starts[1:2],

@@ -2,103 +2,179 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from pvcap.config import Config
 from pvcap.db.groups import Group, write_group
 from pvcap.db.manifest import Manifest, Source, Teacher, read_manifest
-from pvcap.db.placements import Layout, assemble_points, part_tables
+from pvcap.db.placements import Layout, assemble, frame_name, part_tables
+from pvcap.db.storage import Location, Storage, is_url, storage_at
 from pvcap.db.store import Store, open_store
-from pvcap.db.tables import ObjectTable, SceneTable, write_captions
+from pvcap.db.tables import ObjectTable, SceneTable, TableWriter, write_captions
 from pvcap.db.writer import commit, writing
 from pvcap.errors import PvcapError
 from pvcap.parallel import run_tasks
 from pvcap.progress import Progress
 from pvcap.scene import Caption, Scene
 
-# Reading one frame checks its whole part once, and loads all that part's captions.
-_FRAMES_PER_PART = 16
+TEACHER_CORPUS = "teacher"
+
+# Reading one frame checks its whole part once, and a worker holds a part in memory twice.
+_MOST_FRAMES_PER_PART, _BYTES_PER_PART = 16, 128 << 20
+
+
+class Planner(Protocol):
+    @property
+    def db(self) -> Store: ...
+
+    @property
+    def config(self) -> Config: ...
+
+    def plan(self, index: int) -> Layout: ...
+
+
+class _Written(NamedTuple):
+    part: Group
+    scenes: SceneTable
+    objects: ObjectTable
+    captions: Group | None
+    corpora: Counter[str]
+    rejected: Counter[str]
 
 
 def write_frames(
-    db: Store,
-    layouts: Sequence[Layout],
-    root: Path,
-    mix: dict[str, Any],
+    planner: Planner,
+    count: int,
+    path: Location,
     layouts_only: bool,
     workers: int | None,
+    ray: str | None,
 ) -> Store:
-    """Replace the store at `root` with these frames of `db`."""
+    """Replace the store at `path` with the first `count` frames of `planner`."""
+    db, root = planner.db, storage_at(path)
+    scenes, objects = TableWriter(), TableWriter()
     with writing(root, "frames"):
-        labels = _labels_to_keep(root, db, mix, len(layouts))
+        labels, step = _labels_to_keep(root, planner, count)
         tasks = [
-            (db, layouts[first : first + _FRAMES_PER_PART], part, root.resolve(), layouts_only)
-            for part, first in enumerate(range(0, len(layouts), _FRAMES_PER_PART))
+            (planner, range(first, min(first + step, count)), part, root, layouts_only)
+            for part, first in enumerate(range(0, count, step))
         ]
-        worth_a_process = 2048 if layouts_only else 32
-        written = run_tasks(_write_part, tasks, "Writing parts", workers, worth_a_process)
-        parts, scenes, objects = zip(*written, strict=True)
-        path = Path(os.path.relpath(db.path.resolve(), root.resolve())).as_posix()
+        parts, captions = list[Group](), dict[int, Group]()
+        corpora, rejected = Counter[str](), Counter[str]()
+        worth_a_process = 256 if layouts_only else 32
+        for done in run_tasks(_write_part, tasks, "Writing parts", workers, worth_a_process, ray):
+            if done.captions is not None:
+                captions[len(parts)] = done.captions
+            parts.append(done.part)
+            scenes.append(done.scenes)
+            objects.append(done.objects)
+            corpora.update(done.corpora)
+            rejected.update(done.rejected)
+        source = Source(
+            path=_path_from(root, db.storage),
+            fingerprint=db.fingerprint,
+            mix=planner.config.model_dump(mode="json"),
+            rejected={name: rejected[name] for name in db.label_set.classes if rejected[name]},
+        )
         manifest = Manifest(
             kind="frames",
             label_set=db.label_set,
-            scenes=SceneTable.concatenate(scenes).write(root),
-            objects=ObjectTable.concatenate(objects).write(root),
-            parts=parts,
-            database=Source(path=path, fingerprint=db.fingerprint, mix=mix),
-            **labels,
+            scenes=scenes.write(root),
+            objects=objects.write(root),
+            parts=tuple(parts),
+            database=source,
+            captions=captions,
+            corpora=corpora,
         )
-        commit(root, manifest)
-    return open_store(root)
+        if labels and read_manifest(root).objects != manifest.objects:
+            raise _labelled(root)  # another release placed them otherwise
+        commit(root, manifest.model_copy(update=labels))
+    return open_store(path, str(db.storage))
 
 
-def _labels_to_keep(root: Path, db: Store, mix: dict[str, Any], count: int) -> dict[str, Any]:
-    """Labelling is the costly step, so a build keeps a teacher's captions or else refuses."""
+def _path_from(root: Storage, db: Storage) -> str:
+    if is_url(str(root)) or is_url(str(db)):
+        return str(db)
+    return Path(os.path.relpath(str(db), str(root))).as_posix()
+
+
+def _labels_to_keep(root: Storage, planner: Planner, count: int) -> tuple[dict[str, Any], int]:
+    """A teacher's captions, and the frames in a part.
+
+    Labelling is the costly step, so a build keeps those captions or else refuses.
+    """
+    db, config = planner.db, planner.config
+    mean_scan = sum(part.size for part in db.manifest.parts) // len(db.manifest.parts)
+    step = min(max(_BYTES_PER_PART // mean_scan, 1), _MOST_FRAMES_PER_PART)
     try:
         earlier = read_manifest(root)
     except PvcapError:
-        return {}
+        return {}, step
     if earlier.teacher is None or earlier.database is None:
-        return {}
-    same_source = (earlier.database.fingerprint, earlier.database.mix) == (db.fingerprint, mix)
-    if not same_source or len(open_store(root)) != count:
-        raise PvcapError(
-            f"{root}: holds other frames, which a teacher has labelled. "
-            "Delete it, or choose another path."
-        )
-    whole = not any(g.damage(root, name) for g in earlier.captions.values() for name in g.files)
-    return {key: getattr(earlier, key) for key in ("captions", "corpora", "teacher") if whole}
+        return {}, step
+    part_of_frame = SceneTable.read(root, earlier.scenes).part
+    if (
+        earlier.database.fingerprint != db.fingerprint
+        or type(config).model_validate(earlier.database.mix) != config
+        or len(part_of_frame) != count
+    ):
+        raise _labelled(root)
+    whole = not any(group.faults(root) for group in earlier.captions.values())
+    labels = {key: getattr(earlier, key) for key in ("captions", "corpora", "teacher") if whole}
+    return labels, int((part_of_frame == 0).sum())
+
+
+def _labelled(root: Storage) -> PvcapError:
+    return PvcapError(
+        f"{root}: holds other frames, which a teacher has labelled. "
+        "Delete it, or choose another path."
+    )
 
 
 def _write_part(
-    db: Store, layouts: Sequence[Layout], part: int, root: Path, layouts_only: bool
-) -> tuple[Group, SceneTable, ObjectTable]:
-    scenes, objects = part_tables(db, layouts, part * _FRAMES_PER_PART, part)
-    frames = [] if layouts_only else [assemble_points(db, layout) for layout in layouts]
-    names = frames[0] if frames else ()
-    arrays = {name: np.concatenate([frame[name] for frame in frames]) for name in names}
-    return write_group(root, "parts", arrays, {"scenes": scenes.name.tolist()}), scenes, objects
+    planner: Planner, indices: range, part: int, root: Storage, layouts_only: bool
+) -> _Written:
+    db, names = planner.db, list(map(frame_name, indices))
+    layouts, frames = list(map(planner.plan, indices)), []
+    for layout, name in zip(layouts, names, strict=True):
+        frames.append(assemble(db, layout, name, ["xyz"] if layouts_only else db.pasteable_arrays))
+        db.release_pages()
+    scenes, objects = part_tables(db, layouts, frames, names, part)
+    keys = [] if layouts_only else list(frames[0].arrays)
+    arrays = {key: np.concatenate([frame.arrays.pop(key) for frame in frames]) for key in keys}
+    captions = [caption for frame in frames for caption in frame.captions]
+    return _Written(
+        write_group(root, "parts", arrays, {"scenes": names}),
+        scenes,
+        objects,
+        write_captions(root, captions) if captions else None,
+        Counter(caption.corpus for caption in captions),
+        Counter(db.label_set.classes[c] for layout in layouts for c in layout.rejected),
+    )
 
 
 def caption_frames(
     frames: Store, describe: Callable[[Scene], Iterable[Caption]], teacher: Teacher
 ) -> None:
-    """Replace the store's captions, atomically, with what `describe` says of each frame."""
+    """Replace any teacher's captions, atomically, with what `describe` says of each frame."""
     if frames.manifest.kind != "frames":
         raise PvcapError(f"{frames.path}: is a database. Only a frame store takes pseudo captions.")
-    groups, corpora = {}, Counter[str]()
-    with writing(frames.path, "frames"), Progress("Labelling frames", len(frames)) as progress:
+    groups, corpora, root = {}, Counter[str](), frames.storage
+    with writing(root, "frames"), Progress("Labelling frames", len(frames)) as progress:
         frames = frames.refreshed()
         for part in range(len(frames.manifest.parts)):
             captions: list[Caption] = []
             for row in np.flatnonzero(frames.scene_table.part == part).tolist():
-                captions += describe(frames[row])
+                frame = frames[row]
+                captions += [c for c in frame.objects.caption_table if c.corpus != TEACHER_CORPUS]
+                captions += describe(frame)
                 progress.advance()
             if captions:
-                groups[part] = write_captions(frames.path, captions)
+                groups[part] = write_captions(root, captions)
                 corpora.update(caption.corpus for caption in captions)
         changes = {"captions": groups, "corpora": dict(corpora), "teacher": teacher}
-        commit(frames.path, frames.manifest.model_copy(update=changes))
+        commit(root, frames.manifest.model_copy(update=changes))

@@ -4,10 +4,7 @@ Each array is one uncompressed chunk, so a run of rows is a run of bytes. We wri
 bytes ourselves, because one zarr-python call costs more than mixing a whole frame.
 """
 
-import hashlib
-import shutil
-import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +14,7 @@ import xxhash
 from pydantic import StringConstraints
 
 from pvcap.config import Config
+from pvcap.db.storage import Digest, Storage, digest
 from pvcap.errors import PvcapError
 
 METADATA = "zarr.json"
@@ -26,7 +24,7 @@ class Group(Config):
     """How the manifest lists a group."""
 
     path: Annotated[str, StringConstraints(pattern=r"^[a-z]+/[0-9a-f]{16}$")]
-    files: dict[Annotated[str, StringConstraints(pattern=r"^(\w+/)?\w[\w.]*$")], tuple[int, str]]
+    files: dict[Annotated[str, StringConstraints(pattern=r"^(\w+/)?\w[\w.]*$")], Digest]
     """The size and the checksum of each file in it."""
 
     @property
@@ -37,26 +35,42 @@ class Group(Config):
     def size(self) -> int:
         return sum(size for size, _ in self.files.values())
 
-    def damage(self, root: Path, name: str) -> str | None:
-        """What is wrong with one of its files, if anything."""
-        path = root / self.path / name
-        size, digest = self.files[name]
-        if not path.is_file():
-            return f"{path}: is missing"
-        if (found := path.stat().st_size) != size:
-            return f"{path}: has {found:,} bytes, and should have {size:,}"
-        with path.open("rb", buffering=0) as file:
-            if hashlib.file_digest(file, xxhash.xxh3_64).hexdigest() != digest:
-                return f"{path}: does not match its checksum"
-        return None
+    def faults(self, root: Storage, names: Iterable[str] = ()) -> list[str]:
+        """What is wrong with its files: those named, or else all."""
+        names = list(names or self.files)
+        return self._faults(root, names, root.digests(f"{self.path}/{name}" for name in names))
 
-    def checked(self, root: Path, name: str) -> Path:
-        if damage := self.damage(root, name):
-            raise PvcapError(f"{damage}. The store is damaged, or was rebuilt while it was open.")
-        return root / self.path / name
+    def checked(self, root: Storage, name: str) -> Path:
+        """One of its files, on this machine and as the manifest lists it."""
+        mirror = root.mirror
+        faults = self.faults(mirror, [name])
+        if faults and mirror is not root:
+            contents = root.read(f"{self.path}/{name}" for name in self.files)
+            found = [None if data is None else digest(data) for data in contents]
+            if not (faults := self._faults(root, self.files, found)):
+                mirror.write_folder(self.path, dict(zip(self.files, contents, strict=True)))
+        if faults:
+            raise PvcapError(
+                f"{faults[0]}. The store is damaged, or was rebuilt while it was open."
+            )
+        return mirror.path / self.path / name
 
-    def attributes(self, root: Path) -> dict[str, Any]:
+    def attributes(self, root: Storage) -> dict[str, Any]:
         return orjson.loads(self.checked(root, METADATA).read_bytes())["attributes"]
+
+    def _faults(
+        self, root: Storage, names: Iterable[str], digests: Iterable[Digest | None]
+    ) -> list[str]:
+        faults = []
+        for name, found in zip(names, digests, strict=True):
+            path, listed = f"{root}/{self.path}/{name}", self.files[name]
+            if found is None:
+                faults.append(f"{path}: is missing")
+            elif found[0] != listed[0]:
+                faults.append(f"{path}: has {found[0]:,} bytes, and should have {listed[0]:,}")
+            elif found != listed:
+                faults.append(f"{path}: does not match its checksum")
+        return faults
 
 
 def checksum(content: Any) -> str:
@@ -69,27 +83,19 @@ def group_metadata(attributes: Mapping[str, Any]) -> bytes:
 
 
 def write_group(
-    root: Path, folder: str, arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
+    root: Storage, folder: str, arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
 ) -> Group:
-    """Write `root/folder/<checksum>`, which appears whole or not at all."""
+    """Write `root/folder/<checksum>`, unless it is there and whole."""
     contents: dict[str, Any] = {METADATA: group_metadata(attributes)}
     for name, array in arrays.items():
         contents[f"{name}/{METADATA}"] = _array_metadata(array)
         contents[f"{name}/{chunk_name(array.ndim)}"] = (
             np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         )
-    files = {name: (len(data), xxhash.xxh3_64_hexdigest(data)) for name, data in contents.items()}
+    files = {name: digest(data) for name, data in contents.items()}
     group = Group(path=f"{folder}/{checksum(files)}", files=files)
-    if not any(group.damage(root, name) for name in files):
-        return group
-    draft = root / folder / f"draft-{uuid.uuid4().hex}"
-    draft.mkdir()
-    for name in arrays:
-        (draft / name).mkdir()
-    for name, data in contents.items():
-        (draft / name).write_bytes(data)
-    shutil.rmtree(root / group.path, ignore_errors=True)  # a damaged copy
-    draft.rename(root / group.path)
+    if group.faults(root, [METADATA]) or group.faults(root):
+        root.write_folder(group.path, contents)
     return group
 
 

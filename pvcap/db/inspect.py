@@ -1,65 +1,73 @@
 """What a store holds, and whether it is whole."""
 
-import logging
 from collections import Counter
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pvcap.db.manifest import FORMAT_VERSION, read_manifest
+from pvcap.db.crop import EXTRA
+from pvcap.db.groups import METADATA
+from pvcap.db.manifest import read_header, read_manifest, root_metadata
+from pvcap.db.storage import Location, storage_at
 from pvcap.db.store import Store, open_store
+from pvcap.db.writer import FOLDER_METADATA, FOLDERS
 from pvcap.errors import PvcapError
-from pvcap.progress import track
+from pvcap.progress import log, track
 
 
 def summarise(store: Store) -> dict[str, Any]:
     """Counts and settings, as JSON can hold them. No points are read."""
     manifest, scenes, classes = store.manifest, store.scene_table, store.label_set.classes
     per_class = np.bincount(store.object_table.category, minlength=len(classes))
+    arrays = {name for part in manifest.parts for name in part.arrays}
     summary = {
         "kind": manifest.kind,
-        "format_version": FORMAT_VERSION,
+        "format_version": manifest.format_version,
         "fingerprint": store.fingerprint,
         "label_set": store.label_set.name,
         "scenes": len(store),
         "splits": dict(Counter(scenes.split)),
+        "unaligned": int((scenes.labelled & ~scenes.aligned).sum()),
         "points": int(scenes.points.sum()),
         "objects": int(scenes.objects.sum()),
         "classes": dict(zip(classes, per_class.tolist(), strict=True)),
+        "extras": sorted({n.removeprefix(EXTRA) for n in arrays if n.startswith(EXTRA)}),
         "captions": dict(manifest.corpora),
         "bytes": sum(group.size for group in manifest.groups),
         "notes": list(manifest.notes),
     }
+    if manifest.database is not None:
+        number = np.arange(len(store.object_table.id)) - store.first_object[:-1].repeat(
+            scenes.objects
+        )
+        pasted = number >= (0 if scenes.kept is None else scenes.kept.repeat(scenes.objects))
+        placed = np.bincount(store.object_table.category[pasted], minlength=len(classes))
+        summary["placed"] = dict(zip(classes, placed.tolist(), strict=True))
+        summary["rejected"] = manifest.database.rejected
     return summary | manifest.model_dump(include={"database", "teacher"}, exclude_none=True)
 
 
-def verify(path: str | PathLike[str]) -> list[str]:
+def verify(path: Location) -> list[str]:
     """Every fault in a store, one line each. An empty list means that it is whole."""
-    import zarr  # on use: it is slow to import, and is only the second opinion
-
-    root = Path(path)
+    root = storage_at(path)
     try:
         manifest = read_manifest(root)
     except PvcapError as error:
-        if not (root / "parts").is_dir():  # no store at all
+        if not root.names("parts"):  # no store at all
             raise
         return [str(error)]
-    faults = [
-        damage
-        for group in track(manifest.groups, "Checking", len(manifest.groups))
-        for name in group.files
-        if (damage := group.damage(root, name))
-    ]
-    for folder in ("", *sorted({group.path.split("/")[0] for group in manifest.groups})):
-        try:
-            zarr.open_group(root / folder, mode="r", zarr_format=3)
-        except (ValueError, TypeError, KeyError, OSError) as error:
-            faults.append(f"{root / folder / 'zarr.json'}: Zarr cannot open it: {error}")
+    groups = track(manifest.groups, "Checking", len(manifest.groups))
+    faults = [fault for group in groups for fault in group.faults(root)]
+    folders = {group.path.split("/")[0] for group in manifest.groups}
+    folders |= set(FOLDERS if manifest.format_version > 1 else ["captions"])
+    wanted = {f"{folder}/{METADATA}": FOLDER_METADATA for folder in sorted(folders)}
+    wanted[METADATA] = root_metadata(read_header(root)["manifest"])
+    for (name, data), found in zip(wanted.items(), root.read(wanted), strict=True):
+        if found != data:
+            faults.append(f"{root}/{name}: is {'missing' if found is None else 'not as written'}")
     if not faults and not manifest.parts[0].arrays:
         try:
-            open_store(root).database  # noqa: B018
+            open_store(path).database  # noqa: B018
         except PvcapError as error:
-            logging.getLogger("pvcap").warning("%s", error)  # the store itself is whole
+            log.warning("%s", error)  # the store itself is whole
     return faults

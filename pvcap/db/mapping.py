@@ -12,10 +12,11 @@ import numpy as np
 import orjson
 
 from pvcap.db.groups import METADATA, Group, chunk_name
+from pvcap.db.storage import Storage
 from pvcap.errors import reading
 
 
-def map_array(root: Path, group: Group, name: str) -> np.ndarray:
+def map_array(root: Storage, group: Group, name: str) -> np.ndarray:
     """Check the array against the manifest, and map it."""
     metadata = orjson.loads(group.checked(root, f"{name}/{METADATA}").read_bytes())
     shape, dtype = metadata["shape"], np.dtype(metadata["data_type"])
@@ -24,6 +25,20 @@ def map_array(root: Path, group: Group, name: str) -> np.ndarray:
         return np.empty(shape, dtype)
     with reading(path, "an array of the listed shape"):
         return np.frombuffer(_map(path), dtype).reshape(shape)
+
+
+def resident_file_bytes() -> int:
+    """How much of the files that this process has mapped counts towards its resident size."""
+    try:
+        return int(Path("/proc/self/statm").read_bytes().split()[2]) * mmap.PAGESIZE
+    except FileNotFoundError:  # not Linux
+        return 0
+
+
+def release(array: np.ndarray) -> None:
+    """Stop counting a mapped array's pages. They stay in the file cache, and it stays valid."""
+    if array.size:
+        _libc().madvise(array.ctypes.data, array.nbytes, mmap.MADV_DONTNEED)
 
 
 def _map(path: Path) -> memoryview:
@@ -44,4 +59,5 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.restype = pointer
     libc.mmap.argtypes = [pointer, size, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
     libc.munmap.argtypes = [pointer, size]
+    libc.madvise.argtypes = [pointer, size, ctypes.c_int]
     return libc

@@ -3,29 +3,31 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pvcap.db.crop import EXTRA, uncrop
+from pvcap.db.crop import EXTRA, crop, uncrop
 from pvcap.db.manifest import read_manifest
-from pvcap.db.mapping import map_array
-from pvcap.db.placements import Layout, assemble_points, placed_objects
+from pvcap.db.mapping import map_array, release, resident_file_bytes
+from pvcap.db.placements import NO_BACKGROUND, Layout, assemble
+from pvcap.db.storage import Location, as_given, is_url, storage_at
 from pvcap.db.tables import ObjectTable, SceneTable, read_captions
 from pvcap.errors import PvcapError
+from pvcap.room import Room
 from pvcap.scene import SPLITS, Caption, Objects, Scene
 
-_MOST_MAPS = 28_000  # per store; Linux allows a process 65,530
+_MOST_MAPS, _MOST_ROOMS = 10_000, 2_000  # per store. A room has 9, and a process may have 65,530
+_MOST_RESIDENT = 400 << 20  # bytes
 
 
-def open_store(path: str | PathLike[str], database: str | PathLike[str] | None = None) -> "Store":
-    """Open a database or a frame store.
+def open_store(path: Location, database: Location | None = None) -> "Store":
+    """Open a database or a frame store, in a folder or at an fsspec URL.
 
     A store of layouts alone needs its database. Name it if the two no longer lie as they did.
     """
-    return Store(Path(path), Path(database) if database else None)
+    return Store(path, database)
 
 
 class NoSuchScene(PvcapError, KeyError, IndexError):
@@ -35,16 +37,18 @@ class NoSuchScene(PvcapError, KeyError, IndexError):
 class Store:
     """A sequence of scenes, by position or by name. Each read gives fresh, writable arrays."""
 
-    def __init__(self, path: Path, database: Path | None = None) -> None:
-        self.path = path
-        self.manifest = read_manifest(path)
+    def __init__(self, path: Location, database: Location | None = None) -> None:
+        self.path, self.storage = as_given(path), storage_at(path)
+        self.manifest = read_manifest(self.storage)
         self.label_set = self.manifest.label_set
-        self._root = path.resolve()
-        self._database_path = database.resolve() if database else None
-        self.scene_table = SceneTable.read(self._root, self.manifest.scenes)
-        self.object_table = ObjectTable.read(self._root, self.manifest.objects)
-        self._first_object = np.concatenate([[0], self.scene_table.objects.cumsum()])
+        self._database_path = str(storage_at(database)) if database else None
+        self.scene_table = SceneTable.read(self.storage, self.manifest.scenes)
+        self.object_table = ObjectTable.read(self.storage, self.manifest.objects)
+        self.first_object = np.concatenate([[0], self.scene_table.objects.cumsum()])
         self._maps: dict[tuple[int, str], np.ndarray] = {}
+        self._rooms: dict[int, Room] = {}
+        self._used: dict[int, np.ndarray] = {}
+        self._resident = resident_file_bytes()
         self._last_captions: tuple[int, list[Caption]] = -1, []
 
     def __len__(self) -> int:
@@ -62,7 +66,7 @@ class Store:
     def __reduce__(self) -> tuple[Callable[..., "Store"], tuple[Any, ...]]:
         """Travel to a worker as a path, which the worker opens and checks only once."""
         groups = tuple(group.path for group in self.manifest.captions.values())
-        return _reopen, (self._root, self._database_path, self.fingerprint, groups)
+        return _reopen, (str(self.storage), self._database_path, self.fingerprint, groups)
 
     def __getitem__(self, key: int | str) -> Scene:
         """A scan's points come in its file's order."""
@@ -73,7 +77,15 @@ class Store:
             arrays = {name: self.array(part, name)[first : first + points] for name in names}
             arrays = uncrop(arrays)
         else:
-            arrays = assemble_points(self.database, self.layout(row))
+            db = self.database
+            arrays = assemble(db, self.layout(row), "", db.pasteable_arrays).arrays
+            if len(arrays["xyz"]) != points:
+                raise PvcapError(
+                    f"{self.path}: was mixed before {db.path} was rebuilt with other patches. "
+                    "Run `pvcap-mix build` again."
+                )
+            db.release_pages()
+        self.release_pages()
         return self._scene(
             table.name[row],
             arrays,
@@ -86,7 +98,7 @@ class Store:
 
     def refreshed(self) -> "Store":
         """The same scenes, with the captions that the store has now."""
-        return _open_same(self.path, self._database_path, self.fingerprint)
+        return _open_same(str(self.storage), self._database_path, self.fingerprint)
 
     @property
     def names(self) -> list[str]:
@@ -113,7 +125,7 @@ class Store:
         cached_part, rows = self._last_captions
         if cached_part != part:
             group = self.manifest.captions.get(part)
-            rows = read_captions(self._root, group) if group else []
+            rows = read_captions(self.storage, group) if group else []
             self._last_captions = part, rows
         captions = [caption for caption in rows if caption.scene == name]
         return _objects(self.object_table, self._object_rows(row), captions)
@@ -123,22 +135,72 @@ class Store:
         row, scenes, objects = self._row(key), self.scene_table, self.object_table
         if scenes.background is None or objects.source_row is None or objects.shift is None:
             raise PvcapError(f"{self.path}: is a database, and only frames have layouts")
-        rows = self._object_rows(row)
-        return Layout(int(scenes.background[row]), objects.source_row[rows], objects.shift[rows])
+        kept = 0 if scenes.kept is None else scenes.kept[row]
+        rows = slice(self.first_object[row] + kept, self.first_object[row + 1])
+        return Layout(
+            int(scenes.background[row]),
+            objects.source_row[rows].copy(),
+            objects.shift[rows].copy(),
+            None if objects.yaw is None else objects.yaw[rows].copy(),
+            None if objects.scale is None else objects.scale[rows].copy(),
+            patched=scenes.patched is not None and bool(scenes.patched[row]),
+            furnished=scenes.kept is not None,
+        )
 
-    def assemble(self, layout: Layout, name: str) -> Scene:
+    def assemble(self, layout: Layout, name: str, first_id: int = 0) -> Scene:
         """The frame that `layout` makes of this database's rooms and objects."""
-        objects = _objects(placed_objects(self, layout), slice(None))
-        aligned = bool(self.scene_table.aligned[layout.background])
-        return self._scene(name, assemble_points(self, layout), objects, aligned=aligned)
+        frame, scan = (
+            assemble(self, layout, name, self.pasteable_arrays, first_id),
+            layout.background,
+        )
+        objects = _objects(frame.objects, slice(None), frame.captions)
+        aligned = scan == NO_BACKGROUND or bool(self.scene_table.aligned[scan])
+        self.release_pages()
+        return self._scene(name, frame.arrays, objects, aligned=aligned)
+
+    def room(self, row: int) -> Room:
+        """A scan's outline, walls and supports. A database of format 1 has them measured now."""
+        if (room := self._rooms.get(row)) is None:
+            if len(self._rooms) >= _MOST_ROOMS:
+                for array in self._rooms.pop(next(iter(self._rooms))):
+                    self._used.pop(id(array), None)
+            if self.manifest.rooms:
+                group = self.manifest.rooms[self.scene_table.part[row]]
+                room = Room(*(map_array(self.storage, group, name) for name in Room._fields))
+            else:
+                room = crop(self[row]).room(self.label_set)
+            self._rooms[row] = room
+        if self.manifest.rooms:
+            self._used |= {id(array): array for array in (room.blocked, room.patch, room.donors)}
+        return room
+
+    def poses(self, row: int) -> tuple[np.ndarray, ...]:
+        """The `poses` and `tops` of a scan's room, without reading the rest of it."""
+        if not self.manifest.rooms:
+            return self.room(row).poses, self.room(row).tops
+        group = self.manifest.rooms[self.scene_table.part[row]]
+        return tuple(map_array(self.storage, group, name).copy() for name in ("poses", "tops"))
+
+    def release_pages(self) -> None:
+        """Keep the resident size bounded, however large the store: mapped pages count towards it."""
+        if self._is_large and resident_file_bytes() > self._resident + _MOST_RESIDENT:
+            while self._used:
+                release(self._used.popitem()[1])
+            self._resident = resident_file_bytes()
+
+    @cached_property
+    def _is_large(self) -> bool:
+        return sum(group.size for group in self.manifest.groups) > _MOST_RESIDENT
 
     @cached_property
     def database(self) -> "Store":
         """The database that these frames were mixed from."""
         if self.manifest.database is None:
             return self
-        path = self._database_path or (self._root / self.manifest.database.path).resolve()
-        if not path.exists():
+        path = self._database_path or self.manifest.database.path
+        if not is_url(path):
+            path = str(Path(str(self.storage), path).resolve())
+        if not storage_at(path).exists():
             raise PvcapError(f"{self.path}: needs its database, which is no longer at {path}")
         db = open_store(path)
         self.check_source(db)
@@ -162,13 +224,21 @@ class Store:
         """One of a part's arrays, mapped and read-only."""
         if (array := self._maps.get((part, name))) is None:
             if len(self._maps) >= _MOST_MAPS:
-                del self._maps[next(iter(self._maps))]
-            array = self._maps[part, name] = map_array(self._root, self.manifest.parts[part], name)
+                self._used.pop(id(self._maps.pop(next(iter(self._maps)))), None)
+            array = self._maps[part, name] = map_array(
+                self.storage, self.manifest.parts[part], name
+            )
+        self._used[id(array)] = array
         return array
 
     @cached_property
     def part_of_object(self) -> np.ndarray:
         return self.scene_table.part.repeat(self.scene_table.objects)
+
+    @cached_property
+    def training_part(self) -> int:
+        """One that has every pasteable array."""
+        return int(self.scene_table.part[self.split("train")[0]])
 
     @cached_property
     def pasteable_arrays(self) -> list[str]:
@@ -188,7 +258,7 @@ class Store:
         return row % len(self)
 
     def _object_rows(self, row: int) -> slice:
-        return slice(self._first_object[row], self._first_object[row + 1])
+        return slice(self.first_object[row], self.first_object[row + 1])
 
     def _scene(
         self, name: str, arrays: dict[str, np.ndarray], objects: Objects, **facts: Any
@@ -219,11 +289,11 @@ def _objects(table: ObjectTable, rows: slice, captions: Sequence[Caption] = ()) 
 
 
 @lru_cache(maxsize=4)
-def _reopen(root: Path, database: Path | None, fingerprint: str, _captions: object) -> Store:
+def _reopen(root: str, database: str | None, fingerprint: str, _captions: object) -> Store:
     return _open_same(root, database, fingerprint)
 
 
-def _open_same(root: Path, database: Path | None, fingerprint: str) -> Store:
+def _open_same(root: str, database: str | None, fingerprint: str) -> Store:
     store = Store(root, database)
     if store.fingerprint != fingerprint:
         raise PvcapError(f"{root}: was rebuilt while it was open")

@@ -1,14 +1,15 @@
 """A store's tables of scenes, objects and captions, and how each lies in a group."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from pvcap.db.groups import Group, write_group
 from pvcap.db.mapping import map_array
+from pvcap.db.storage import Storage
 from pvcap.scene import Caption
 
 
@@ -21,27 +22,36 @@ def strings(values: Iterable[str]) -> np.ndarray:
 class Table:
     """Columns of equal length. Text is stored as indices into a list in the attributes."""
 
-    def _columns(self) -> dict[str, np.ndarray]:
+    def columns(self) -> dict[str, np.ndarray]:
         columns = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: column for name, column in columns.items() if column is not None}
 
     @classmethod
     def concatenate(cls, tables: Sequence[Self]) -> Self:
-        names = tables[0]._columns()
+        names = tables[0].columns()
         return cls(**{name: np.concatenate([getattr(t, name) for t in tables]) for name in names})
 
-    def write(self, root: Path) -> Group:
-        arrays, texts = self._columns(), {}
-        for name, column in arrays.items():
-            if column.dtype == object:
-                codes = {text: code for code, text in enumerate(dict.fromkeys(column))}
-                arrays[name] = np.fromiter(map(codes.get, column), np.int32, len(column))
-                texts[name] = list(codes)
-        return write_group(root, "tables", arrays, {"strings": texts})
+    def as_json(self) -> dict[str, Any]:
+        columns = self.columns().items()
+        return {name: [c.dtype.name, c.shape, c.ravel().tolist()] for name, c in columns}
 
     @classmethod
-    def read(cls, root: Path, group: Group) -> Self:
-        columns = {name: map_array(root, group, name).copy() for name in group.arrays}
+    def from_json(cls, columns: dict[str, Any]) -> Self:
+        return cls(
+            **{
+                name: np.array(values, dtype).reshape(shape)
+                for name, (dtype, shape, values) in columns.items()
+            }
+        )
+
+    def write(self, root: Storage) -> Group:
+        writer = TableWriter()
+        writer.append(self)
+        return writer.write(root)
+
+    @classmethod
+    def read(cls, root: Storage, group: Group) -> Self:
+        columns = {name: map_array(root, group, name) for name in group.arrays}
         for name, texts in group.attributes(root)["strings"].items():
             columns[name] = strings(texts)[columns[name]]
         return cls(**columns)
@@ -70,6 +80,10 @@ class SceneTable(Table):
     """Scans only: a grid of floor heights across `room`."""
     background: np.ndarray | None = None
     """Frames only: the row, in the database, of the scan whose walls and floor it has."""
+    patched: np.ndarray | None = None
+    """Frames only: whether the holes in those are patched."""
+    kept: np.ndarray | None = None
+    """Frames that keep their scan's own objects: how many those are. They come first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,16 +104,45 @@ class ObjectTable(Table):
     source_row: np.ndarray | None = None
     """Frames only: its row in the database's object table."""
     shift: np.ndarray | None = None
-    """Frames only: what was added to its points."""
+    """Frames only: what was added to its points, after they were turned and scaled."""
+    yaw: np.ndarray | None = None
+    """Frames only: the radians by which they were turned about the z axis, if any were."""
+    scale: np.ndarray | None = None
 
 
-def write_captions(root: Path, captions: Sequence[Caption]) -> Group:
+class TableWriter:
+    """Gathers a table's rows as the bytes that it will store, and so in the least memory."""
+
+    def __init__(self) -> None:
+        self._bytes: dict[str, bytearray] = defaultdict(bytearray)
+        self._like: dict[str, np.ndarray] = {}
+        self._codes: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def append(self, table: Table) -> None:
+        for name, column in table.columns().items():
+            if column.dtype == object:
+                codes = self._codes[name]
+                column = np.array([codes.setdefault(text, len(codes)) for text in column], np.int32)
+            self._bytes[name] += column.tobytes()
+            self._like[name] = column
+
+    def write(self, root: Storage) -> Group:
+        """Write the rows, and let go of them."""
+        arrays = {
+            name: np.frombuffer(self._bytes.pop(name), like.dtype).reshape(-1, *like.shape[1:])
+            for name, like in self._like.items()
+        }
+        texts = {name: list(codes) for name, codes in self._codes.items()}
+        return write_group(root, "tables", arrays, {"strings": texts})
+
+
+def write_captions(root: Storage, captions: Sequence[Caption]) -> Group:
     columns: dict[str, Any] = dict(zip(Caption._fields, zip(*captions, strict=True), strict=True))
     columns["tokens"] = [" ".join(tokens) for tokens in columns["tokens"]]
     return write_group(root, "captions", {}, columns)
 
 
-def read_captions(root: Path, group: Group) -> list[Caption]:
+def read_captions(root: Storage, group: Group) -> list[Caption]:
     columns = group.attributes(root)
     columns["tokens"] = [tuple(tokens.split()) for tokens in columns["tokens"]]
     return list(map(Caption, *(columns[name] for name in Caption._fields)))

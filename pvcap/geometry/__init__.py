@@ -3,24 +3,30 @@
 Every kernel here is serial: they run in loader workers, and parallel ones do not survive a fork.
 """
 
-from pvcap.geometry.boxes import box_iou, consensus, corners, nms, points_in_boxes
-from pvcap.geometry.floor import floor_grid, floor_height
+from pvcap.geometry.boxes import box_iou, consensus, corners, nms, points_in_boxes, smallest_box
+from pvcap.geometry.clusters import clusters
+from pvcap.geometry.floor import floor_grid, floor_height, floor_heights
 from pvcap.geometry.normals import estimate_normals, mesh_normals, turn_normals
 from pvcap.geometry.points import bounds, group_boxes, group_order, transform_points
+from pvcap.geometry.shell import guess_shell
 
 __all__ = [
     "bounds",
     "box_iou",
+    "clusters",
     "consensus",
     "corners",
     "estimate_normals",
     "floor_grid",
     "floor_height",
+    "floor_heights",
     "group_boxes",
     "group_order",
+    "guess_shell",
     "mesh_normals",
     "nms",
     "points_in_boxes",
+    "smallest_box",
     "transform_points",
     "turn_normals",
 ]

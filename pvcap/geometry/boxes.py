@@ -110,3 +110,24 @@ def points_in_boxes(xyz: np.ndarray, boxes: np.ndarray, enough: int) -> np.ndarr
                 if counts[k] == enough:
                     break
     return counts
+
+
+@numba.njit(cache=True)
+def smallest_box(
+    xyz: np.ndarray, point_classes: np.ndarray, boxes: np.ndarray, classes: np.ndarray
+) -> np.ndarray:
+    """(N,) int32: the smallest box of its class that holds each point, or -1.
+
+    A point of class -1 goes in none, and one of class -2 in any.
+    """
+    rows = np.full(len(xyz), -1, np.int32)
+    for i in range(len(xyz)):
+        least = np.inf
+        for k in range(len(boxes) if point_classes[i] != -1 else 0):
+            inside = point_classes[i] == -2 or point_classes[i] == classes[k]
+            for axis in range(3):
+                inside &= abs(xyz[i, axis] - boxes[k, axis]) <= boxes[k, 3 + axis] / 2 + 1e-4
+            volume = boxes[k, 3] * boxes[k, 4] * boxes[k, 5]
+            if inside and volume < least:
+                rows[i], least = k, volume
+    return rows

@@ -20,13 +20,22 @@ def floor_grid(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.nd
 @numba.njit(cache=True)
 def floor_height(grid: np.ndarray, room: np.ndarray, x: float, y: float) -> float:
     """The floor's height under (x, y)."""
-    return grid[_cell(room, 0, x), _cell(room, 1, y)]
+    return grid[_cell(room, 0, x, grid.shape[0]), _cell(room, 1, y, grid.shape[1])]
 
 
 @numba.njit(cache=True)
-def _cell(room: np.ndarray, axis: int, value: float) -> int:
+def floor_heights(grid: np.ndarray, room: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """`floor_height` for many points."""
+    heights = np.empty(len(x), np.float32)
+    for i in range(len(x)):
+        heights[i] = floor_height(grid, room, x[i], y[i])
+    return heights
+
+
+@numba.njit(cache=True)
+def _cell(room: np.ndarray, axis: int, value: float, cells: int) -> int:
     share = (value - room[axis]) / max(room[3 + axis], 1e-6) + 0.5
-    return min(max(int(share * CELLS), 0), CELLS - 1)
+    return min(max(int(share * cells), 0), cells - 1)
 
 
 @numba.njit(cache=True)
@@ -34,7 +43,7 @@ def _filled_means(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np
     sums, counts = np.zeros((CELLS, CELLS)), np.zeros((CELLS, CELLS))
     for i in range(len(xyz)):
         if is_floor[i]:
-            cell = _cell(room, 0, xyz[i, 0]), _cell(room, 1, xyz[i, 1])
+            cell = _cell(room, 0, xyz[i, 0], CELLS), _cell(room, 1, xyz[i, 1], CELLS)
             sums[cell] += xyz[i, 2]
             counts[cell] += 1
     grid = np.empty((CELLS, CELLS), np.float32)

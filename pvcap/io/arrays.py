@@ -1,23 +1,45 @@
-"""ScanNet as VoteNet and ScanRefer preprocess it: a few `.npy` files per scan, in one folder."""
+"""ScanNet as VoteNet, ScanRefer and mmdetection3d preprocess it: a few `.npy` files per scan."""
 
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pvcap.errors import PvcapError, reading
+from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, estimate_normals, transform_points, turn_normals
+from pvcap.io.columns import integers, load_npy, rigid_matrix
 from pvcap.io.limits import check_finite, check_object_ids, check_point_count
-from pvcap.io.scan import Reading, with_objects
-from pvcap.labels import NYU40, LabelSet
+from pvcap.io.masks import BY_BOX, checked_labels, from_boxes, from_instances
+from pvcap.io.scan import Reading
+from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
-VERTICES = "_vert.npy"
-ALIGNED_VERTICES = "_aligned_vert.npy"
-SEMANTIC = "_sem_label.npy"
-INSTANCE = "_ins_label.npy"
+VERTICES, ALIGNED_VERTICES = "_vert.npy", "_aligned_vert.npy"
+BOXES, ALIGNED_BOXES = "_bbox.npy", "_aligned_bbox.npy"
+SEMANTIC, INSTANCE = "_sem_label.npy", "_ins_label.npy"
+ALIGNMENT = "_axis_align_matrix.npy"
 
+_SUFFIXES = ALIGNED_VERTICES, VERTICES, SEMANTIC, INSTANCE, BOXES, ALIGNED_BOXES, ALIGNMENT
+_PART = re.compile(f"(.+?)({'|'.join(map(re.escape, _SUFFIXES[:4]))})")
 _SLACK = 1e-3  # metres by which a box of the full mesh may miss a point of its subsample
+
+
+def find(files: Sequence[Path], splits: Mapping[str, str]) -> list["ArrayScan"]:
+    """The scans among `files`. One that `splits` puts in train or val must have labels."""
+    suffixes: dict[tuple[str, Path], set[str]] = defaultdict(set)
+    for path in files:
+        if match := _PART.fullmatch(path.name):
+            suffixes[match[1], path.parent].add(match[2])
+    scans = []
+    for (name, folder), found in suffixes.items():
+        masks = bool(found & {SEMANTIC, INSTANCE})
+        by_box = not masks and ArrayScan(name, folder, False).box_file.exists()
+        labelled = masks or by_box or splits.get(name, "test") != "test"
+        scans.append(ArrayScan(name, folder, labelled, by_box))
+    return scans
 
 
 @dataclass(frozen=True)
@@ -27,39 +49,45 @@ class ArrayScan:
     name: str
     folder: Path
     labelled: bool
+    by_box: bool = False
+    label_set = "scanrefer18"
+    split = None
 
     @property
     def path(self) -> Path:
         aligned = self._file(ALIGNED_VERTICES)
         return aligned if aligned.exists() else self._file(VERTICES)
 
+    @property
+    def box_file(self) -> Path:
+        aligned = self._file(ALIGNED_VERTICES).exists() or self._file(ALIGNMENT).exists()
+        return self._file(ALIGNED_BOXES if aligned else BOXES)
+
     def _file(self, suffix: str) -> Path:
         return self.folder / (self.name + suffix)
 
     def missing(self) -> list[Path]:
-        labels = map(self._file, (SEMANTIC, INSTANCE) if self.labelled else ())
+        labels = map(self._file, (SEMANTIC, INSTANCE) if self.labelled and not self.by_box else ())
         return [path for path in (self.path, *labels) if not path.is_file()]
 
+    def inputs(self) -> tuple[list[Path], object]:
+        return list(map(self._file, _SUFFIXES)), None
+
     def read(self, labels: LabelSet) -> Reading:
-        scene = replace(self._points(), label_set=labels)
+        scene = self._points().with_label_set(labels)
         if not self.labelled:
             return Reading(scene)
-        semantic, instance = (self._labels(name, len(scene.xyz)) for name in (SEMANTIC, INSTANCE))
-        if semantic.min() < 0 or semantic.max() >= len(NYU40):
-            raise PvcapError(f"{self._file(SEMANTIC)}: labels must be NYU40 ids, from 0 to 40")
+        if self.by_box:
+            return crop_by_box_file(scene, None, self.box_file)
+        semantic, instance = (
+            integers(path, load_npy(path), len(scene.xyz))
+            for path in map(self._file, (SEMANTIC, INSTANCE))
+        )
+        semantic = checked_labels(self._file(SEMANTIC), semantic, labels)
         check_object_ids(self._file(INSTANCE), instance)
-        if not semantic.any():  # how ScanRefer writes a test scan
+        if (semantic == labels.no_label).all():  # how ScanRefer writes a test scan
             return Reading(scene)
-
-        present = np.flatnonzero(np.bincount(instance)[1:])
-        row_of_label = np.full(instance.max() + 1, -1, np.int32)
-        row_of_label[present + 1] = np.arange(len(present))
-        group = row_of_label.take(instance)
-        cells = (group + 1) * len(NYU40) + semantic
-        votes = np.bincount(cells, minlength=(len(present) + 1) * len(NYU40))
-        majority = votes.reshape(-1, len(NYU40))[1:].argmax(axis=1)
-        names = [NYU40[label] for label in majority]
-        scene = with_objects(scene, group, semantic, present, majority, names)
+        scene = from_instances(self._file(INSTANCE), scene, semantic, instance - 1)
         return Reading(replace(scene, objects=replace(scene.objects, boxes=self._boxes(scene))))
 
     def _points(self) -> Scene:
@@ -72,11 +100,15 @@ class ArrayScan:
         transform = np.eye(4)
         if is_copy and self._file(VERTICES).exists():
             transform = self._alignment(xyz)
+        elif not is_copy and self._file(ALIGNMENT).exists():  # mmdetection3d aligns as it loads
+            transform = rigid_matrix(self._file(ALIGNMENT), load_npy(self._file(ALIGNMENT)))
+            xyz = transform_points(xyz, transform)
         elif is_copy:
             has_normals = False  # they are in the frame of a file that is not here
         normal = turn_normals(table[:, 6:], transform) if has_normals else estimate_normals(xyz)
         scene = Scene.unlabelled(self.name, xyz, rgb, normal)
-        return replace(scene, aligned=is_copy or table.shape[1] == 6, transform=transform)
+        aligned = is_copy or table.shape[1] == 6 or self._file(ALIGNMENT).exists()
+        return replace(scene, aligned=aligned, transform=transform)
 
     def _alignment(self, aligned: np.ndarray) -> np.ndarray:
         """The matrix that the two vertex files imply."""
@@ -93,25 +125,9 @@ class ArrayScan:
                 return matrix
         raise PvcapError(f"{path}: does not hold the same points as {self.path.name}")
 
-    def _labels(self, suffix: str, points: int) -> np.ndarray:
-        path = self._file(suffix)
-        labels = _load(path)
-        if labels.shape != (points,) or labels.dtype.kind not in "iu":
-            raise PvcapError(
-                f"{path}: holds {labels.dtype} of shape {labels.shape}, "
-                f"not one integer for each of the {points:,} points of {self.path.name}"
-            )
-        return labels.astype(np.int64)
-
     def _boxes(self, scene: Scene) -> np.ndarray:
         """The box file's boxes, measured before subsampling; the masks' for those it lacks."""
-        path = self.path.with_name(self.path.name.removesuffix("vert.npy") + "bbox.npy")
-        boxes = scene.objects.boxes.copy()
-        if not path.exists() or (listed := _load(path)).size == 0:
-            return boxes
-        if listed.ndim != 2 or listed.shape[1] not in (7, 8):
-            raise PvcapError(f"{path}: has shape {listed.shape}, not (boxes, 7) or (boxes, 8)")
-        check_finite(path, listed)
+        boxes, listed = scene.objects.boxes.copy(), _box_table(self.box_file)
         if listed.shape[1] == 8:
             row, box = np.nonzero(scene.objects.ids[:, None] == listed[:, 7])
             boxes[row] = listed[box, :6]
@@ -119,7 +135,7 @@ class ArrayScan:
         # VoteNet's has no ids. A box belongs to the object of its class that best fills it.
         apart = np.abs(boxes[:, None, :3] - listed[:, :3])
         holds = (apart + boxes[:, None, 3:] / 2 <= listed[:, 3:6] / 2 + _SLACK).all(axis=2)
-        labels = listed[:, 6].astype(int).clip(0, len(NYU40) - 1)
+        labels = listed[:, 6].astype(int).clip(0, len(scene.label_set.labels) - 1)
         holds &= scene.objects.classes[:, None] == scene.label_set.classify(labels)
         fill = box_iou(boxes, listed[:, :6].astype(np.float32)) * holds
         while fill.any():
@@ -129,13 +145,33 @@ class ArrayScan:
         return boxes
 
 
-def _load(path: Path) -> np.ndarray:
-    with reading(path, "a NumPy array of numbers"):
-        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+def crop_by_box_file(scene: Scene, semantic: np.ndarray | None, path: Path) -> Reading:
+    listed = _box_table(path)
+    listed = listed[listed[:, 3:6].any(axis=1)]  # an object without points keeps a row of zeros
+    if not len(listed) and semantic is None:
+        return Reading(scene)
+    labels = checked_labels(path, integers(path, listed[:, 6], len(listed)), scene.label_set)
+    ids = (
+        integers(path, listed[:, 7], len(listed))
+        if listed.shape[1] == 8
+        else np.arange(len(listed))
+    )
+    check_object_ids(path, ids)
+    return Reading(from_boxes(scene, semantic, listed[:, :6], labels, ids), remark=BY_BOX)
+
+
+def _box_table(path: Path) -> np.ndarray:
+    """Rows of centre, size and label, and perhaps the object's id."""
+    if not path.exists() or (listed := load_npy(path)).size == 0:
+        return np.empty((0, 7))
+    if listed.ndim != 2 or listed.shape[1] not in (7, 8):
+        raise PvcapError(f"{path}: has shape {listed.shape}, not (boxes, 7) or (boxes, 8)")
+    check_finite(path, listed)
+    return listed
 
 
 def _vertices(path: Path) -> np.ndarray:
-    table = _load(path)
+    table = load_npy(path)
     if table.ndim != 2 or table.shape[1] not in (6, 9) or table.dtype.kind != "f":
         raise PvcapError(
             f"{path}: holds {table.dtype} of shape {table.shape}, "

@@ -1,76 +1,84 @@
-"""Finding the scans, label map, split lists and caption files in a dataset's folder."""
+"""Finding the scans, their label set, split lists and caption files in a dataset's folder."""
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
+from pvcap import labels
 from pvcap.errors import PvcapError, count, reading, some
-from pvcap.io import arrays, scannet
-from pvcap.io.scan import ScanFiles
-from pvcap.io.scanrefer import read_captions
+from pvcap.io import arrays, classes, labelled_ply, mmdet3d, multiview, pointcept, scannet
+from pvcap.io.captions import gather
+from pvcap.io.scan import SCANNET_NAME, ScanFiles
+from pvcap.labels import LabelSet
 from pvcap.scene import Caption
 
 GENERATED = "GENERATED.txt"
 """Marks a folder of procedural rooms."""
 
-_RAW = re.compile(
-    "(.+?)(" + "|".join(map(re.escape, (scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION))) + ")"
-)
-_ARRAYS = re.compile(r"(.+?)(_aligned_vert|_vert|_sem_label|_ins_label)\.npy")
-_SCAN_FOLDER = re.compile(r"scene\d{4}_\d\d")
 _SPLIT_LIST = re.compile(r"(?:scannet(?:v2)?|scanrefer_filtered)_(train|val|test)\.txt", re.I)
-_CAPTIONS = re.compile(r"scanrefer(?!.*(organized|vocabulary|weights)).*\.json", re.I)
-_SPLIT_IN_NAME = re.compile(r"(?:^|[_-])(train|val|test)(?:[_.-])", re.I)
+_EXPORTED = re.compile(r"frame\d{6}")
 # ScanNet's extracted video frames: millions of files, and none that we read.
 _FRAME_FOLDERS = {"color", "depth", "pose", "label", "label-filt", "instance", "instance-filt"}
+_FRAME_FOLDERS |= {"posed_images"}
+
+
+@dataclass(frozen=True)
+class Named:
+    """What a user names. Each replaces what would be found in the folder."""
+
+    captions: Sequence[Path] = ()
+    label_map: Path | None = None
+    label_set: LabelSet | None = None
+    multiview: Path | bool = True
+    """True to look for it, and False to go without."""
 
 
 @dataclass(frozen=True)
 class Folder:
     scans: list[ScanFiles]
-    """Sorted by name."""
+    """Sorted by name. Some may lack files."""
+    label_set: LabelSet
     captions: list[Caption]
     splits: dict[str, str]
-    """The split of each scan that a list, or else the name of a caption file, assigns."""
+    """The split of each scan that a list, or else its folder or a caption file, assigns."""
     train_listed: bool
     """Whether a list names the training scans."""
     notes: list[str]
 
 
-def survey(root: Path, captions: Sequence[Path] = (), label_map: Path | None = None) -> Folder:
-    """Everything under `root`, checked for missing files. What is named replaces what is found."""
+def survey(root: Path, named: Named | None = None) -> Folder:
+    """Everything under `root`. No scan is read yet."""
+    named = named or Named()
     if root.is_file():
         raise PvcapError(f"{root}: is a file. Name the folder that holds the scans.")
     if not root.is_dir():
         raise PvcapError(f"{root}: no such folder. To try pvcap without data, see `pvcap synth`.")
-    files = list(_walk(root))
-    found = [path for path in files if _CAPTIONS.fullmatch(path.name)]
-    sentences = {path: read_captions(path) for path in captions or found}
-    # ScanRefer's download overlaps: ScanRefer_filtered.json is train and val together.
-    merged = list(dict.fromkeys(caption for own in sentences.values() for caption in own))
-    notes = [f"Captions are from {some([path.name for path in sentences])}."] if sentences else []
-
-    for path in set(found) - set(sentences):  # not wanted, but they still tell what is held out
-        with suppress(PvcapError):
-            sentences[path] = read_captions(path)
-    implied: dict[str, str] = {}
-    for path in sorted(sentences):
-        if (split := _SPLIT_IN_NAME.search(path.name)) is not None:
-            held = {scene: own for scene, own in implied.items() if own != "train"}
-            implied |= {caption.scene: split[1].lower() for caption in sentences[path]} | held
+    files = list(_walk(root.absolute()))
+    captions, implied, notes = gather(files, named.captions)
     lists = _split_lists(files)
-    scans = _scans(root, files, implied | lists, label_map)
+    features = _multiview_file(files, named.multiview)
+    scans = _scans(root, files, implied | lists, named.label_map, features is not None)
+    if real := [scan for scan in scans if not _EXPORTED.fullmatch(scan.name)]:
+        if len(real) < len(scans):
+            notes.append(f"Left out {count(len(scans) - len(real), 'exported pseudo frame')}.")
+        scans = real
+    if features is not None:
+        scans = _with_multiview(scans, features)
+        notes.append(f"Multiview features are from {features.name}.")
 
     names = {scan.name for scan in scans}
     if absent := [name for name, split in lists.items() if split != "test" and name not in names]:
         notes.append(f"Listed but not here: {count(len(absent), 'scan')} ({some(absent, 3)}).")
     if any(path.name == GENERATED for path in files):
         notes.append("These rooms and sentences are generated. They are not ScanNet or ScanRefer.")
-    return Folder(scans, merged, implied | lists, "train" in lists.values(), notes)
+    by_place = {scan.name: scan.split for scan in scans if scan.split}
+    held_out = {n: s for own in (implied, by_place) for n, s in own.items() if s != "train"}
+    label_set = named.label_set or _label_set(root, files, scans)
+    splits = implied | by_place | held_out | lists
+    return Folder(scans, label_set, captions, splits, "train" in lists.values(), notes)
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -91,7 +99,7 @@ def _walk(root: Path) -> Iterator[Path]:
                 name.startswith((".", "__")) or name.endswith(".zarr") or name in _FRAME_FOLDERS
             )
         )
-        if not names and not subfolders and _SCAN_FOLDER.fullmatch(name := Path(folder).name):
+        if not names and not subfolders and SCANNET_NAME.fullmatch(name := Path(folder).name):
             names = [name + scannet.MESH]
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
@@ -110,51 +118,44 @@ def _split_lists(files: list[Path]) -> dict[str, str]:
 
 
 def _scans(
-    root: Path, files: list[Path], splits: dict[str, str], label_map: Path | None
+    root: Path, files: list[Path], splits: dict[str, str], label_map: Path | None, subsampled: bool
 ) -> list[ScanFiles]:
-    raw: dict[tuple[str, Path], set[str]] = defaultdict(set)
-    npy: dict[tuple[str, Path], set[str]] = defaultdict(set)
-    for path in files:
-        if (match := _RAW.fullmatch(path.name)) and not match[1].endswith("_vh_clean"):
-            raw[match[1], path.parent].add(match[2])
-        elif match := _ARRAYS.fullmatch(path.name):
-            npy[match[1], path.parent].add(f"{match[2]}.npy")
-        elif _SCAN_FOLDER.fullmatch(path.parent.name) and path.name == f"{path.parent.name}.txt":
-            raw[path.stem, path.parent].add(scannet.INFO)
+    """A scan in several layouts is read from the first that is whole.
 
-    def labelled(name: str, suffixes: set[str], label_files: set[str]) -> bool:
-        return bool(suffixes & label_files) or splits.get(name, "test") != "test"
-
-    raw_labels = {
-        key: labelled(key[0], suffixes, {scannet.SEGMENTS, scannet.AGGREGATION})
-        # ScanNet aligns only the scans that it labels.
-        or (key[0] not in splits and scannet.RawScan(*key, False).alignment() is not None)
-        for key, suffixes in raw.items()
-    }
-    mapping = _label_map(root, files, label_map) if any(raw_labels.values()) else {}
-    found: list[ScanFiles] = [scannet.RawScan(*key, raw_labels[key], mapping) for key in raw]
-    _refuse_repeats(found)
-    from_arrays: list[ScanFiles] = [
-        arrays.ArrayScan(*key, labelled(key[0], suffixes, {arrays.SEMANTIC, arrays.INSTANCE}))
-        for key, suffixes in npy.items()
-    ]
-    # A scan in both layouts is read from the raw files if they are whole: they have every point.
-    whole = {scan.name for scan in found if not scan.missing()}
-    from_arrays = [scan for scan in from_arrays if scan.name not in whole]
-    _refuse_repeats(from_arrays)
-    scans = {scan.name: scan for scan in (*found, *from_arrays)}
+    Raw files have every point, but multiview features belong to the `subsampled` arrays.
+    """
+    raw, npy = scannet.find(files, splits, label_map), arrays.find(files, splits)
+    layouts: list[Sequence[ScanFiles]] = [npy, raw] if subsampled else [raw, npy]
+    layouts += [pointcept.find(files, splits), mmdet3d.find(files, splits)]
+    if all(scan.missing() for layout in layouts for scan in layout):
+        layouts.append(labelled_ply.find(files))  # beside other scans, PLY files are by-products
+    whole: dict[str, ScanFiles] = {}
+    broken: dict[str, ScanFiles] = {}
+    for layout in layouts:
+        new = [scan for scan in layout if scan.name not in whole]
+        _refuse_repeats(new)
+        whole |= {scan.name: scan for scan in new if not scan.missing()}
+        broken = {scan.name: scan for scan in new} | broken
+    scans = broken | whole
     if not scans:
         raise PvcapError(
-            f"{root}: holds no scans. Raw ScanNet has files named <scan>{scannet.MESH}, "
-            f"and VoteNet's and ScanRefer's layouts have <scan>{arrays.VERTICES}."
+            f"{root}: holds no scans. pvcap looks for <scan>{scannet.MESH} (raw ScanNet), "
+            f"<scan>{arrays.VERTICES} (VoteNet, ScanRefer), <scan>/{pointcept.COORDINATES} "
+            "(Pointcept), points/<scan>.bin (mmdetection3d), and PLY files whose vertices have a "
+            "property named label. It opens no .pth or .pkl file, since those can run code."
         )
-    if gaps := [missing for scan in scans.values() if (missing := scan.missing())]:
-        lines = "".join(f"\n  {path}" for missing in gaps for path in missing)
-        raise PvcapError(f"These files are missing, from {count(len(gaps), 'scan')}:{lines}")
+    if any(
+        isinstance(s, scannet.RawScan) and s.labelled and s.label_map is None
+        for s in scans.values()
+    ):
+        raise PvcapError(
+            f"{root}: raw scans need ScanNet's {scannet.LABEL_MAP}. "
+            "Put it in this folder, or name it with --label-map."
+        )
     return [scans[name] for name in sorted(scans)]
 
 
-def _refuse_repeats(scans: list[ScanFiles]) -> None:
+def _refuse_repeats(scans: Sequence[ScanFiles]) -> None:
     first: dict[str, ScanFiles] = {}
     for scan in scans:
         if first.setdefault(scan.name, scan) is not scan:
@@ -164,11 +165,36 @@ def _refuse_repeats(scans: list[ScanFiles]) -> None:
             )
 
 
-def _label_map(root: Path, files: list[Path], named: Path | None) -> dict[str, int]:
-    path = named or next((path for path in files if path.name == scannet.LABEL_MAP), None)
-    if path is None:
+def _label_set(root: Path, files: list[Path], scans: list[ScanFiles]) -> LabelSet:
+    known = {scan.label_set: scan for scan in scans if scan.labelled} or {"scanrefer18": scans[0]}
+    if None in known:
+        if path := next((path for path in files if path.name.lower() in classes.NAMES), None):
+            return classes.label_set_in(path)
         raise PvcapError(
-            f"{root}: raw scans need ScanNet's {scannet.LABEL_MAP}. "
-            "Put it in this folder, or name it with --label-map."
+            f"{known[None].path}: nothing says what its labels mean. List their names in "
+            f"{root / classes.NAMES[0]}, one to a line, such as '0 wall'. For ScanNet's or S3DIS's "
+            "labels, pass --label-set scanrefer18 or s3dis."
         )
-    return scannet.read_label_map(path)
+    if len(known) > 1:
+        first, second, *_ = (scan.path for scan in known.values())
+        raise PvcapError(f"{first} and {second} have different labels. Build a database of each.")
+    return labels.label_set(str(*known))
+
+
+def _multiview_file(files: list[Path], named: Path | bool) -> Path | None:
+    if isinstance(named, Path):
+        return named.absolute()
+    found = [path for path in files if named and multiview.NAME.fullmatch(path.name)]
+    return max(found, key=lambda path: "maxpool" in path.name, default=None)
+
+
+def _with_multiview(scans: list[ScanFiles], path: Path) -> list[ScanFiles]:
+    present = multiview.scans_in(path)
+    if lacking := [scan.name for scan in scans if scan.labelled and scan.name not in present]:
+        raise PvcapError(
+            f"{path}: has no features for {some(lacking)}. To go without, pass --no-multiview."
+        )
+    return [
+        cast(ScanFiles, multiview.WithMultiview(scan, path)) if scan.name in present else scan
+        for scan in scans
+    ]

@@ -1,8 +1,10 @@
 """PLY meshes and point clouds."""
 
 import re
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +17,19 @@ from pvcap.scene import Scene
 def read_scan(path: str | PathLike[str]) -> Scene:
     """One PLY mesh or point cloud, in metres and with z up, as an unlabelled scene."""
     path = Path(path)
-    return Scene.unlabelled(path.stem, *read_ply(path, np.eye(4)))
+    return Scene.unlabelled(path.stem, *read_ply(path, np.eye(4))[:3])
 
 
-def read_ply(path: Path, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    """Points, colours and normals, in the file's order, after a rigid 4×4 `matrix`."""
+class Vertices(NamedTuple):
+    xyz: np.ndarray
+    rgb: np.ndarray | None
+    normal: np.ndarray
+    properties: Mapping[str, np.ndarray]
+    """All that the file has for a vertex, as it has them."""
+
+
+def read_ply(path: Path, matrix: np.ndarray) -> Vertices:
+    """In the file's order, after a rigid 4×4 `matrix`."""
     from trimesh.exchange.ply import load_ply  # on use: it takes longer than all of pvcap
 
     with reading(path, "a readable PLY file"), path.open("rb") as file:
@@ -43,8 +53,11 @@ def read_ply(path: Path, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray | N
         rgb = _packed(rgb[:, :3], np.uint8)
     if (given := mesh.get("vertex_normals")) is not None and given.any():
         check_finite(path, given)
-        return xyz, rgb, turn_normals(given.astype(np.float32), matrix)
-    return xyz, rgb, _normals(path, xyz, mesh.get("faces"))
+        normal = turn_normals(given.astype(np.float32), matrix)
+    else:
+        normal = _normals(path, xyz, mesh.get("faces"))
+    raw = mesh["metadata"]["_ply_raw"]["vertex"]
+    return Vertices(xyz, rgb, normal, {name: raw["data"][name] for name in raw["properties"]})
 
 
 def _packed(table: np.ndarray, dtype: type) -> np.ndarray:

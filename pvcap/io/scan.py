@@ -1,15 +1,18 @@
 """What the readers of labelled scans have in common."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from pvcap.geometry import group_boxes
+from pvcap.errors import PvcapError
+from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
-from pvcap.scene import Objects, Scene
+from pvcap.scene import SPLITS, Scene
+
+SCANNET_NAME = re.compile(r"scene\d{4}_\d\d")
+S3DIS_NAME = re.compile(r"Area_(\d)(?:[_-].*)?")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Reading:
     scene: Scene
     aliases: Mapping[int, int] = field(default_factory=dict)
     """For an object that the source lists twice: from the id dropped to the id kept."""
+    remark: str = ""
+    """What had to be assumed. It completes 'In 3 scans, …'."""
 
 
 class ScanFiles(Protocol):
@@ -31,41 +36,39 @@ class ScanFiles(Protocol):
     @property
     def labelled(self) -> bool: ...
 
+    @property
+    def label_set(self) -> str | None:
+        """The label set that its files are known to fit, if any."""
+
+    @property
+    def split(self) -> str | None:
+        """The split that its place or its name implies, if any."""
+
     def missing(self) -> list[Path]:
         """The files that it needs and lacks."""
+
+    def inputs(self) -> tuple[list[Path], object]:
+        """All that `read` depends on: files, which may be absent, and anything JSON can hold."""
 
     def read(self, labels: LabelSet) -> Reading: ...
 
 
-def with_objects(
-    scene: Scene,
-    group: np.ndarray,
-    semantic: np.ndarray,
-    ids: np.ndarray,
-    group_labels: np.ndarray,
-    names: Sequence[str],
-) -> Scene:
-    """Crop `scene` by mask. `group` is each point's row in `ids`, or -1.
+def label_set_by_name(scan: str) -> str | None:
+    return (
+        "scanrefer18" if SCANNET_NAME.match(scan) else "s3dis" if S3DIS_NAME.match(scan) else None
+    )
 
-    A group becomes an object if it has points, and its label has a class in the scene's set.
-    """
-    classes = scene.label_set.classify(group_labels)
-    points = np.bincount(group + 1, minlength=len(ids) + 1)[1:]
-    rows = np.flatnonzero((classes >= 0) & (points > 0))
-    rows = rows[np.argsort(ids[rows])]
-    id_of_group = np.full(len(ids) + 1, -1, np.int32)
-    id_of_group[rows] = ids[rows]
-    objects = Objects(
-        ids=id_of_group[rows],
-        boxes=group_boxes(scene.xyz, group, len(ids))[rows],
-        classes=classes[rows],
-        names=tuple(names[row] for row in rows.tolist()),
-        source=tuple((scene.name, id_) for id_ in ids[rows].tolist()),
-    )
-    return replace(
-        scene,
-        instance=id_of_group.take(group),
-        semantic=semantic.astype(np.int16, copy=False),
-        objects=objects,
-        labelled=True,
-    )
+
+def split_by_place(scan: str, folder: Path) -> str | None:
+    """A folder's name may say it. S3DIS is validated on area 5, by custom."""
+    if folder.name.lower() in SPLITS:
+        return folder.name.lower()
+    area = S3DIS_NAME.fullmatch(scan)
+    return "val" if area and area[1] == "5" else None
+
+
+def require_nyu40(path: Path, labels: LabelSet) -> None:
+    if labels.labels != NYU40:
+        raise PvcapError(
+            f"{path}: has ScanNet's NYU40 labels, which the label set {labels.name} does not use"
+        )

@@ -3,19 +3,23 @@
 import csv
 import io
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import orjson
 
 from pvcap.errors import PvcapError, reading, some
+from pvcap.io.columns import rigid_matrix
 from pvcap.io.limits import check_object_ids
+from pvcap.io.masks import with_objects
 from pvcap.io.ply import read_ply
-from pvcap.io.scan import Reading, with_objects
+from pvcap.io.scan import SCANNET_NAME, Reading, require_nyu40
 from pvcap.io.segments import read_segments
-from pvcap.labels import NYU40, LabelSet
+from pvcap.label_names import NYU40
+from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
 MESH = "_vh_clean_2.ply"
@@ -23,6 +27,31 @@ SEGMENTS = "_vh_clean_2.0.010000.segs.json"
 AGGREGATION = ".aggregation.json"
 INFO = ".txt"
 LABEL_MAP = "scannetv2-labels.combined.tsv"
+
+
+_PART = re.compile(f"(.+?)({'|'.join(map(re.escape, (MESH, SEGMENTS, AGGREGATION)))})")
+
+
+def find(
+    files: Sequence[Path], splits: Mapping[str, str], label_map: Path | None
+) -> list["RawScan"]:
+    """The raw scans among `files`. One that `splits` puts in train or val must have labels."""
+    suffixes: dict[tuple[str, Path], set[str]] = defaultdict(set)
+    for path in files:
+        if (match := _PART.fullmatch(path.name)) and not match[1].endswith("_vh_clean"):
+            suffixes[match[1], path.parent].add(match[2])
+        elif SCANNET_NAME.fullmatch(path.parent.name) and path.name == path.parent.name + INFO:
+            suffixes[path.stem, path.parent].add(INFO)
+    labelled = {
+        (name, folder): bool(found & {SEGMENTS, AGGREGATION})
+        or splits.get(name, "test") != "test"
+        # ScanNet aligns only the scans that it labels.
+        or (name not in splits and RawScan(name, folder, False).alignment() is not None)
+        for (name, folder), found in suffixes.items()
+    }
+    label_map = label_map or next((path for path in files if path.name == LABEL_MAP), None)
+    mapping = read_label_map(label_map) if label_map and any(labelled.values()) else None
+    return [RawScan(*key, has_labels, mapping) for key, has_labels in labelled.items()]
 
 
 def read_label_map(path: Path) -> dict[str, int]:
@@ -51,7 +80,9 @@ class RawScan:
     name: str
     folder: Path
     labelled: bool
-    label_map: Mapping[str, int] = field(default_factory=dict)
+    label_map: Mapping[str, int] | None = None
+    label_set = "scanrefer18"
+    split = None
 
     @property
     def path(self) -> Path:
@@ -64,11 +95,15 @@ class RawScan:
         needed = (MESH, SEGMENTS, AGGREGATION, INFO) if self.labelled else (MESH,)
         return [path for path in map(self._file, needed) if not path.is_file()]
 
+    def inputs(self) -> tuple[list[Path], object]:
+        return list(map(self._file, (MESH, SEGMENTS, AGGREGATION, INFO))), self.label_map
+
     def read(self, labels: LabelSet) -> Reading:
+        require_nyu40(self.path, labels)
         alignment = self.alignment()
         transform = np.eye(4) if alignment is None else alignment
         scene = replace(
-            Scene.unlabelled(self.name, *read_ply(self.path, transform)),
+            Scene.unlabelled(self.name, *read_ply(self.path, transform)[:3]),
             label_set=labels,
             aligned=alignment is not None,
             transform=transform,
@@ -76,6 +111,7 @@ class RawScan:
         if not self.labelled:
             return Reading(scene)
 
+        assert self.label_map is not None
         segments = self._segments(len(scene.xyz))
         ids, names, members, aliases = self._groups()
         if unknown := sorted({name for name in names if name.lower() not in self.label_map}):
@@ -86,7 +122,8 @@ class RawScan:
         group = group_of_segment.take(segments)
         group_labels = np.array([self.label_map[name.lower()] for name in names], np.int16)
         semantic = np.append(group_labels, np.int16(0)).take(group)
-        return Reading(with_objects(scene, group, semantic, ids, group_labels, names), aliases)
+        classes = labels.classify(group_labels)
+        return Reading(with_objects(scene, group, semantic, ids, classes, names), aliases)
 
     def alignment(self) -> np.ndarray | None:
         path = self._file(INFO)
@@ -99,10 +136,7 @@ class RawScan:
             numbers = np.array(line[1].split(), np.float64)
             if len(numbers) != 16:
                 raise ValueError(f"axisAlignment has {len(numbers)} numbers, not 16")
-            matrix = numbers.reshape(4, 4)
-            if not (np.isfinite(matrix).all() and abs(np.linalg.det(matrix) - 1) < 0.01):
-                raise ValueError("axisAlignment is not a rotation and a shift")
-        return matrix
+        return rigid_matrix(path, numbers.reshape(4, 4))
 
     def _segments(self, vertices: int) -> np.ndarray:
         path = self._file(SEGMENTS)

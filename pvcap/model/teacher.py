@@ -11,8 +11,6 @@ from pvcap.metrics import match_boxes
 from pvcap.model.inputs import Cloud
 from pvcap.model.voxelcapnet import VoxelCapNet
 
-CORPUS = "teacher"
-
 _MIN_SCORE = 0.05
 
 

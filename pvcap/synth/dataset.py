@@ -13,7 +13,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import group_boxes, transform_points
 from pvcap.io import scannet
 from pvcap.io.folder import GENERATED
-from pvcap.labels import NYU40
+from pvcap.label_names import NYU40
 from pvcap.parallel import run_tasks
 from pvcap.synth.furniture import KINDS
 from pvcap.synth.layouts import furnish

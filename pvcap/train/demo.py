@@ -11,6 +11,7 @@ from pvcap import metrics
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import Store, build_database
 from pvcap.db.manifest import read_header, read_manifest
+from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of, write_dataset
@@ -88,8 +89,8 @@ def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Pa
     made = stamp.read_text() if stamp.exists() else ""
     foreign = [] if made or not run_folder.path.exists() else [run_folder.path]
     for path in stores:
-        if path.exists() and "manifest" in read_header(path):
-            manifest = read_manifest(path)
+        if path.exists() and "manifest" in read_header(storage_at(path)):
+            manifest = read_manifest(storage_at(path))
             if (manifest.database or manifest).fingerprint not in made:
                 foreign.append(path)
     if foreign:

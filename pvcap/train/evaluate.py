@@ -27,10 +27,16 @@ class Evaluation:
     predictions: list[Predictions]
     truths: list[Objects]
     scores: dict[str, float]
+    aligned: bool = True
+
+    @property
+    def rules(self) -> str:
+        """The protocol's name. Boxes of unaligned scans are not the benchmark's, and it says so."""
+        return self.protocol.name + ("" if self.aligned else "-unaligned")
 
     def as_json(self) -> dict[str, float | str]:
         """The scores, and what they are scores of. Flat."""
-        about = {"split": self.split, "protocol": self.protocol.name}
+        about = {"split": self.split, "protocol": self.rules}
         return self.scores | about | ({"corpus": self.corpus} if self.corpus else {})
 
 
@@ -100,4 +106,4 @@ def evaluate(
     model.eval()
     predictions = [predict(model, db[row], rules) for row in track(scans, "Evaluating", len(scans))]
     scores = metrics.score_scenes(predictions, truths, rules, corpus)
-    return Evaluation(split, rules, corpus, scans, predictions, truths, scores)
+    return Evaluation(split, rules, corpus, scans, predictions, truths, scores, not unaligned)

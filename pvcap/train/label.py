@@ -5,11 +5,11 @@ from os import PathLike
 from pathlib import Path
 
 from pvcap.db import Store, manifest
-from pvcap.db.frames import caption_frames
+from pvcap.db.frames import TEACHER_CORPUS, caption_frames
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.model.inputs import prepare
-from pvcap.model.teacher import CORPUS, Outcomes, Teacher, TeacherConfig
+from pvcap.model.teacher import Outcomes, Teacher, TeacherConfig
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
 from pvcap.train.evaluate import check_classes, check_unseen
@@ -42,7 +42,9 @@ def label_frames(
         [kept] = teacher.label([prepare(frame, model.config)])
         for row, (tokens, confidence) in kept.items():
             id_ = int(frame.objects.ids[row])
-            yield Caption(frame.name, id_, CORPUS, "0", detokenize(tokens), tokens, confidence)
+            yield Caption(
+                frame.name, id_, TEACHER_CORPUS, "0", detokenize(tokens), tokens, confidence
+            )
 
     about = manifest.Teacher(
         checkpoint=Path(checkpoint).name, corpus=corpus, min_confidence=config.min_confidence

@@ -103,7 +103,7 @@ class RunFolder:
             self.path.resolve().name,
             evaluation.split,
             len(evaluation.scans),
-            evaluation.protocol.name,
+            evaluation.rules,
             evaluation.corpus,
             records,
             dict(checks.values()),

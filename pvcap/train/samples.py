@@ -8,7 +8,7 @@ from torch.utils.data import Dataset
 
 from pvcap.augment import augment
 from pvcap.db import Store
-from pvcap.model import teacher
+from pvcap.db.frames import TEACHER_CORPUS
 from pvcap.model.inputs import Cloud, prepare
 from pvcap.scene import Scene
 from pvcap.train.presets import STAGES, TrainConfig
@@ -57,7 +57,7 @@ class Samples(Dataset[Sample]):
         scene = augment(scene, self._config.augment, random)
         sentences = [
             rows[random.integers(len(rows))].tokens if rows else ()
-            for rows in scene.objects.caption_rows(teacher.CORPUS if pseudo else self._corpus)
+            for rows in scene.objects.caption_rows(TEACHER_CORPUS if pseudo else self._corpus)
         ]
         return Sample(prepare(scene, self._config.model), sentences, pseudo)
 

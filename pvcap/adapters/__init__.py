@@ -1,0 +1,1 @@
+"""The mixer in other programs' pipelines. Import the module for yours."""

@@ -1,0 +1,63 @@
+"""Appending pasted objects to a scene, or to another program's arrays."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pvcap.errors import PvcapError
+from pvcap.geometry import estimate_normals
+from pvcap.io.columns import is_unit_colour
+from pvcap.scene import POINT_ARRAYS, Objects, Scene
+
+
+def join(scene: Scene, added: Scene) -> Scene:
+    """`scene`, then `added`. The result has the arrays that `scene` has."""
+    arrays: dict[str, Any] = {name: extend(a, name, added) for name, a in scene.arrays.items()}
+    own, new = scene.objects, added.objects
+    return replace(
+        scene,
+        **arrays,
+        extras={name: extend(array, name, added) for name, array in scene.extras.items()},
+        objects=Objects(
+            np.concatenate([own.ids, new.ids]),
+            np.concatenate([own.boxes, new.boxes]),
+            np.concatenate([own.classes, new.classes]),
+            own.names + new.names,
+            own.source + new.source,
+            own.caption_table,
+        ),
+    )
+
+
+def extend(array: np.ndarray, name: str, added: Scene) -> np.ndarray:
+    """A new `array`, with the values that `added` has under `name` at its end.
+
+    For an extra that the database lacks, those are -1 if it has signed integers, and otherwise 0.
+    """
+    values = getattr(added, name) if name in POINT_ARRAYS else added.extras.get(name)
+    if values is None and name == "normal":
+        values = estimate_normals(added.xyz)
+    elif values is None and name == "rgb":
+        raise PvcapError(f"{added.name}: has colours, and the database's objects have none")
+    elif name == "rgb" and array.min() < 0:
+        raise PvcapError(f"{added.name}: has colours below 0. Paste before they are normalised.")
+    elif name == "rgb" and is_unit_colour(array):
+        values = added.arrays["rgb"] / np.float32(255)
+    elif values is None:
+        values = np.full((len(added.xyz), *array.shape[1:]), -int(array.dtype.kind == "i"))
+    assert values is not None
+    if np.prod(values.shape[1:]) != np.prod(array.shape[1:]):
+        raise PvcapError(
+            f"{added.name}: its {name} has the shape {array.shape[1:]} for each point, "
+            f"and the database's has {values.shape[1:]}"
+        )
+    return append(array, values)
+
+
+def append(array: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A new array, of the type and the row shape that `array` has."""
+    values = values.reshape(len(values), *array.shape[1:])
+    if array.dtype.kind in "iu" and values.size and values.max() > np.iinfo(array.dtype).max:
+        raise PvcapError(f"An array of {array.dtype} cannot take the pasted value {values.max()}.")
+    return np.concatenate([array, values], dtype=array.dtype, casting="unsafe")

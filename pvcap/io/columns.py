@@ -1,0 +1,66 @@
+"""Per-point arrays as other programs save them, checked and in our types."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from pvcap.errors import PvcapError, reading
+from pvcap.io.limits import check_finite, check_point_count
+
+
+def load_npy(path: Path) -> np.ndarray:
+    with reading(path, "a NumPy array of numbers"):
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+
+
+def npy_bytes(array: np.ndarray) -> bytes:
+    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`array`, if it has finite numbers in this `shape`."""
+    array = np.asarray(array)
+    if array.shape != shape or array.dtype.kind not in "fiu":
+        raise PvcapError(
+            f"{source}: holds {array.dtype} of shape {array.shape}, not numbers of shape {shape}"
+        )
+    check_finite(source, array)
+    return array
+
+
+def coordinates(source: object, array: np.ndarray) -> np.ndarray:
+    array = np.atleast_1d(array)
+    check_point_count(source, len(array))
+    return np.require(numbers(source, array, (len(array), 3)), np.float32, ["C", "W"])
+
+
+def colours(source: object, array: np.ndarray, points: int) -> np.ndarray:
+    """From 0 to 255, or floats from 0 to 1."""
+    array = numbers(source, array, (points, 3))
+    if array.dtype == np.uint8:
+        return array
+    if array.min() < 0 or array.max() > 255:
+        raise PvcapError(f"{source}: colours must lie between 0 and 255, or 0 and 1")
+    return (array * (255 if is_unit_colour(array) else 1)).round().astype(np.uint8)
+
+
+def is_unit_colour(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and array.max() <= 1
+
+
+def integers(source: object, array: np.ndarray, rows: int) -> np.ndarray:
+    """(rows,) int64, from a column or from whole floats too."""
+    array = np.asarray(array)
+    array = numbers(source, array[:, 0] if array.shape == (rows, 1) else array, (rows,))
+    if array.dtype.kind == "f" and (array != array.round()).any():
+        raise PvcapError(f"{source}: holds fractions, not whole numbers")
+    return array.astype(np.int64)
+
+
+def rigid_matrix(source: object, matrix: np.ndarray) -> np.ndarray:
+    matrix = numbers(source, matrix, (4, 4)).astype(np.float64)
+    if abs(np.linalg.det(matrix) - 1) >= 0.01:
+        raise PvcapError(f"{source}: the alignment is not a rotation and a shift")
+    return matrix
