@@ -39,7 +39,9 @@ def rows(folder: Path, scratch: Path) -> Iterator[Row]:
     yield compare(f"A whole build of {len(scans)}, per scan", build, repeats=2, per=len(scans))
 
     db = build_database(folder, scratch / "db.zarr")
-    again = compare("", lambda: build_database(folder, db.path, workers=1), repeats=3, per=len(scans))
+    again = compare(
+        "", lambda: build_database(folder, db.path, workers=1), repeats=3, per=len(scans)
+    )
     yield again._replace(work="The same again, with nothing changed")
     yield compare(f"Read a stored scan of {points:,} points", lambda: db[0], repeats=50)
     yield compare("Open the database", lambda: open_store(db.path))

@@ -29,7 +29,9 @@ class PlainMixer:
     @staticmethod
     def crop(scene: Scene, id_: int | None) -> list[np.ndarray]:
         bare = id_ is None
-        mask = np.isin(scene.semantic, scene.label_set.background) if bare else scene.instance == id_
+        mask = (
+            np.isin(scene.semantic, scene.label_set.background) if bare else scene.instance == id_
+        )
         return [array[mask] for array in (scene.xyz, scene.rgb, scene.normal, scene.semantic)]
 
     def uncropped_frame(self, index: int) -> list[np.ndarray]:
@@ -67,12 +69,18 @@ def rows(db: Store) -> Iterator[Row]:
         row = compare("", repeat(mixer.frame), peer, repeat(plain.frame), per=_FRAMES)
         frames = map(mixer.frame, range(_FRAMES))
         points, objects = np.mean([(len(f.xyz), len(f.objects)) for f in frames], axis=0)
-        yield row._replace(work=f"Mix a {mode} frame of {points:,.0f} points, {objects:.0f} objects")
+        yield row._replace(
+            work=f"Mix a {mode} frame of {points:,.0f} points, {objects:.0f} objects"
+        )
         peer = "The same, cropping by mask as it goes"
-        yield compare("The same", repeat(mixer.frame), peer, repeat(plain.uncropped_frame), per=_FRAMES)
+        yield compare(
+            "The same", repeat(mixer.frame), peer, repeat(plain.uncropped_frame), per=_FRAMES
+        )
 
         def paste(index: int, mixer: Mixer = mixer) -> None:
             mixer.paste(scenes[index % len(scenes)], index)
 
         points = np.mean([len(scene.xyz) for scene in scenes])
-        yield compare(f"Paste into a scene of {points:,.0f} points, {mode}", repeat(paste, 50), per=50)
+        yield compare(
+            f"Paste into a scene of {points:,.0f} points, {mode}", repeat(paste, 50), per=50
+        )

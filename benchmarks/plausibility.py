@@ -1,4 +1,4 @@
-"""How plausible frames are, measured from their points with SciPy, and with none of the mixer's code.
+"""How plausible frames are, measured from their points with none of the mixer's code.
 
 python -m benchmarks.plausibility DB [--frames 1000] [--set key=value]
 """
@@ -48,7 +48,10 @@ class Measured:
         ]
         under = np.concatenate([np.empty((0, 3)), *under])
         # A surface, and not the edge of a neighbour: it lies to both sides of the object's middle.
-        if len(under) < 3 or not ((under.min(0) < (low + high) / 2) & (under.max(0) > (low + high) / 2))[:2].all():
+        if (
+            len(under) < 3
+            or not ((under.min(0) < (low + high) / 2) & (under.max(0) > (low + high) / 2))[:2].all()
+        ):
             return np.inf
         return KDTree(under).query(points[points[:, 2] < low[2] + 0.1])[0].min()
 
@@ -107,11 +110,17 @@ def measure(db: Store, config: MixConfig, frames: int) -> Counter[str]:
         objects, room = frame.scene.objects, scan(db.names[layout.background])
         first = len(objects) - len(layout.rows)
         pasted = objects.ids[first:].tolist()
-        counts.update(clashes=clashes(frame, pasted), objects=len(pasted), rejected=len(layout.rejected))
-        for id_, box, (name, source_id) in zip(pasted, objects.boxes[first:], objects.source[first:], strict=True):
+        counts.update(
+            clashes=clashes(frame, pasted), objects=len(pasted), rejected=len(layout.rejected)
+        )
+        for id_, box, (name, source_id) in zip(
+            pasted, objects.boxes[first:], objects.source[first:], strict=True
+        ):
             support, gap = scan(name).support(source_id)
             kept = abs(frame.gap(id_, support) - gap) <= TOLERANCE
-            is_furniture = np.sort(box[3:5])[0] > 0.3 and box[5] > 0.3 and frame.gap(id_, "floor") < 0.1
+            is_furniture = (
+                np.sort(box[3:5])[0] > 0.3 and box[5] > 0.3 and frame.gap(id_, "floor") < 0.1
+            )
             counts.update(
                 {support: 1, f"{support} kept": int(kept), "gap kept": int(kept)},
                 inside=int(room.holds(frame.points[id_])),

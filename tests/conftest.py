@@ -1,5 +1,6 @@
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -34,6 +35,21 @@ def db(rooms, tmp_path_factory):
     return build_database(rooms, tmp_path_factory.mktemp("stores") / "db.zarr")
 
 
+@pytest.fixture(scope="session")
+def tagged(db, tmp_path_factory):
+    """The same scans, with extras that tell where each point came from."""
+    scenes = (replace(s, extras={"home": s.xyz, "facing": s.normal, "colour": s.rgb}) for s in db)
+    return build_database(scenes, tmp_path_factory.mktemp("stores") / "tagged.zarr")
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Every file under a folder."""
+    return lambda root: {
+        p.relative_to(root): p.read_bytes() for p in root.rglob("*") if p.is_file()
+    }
+
+
 @pytest.fixture
 def own_rooms(rooms, tmp_path):
     """A copy of the rooms that a test may spoil."""
@@ -54,5 +70,8 @@ def assert_same_scene():
         for name in ("ids", "boxes", "classes"):
             assert (getattr(a.objects, name) == getattr(b.objects, name)).all(), name
         assert (a.objects.names, a.objects.source) == (b.objects.names, b.objects.source)
+        assert a.objects.captions == b.objects.captions
+        assert a.extras.keys() == b.extras.keys()
+        assert all((a.extras[name] == b.extras[name]).all() for name in a.extras)
 
     return check

@@ -17,7 +17,7 @@ Sample = dict[str, Any]
 
 
 def as_tensors(scene: Scene) -> Sample:
-    """Its `name`; its per-point arrays and extras; and its objects' `ids`, `boxes` and `classes`."""
+    """Its `name`, per-point arrays and extras, and its objects' `ids`, `boxes` and `classes`."""
     arrays = {**scene.extras, **scene.arrays}
     arrays |= {name: getattr(scene.objects, name) for name in ("ids", "boxes", "classes")}
     for name in ("instance", "semantic", "ids", "classes"):
@@ -26,7 +26,7 @@ def as_tensors(scene: Scene) -> Sample:
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
-    """One packed batch. Scene k's points end at `offset[k]`, and its objects at `object_offset[k]`."""
+    """A packed batch: scene k's points end at `offset[k]`, its objects at `object_offset[k]`."""
     keys = [key for key in samples[0] if all(key in sample for sample in samples)]
     columns = {key: [sample[key] for sample in samples] for key in keys}
     batch = {key: torch.cat(c) if torch.is_tensor(c[0]) else c for key, c in columns.items()}

@@ -68,7 +68,7 @@ class Mixer:
         return self._mode.arrange(target, random)._replace(background=scan, furnished=furnished)
 
     def paste(self, scene: Scene, index: int) -> Scene:
-        """`scene` with objects added. Its own points, objects and captions come first, unchanged."""
+        """`scene` with objects added. Its own points and objects come first, unchanged."""
         scene = checked(scene)
         return join(scene, self.additions(scene, index))
 

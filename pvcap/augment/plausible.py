@@ -6,7 +6,7 @@ import numpy as np
 
 from pvcap.geometry.floor import floor_height
 from pvcap.room.plan import CELL, SOLID, kernel, layer_of, origin_of
-from pvcap.room.poses import AT_WALL, ON_OBJECT, POSE, RAISED, frame_of, top_cell
+from pvcap.room.poses import AT_WALL, ON_OBJECT, POSE, RAISED, frame_of, top_cell, top_grid
 from pvcap.room.walls import COLUMN, at, cell_beside, face_at, line_of, relative_to
 
 _DRAWS, _ATTEMPTS = 4, 16  # objects tried for each that is wanted, and places tried for each
@@ -106,9 +106,7 @@ def furnish(
                 elif abs(pose.bottom - ground - source.lift) > (0.35 if name >= 0 else 0.2):
                     continue  # a keyboard does not go on top of a wardrobe
                 pose.lift = pose.bottom - ground
-                if _collides(placed, count, host) or _obstructed(
-                    pose, clear, site.blocked, origin
-                ):
+                if _collides(placed, count, host) or _obstructed(pose, clear, site.blocked, origin):
                     continue
                 _record(moves[count], source, pose, scale)
                 rows[count], names[count], found[k] = row, stock.names[row], True
@@ -178,7 +176,7 @@ def _in_the_open(
 def _choose(
     placed: np.ndarray, names: np.ndarray, count: int, name: int, random: np.ndarray
 ) -> int:
-    """One of the first `count` objects that is larger than the next, and has `name` if that is set."""
+    """One of the first `count` objects: larger than the next, and of that `name` unless -1."""
     chosen, total, least = -1, 0.0, 1.2 * placed[count].width * placed[count].depth
     for k in range(count):
         size = placed[k].width * placed[k].depth
@@ -234,8 +232,12 @@ def _on_top(
     if backed:
         off = max(pose.behind - host.behind, 0.0) - spare_depth
     shrink = np.float64(unscaled.width) / host.width
-    u0, v0 = top_cell(unscaled, (along - half_width) * shrink, (off - half_depth) * shrink)
-    u1, v1 = top_cell(unscaled, (along + half_width) * shrink, (off + half_depth) * shrink)
+    u0, v0 = top_cell(
+        top_grid(unscaled), (along - half_width) * shrink, (off - half_depth) * shrink
+    )
+    u1, v1 = top_cell(
+        top_grid(unscaled), (along + half_width) * shrink, (off + half_depth) * shrink
+    )
     highest, step = 0, host.height / 254
     for u in range(u0, u1 + 1):
         for v in range(v0, v1 + 1):
@@ -249,7 +251,7 @@ def _on_top(
         return False
     pose.x, pose.y = at(frame_of(host), along, off)
     pose.dx, pose.dy = np.cos(_angle(host) + yaw), np.sin(_angle(host) + yaw)
-    pose.bottom = host.bottom + (total / level - 1) * step + max(pose.gap, -0.01) - 0.01
+    pose.bottom = host.bottom + (total / level - 1) * step + max(pose.gap, -0.01)
     return True
 
 

@@ -120,8 +120,8 @@ def _read_folder(
     if faults and not (skip_bad and scans):
         if scans:
             faults.append(
-                f"The work on the {count(len(scans), 'other scan')} is kept. Mend or remove the bad "
-                "ones and build again, or pass --skip-bad."
+                f"The work on the {count(len(scans), 'other scan')} is kept. Mend or remove "
+                "the bad ones and build again, or pass --skip-bad."
             )
         raise PvcapError("\n".join(faults))
     if reused := sum(scan.reused for scan in scans):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import orjson
 
-import pvcap
 from pvcap.db.crop import crop
 from pvcap.db.groups import METADATA, Group, checksum, group_metadata, write_group
 from pvcap.db.storage import Storage, digest, file_digest
@@ -107,7 +106,7 @@ def _redeem(root: Storage, path: str) -> Ingested | None:
 
 @cache
 def _code() -> str:
-    """Of the code that reads and measures scans, so that a release that mends it reads them again."""
-    package = Path(pvcap.__file__).parent
+    """Of the code that reads and measures scans: a release that changes it reads them again."""
+    package = Path(__file__).parents[1]
     patterns = "io/*.py", "geometry/*.py", "room/*.py", "db/crop.py", "db/ingest.py", "label*.py"
     return checksum([file_digest(path) for text in patterns for path in sorted(package.glob(text))])

@@ -20,7 +20,7 @@ def summarise(store: Store) -> dict[str, Any]:
     manifest, scenes, classes = store.manifest, store.scene_table, store.label_set.classes
     per_class = np.bincount(store.object_table.category, minlength=len(classes))
     arrays = {name for part in manifest.parts for name in part.arrays}
-    summary = {
+    summary: dict[str, Any] = {
         "kind": manifest.kind,
         "format_version": manifest.format_version,
         "fingerprint": store.fingerprint,

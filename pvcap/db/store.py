@@ -182,7 +182,7 @@ class Store:
         return tuple(map_array(self.storage, group, name).copy() for name in ("poses", "tops"))
 
     def release_pages(self) -> None:
-        """Keep the resident size bounded, however large the store: mapped pages count towards it."""
+        """Bound the resident size, however large the store: mapped pages count towards it."""
         if self._is_large and resident_file_bytes() > self._resident + _MOST_RESIDENT:
             while self._used:
                 release(self._used.popitem()[1])

@@ -105,7 +105,7 @@ class PlyScan:
 
 def _extras(properties: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """`feature_0`, `feature_1` and so on are the columns of one array."""
-    columns = defaultdict(list)
+    columns: dict[str, list[np.ndarray]] = defaultdict(list)
     for name, column in properties.items():
         if column.size == len(column) and not column.dtype.hasobject:
             name = re.sub(r"\W", "_", name, flags=re.ASCII)

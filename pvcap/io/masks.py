@@ -14,7 +14,7 @@ from pvcap.scene import Objects, Scene
 BY_BOX = "objects were cropped by their boxes, for want of masks"
 BY_CLUSTER = "there are no instance ids, so touching points of one label count as one object"
 
-_CLUSTER_CELL = 0.06  # metres
+_CLUSTER_CELL = 0.1  # metres
 _LEAST_CLUSTER = 10  # points
 
 

@@ -64,7 +64,7 @@ class WithMultiview:
 
         with reading(self.file, "an HDF5 file"), h5py.File(self.file, locking=False) as file:
             found = file[self.scan.name]
-            shape = getattr(found, "shape", None) or ()
+            shape = list(getattr(found, "shape", None) or ())
             if len(shape) != 2 or not 0 < shape[1] <= _MOST_CHANNELS or found.dtype.kind != "f":
                 raise ValueError(f"{self.scan.name} is not floats of shape (points, channels)")
             return found[:].astype(found.dtype.newbyteorder("<"), copy=False)

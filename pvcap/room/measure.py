@@ -111,7 +111,9 @@ def measure_room(
     )
 
 
-def _roles(xyz: np.ndarray, semantic: np.ndarray, starts: np.ndarray, labels: LabelSet) -> np.ndarray:
+def _roles(
+    xyz: np.ndarray, semantic: np.ndarray, starts: np.ndarray, labels: LabelSet
+) -> np.ndarray:
     _, bare, loose = starts[:3]
     role_of_label = np.full(len(labels.labels), WALL, np.uint8)
     role_of_label[list(labels.floor)], role_of_label[list(labels.ceiling)] = FLOOR, CEILING

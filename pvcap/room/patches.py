@@ -1,5 +1,6 @@
 """New points for the holes that removed furniture leaves in a floor or a wall."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 from pvcap.room.plan import kernel, widen
 
 _TILE = 0.25  # metres; the scale at which density, height and colour are measured
-_MOST_TILES = 12
-_DONORS, _OFFERS = 256, 4  # points that a surface's patch may copy, and those tried for each point
+_MOST_TILES = 10
+_OFFERS = 4  # donors tried for each new point
+_CHANCE = np.random.default_rng(0).random((8191, 3), np.float32)  # far cheaper than drawing afresh
+_DONORS = _CHANCE[:256, 0].astype(float)
 
 
 class Surface(NamedTuple):
@@ -26,31 +29,31 @@ def fill_holes(
     wanted: np.ndarray,
     cell: tuple[float, float],
 ) -> Surface:
-    """New points, as dense as the old, where a grid of `cell`s wants the surface and it has none."""
-    (rows, uvw), size = surface, np.multiply(wanted.shape, cell)
+    """New points, as dense as the old, where a grid of `cell`s wants some and has none."""
+    (rows, uvw), width, height = surface, len(wanted) * cell[0], wanted.shape[1] * cell[1]
     if not len(rows):
         return surface
-    tiles = _counts(uvw, _TILE, *(size / _TILE + 1).astype(int))
+    tiles = _counts(uvw, _TILE, int(width / _TILE) + 1, int(height / _TILE) + 1)
     tiles = np.sort(tiles[tiles > 0])
-    sparsest = np.sqrt(size.prod() / (4 * len(arrays["xyz"])))  # bounds the patch by the scan
-    spacing = min(max(_TILE / np.sqrt(tiles[len(tiles) * 2 // 3]), sparsest), *size)
-    steps = [np.arange(spacing / 2, length, spacing) for length in size]
+    sparsest = math.sqrt(width * height / (4 * len(arrays["xyz"])))  # bounds the patch by the scan
+    spacing = min(max(_TILE / math.sqrt(tiles[len(tiles) * 2 // 3]), sparsest), width, height)
+    counts = _counts(uvw, spacing, round(width / spacing), round(height / spacing))
     # A cell of one point's share is often empty by chance, but hardly ever nine together.
-    holes = widen(~widen(_counts(uvw, spacing, *map(len, steps)) > 0, 3), 3)
-    for axis in range(2):
-        wanted = wanted.take((steps[axis] / cell[axis]).astype(int), axis, mode="clip")
+    holes = widen(~widen(counts > 0, 3), 3)
+    for axis, length in enumerate(holes.shape):
+        middles = np.arange(0.5, length) * (spacing / cell[axis])
+        wanted = wanted.take(middles.astype(int), axis, mode="clip")
     holes &= wanted
 
-    random = np.random.default_rng(len(rows))
-    donors = random.integers(len(rows), size=_DONORS)
+    donors = (_DONORS * len(rows)).astype(int)
     if "normal" in arrays:  # not the points of a skirting board, or whose normals were turned over
-        agreement = arrays["normal"].take(rows[donors], axis=0) @ facing
+        agreement = arrays["normal"].take(rows[donors], axis=0).dot(facing)
         donors = donors[agreement >= min(0.9, agreement.max() - 0.05)]
-    rgb = arrays["rgb"].take(rows, axis=0) if "rgb" in arrays else np.zeros((len(rows), 3), np.uint8)
-    tile = np.maximum(size / _MOST_TILES, _TILE)
-    field = _smooth_field(uvw, rgb, tile, *np.ceil(size / tile + 1).astype(int))
-    chance = random.random((np.count_nonzero(holes), 3), np.float32)
-    points, taken = _sample(holes, spacing, chance, field, tile, donors, uvw, rgb)
+    rgb = arrays["rgb"].take(rows, axis=0) if "rgb" in arrays else np.zeros((len(rows), 3), "u1")
+    tile = max(width / _MOST_TILES, _TILE), max(height / _MOST_TILES, _TILE)
+    field = _smooth_field(uvw, rgb, tile, int(width / tile[0]) + 2, int(height / tile[1]) + 2)
+    points = np.empty((3, np.count_nonzero(holes)), np.float32)
+    taken = _sample(points, holes, spacing, _CHANCE, field, tile, donors, uvw, rgb)
     return Surface(rows.take(taken), points)
 
 
@@ -65,7 +68,7 @@ def _counts(uvw: np.ndarray, side: float, columns: int, rows: int) -> np.ndarray
 
 @kernel
 def _smooth_field(
-    uvw: np.ndarray, rgb: np.ndarray, tile: np.ndarray, columns: int, rows: int
+    uvw: np.ndarray, rgb: np.ndarray, tile: tuple[float, float], columns: int, rows: int
 ) -> np.ndarray:
     """(columns, rows, 4): depth and colour at the corners of tiles, by inverse distance.
 
@@ -85,7 +88,10 @@ def _smooth_field(
             for u in range(columns):
                 for v in range(rows):
                     w = 1 / (0.5 + (i - u) * (i - u) + (j - v) * (j - v))
-                    depth, near = depth + w * w * w * sums[u, v, 0], near + w * w * w * sums[u, v, 4]
+                    depth, near = (
+                        depth + w * w * w * sums[u, v, 0],
+                        near + w * w * w * sums[u, v, 4],
+                    )
                     red, green = red + w * sums[u, v, 1], green + w * sums[u, v, 2]
                     blue, far = blue + w * sums[u, v, 3], far + w * sums[u, v, 4]
             field[i, j, 0], field[i, j, 1] = depth / near, red / far
@@ -103,17 +109,18 @@ def _depth(field: np.ndarray, x: float, y: float) -> float:
 
 @kernel
 def _sample(
+    points: np.ndarray,
     holes: np.ndarray,
     spacing: float,
     chance: np.ndarray,
     field: np.ndarray,
-    tile: np.ndarray,
+    tile: tuple[float, float],
     donors: np.ndarray,
     uvw: np.ndarray,
     rgb: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """A point in each hole. Of a few donors it takes the one nearest the field's colour."""
-    points, taken = np.empty((3, len(chance)), np.float32), np.empty(len(chance), np.int32)
+) -> np.ndarray:
+    """Put one of `points` in each hole. Return its donor: of a few, the nearest in colour."""
+    taken = np.empty(points.shape[1], np.int32)
     rough, colour = np.empty(len(donors)), np.empty((len(donors) + _OFFERS, 3))
     for k in range(len(colour)):
         for channel in range(3):
@@ -121,22 +128,22 @@ def _sample(
     for k, j in enumerate(donors):
         off = uvw[2, j] - _depth(field, uvw[0, j] / tile[0], uvw[1, j] / tile[1])
         rough[k] = min(max(off, -0.005), 0.005)
-    i = 0
+    i = n = 0
     for u in range(holes.shape[0]):
         for v in range(holes.shape[1]):
             if not holes[u, v]:
                 continue
-            points[0, i], points[1, i] = (u + chance[i, 0]) * spacing, (v + chance[i, 1]) * spacing
+            points[0, i], points[1, i] = (u + chance[n, 0]) * spacing, (v + chance[n, 1]) * spacing
             x, y = points[0, i] / tile[0], points[1, i] / tile[1]
-            a = min(int(x + chance[i, 1]), field.shape[0] - 1)  # dithered, so that no tile shows
-            b = min(int(y + chance[i, 0]), field.shape[1] - 1)
+            a = min(int(x + chance[n, 1]), field.shape[0] - 1)  # dithered, so that no tile shows
+            b = min(int(y + chance[n, 0]), field.shape[1] - 1)
             red, green, blue = field[a, b, 1], field[a, b, 2], field[a, b, 3]
-            first, least = np.uint32(chance[i, 2] * len(donors)), np.uint32(2**31)
+            first, least = np.uint32(chance[n, 2] * len(donors)), np.uint32(2**31)
             for offer in range(_OFFERS):  # the distance, with the offer in its low bits
-                k = np.uint32(first + offer)
-                apart = abs(colour[k, 0] - red) + abs(colour[k, 1] - green) + abs(colour[k, 2] - blue)
+                own = colour[np.uint32(first + offer)]
+                apart = abs(own[0] - red) + abs(own[1] - green) + abs(own[2] - blue)
                 least = min(least, np.uint32(np.uint32(apart) * _OFFERS + offer))
             best = np.uint32(first + least % _OFFERS) % np.uint32(len(donors))
             points[2, i], taken[i] = _depth(field, x, y) + rough[best], donors[best]
-            i += 1
-    return points, taken
+            i, n = i + 1, n + 1 if n + 1 < len(chance) else 0
+    return taken

@@ -66,9 +66,10 @@ def origin_of(box: np.ndarray) -> np.ndarray:
 
 
 def ground_heights(floor: np.ndarray, box: np.ndarray, otherwise: float) -> np.ndarray:
-    """A grid across `box`: the median of the `floor`'s points in each tile, or the nearest tile's."""
+    """A grid across `box`: the median of the `floor`'s points in each tile, or the nearest."""
     from scipy import ndimage
 
+    floor = floor[:: len(floor) // int(200 * box[3] * box[4]) + 1]  # a dozen for each tile will do
     shape = np.ceil(box[3:5] / _TILE).astype(int)
     u, v = (((floor[:, k] - box[k]) / box[3 + k] + 0.5) * shape[k] for k in range(2))
     tile = u.astype(int).clip(0, shape[0] - 1) * shape[1] + v.astype(int).clip(0, shape[1] - 1)

@@ -39,12 +39,18 @@ def frame_of(pose: np.record) -> Line:
 
 
 @kernel
-def top_cell(pose: np.record, along: float, off: float) -> tuple[int, int]:
-    """The cell of an object's top over a point of its own frame. Cells are 8 cm or more."""
+def top_grid(pose: np.record) -> tuple[int, int, float, float]:
+    """The columns and rows of an object's top, and how many of each are in a metre."""
     columns = min(int(pose.width / 0.08) + 1, TOP_CELLS)
     rows = min(int(pose.depth / 0.08) + 1, TOP_CELLS)
-    u, v = (along / pose.width + 0.5) * columns, (off / pose.depth + 0.5) * rows
-    return min(max(int(u), 0), columns - 1), min(max(int(v), 0), rows - 1)
+    return columns, rows, columns / pose.width, rows / pose.depth
+
+
+@kernel
+def top_cell(grid: tuple[int, int, float, float], along: float, off: float) -> tuple[int, int]:
+    """The cell of that grid over a point of the object's own frame."""
+    u, v = int(along * grid[2] + grid[0] / 2), int(off * grid[3] + grid[1] / 2)
+    return min(max(u, 0), grid[0] - 1), min(max(v, 0), grid[1] - 1)
 
 
 @kernel
@@ -87,10 +93,13 @@ def find_poses(
                 _find_partner(k, poses, points)
             elif under & 3 and pose.lift < 1.5:  # on something that nobody annotated
                 pose.support = ON_OBJECT
+        frame, grid = frame_of(pose), top_grid(pose)
+        bottom, per_metre = pose.bottom, 254 / pose.height
         for i in range(len(points)):
-            u, v = top_cell(pose, *relative_to(frame_of(pose), points[i, 0], points[i, 1]))
-            level = int(1.5 + 254 * (points[i, 2] - pose.bottom) / pose.height)
-            tops[k, u, v] = max(tops[k, u, v], min(level, 255))
+            along, off = relative_to(frame, points[i, 0], points[i, 1])
+            u, v = top_cell(grid, along, off)
+            level = min(int(1.5 + (points[i, 2] - bottom) * per_metre), 255)
+            tops[k, u, v] = max(tops[k, u, v], level)
 
 
 @kernel
@@ -203,7 +212,7 @@ def _find_unseen_wall(
 
 @kernel
 def _find_host(k: int, poses: np.ndarray, xyz: np.ndarray, starts: np.ndarray) -> None:
-    """The object, if any, with a surface just under object `k`, that holds it better than a wall."""
+    """The object, if any, with a surface just under `k` that holds it better than a wall."""
     pose, frame = poses[k], frame_of(poses[k])
     least = 0.25
     if pose.support == AT_WALL:

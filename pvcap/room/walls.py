@@ -53,7 +53,7 @@ def _follow_lines(
     """Take the strongest line of a Hough transform, spend its cells' weights, and repeat."""
     reach = int(np.hypot(area.shape[0], area.shape[1]) * CELL / COLUMN) + 2
     votes, seen = np.zeros((_ANGLES, 2 * reach)), np.zeros(2 * reach)
-    normals = np.empty((_ANGLES, 2))
+    normals, peaks = np.empty((_ANGLES, 2)), np.full(_ANGLES, np.inf)  # votes only ever fall
     for a in range(_ANGLES):
         normals[a, 0], normals[a, 1] = np.cos(a * np.pi / _ANGLES), np.sin(a * np.pi / _ANGLES)
     for i in range(len(cells)):
@@ -64,7 +64,8 @@ def _follow_lines(
         for angle in range(_ANGLES):
             skew = _skew(normals[angle, 0], normals[angle, 1], lines[0])
             favour = 1.0 if abs(skew) < _SQUARE else 0.4
-            for offset in range(2 * reach):
+            for offset in range(2 * reach if peaks[angle] * favour > most else 0):
+                peaks[angle] = max(peaks[angle] if offset else 0.0, votes[angle, offset])
                 if votes[angle, offset] * favour > most:
                     a, r, most = angle, offset, votes[angle, offset] * favour
         if most == _LEAST_VOTES:

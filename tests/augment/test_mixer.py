@@ -1,17 +1,21 @@
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from scipy.spatial.transform import Rotation
 from torch.utils.data import DataLoader
 
 from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
 from pvcap.augment.paper import place
-from pvcap.db import open_store
+from pvcap.db import open_store, summarise
 from pvcap.geometry import box_iou
+
+MODES = ["paper", "plausible"]
 
 indices = st.integers(0, 10**6)
 
@@ -82,22 +86,95 @@ def test_of_two_boxes_that_overlap_one_is_placed(boxes):
     boxes, room = np.float32(boxes), np.float32([128, 128, 1, 256, 256, 2])
     lifts, floor = boxes[:, 2] - boxes[:, 5] / 2, np.zeros((16, 16), np.float32)
     spots = boxes[:, None, :3].astype(float) / 256
-    rows, _ = place(np.arange(2), boxes, lifts, np.ones(2, bool), room, floor, spots, 0.0)
-    assert rows.tolist() == [0]
+    fits, _ = place(boxes, lifts, np.ones(2, bool), boxes[:0], room, floor, spots, 0.0)
+    assert fits.tolist() == [True, False]
 
 
-def test_the_shortfall_is_counted_per_class(db):
-    mixer = Mixer(db, MixConfig(per_class=30))
-    missed, frame = mixer.shortfall([mixer.plan(0)]), mixer.frame(0)
-    names = [db.label_set.classes[c] for c in frame.objects.classes]
-    assert missed == {name: 30 - names.count(name) for name in missed}
-    assert missed["door"] > 0
+@pytest.mark.parametrize("mode", MODES)
+def test_the_shortfall_is_counted_per_class(db, tmp_path, mode):
+    frames = Mixer(db, MixConfig(mode=mode, counts={"desk": 30, "door": 1})).write(
+        tmp_path / "f", 3
+    )
+    names = Counter(db.label_set.classes[c] for frame in frames for c in frame.objects.classes)
+    summary = summarise(frames)
+    assert +Counter(summary["placed"]) == names
+    assert names + Counter(summary["rejected"]) == {"desk": 90, "door": 3}
+    assert summary["rejected"]["desk"] > 30
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("keep_objects", [False, True])
+@given(indices)
+def test_turned_and_scaled_objects_keep_their_shape_and_every_array(
+    tagged, mode, keep_objects, index
+):
+    config = MixConfig(mode=mode, keep_objects=keep_objects, yaw=40, scale=0.2)
+    mixer = Mixer(tagged, config)
+    frame, layout = mixer.frame(index), mixer.plan(index)
+    # The extras `home` and `facing` hold each point's place and normal in its own scan.
+    home, facing = frame.extras["home"], frame.extras["facing"]
+    assert (frame.extras["colour"] == frame.rgb).all()
+    first = len(frame.objects) - len(layout.rows)
+    for row, yaw, scale in zip(
+        range(first, len(frame.objects)), layout.yaws, layout.scales, strict=True
+    ):
+        own, turn = frame.instance == frame.objects.ids[row], Rotation.from_rotvec([0, 0, yaw])
+        points = frame.xyz[own]
+        assert 0.8 <= scale <= 1.2
+        assert np.ptp(points - scale * turn.apply(home[own]), axis=0).max() < 1e-4
+        np.testing.assert_allclose(frame.normal[own], turn.apply(facing[own]), atol=1e-5)
+        tight = [*(points.min(0) + points.max(0)) / 2, *np.ptp(points, axis=0)]
+        np.testing.assert_allclose(frame.objects.boxes[row], tight, atol=1e-5)
+    if mode == "paper":
+        overlaps = np.triu(box_iou(frame.objects.boxes, frame.objects.boxes), 1)
+        assert overlaps[:, first:].max(initial=0) < 1e-5
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_frame_can_keep_its_scans_objects_and_their_captions(db, scans, mode):
+    mixer = Mixer(db, MixConfig(mode=mode, keep_objects=True))
+    for index in range(10):
+        frame, room = mixer.frame(index), scans[db.names[mixer.plan(index).background]]
+        own, points = len(room.objects), len(room.xyz)
+        assert len(frame.objects) == len(set(frame.objects.ids)) > own
+        assert frame.objects.captions == room.objects.captions + [[]] * (len(frame.objects) - own)
+        before = np.column_stack([room.xyz, room.instance])
+        after = np.column_stack([frame.xyz, frame.instance])[:points]
+        assert (np.unique(before, axis=0) == np.unique(after, axis=0)).all()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_counts_follow_the_database_or_favour_rare_classes(db, mode):
+    def shares(counts):
+        mixer = Mixer(db, MixConfig(mode=mode, counts=counts))
+        plans = [mixer.plan(index) for index in range(600)]
+        wanted = [[*db.object_table.category[plan.rows], *plan.rejected] for plan in plans]
+        assert max(np.bincount(classes).max() for classes in wanted) > 2
+        return np.bincount(np.concatenate(wanted), minlength=18) / 600
+
+    real = np.concatenate([db.objects(row).classes for row in db.split("train")])
+    real = np.bincount(real, minlength=18) / len(db.split("train"))
+    assert shares("database") == pytest.approx(real, rel=0.25, abs=0.05)
+    balanced, rarest = shares("balanced"), np.where(real > 0, real, np.inf).argmin()
+    assert balanced[rarest] > 2 * balanced[real.argmax()] > 0
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_sources_can_be_narrowed_but_never_to_validation_scans(db, mode):
+    mixer = Mixer(db, MixConfig(mode=mode, scans=("scene000[34]_00", "scene0005_00")))
+    used = {scan for index in range(30) for scan, _ in mixer.frame(index).objects.source}
+    used |= {db.names[mixer.plan(index).background] for index in range(30)}
+    assert used == {"scene0003_00", "scene0005_00"}
+    with pytest.raises(PvcapError, match="no training scan named scene0004_00"):
+        Mixer(db, MixConfig(mode=mode, scans=("scene0004_00",)))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_loader_workers_give_the_parents_frames(db, start, assert_same_scene):
-    mixer = Mixer(db, MixConfig(seed=5))
+@pytest.mark.parametrize(
+    ("start", "mode"), [("fork", "paper"), ("fork", "plausible"), ("spawn", "plausible")]
+)
+def test_loader_workers_give_the_parents_frames(db, start, mode, assert_same_scene):
+    mixer = Mixer(db, MixConfig(mode=mode, seed=5))
     wanted = [mixer.frame(index) for index in range(6)]
     loader = DataLoader(
         range(6),
@@ -112,10 +189,14 @@ def test_loader_workers_give_the_parents_frames(db, start, assert_same_scene):
     assert Mixer(db, MixConfig(seed=6)).frame(0).objects.source != wanted[0].objects.source
 
 
-@pytest.mark.parametrize(("layouts_only", "workers"), [(False, 1), (False, 2), (True, 1)])
-def test_a_store_holds_the_mixers_frames(db, tmp_path, layouts_only, workers, assert_same_scene):
-    mixer = Mixer(db, MixConfig(seed=1))
-    frames = mixer.write(tmp_path / "frames.zarr", 20, layouts_only=layouts_only, workers=workers)
+@pytest.mark.parametrize("layouts_only", [False, True])
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("settings", [{}, {"keep_objects": True, "yaw": 30}, {"objects": 0}])
+def test_a_store_holds_the_mixers_frames(
+    tagged, tmp_path, layouts_only, mode, settings, assert_same_scene
+):
+    mixer = Mixer(tagged, MixConfig(mode=mode, seed=1, **settings))
+    frames = mixer.write(tmp_path / "frames.zarr", 20, layouts_only=layouts_only)
     assert len(frames) == 20
     for index, frame in enumerate(frames):
         assert_same_scene(frame, mixer.frame(index))
@@ -138,3 +219,9 @@ def test_bad_settings_are_refused(db):
         MixConfig(per_klass=2)
     with pytest.raises(PvcapError, match="no class 'chiar'"):
         Mixer(db, MixConfig(floor_classes=("chiar",)))
+    with pytest.raises(PvcapError, match="no shower curtain"):
+        Mixer(db, MixConfig(counts={"shower curtain": 1}))
+    with pytest.raises(ValidationError, match="for the paper mode"):
+        MixConfig(mode="plausible", max_iou=0.5)
+    with pytest.raises(ValidationError, match="not both"):
+        MixConfig(per_class=2, counts="balanced")

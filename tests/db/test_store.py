@@ -13,12 +13,9 @@ import tensorstore
 from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database, open_store, summarise, verify
+from pvcap.db.storage import storage_at
 from pvcap.db.writer import writing
 from pvcap.synth import write_dataset
-
-
-def contents(root):
-    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -42,7 +39,9 @@ def test_changing_a_scene_does_not_change_the_store(db):
     assert db[0].xyz.any() and db[0].objects.boxes.any() and db[0].transform.any()
 
 
-def test_large_scans_build_identically_with_every_point_on_any_number_of_workers(tmp_path):
+def test_large_scans_build_identically_with_every_point_on_any_number_of_workers(
+    tmp_path, contents
+):
     write_dataset(tmp_path / "rooms", 2, spacing=0.02)
     one, two = (
         build_database(tmp_path / "rooms", tmp_path / f"{n}.zarr", workers=n) for n in (1, 2)
@@ -63,7 +62,12 @@ def test_the_format_page_reads_a_scene_with_plain_zarr(db, monkeypatch, tmp_path
 
 
 def test_tensorstore_reads_every_array(db):
-    for group in (db.manifest.scenes, db.manifest.objects, db.manifest.parts[0]):
+    for group in (
+        db.manifest.scenes,
+        db.manifest.objects,
+        db.manifest.parts[0],
+        db.manifest.rooms[0],
+    ):
         for name in group.arrays:
             spec = {"driver": "zarr3", "kvstore": f"file://{db.path / group.path / name}/"}
             array = tensorstore.open(spec).result().read().result()
@@ -77,7 +81,9 @@ def flip(path):
 
 
 @pytest.mark.parametrize("harm", [Path.unlink, flip, lambda path: os.truncate(path, 12)])
-def test_damage_is_an_error_that_names_the_file_and_a_build_mends_it(db, copy, rooms, harm):
+def test_damage_is_an_error_that_names_the_file_and_a_build_mends_it(
+    db, copy, rooms, harm, contents
+):
     chunk = copy / db.manifest.parts[2].path / "xyz" / "c.0.0"
     harm(chunk)
     assert len(open_store(copy)[1].xyz) > 0
@@ -88,15 +94,22 @@ def test_damage_is_an_error_that_names_the_file_and_a_build_mends_it(db, copy, r
     assert contents(copy) == contents(db.path)
 
 
-def test_verify_finds_a_flipped_bit_in_any_file(db, copy):
-    assert verify(copy) == []
-    groups = db.manifest.scenes, db.manifest.parts[0], db.manifest.captions[0]
-    for path in [copy / group.path / name for group in groups for name in group.files]:
-        flip(path)
-        assert len(verify(copy)) == 1, path
-        flip(path)
-    flip(copy / "zarr.json")
-    assert str(copy / "zarr.json") in verify(copy)[0]
+@pytest.mark.parametrize("kind", ["database", "frames"])
+def test_verify_finds_a_flipped_bit_in_any_file(db, tmp_path, kind):
+    write_dataset(tmp_path / "rooms", 1, spacing=0.2)
+    store = build_database(tmp_path / "rooms", tmp_path / "db.zarr")
+    root = (store if kind == "database" else Mixer(store).write(tmp_path / "f.zarr", 1)).path
+    assert verify(root) == []
+    for path in filter(Path.is_file, root.rglob("*")):
+        data = path.read_bytes()
+        # All of the files and the ends of the manifest that no checksum covers.
+        unlisted = len(path.relative_to(root).parts) < 3
+        spots = {*range(min(len(data), 130)), len(data) - 1} if unlisted else set()
+        for spot in spots | {len(data) // 2}:
+            for bits in (1, 3) if path.parent == root else (1,):
+                path.write_bytes(data[:spot] + bytes([data[spot] ^ bits]) + data[spot + 1 :])
+                assert str(path.parent) in "".join(verify(root)), (path, spot)
+        path.write_bytes(data)
 
 
 KILLED_BUILD = """
@@ -108,7 +121,9 @@ build_database(sys.argv[1], sys.argv[2], label_set="scannet18")
 
 
 @pytest.mark.parametrize("earlier", [True, False])
-def test_a_killed_build_leaves_the_earlier_store_and_can_be_run_again(db, copy, rooms, earlier):
+def test_a_killed_build_leaves_the_earlier_store_and_can_be_run_again(
+    db, copy, rooms, earlier, contents
+):
     if not earlier:
         shutil.rmtree(copy)
     killed = subprocess.run([sys.executable, "-c", KILLED_BUILD, rooms, copy], check=False)
@@ -122,12 +137,12 @@ def test_a_killed_build_leaves_the_earlier_store_and_can_be_run_again(db, copy, 
 
 
 def test_a_second_writer_is_refused(copy, rooms):
-    with writing(copy, "database"), pytest.raises(PvcapError, match="another process"):
+    with writing(storage_at(copy), "database"), pytest.raises(PvcapError, match="another process"):
         build_database(rooms, copy)
     assert verify(copy) == []
 
 
-def test_what_is_not_ours_is_never_overwritten(db, rooms, copy, tmp_path):
+def test_what_is_not_ours_is_never_overwritten(db, rooms, copy, tmp_path, contents):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "notes.txt").write_text("keep")
     for path in (tmp_path / "mine", tmp_path / "mine" / "notes.txt"):
@@ -141,7 +156,7 @@ def test_what_is_not_ours_is_never_overwritten(db, rooms, copy, tmp_path):
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
     path = copy / "zarr.json"
-    path.write_text(path.read_text().replace('"format_version":1', '"format_version":2'))
+    path.write_text(path.read_text().replace('"format_version":2', '"format_version":3'))
     with pytest.raises(PvcapError, match="Upgrade"):
         open_store(copy)
 

@@ -66,7 +66,7 @@ def test_nine_columns_alone_are_marked_unaligned(scene, write, build):
 @pytest.mark.parametrize(
     ("tables", "message"),
     [
-        ({"ins_label": np.zeros(9, np.uint32)}, "ins_label.npy.*for each of"),
+        ({"ins_label": np.zeros(9, np.uint32)}, "ins_label.npy.*not numbers of shape"),
         ({"vert": np.zeros((9, 4))}, "vert.npy.*shape"),
         ({"vert": np.full((9, 6), np.nan)}, "vert.npy.*NaN"),
         ({"vert": np.array([{}], dtype=object)}, "vert.npy.*not a NumPy array of numbers"),

@@ -123,7 +123,8 @@ def test_files_saved_on_windows_read_the_same(own_rooms, build, db):
     for pattern in ("*.txt", "*.tsv", "*.json"):
         for path in own_rooms.rglob(pattern):
             path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
-    assert build(own_rooms).manifest == db.manifest
+    built = build(own_rooms)
+    assert (built.fingerprint, built.manifest.captions) == (db.fingerprint, db.manifest.captions)
 
 
 def test_a_label_map_and_captions_can_lie_elsewhere(own_rooms, build, db, tmp_path):
