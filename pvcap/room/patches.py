@@ -10,9 +10,9 @@ from pvcap.room.plan import kernel, widen
 
 _TILE = 0.25  # metres; the scale at which density, height and colour are measured
 _MOST_TILES = 10
-_OFFERS = 4  # donors tried for each new point
+_OFFERS = 4  # donors that the points round one node of the field share
 _CHANCE = np.random.default_rng(0).random((8191, 3), np.float32)  # far cheaper than drawing afresh
-_DONORS = _CHANCE[:256, 0].astype(float)
+_DONORS = _CHANCE[:160, 0].astype(float)
 
 
 class Surface(NamedTuple):
@@ -119,16 +119,12 @@ def _sample(
     uvw: np.ndarray,
     rgb: np.ndarray,
 ) -> np.ndarray:
-    """Put one of `points` in each hole. Return its donor: of a few, the nearest in colour."""
-    taken = np.empty(points.shape[1], np.int32)
-    rough, colour = np.empty(len(donors)), np.empty((len(donors) + _OFFERS, 3))
-    for k in range(len(colour)):
-        for channel in range(3):
-            colour[k, channel] = rgb[donors[k % len(donors)], channel]
+    """Put one of `points` in each hole. Return its donor, which has about the field's colour."""
+    taken, rough = np.empty(points.shape[1], np.int32), np.empty(len(donors))
     for k, j in enumerate(donors):
         off = uvw[2, j] - _depth(field, uvw[0, j] / tile[0], uvw[1, j] / tile[1])
         rough[k] = min(max(off, -0.005), 0.005)
-    i = n = 0
+    likest, i, n = _likest(field, donors, rgb), 0, 0
     for u in range(holes.shape[0]):
         for v in range(holes.shape[1]):
             if not holes[u, v]:
@@ -137,13 +133,27 @@ def _sample(
             x, y = points[0, i] / tile[0], points[1, i] / tile[1]
             a = min(int(x + chance[n, 1]), field.shape[0] - 1)  # dithered, so that no tile shows
             b = min(int(y + chance[n, 0]), field.shape[1] - 1)
-            red, green, blue = field[a, b, 1], field[a, b, 2], field[a, b, 3]
-            first, least = np.uint32(chance[n, 2] * len(donors)), np.uint32(2**31)
-            for offer in range(_OFFERS):  # the distance, with the offer in its low bits
-                own = colour[np.uint32(first + offer)]
-                apart = abs(own[0] - red) + abs(own[1] - green) + abs(own[2] - blue)
-                least = min(least, np.uint32(np.uint32(apart) * _OFFERS + offer))
-            best = np.uint32(first + least % _OFFERS) % np.uint32(len(donors))
-            points[2, i], taken[i] = _depth(field, x, y) + rough[best], donors[best]
+            k = likest[a, b, int(chance[n, 2] * _OFFERS)]
+            points[2, i], taken[i] = _depth(field, x, y) + rough[k], donors[k]
             i, n = i + 1, n + 1 if n + 1 < len(chance) else 0
     return taken
+
+
+@kernel
+def _likest(field: np.ndarray, donors: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    """For each node of the field, and each of a few shares of `donors`: the nearest in colour."""
+    likest = np.empty((field.shape[0], field.shape[1], _OFFERS), np.int32)
+    share, colour = len(donors) // _OFFERS + 1, np.empty((3, len(donors) + _OFFERS), np.int32)
+    for k in range(colour.shape[1]):
+        for channel in range(3):
+            colour[channel, k] = rgb[donors[k % len(donors)], channel]
+    for a in range(field.shape[0]):
+        for b in range(field.shape[1]):
+            red, green, blue = int(field[a, b, 1]), int(field[a, b, 2]), int(field[a, b, 3])
+            for offer in range(_OFFERS):
+                least = 1 << 30  # the distance, with the donor in its low bits
+                for k in range(np.uint32(offer * share), np.uint32((offer + 1) * share)):
+                    apart = abs(colour[0, k] - red) + abs(colour[1, k] - green)
+                    least = min(least, (apart + abs(colour[2, k] - blue)) * 1024 + k)
+                likest[a, b, offer] = least % 1024 % len(donors)
+    return likest

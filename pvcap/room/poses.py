@@ -151,6 +151,8 @@ def _tightest_angle(points: np.ndarray, walls: np.ndarray) -> tuple[float, float
 def _find_wall(pose: np.record, points: np.ndarray, walls: np.ndarray, faces: np.ndarray) -> None:
     """Of the walls that it touches, its back is to the one that it covers most of."""
     near = _NEAR_WALL_IF_RAISED if pose.lift > RAISED else _NEAR_WALL
+    if pose.lift < RAISED and 5 * min(pose.width, pose.depth) < min(max(pose.width, pose.depth), 1):
+        near = 0.7  # a sheet cannot stand: it is a cabinet's front, and all that the scan saw of it
     radius, step = np.hypot(pose.width, pose.depth) / 2, len(points) // (4 * _SAMPLE) + 1
     best, most = -1, 0.0
     for w in range(len(walls)):
