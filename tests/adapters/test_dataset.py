@@ -1,3 +1,7 @@
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 from torch.utils.data import DataLoader
@@ -35,3 +39,17 @@ def test_each_epoch_is_new_also_in_workers_that_persist(db, pasting):
 def test_validation_data_is_never_mixed(db):
     with pytest.raises(PvcapError, match="cannot be val data"):
         SceneDataset(db, split="val", paste=Mixer(db))
+
+
+def test_the_manuals_recipes_run(db, tmp_path, monkeypatch):
+    docs = Path(__file__).parents[2] / "docs"
+    shutil.copytree(db.path, tmp_path / "pvcap-work" / "db.zarr")
+    monkeypatch.chdir(tmp_path)
+    blocks = {
+        page: re.findall(r"```python\n(.*?)```", (docs / page).read_text(), re.S)
+        for page in ("mixing.md", "adapters.md")
+    }
+    found = {}
+    exec("".join([*blocks["mixing.md"], *blocks["adapters.md"][-2:]]), found)
+    assert len(found["new"]["boxes"]) > len(db[0].objects) < len(found["scene"].objects)
+    assert len(found["batch"]["offset"]) == 8

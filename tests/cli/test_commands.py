@@ -53,6 +53,21 @@ def test_the_stored_path(shell, rooms):
     assert (about["scenes"], about["database"]["mix"]["per_class"]) == (3, 2)
 
 
+def test_mix_export_and_train_on_the_export_which_is_unaligned(shell, rooms):
+    shell(f"pvcap-db build {rooms}")
+    table = shell("pvcap-mix build -n 4 --mode plausible --set counts.chair=40").stdout.splitlines()
+    assert table[-3].split() == ["class", "placed", "rejected"]
+    name, placed, rejected = table[-2].split()
+    assert name == "chair" and int(placed) + int(rejected) == 160 and int(rejected) > 0
+    assert "Wrote 4 scenes" in shell("pvcap-mix export --format pointcept").stdout
+    shell("pvcap-mix export pvcap-work/db.zarr -o plys")
+    assert "train 8, val 2" in shell("pvcap-db build plys -o own.zarr").stdout
+    train = "pvcap train --db own.zarr --preset tiny --set mix.mode=plausible --max-steps 2 -o run"
+    assert "vote2cap-unaligned" in shell(train).stdout
+    assert json.loads(Path("run/metrics.json").read_text())["protocol"] == "vote2cap-unaligned"
+    assert "vote2cap-unaligned" in Path("run/report.html").read_text()
+
+
 def test_verify_fails_on_damage(shell, rooms):
     shell(f"pvcap-db build {rooms}")
     assert json.loads(shell("pvcap-db verify --json").stdout)["ok"]
@@ -87,7 +102,7 @@ def test_a_mistake_gets_a_short_message(shell, db, line, message):
     ("imported", "absent"),
     [
         ("pvcap_cli.main, pvcap_cli.db, pvcap_cli.mix", "numpy"),
-        ("pvcap.augment, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
+        ("pvcap.adapters.pointcept, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
         ("pvcap.train.evaluate, pvcap.train.label", "lightning"),
     ],
 )
