@@ -51,6 +51,8 @@ def read_table(path: Path) -> tuple[list[Caption], set[str]]:
                 raise PvcapError(f"{path}: line {line}: {error}") from error
             if cells["train"].lower() in ("false", "0", "0.0", "no"):
                 held_out.add(cells["scene"])
+        if not captions:
+            raise ValueError("it has a header and no rows")
     return captions, held_out
 
 
@@ -85,6 +87,6 @@ def _caption(cells: dict[str, str], corpus: str | None) -> Caption:
         scanrefer.whole_number(cells["object"], "its object's id"),
         named[0] if named else str(corpus),
         re.sub(r"\.0+$", "", cells["annotation"]),
-        cells["text"],
+        " ".join(cells["text"].split()),
         tuple(map(sys.intern, words or tokenize(cells["text"]))),
     )
