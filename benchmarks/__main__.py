@@ -10,7 +10,7 @@ import torch
 import typer
 
 import pvcap
-from benchmarks import ingest, mixing, network
+from benchmarks import ingest, mixing, network, scoring
 from benchmarks.timing import Row
 from pvcap.db import build_database
 from pvcap.synth import write_dataset
@@ -20,8 +20,13 @@ def main(
     folder: Annotated[
         Path | None, typer.Argument(help="Scans to use. By default, procedural rooms.")
     ] = None,
-    only: Annotated[str, typer.Option(help="Which parts to run.")] = "ingest,mixing,network",
+    only: Annotated[
+        str, typer.Option(help="Which parts to run.")
+    ] = "ingest,mixing,scoring,network",
     checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
+    captions: Annotated[
+        list[Path] | None, typer.Option(help="Sentences to time scoring on.")
+    ] = None,
 ) -> None:
     warnings.filterwarnings("ignore", "The TBB threading layer")  # Open3D brings an old one
     with tempfile.TemporaryDirectory() as name:
@@ -29,19 +34,23 @@ def main(
         if folder is None:
             write_dataset(folder := scratch / "rooms", 30)
         print("| Work | pvcap, ms | First call, ms | Peer | Peer, ms | Lead |\n" + "|---" * 6 + "|")
-        for row in _rows(folder, scratch, only.split(","), checkpoint):
+        for row in _rows(folder, scratch, only.split(","), checkpoint, captions or []):
             cells = [row.work, _ms(row.ours), _ms(row.first_call), "", "", ""]
             if row.peer:
                 cells[3:] = row.peer_name, _ms(row.peer), f"{row.peer / row.ours:.1f}×"
             print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def _rows(folder: Path, scratch: Path, parts: list[str], checkpoint: Path | None) -> Iterator[Row]:
+def _rows(
+    folder: Path, scratch: Path, parts: list[str], checkpoint: Path | None, captions: list[Path]
+) -> Iterator[Row]:
     if "ingest" in parts:
         yield from ingest.rows(folder, scratch)
     db = build_database(folder, scratch / "db.zarr")
     if "mixing" in parts:
         yield from mixing.rows(db)
+    if "scoring" in parts:
+        yield from scoring.rows(db, captions)
     if "network" in parts:
         yield from network.rows(db[0], torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         if torch.cuda.is_available():

@@ -1,5 +1,6 @@
 """pvcap."""
 
+import sys
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from .app import DB, FRAMES, RUNS, WORK, Json, Seed, Set, Workers, program
-from .output import print_json, print_scores
+from .output import check_style, print_scores
 
 app = program("Train and score models that find and describe the objects in 3D indoor scans.")
 
@@ -17,6 +18,15 @@ Database = Annotated[str, typer.Option(help="The instance database.")]
 Device = Annotated[
     str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
 ]
+Split = Annotated[str, typer.Option(help="val, train or test.")]
+Rules = Annotated[str, typer.Option(help="vote2cap, scan2cap, benchmark or formula.")]
+Frame = Annotated[
+    str | None, typer.Option(help="The boxes' frame: aligned or mesh. By default mesh for test.")
+]
+Meteor = Annotated[bool, typer.Option(help="Compute METEOR, which needs Java and some seconds.")]
+PerClass = Annotated[bool, typer.Option("--per-class", help="Also score each class.")]
+PerObject = Annotated[bool, typer.Option("--per-object", help="Also list each object or sentence.")]
+Style = Annotated[str, typer.Option(help="table, json, markdown or latex.")]
 
 
 @app.command()
@@ -29,7 +39,7 @@ def demo(
     from pvcap.train.demo import run_demo
 
     run, checks = run_demo(folder, seed=seed, device=device)
-    print_scores(run.evaluation.as_json())
+    print_scores(run.evaluation.result)
     for title, value in checks.values():
         print(f"{title}: {value:.1f}")
     print(f"Model:  {run.folder.model}\nReport: {run.folder.report}")
@@ -101,7 +111,7 @@ def train(
         max_steps=max_steps,
         device=device,
     )
-    print_scores(done.evaluation.as_json())
+    print_scores(done.evaluation.result)
     print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")
 
 
@@ -129,20 +139,92 @@ def label(
 def evaluate(
     checkpoint: CheckpointPath,
     db: Database = DB,
-    split: Annotated[str, typer.Option(help="val or train.")] = "val",
+    split: Split = "val",
     corpus: Corpus = None,
-    protocol: Annotated[str, typer.Option(help="The scoring rules.")] = "vote2cap",
-    device: Device = None,
+    protocol: Rules = "vote2cap",
+    task: Annotated[
+        str, typer.Option(help="caption, which includes detection, or ground.")
+    ] = "caption",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Save the predictions as a submission: .json or .zip."),
+    ] = None,
+    frame: Frame = None,
+    meteor: Meteor = True,
+    per_class: PerClass = False,
+    per_object: PerObject = False,
+    format: Style = "table",
     json: Json = False,
+    device: Device = None,
 ) -> None:
-    """Score a model's captions and boxes."""
+    """Run a model over a split, and score it."""
     import pvcap
     from pvcap.db import open_store
-    from pvcap.train.evaluate import evaluate
 
+    check_style(format)
     database = open_store(db)
-    scores = evaluate(pvcap.load(checkpoint, device), database, split, corpus, protocol).as_json()
-    if json:
-        print_json(scores)
+
+    from pvcap.train.evaluate import run_split
+
+    model = pvcap.load(checkpoint, device)
+    done = run_split(
+        model,
+        database,
+        split,
+        corpus,
+        protocol,
+        task=task,
+        output=output,
+        frame=frame,
+        meteor=meteor,
+    )
+    if done is None:
+        print(f"The {split} split has no labels, so there are no scores.", file=sys.stderr)
     else:
-        print_scores(scores)
+        name = checkpoint.resolve().parent.name if checkpoint.stem == "model" else checkpoint.stem
+        print_scores(done.result, name, "json" if json else format, per_class, per_object)
+
+
+@app.command()
+def score(
+    predictions: Annotated[
+        Path, typer.Argument(help="A Scan2Cap or ScanRefer submission: .json or .zip.")
+    ],
+    db: Database = DB,
+    split: Split = "val",
+    corpus: Corpus = None,
+    protocol: Rules = "vote2cap",
+    against: Annotated[
+        Path | None, typer.Option(metavar="BASELINE", help="Other predictions to compare with.")
+    ] = None,
+    scans: Annotated[
+        str | None, typer.Option(help="all, or the described. By default, what the file covers.")
+    ] = None,
+    frame: Frame = None,
+    tokenise: Annotated[
+        bool, typer.Option("--tokenise", help="Lower the captions' case and split off punctuation.")
+    ] = False,
+    meteor: Meteor = True,
+    per_class: PerClass = False,
+    per_object: PerObject = False,
+    format: Style = "table",
+    json: Json = False,
+) -> None:
+    """Score anyone's predictions. It needs no model, no points and no torch."""
+    from pvcap.metrics import score_files
+
+    check_style(format)
+    scores, *baseline = score_files(
+        [predictions, against] if against else [predictions],
+        db,
+        split=split,
+        corpus=corpus,
+        protocol=protocol,
+        scans=scans,
+        frame=frame,
+        tokenise=tokenise,
+        meteor=meteor,
+    )
+    print_scores(
+        scores, predictions.stem, "json" if json else format, per_class, per_object, *baseline
+    )

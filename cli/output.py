@@ -3,7 +3,14 @@
 import json
 import textwrap
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from pvcap import PvcapError
+
+if TYPE_CHECKING:
+    from pvcap.metrics import Scores
+
+STYLES = ("table", "json", "markdown", "latex")
 
 
 def print_json(content: Any) -> None:
@@ -54,11 +61,37 @@ def _print_placements(placed: Mapping[str, int], rejected: Mapping[str, int] | N
         print(f"  {name:{width}}{yes:12,}" + ("" if rejected is None else f"{no:12,}"))
 
 
-def print_scores(scores: Mapping[str, Any]) -> None:
-    from pvcap.metrics import THRESHOLDS, TITLES
+def check_style(style: str) -> None:
+    if style not in STYLES:
+        raise PvcapError(f"There is no format '{style}'. Choose from {', '.join(STYLES)}.")
 
-    keys = [key for key in TITLES if f"{key}@{THRESHOLDS[0]}" in scores]
-    print(f"Scores on the {scores['split']} split, under the {scores['protocol']} protocol:")
-    print("  IoU " + "".join(f"{TITLES[key]:>10}" for key in keys))
-    for iou in THRESHOLDS:
-        print(f"  {iou:<4}" + "".join(f"{scores[f'{key}@{iou}']:10.2f}" for key in keys))
+
+def print_scores(
+    scores: "Scores",
+    name: str = "",
+    style: str = "table",
+    per_class: bool = False,
+    per_object: bool = False,
+    baseline: "Scores | None" = None,
+) -> None:
+    from pvcap.metrics import compare, tables
+
+    breakdowns = {"per_class": scores.per_class()} if per_class else {}
+    breakdowns |= {"per_object": scores.per_object()} if per_object else {}
+    gains = compare(scores, baseline) if baseline else {}
+    if style == "json":
+        content = scores.as_json() | breakdowns
+        if baseline:
+            content["baseline"] = baseline.as_json()
+            content["gains"] = {key: gain._asdict() for key, gain in gains.items()}
+        print_json(content)
+        return
+    print(tables.summary(scores, name, style))
+    for records in breakdowns.values():
+        print(f"\n{tables.rows(records, style)}")
+    notes = list(scores.notes)
+    if baseline:
+        print(f"\n{tables.comparison(scores, baseline, gains, style)}")
+        notes += [f"Baseline: {note}" for note in baseline.notes if note not in notes]
+    for note in notes:
+        print(tables.remark(note, style))

@@ -52,6 +52,8 @@ class SceneDataset(Dataset[Any]):
     ) -> None:
         self._source = source if isinstance(source, Store | Mixer) else open_store(source)
         self._paste, self._transform = paste, transform
+        if not isinstance(paste, Mixer | None):
+            raise PvcapError("paste takes a Mixer, such as Mixer(db, MixConfig(mode='plausible')).")
         if split != "train" and (paste or isinstance(source, Mixer)):
             raise PvcapError(f"Mixed scenes hold training objects, so they cannot be {split} data.")
         if isinstance(self._source, Mixer):

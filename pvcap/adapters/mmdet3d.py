@@ -41,8 +41,6 @@ class PvcapPaste(Paster):
         points, boxes = results["points"], results.get("gt_bboxes_3d")
         table, semantic = points.tensor.numpy(), results.get("pts_semantic_mask")
         labels = {"semantic": semantic, "instance": results.get("pts_instance_mask")}
-        if semantic is not None and self.labels.labels == NYU40 and _is_mapped(semantic):
-            raise PvcapError("PvcapPaste needs NYU40 labels: put it before PointSegClassMapping.")
         if boxes is not None:
             if boxes.tensor[:, 6:].any():
                 raise PvcapError("PvcapPaste takes boxes without yaw: put it before any rotation.")
@@ -68,11 +66,6 @@ class PvcapPaste(Paster):
         return results
 
     transform = __call__
-
-
-def _is_mapped(semantic: np.ndarray) -> bool:
-    """Mapping puts walls and floor in 18, which in NYU40 is pillows."""
-    return semantic.max() == 18 and np.mean(semantic == 18) > 0.25
 
 
 def _points(table: np.ndarray, attributes: dict[str, Any], added: Scene) -> np.ndarray:

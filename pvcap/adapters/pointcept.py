@@ -8,7 +8,6 @@ from pvcap.augment.join import append, extend
 from pvcap.io.pointcept import from_segment, to_segment
 
 _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
-_OUR_NAMES = {"coord": "xyz", "color": "rgb"}
 
 
 class PvcapPaste(Paster):
@@ -32,7 +31,7 @@ class PvcapPaste(Paster):
                 rows = added.objects.rows_of(added.instance)
                 data[key] = append(data[key], rows + int(data[key].max()) + 1)
             else:
-                data[key] = extend(data[key], _OUR_NAMES.get(key, key), added)
+                data[key] = extend(data[key], "xyz" if key == "coord" else key, added)
         return data
 
 

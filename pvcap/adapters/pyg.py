@@ -14,7 +14,7 @@ from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
 from pvcap.scene import Scene
 
-_OUR_NAMES = {"pos": "xyz", "y": "semantic", "color": "rgb", "norm": "normal"}
+_OUR_NAMES = {"pos": "xyz", "y": "semantic"}
 _STALE = ("edge_index", "edge_attr", "edge_weight", "face")
 
 
@@ -31,7 +31,11 @@ class PvcapPaste(Paster):
         self._x = [x] if isinstance(x, str) else x
 
     def __call__(self, data: Any) -> Any:
-        tensors = {key: value.numpy() for key, value in data.items() if torch.is_tensor(value)}
+        tensors = {
+            k: np.asarray(v) for k, v in data.items() if isinstance(v, torch.Tensor | np.ndarray)
+        }
+        if "pos" not in tensors:
+            raise PvcapError("PvcapPaste needs the points' positions, in data.pos.")
         labels = {key: tensors.pop(key, None) for key in ("boxes", "classes")}
         per_point = {
             key: array
@@ -43,16 +47,20 @@ class PvcapPaste(Paster):
         if added is None:
             return data
         data = copy.copy(data)
+        joined = {
+            key: append(own, getattr(added.objects, key))
+            for key, own in labels.items()
+            if own is not None
+        }
         for key, array in per_point.items():
-            joined = (
-                self._features(array, added)
-                if key == "x"
-                else extend(array, _OUR_NAMES.get(key, key), added)
-            )
-            data[key] = torch.from_numpy(joined)
-        for key, own in labels.items():
-            if own is not None:
-                data[key] = torch.from_numpy(append(own, getattr(added.objects, key)))
+            if key == "x":
+                joined[key] = self._features(array, added)
+            elif key == "batch":
+                joined[key] = append(array, array[-1:].repeat(len(added.xyz)))
+            else:
+                joined[key] = extend(array, _OUR_NAMES.get(key, key), added)
+        for key, array in joined.items():
+            data[key] = torch.from_numpy(array) if torch.is_tensor(data[key]) else array
         for key in _STALE:
             if key in data:
                 del data[key]
@@ -64,7 +72,7 @@ class PvcapPaste(Paster):
         return int(torch.randint(INDICES, ()))
 
     def _features(self, x: np.ndarray, added: Scene) -> np.ndarray:
-        names = [_OUR_NAMES.get(name, name) for name in self._x]
+        names = ["xyz" if name == "pos" else name for name in self._x]
         known = {"xyz": 3, "rgb": 3, "normal": 3}
         known |= {name: int(np.prod(array.shape[1:])) for name, array in added.extras.items()}
         widths = [known.get(name, 0) for name in names]

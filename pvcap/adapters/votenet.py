@@ -7,7 +7,9 @@ import numpy as np
 from pvcap.adapters.paster import Paster
 from pvcap.augment.join import append, extend
 from pvcap.db import Store
+from pvcap.db.crop import EXTRA
 from pvcap.db.storage import Location
+from pvcap.errors import PvcapError
 from pvcap.io.votenet import SCANREFER, VOTENET, with_boxes
 
 
@@ -32,6 +34,9 @@ class PvcapPaste(Paster):
         **extras: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
         """The four arrays with objects added, and then any `extras`, such as `multiview`."""
+        if lacking := [n for n in extras if EXTRA + n not in self.mixer.db.pasteable_arrays]:
+            raise PvcapError(f"{self.mixer.db.path}: has no {lacking[0]} for pasted objects")
+        boxes = boxes if boxes.ndim == 2 else boxes.reshape(0, 7)
         flavour = SCANREFER if boxes.shape[1] == 8 else VOTENET
         ids = instance.astype(np.int64) - 1
         added = self._additions("The scan", vertices[:, :3], semantic=semantic, instance=ids)
@@ -46,6 +51,7 @@ class PvcapPaste(Paster):
         columns = [
             extend(vertices[:, 3 * k : 3 * k + 3], name, added) for k, name in enumerate(names)
         ]
+        columns.append(np.pad(vertices[:, 3 * len(names) :], [(0, len(added.xyz)), (0, 0)]))
         return (
             np.hstack(columns),
             append(instance, added.instance + skip + 1),

@@ -1,8 +1,8 @@
 """The mixer's settings."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pvcap.config import Config
 
@@ -33,6 +33,20 @@ class MixConfig(Config):
     """How many positions are tried for each object. The paper tries one."""
     floor_classes: tuple[str, ...] | None = None
     """Classes put on the floor. By default, those that mostly stand on it in the database."""
+
+    @field_validator("scans", "floor_classes", mode="before")
+    @classmethod
+    def _one_may_stand_for_a_list(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("counts", mode="before")
+    @classmethod
+    def _explain_counts(cls, value: object) -> object:
+        if isinstance(value, str) and value not in get_args(Counts):
+            raise ValueError(
+                'write per_class, database, balanced, or a table such as {"shower curtain"=1}'
+            )
+        return value
 
     @property
     def counting(self) -> Counts | dict[str, int]:

@@ -1,6 +1,7 @@
 """Appending pasted objects to a scene, or to another program's arrays."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import numpy as np
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals
 from pvcap.io.columns import is_unit_colour
+from pvcap.progress import log
 from pvcap.scene import POINT_ARRAYS, Objects, Scene
+
+_ALIASES = dict.fromkeys(("color", "colors", "colour", "colours"), "rgb")
+_ALIASES |= {"norm": "normal", "normals": "normal"}
 
 
 def join(scene: Scene, added: Scene) -> Scene:
@@ -35,6 +40,7 @@ def extend(array: np.ndarray, name: str, added: Scene) -> np.ndarray:
 
     For an extra that the database lacks, those are -1 if it has signed integers, and otherwise 0.
     """
+    name = name if name in added.extras else _ALIASES.get(name, name)
     values = getattr(added, name) if name in POINT_ARRAYS else added.extras.get(name)
     if values is None and name == "normal":
         values = estimate_normals(added.xyz)
@@ -45,6 +51,7 @@ def extend(array: np.ndarray, name: str, added: Scene) -> np.ndarray:
     elif name == "rgb" and is_unit_colour(array):
         values = added.arrays["rgb"] / np.float32(255)
     elif values is None:
+        _warn_once(name)
         values = np.full((len(added.xyz), *array.shape[1:]), -int(array.dtype.kind == "i"))
     assert values is not None
     if np.prod(values.shape[1:]) != np.prod(array.shape[1:]):
@@ -53,6 +60,11 @@ def extend(array: np.ndarray, name: str, added: Scene) -> np.ndarray:
             f"and the database's has {values.shape[1:]}"
         )
     return append(array, values)
+
+
+@cache
+def _warn_once(name: str) -> None:
+    log.warning("The database has no %s, so pasted points get 0 or -1 for it.", name)
 
 
 def append(array: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Pseudo frames: a real scan's room, furnished with objects from other scans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -29,10 +29,13 @@ class Mixer:
     A frame depends on the database, the settings and its index, and on nothing else.
     """
 
-    def __init__(self, db: Store | Location, config: MixConfig | None = None) -> None:
+    def __init__(
+        self, db: Store | Location, config: MixConfig | Mapping[str, Any] | None = None
+    ) -> None:
         self.db = db = db if isinstance(db, Store) else open_store(db)
-        self.config = config or MixConfig()
+        self.config = config if isinstance(config, MixConfig) else MixConfig().updated(config or {})
         db.require_database()
+        db.require_points()
         scenes, sources = db.scene_table, source_scans(db, self.config.scans)
         self._backgrounds = np.flatnonzero(sources & (scenes.background_points > 0))
         if not scenes.objects[sources].any():
@@ -57,7 +60,10 @@ class Mixer:
         scenes, objects = db.scene_table, db.object_table
         assert scenes.room is not None and scenes.floor is not None
         if len(self._backgrounds) == 0:
-            raise PvcapError(f"{db.path}: has no training scan with walls or floor to furnish")
+            raise PvcapError(
+                f"{db.path}: has no training scan with walls or floor to furnish. Its label set "
+                "needs labels for them, and `background` must name those. `paste` works without."
+            )
         scan = int(self._backgrounds[int(random.random() * len(self._backgrounds))])
         own = slice(db.first_object[scan], db.first_object[scan + 1]) if furnished else slice(0)
         room = db.room(scan) if self._plausible else None

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -14,7 +15,7 @@ import numpy as np
 from pvcap import labels
 from pvcap.db.crop import EXTRA
 from pvcap.db.ingest import Ingested, ingest, store_scan
-from pvcap.db.manifest import Manifest
+from pvcap.db.manifest import Manifest, read_manifest
 from pvcap.db.splits import assign_splits
 from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
@@ -24,11 +25,13 @@ from pvcap.errors import PvcapError, count, some
 from pvcap.io.captions import gather
 from pvcap.io.classes import label_set_in
 from pvcap.io.folder import Folder, Named, survey
+from pvcap.io.masks import WITHOUT_IDS
 from pvcap.io.own import checked
 from pvcap.io.scan import Reading
 from pvcap.labels import LabelSet
 from pvcap.parallel import run_tasks
 from pvcap.progress import log
+from pvcap.room.measure import MAX_SIDE
 from pvcap.scene import Caption, Scene
 
 
@@ -69,7 +72,7 @@ def build_database(
     )
     root, val = storage_at(output), [val] if isinstance(val, str) else val
     if isinstance(folder, str | PathLike):
-        found = survey(Path(folder), named)
+        found = survey(Path(folder), replace(named, has_val=bool(val)))
         if background is not None:
             found = replace(found, label_set=found.label_set.with_background(background))
         found = _without_gaps(_with_val(found, [scan.name for scan in found.scans], val), skip_bad)
@@ -89,15 +92,16 @@ def build_database(
 
 
 def _with_val(found: Folder, names: Sequence[str], patterns: Sequence[str]) -> Folder:
-    """`patterns` replace every other source of the validation split."""
-    if not patterns:
-        return found
-    splits = {name: "train" if split == "val" else split for name, split in found.splits.items()}
+    """`patterns` name all of the validation split. What else was meant for it stays held out."""
+    chosen: dict[str, str] = {}
     for pattern in patterns:
         if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
             raise PvcapError(f"--val {pattern}: matches no scan. They are {some(names, 3)}.")
-        splits |= dict.fromkeys(matches, "val")
-    return replace(found, splits=splits)
+        chosen |= dict.fromkeys(matches, "val")
+    moved = [n for n in names if chosen and found.splits.get(n) == "val" and n not in chosen]
+    notes = [f"Marked val, but not named by --val, so put in test: {some(moved)}."] if moved else []
+    splits = found.splits | dict.fromkeys(moved, "test") | chosen
+    return replace(found, splits=splits, notes=found.notes + notes)
 
 
 def _without_gaps(found: Folder, skip_bad: bool) -> Folder:
@@ -136,10 +140,16 @@ def _store_scenes(
     captions, splits, notes = gather((), caption_files)
     stored: dict[str, Ingested] = {}
     label_set = None
-    for scene in map(checked, scenes):
+    for scene in map(checked, [scenes] if isinstance(scenes, Scene) else scenes):
         name, label_set = scene.name, label_set or scene.label_set
-        if name in stored or not re.fullmatch(r"[^./\\\0][^/\\\0]*", name):
-            raise PvcapError(f"'{name}': each scene needs a name of its own, fit for a file")
+        if (
+            not isinstance(name, str)
+            or name in stored
+            or not re.fullmatch(r"[^./\\\0][^/\\\0]*", name)
+        ):
+            raise PvcapError(
+                f"'{name}': each scene needs a name of its own: text that is fit for a file"
+            )
         if scene.label_set != label_set:
             raise PvcapError(f"{name}: has another label set than the scenes before it")
         stored[name] = store_scan(Reading(scene), root)
@@ -158,6 +168,12 @@ def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: f
     scenes = replace(scenes, split=strings(splits.values()), part=np.arange(len(scans)))
     if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
         notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
+    assert scenes.room is not None
+    if huge := list(scenes.name[scenes.room[:, 3:5].min(axis=1) > MAX_SIDE]):
+        notes.append(
+            f"Over {MAX_SIDE} m across, which is no room: {some(huge)}. Are they in metres?"
+        )
+    _warn_of_scans_no_longer_held_out(root, splits)
     training = [scan for scan, split in zip(scans, scenes.split, strict=True) if split == "train"]
     notes += _check_arrays(training)
     by_part, caption_notes = _join_captions(found.captions, scans)
@@ -167,13 +183,21 @@ def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: f
         scenes=scenes.write(root),
         objects=ObjectTable.concatenate([scan.objects for scan in scans]).write(root),
         parts=tuple(scan.part for scan in scans),
-        rooms=tuple(scan.room for scan in scans),
+        rooms=tuple(scan.room for scan in scans if scan.room),
         receipts=tuple(scan.receipt for scan in scans if scan.receipt),
         captions={part: write_captions(root, rows) for part, rows in by_part.items()},
         corpora=Counter(row.corpus for row in chain(*by_part.values())),
         notes=(*found.notes, *notes, *_remarks(scans), *caption_notes),
     )
     commit(root, manifest)
+
+
+def _warn_of_scans_no_longer_held_out(root: Storage, splits: dict[str, str]) -> None:
+    with suppress(PvcapError):
+        before = SceneTable.read(root, read_manifest(root).scenes)
+        held_out = before.name[before.split != "train"]
+        if moved := [name for name in held_out if splits.get(name) == "train"]:
+            log.warning("Held out in the earlier database, and now for training: %s.", some(moved))
 
 
 def _check_arrays(scans: Sequence[Ingested]) -> list[str]:
@@ -206,12 +230,15 @@ def _join_captions(
     """Each part's captions, and notes on those that name nothing here."""
     part_of = {scan.scenes.name[0]: part for part, scan in enumerate(scans)}
     by_part = defaultdict(list)
-    no_scan, no_object = 0, []
+    no_scan, no_ids, no_object = 0, 0, []
     for caption in captions:
         if caption.scene not in part_of:
             no_scan += 1
             continue
         part = part_of[caption.scene]
+        if scans[part].remark in WITHOUT_IDS:
+            no_ids += 1
+            continue
         id_ = scans[part].aliases.get(caption.object_id, caption.object_id)
         by_part[part].append(caption._replace(object_id=id_))
         if scans[part].scenes.labelled[0] and id_ not in scans[part].objects.id:
@@ -219,9 +246,11 @@ def _join_captions(
     notes = []
     if no_scan:
         notes.append(f"Left out {count(no_scan, 'sentence')} about scans that are not here.")
+    if no_ids:
+        notes.append(f"Left out {count(no_ids, 'sentence')} about scans whose objects have no ids.")
     if no_object:
         notes.append(
-            f"Kept but not used: {count(len(no_object), 'sentence')} whose id is no foreground "
-            f"object ({some(sorted(set(no_object)), 3)})."
+            f"Not trained on, and scored as missed: {count(len(no_object), 'sentence')} whose id "
+            f"is no foreground object ({some(sorted(set(no_object)), 3)})."
         )
     return dict(sorted(by_part.items())), notes

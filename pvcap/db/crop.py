@@ -39,7 +39,7 @@ def crop(scene: Scene) -> Cropped:
     arrays = {name: array.take(order, axis=0) for name, array in named.items()}
     arrays["vertex"] = order
 
-    room = bounds(scene.xyz)
+    room = bounds(scene.xyz) if len(scene.xyz) else np.zeros(6, np.float32)
     floor = floor_grid(scene.xyz, np.isin(scene.semantic, labels.floor, kind="sort"), room)
     lift = [z - h / 2 - floor_height(floor, room, x, y) for x, y, z, _, _, h in objects.boxes]
     return Cropped(

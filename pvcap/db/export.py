@@ -35,6 +35,7 @@ def export(
     """
     if format not in FORMATS:
         raise PvcapError(f"There is no format '{format}'. Choose from {', '.join(FORMATS)}.")
+    store.require_points()
     if is_url(folder):
         raise PvcapError(f"{folder}: an export goes to a folder, not to a URL")
     root, rows = Disk(Path(folder).resolve()), range(len(store))[:limit]
@@ -43,6 +44,11 @@ def export(
             f"{store.path}: has unaligned scenes, which {format}'s loaders would take for aligned. "
             "Build from raw scans or aligned arrays, or export as pointcept or ply."
         )
+    listed, labels = root.path / classes.NAMES[0], store.label_set
+    if listed.exists() and classes.label_set_in(listed).labels != labels.labels:
+        raise PvcapError(f"{listed}: has other labels than {store.path}. Export to a new folder.")
+    if not listed.exists() and (format == "ply" or labels.labels != NYU40):
+        _write_new(root, {listed.name: classes.classes_file(labels)})
     tasks = [(store, rows[first : first + 16], root, format) for first in range(0, len(rows), 16)]
     trimmed = sum(run_tasks(_export_rows, tasks, "Exporting", workers, worth_a_process=16))
     if trimmed:
@@ -51,8 +57,6 @@ def export(
             "%s lost their last objects: %s takes %d boxes.", count(trimmed, "scene"), format, most
         )
     files = {}
-    if format == "ply" or store.label_set.labels != NYU40:
-        files[classes.NAMES[0]] = classes.classes_file(store.label_set)
     for split in SPLITS if format in _FLAVOURS else ():
         if names := [store.scene_table.name[row] for row in store.split(split) if row in rows]:
             stem = "frames" if store.manifest.kind == "frames" else f"scannetv2_{split}"

@@ -18,7 +18,8 @@ from pvcap.labels import LabelSet
 
 class Ingested(NamedTuple):
     part: Group
-    room: Group
+    room: Group | None
+    """None for a scan of boxes alone."""
     scenes: SceneTable
     objects: ObjectTable
     shapes: dict[str, str]
@@ -33,7 +34,9 @@ def store_scan(read: Reading, root: Storage) -> Ingested:
     scene, cropped = read.scene, crop(read.scene)
     return Ingested(
         write_group(root, "parts", cropped.arrays, {"scenes": [scene.name]}),
-        write_group(root, "rooms", cropped.room(scene.label_set)._asdict(), {}),
+        write_group(root, "rooms", cropped.room(scene.label_set)._asdict(), {})
+        if len(scene.xyz)
+        else None,
         cropped.scenes,
         cropped.objects,
         {
@@ -68,7 +71,7 @@ def ingest(scan: ScanFiles, label_set: LabelSet, root: Storage) -> Ingested | st
     done = store_scan(read, root)
     record = {
         "part": done.part.model_dump(),
-        "room": done.room.model_dump(),
+        "room": done.room and done.room.model_dump(),
         "scenes": done.scenes.as_json(),
         "objects": done.objects.as_json(),
         "shapes": done.shapes,
@@ -88,8 +91,8 @@ def _redeem(root: Storage, path: str) -> Ingested | None:
     [data] = root.read([f"{path}/{METADATA}"])
     with suppress(ValueError, KeyError, TypeError):  # a damaged receipt only costs the reading
         record = orjson.loads(data or b"")["attributes"]["record"]
-        part, room = Group(**record["part"]), Group(**record["room"])
-        if data == _receipt(record) and not part.faults(root) and not room.faults(root):
+        part, room = Group(**record["part"]), record["room"] and Group(**record["room"])
+        if data == _receipt(record) and not part.faults(root) and not (room and room.faults(root)):
             return Ingested(
                 part,
                 room,

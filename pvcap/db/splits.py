@@ -9,7 +9,7 @@ from pvcap.errors import count, some
 
 def room_of(scan: str) -> str:
     """ScanNet scans a room up to several times: scene0000_00 and scene0000_01 are one room."""
-    return re.sub(r"(?<=\d)_\d+$", "", scan)
+    return re.sub(r"(?<=\d\d\d)_\d\d$", "", scan)
 
 
 def assign_splits(

@@ -70,7 +70,7 @@ class Store:
 
     def __getitem__(self, key: int | str) -> Scene:
         """A scan's points come in its file's order."""
-        row = self._row(key)
+        row = self.row(key)
         table = self.scene_table
         part, first, points = table.part[row], table.first_point[row], table.points[row]
         if names := self.manifest.parts[part].arrays:
@@ -120,7 +120,7 @@ class Store:
 
     def objects(self, key: int | str) -> Objects:
         """A scene's objects and captions, without reading its points."""
-        row = self._row(key)
+        row = self.row(key)
         part, name = int(self.scene_table.part[row]), self.scene_table.name[row]
         cached_part, rows = self._last_captions
         if cached_part != part:
@@ -132,7 +132,7 @@ class Store:
 
     def layout(self, key: int | str) -> Layout:
         """A frame's placements."""
-        row, scenes, objects = self._row(key), self.scene_table, self.object_table
+        row, scenes, objects = self.row(key), self.scene_table, self.object_table
         if scenes.background is None or objects.source_row is None or objects.shift is None:
             raise PvcapError(f"{self.path}: is a database, and only frames have layouts")
         kept = 0 if scenes.kept is None else scenes.kept[row]
@@ -220,6 +220,10 @@ class Store:
         if self.manifest.kind != "database":
             raise PvcapError(f"{self.path}: is a frame store, not a database")
 
+    def require_points(self) -> None:
+        if not self.scene_table.points.any():
+            raise PvcapError(f"{self.path}: has boxes and no points, so it serves only for scoring")
+
     def array(self, part: int, name: str) -> np.ndarray:
         """One of a part's arrays, mapped and read-only."""
         if (array := self._maps.get((part, name))) is None:
@@ -251,7 +255,8 @@ class Store:
     def _rows(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.names)}
 
-    def _row(self, key: int | str) -> int:
+    def row(self, key: int | str) -> int:
+        """A scene's position."""
         row = self._rows.get(key, len(self)) if isinstance(key, str) else operator.index(key)
         if not -len(self) <= row < len(self):
             raise NoSuchScene(f"{self.path}: has no scene {key!r} among its {len(self):,}")

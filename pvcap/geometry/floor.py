@@ -13,7 +13,7 @@ def floor_grid(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.nd
     at all gets a flat one at the first percentile of its heights.
     """
     if not is_floor.any():
-        return np.full((CELLS, CELLS), np.percentile(xyz[:, 2], 1), np.float32)
+        return np.full((CELLS, CELLS), np.percentile(xyz[:, 2], 1) if len(xyz) else 0, np.float32)
     return _filled_means(xyz, is_floor, room)
 
 

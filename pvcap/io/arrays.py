@@ -12,7 +12,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, estimate_normals, transform_points, turn_normals
 from pvcap.io.columns import integers, load_npy, rigid_matrix
 from pvcap.io.limits import check_finite, check_object_ids, check_point_count
-from pvcap.io.masks import BY_BOX, checked_labels, from_boxes, from_instances
+from pvcap.io.masks import BY_BOX, BY_UNNUMBERED_BOX, checked_labels, from_boxes, from_instances
 from pvcap.io.scan import Reading
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
@@ -22,8 +22,8 @@ BOXES, ALIGNED_BOXES = "_bbox.npy", "_aligned_bbox.npy"
 SEMANTIC, INSTANCE = "_sem_label.npy", "_ins_label.npy"
 ALIGNMENT = "_axis_align_matrix.npy"
 
-_SUFFIXES = ALIGNED_VERTICES, VERTICES, SEMANTIC, INSTANCE, BOXES, ALIGNED_BOXES, ALIGNMENT
-_PART = re.compile(f"(.+?)({'|'.join(map(re.escape, _SUFFIXES[:4]))})")
+SUFFIXES = ALIGNED_VERTICES, VERTICES, SEMANTIC, INSTANCE, BOXES, ALIGNED_BOXES, ALIGNMENT
+_PART = re.compile(f"(.+?)({'|'.join(map(re.escape, SUFFIXES[:4]))})")
 _SLACK = 1e-3  # metres by which a box of the full mesh may miss a point of its subsample
 
 
@@ -51,7 +51,6 @@ class ArrayScan:
     labelled: bool
     by_box: bool = False
     label_set = "scanrefer18"
-    split = None
 
     @property
     def path(self) -> Path:
@@ -71,7 +70,7 @@ class ArrayScan:
         return [path for path in (self.path, *labels) if not path.is_file()]
 
     def inputs(self) -> tuple[list[Path], object]:
-        return list(map(self._file, _SUFFIXES)), None
+        return list(map(self._file, SUFFIXES)), None
 
     def read(self, labels: LabelSet) -> Reading:
         scene = self._points().with_label_set(labels)
@@ -127,7 +126,7 @@ class ArrayScan:
 
     def _boxes(self, scene: Scene) -> np.ndarray:
         """The box file's boxes, measured before subsampling; the masks' for those it lacks."""
-        boxes, listed = scene.objects.boxes.copy(), _box_table(self.box_file)
+        boxes, listed = scene.objects.boxes.copy(), box_table(self.box_file)
         if listed.shape[1] == 8:
             row, box = np.nonzero(scene.objects.ids[:, None] == listed[:, 7])
             boxes[row] = listed[box, :6]
@@ -146,7 +145,7 @@ class ArrayScan:
 
 
 def crop_by_box_file(scene: Scene, semantic: np.ndarray | None, path: Path) -> Reading:
-    listed = _box_table(path)
+    listed = box_table(path)
     listed = listed[listed[:, 3:6].any(axis=1)]  # an object without points keeps a row of zeros
     if not len(listed) and semantic is None:
         return Reading(scene)
@@ -157,10 +156,13 @@ def crop_by_box_file(scene: Scene, semantic: np.ndarray | None, path: Path) -> R
         else np.arange(len(listed))
     )
     check_object_ids(path, ids)
-    return Reading(from_boxes(scene, semantic, listed[:, :6], labels, ids), remark=BY_BOX)
+    return Reading(
+        from_boxes(scene, semantic, listed[:, :6], labels, ids),
+        remark=BY_BOX if listed.shape[1] == 8 else BY_UNNUMBERED_BOX,
+    )
 
 
-def _box_table(path: Path) -> np.ndarray:
+def box_table(path: Path) -> np.ndarray:
     """Rows of centre, size and label, and perhaps the object's id."""
     if not path.exists() or (listed := load_npy(path)).size == 0:
         return np.empty((0, 7))

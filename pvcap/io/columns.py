@@ -1,12 +1,16 @@
 """Per-point arrays as other programs save them, checked and in our types."""
 
 import io
+from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
 from pvcap.io.limits import check_finite, check_point_count
+
+FARTHEST = 30_000
+"""Metres from the origin. Beyond, float32 rounds to more than 2 mm."""
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -17,6 +21,11 @@ def load_npy(path: Path) -> np.ndarray:
 def npy_bytes(array: np.ndarray) -> bytes:
     np.save(buffer := io.BytesIO(), array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def unused_name(extra: str, taken: Container[str]) -> str:
+    """For an extra in a format that has its own use for some names."""
+    return f"extra_{extra}" if extra in taken else extra
 
 
 def numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -33,7 +42,12 @@ def numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.nda
 def coordinates(source: object, array: np.ndarray) -> np.ndarray:
     array = np.atleast_1d(array)
     check_point_count(source, len(array))
-    return np.require(numbers(source, array, (len(array), 3)), np.float32, ["C", "W"])
+    numbers(source, array, (len(array), 3))
+    if array.itemsize > 4 and np.abs(array[0]).max() > FARTHEST:
+        raise PvcapError(
+            f"{source}: lies too far from the origin for float32. Subtract its middle."
+        )
+    return np.require(array, np.float32, ["C", "W"])
 
 
 def colours(source: object, array: np.ndarray, points: int) -> np.ndarray:

@@ -8,8 +8,18 @@ from pathlib import Path
 from typing import cast
 
 from pvcap import labels
-from pvcap.errors import PvcapError, count, reading, some
-from pvcap.io import arrays, classes, labelled_ply, mmdet3d, multiview, pointcept, scannet
+from pvcap.errors import PvcapError, count, some
+from pvcap.io import (
+    arrays,
+    boxes,
+    classes,
+    labelled_ply,
+    mmdet3d,
+    multiview,
+    pointcept,
+    scannet,
+    splits,
+)
 from pvcap.io.captions import gather
 from pvcap.io.scan import SCANNET_NAME, ScanFiles
 from pvcap.labels import LabelSet
@@ -18,7 +28,6 @@ from pvcap.scene import Caption
 GENERATED = "GENERATED.txt"
 """Marks a folder of procedural rooms."""
 
-_SPLIT_LIST = re.compile(r"(?:scannet(?:v2)?|scanrefer_filtered)_(train|val|test)\.txt", re.I)
 _EXPORTED = re.compile(r"frame\d{6}")
 # ScanNet's extracted video frames: millions of files, and none that we read.
 _FRAME_FOLDERS = {"color", "depth", "pose", "label", "label-filt", "instance", "instance-filt"}
@@ -34,6 +43,8 @@ class Named:
     label_set: LabelSet | None = None
     multiview: Path | bool = True
     """True to look for it, and False to go without."""
+    has_val: bool = False
+    """Whether they name the validation scans, so that no custom need."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +69,7 @@ def survey(root: Path, named: Named | None = None) -> Folder:
         raise PvcapError(f"{root}: no such folder. To try pvcap without data, see `pvcap synth`.")
     files = list(_walk(root.absolute()))
     captions, implied, notes = gather(files, named.captions)
-    lists = _split_lists(files)
+    lists = splits.scannet_lists(files)
     features = _multiview_file(files, named.multiview)
     scans = _scans(root, files, implied | lists, named.label_map, features is not None)
     if real := [scan for scan in scans if not _EXPORTED.fullmatch(scan.name)]:
@@ -74,11 +85,15 @@ def survey(root: Path, named: Named | None = None) -> Folder:
         notes.append(f"Listed but not here: {count(len(absent), 'scan')} ({some(absent, 3)}).")
     if any(path.name == GENERATED for path in files):
         notes.append("These rooms and sentences are generated. They are not ScanNet or ScanRefer.")
-    by_place = {scan.name: scan.split for scan in scans if scan.split}
-    held_out = {n: s for own in (implied, by_place) for n, s in own.items() if s != "train"}
-    label_set = named.label_set or _label_set(root, files, scans)
-    splits = implied | by_place | held_out | lists
-    return Folder(scans, label_set, captions, splits, "train" in lists.values(), notes)
+    lists = splits.own_lists(files, scans) | lists
+    hints = implied, splits.by_folder(scans), {} if named.has_val else splits.by_custom(scans)
+    known = {name: split for hint in hints for name, split in hint.items()}
+    known |= {name: split for hint in hints for name, split in hint.items() if split != "train"}
+    if (label_set := named.label_set) is None and (path := _classes_file(files, scans)):
+        label_set = classes.label_set_in(path)
+        notes.append(f"The labels' names are from {path.name}.")
+    label_set = label_set or _known_label_set(root, scans)
+    return Folder(scans, label_set, captions, known | lists, "train" in lists.values(), notes)
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -104,31 +119,20 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
-def _split_lists(files: list[Path]) -> dict[str, str]:
-    origin: dict[str, tuple[str, Path]] = {}
-    for path in files:
-        if match := _SPLIT_LIST.fullmatch(path.name):
-            with reading(path, "a list of scan names in UTF-8"):
-                names = re.findall(r"[^\s,;\"']+", path.read_text("utf-8-sig"))
-            for name in names:
-                split, first = origin.setdefault(name, (match[1].lower(), path))
-                if split != match[1].lower():
-                    raise PvcapError(f"{name} is listed in both {first} and {path}")
-    return {name: split for name, (split, _) in origin.items()}
-
-
 def _scans(
-    root: Path, files: list[Path], splits: dict[str, str], label_map: Path | None, subsampled: bool
+    root: Path, files: list[Path], known: dict[str, str], label_map: Path | None, subsampled: bool
 ) -> list[ScanFiles]:
     """A scan in several layouts is read from the first that is whole.
 
     Raw files have every point, but multiview features belong to the `subsampled` arrays.
     """
-    raw, npy = scannet.find(files, splits, label_map), arrays.find(files, splits)
+    raw, npy = scannet.find(files, known, label_map), arrays.find(files, known)
     layouts: list[Sequence[ScanFiles]] = [npy, raw] if subsampled else [raw, npy]
-    layouts += [pointcept.find(files, splits), mmdet3d.find(files, splits)]
+    layouts += [pointcept.find(files, known), mmdet3d.find(files, known)]
     if all(scan.missing() for layout in layouts for scan in layout):
         layouts.append(labelled_ply.find(files))  # beside other scans, PLY files are by-products
+    if not any(layouts):
+        layouts.append(boxes.find(files))
     whole: dict[str, ScanFiles] = {}
     broken: dict[str, ScanFiles] = {}
     for layout in layouts:
@@ -142,7 +146,8 @@ def _scans(
             f"{root}: holds no scans. pvcap looks for <scan>{scannet.MESH} (raw ScanNet), "
             f"<scan>{arrays.VERTICES} (VoteNet, ScanRefer), <scan>/{pointcept.COORDINATES} "
             "(Pointcept), points/<scan>.bin (mmdetection3d), and PLY files whose vertices have a "
-            "property named label. It opens no .pth or .pkl file, since those can run code."
+            "property named label. For scoring, <scan>_aligned_bbox.npy alone will do. "
+            "It opens no .pth or .pkl file, since those can run code."
         )
     if any(
         isinstance(s, scannet.RawScan) and s.labelled and s.label_map is None
@@ -165,11 +170,27 @@ def _refuse_repeats(scans: Sequence[ScanFiles]) -> None:
             )
 
 
-def _label_set(root: Path, files: list[Path], scans: list[ScanFiles]) -> LabelSet:
+def _classes_file(files: list[Path], scans: list[ScanFiles]) -> Path | None:
+    """ScanNet's own layouts fix their labels, and its arrays do unless the file lies among them."""
+    for path in (path for path in files if path.name.lower() in classes.NAMES):
+        fixed = (
+            isinstance(scan, scannet.RawScan | boxes.BoxScan)
+            or (scan.path.name.endswith(arrays.VERTICES) and scan.path.parent != path.parent)
+            or any(
+                scan.path.parent.glob("segment20*.npy")
+                if scan.path.name == pointcept.COORDINATES
+                else ()
+            )
+            for scan in scans
+        )
+        if not any(fixed):
+            return path
+    return None
+
+
+def _known_label_set(root: Path, scans: list[ScanFiles]) -> LabelSet:
     known = {scan.label_set: scan for scan in scans if scan.labelled} or {"scanrefer18": scans[0]}
     if None in known:
-        if path := next((path for path in files if path.name.lower() in classes.NAMES), None):
-            return classes.label_set_in(path)
         raise PvcapError(
             f"{known[None].path}: nothing says what its labels mean. List their names in "
             f"{root / classes.NAMES[0]}, one to a line, such as '0 wall'. For ScanNet's or S3DIS's "

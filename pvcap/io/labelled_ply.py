@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
+from pvcap.geometry import bounds
 from pvcap.io import masks
-from pvcap.io.columns import integers
+from pvcap.io.columns import FARTHEST, integers, unused_name
 from pvcap.io.own import checked_extras
 from pvcap.io.ply import read_ply
-from pvcap.io.scan import Reading, label_set_by_name, split_by_place
+from pvcap.io.scan import Reading, label_set_by_name
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
 
@@ -56,10 +57,6 @@ class PlyScan:
     def label_set(self) -> str | None:
         return label_set_by_name(self.name)
 
-    @property
-    def split(self) -> str | None:
-        return split_by_place(self.name, self.path.parent)
-
     def missing(self) -> list[Path]:
         return []
 
@@ -67,13 +64,19 @@ class PlyScan:
         return [self.path], None
 
     def read(self, labels: LabelSet) -> Reading:
-        xyz, rgb, normal, properties = read_ply(self.path, np.eye(4))
+        transform = np.eye(4)
+        xyz, rgb, normal, properties = read_ply(self.path, transform)
+        if np.abs(middle := bounds(xyz)[:3]).max() > FARTHEST:  # as on a national grid
+            transform[:3, 3] = -middle.round()
+            xyz, rgb, normal, properties = read_ply(self.path, transform)
         if self.path.stem.endswith(_SCANNET):
             rgb = None  # these colours only show the labels, and would give them away
         scene = Scene.unlabelled(self.name, xyz, rgb, normal).with_label_set(labels)
         label, instance = self._one(_LABEL, properties), self._one(_INSTANCE, properties)
         others = {n: a for n, a in properties.items() if n not in {label, instance, *_STANDARD}}
-        scene = replace(scene, extras=checked_extras(self.path, _extras(others), len(xyz)))
+        scene = replace(
+            scene, transform=transform, extras=checked_extras(self.path, _extras(others), len(xyz))
+        )
         if label is None:
             return Reading(scene)
         semantic = integers(f"{self.path}: {label}", properties[label], len(xyz))
@@ -81,26 +84,14 @@ class PlyScan:
         if instance is None:
             return Reading(masks.from_labels(self.path, scene, semantic), remark=masks.BY_CLUSTER)
         ids = integers(f"{self.path}: {instance}", properties[instance], len(xyz))
-        scene = masks.from_instances(self.path, scene, semantic, ids)
-        self._check_ids_are_unique(scene, ids)
-        return Reading(scene)
+        masks.check_ids_are_unique(self.path, labels.classify(semantic), ids)
+        return Reading(masks.from_instances(self.path, scene, semantic, ids))
 
     def _one(self, pattern: re.Pattern[str], names: Iterable[str]) -> str | None:
         found = list(filter(pattern.fullmatch, names))
         if len(found) > 1:
             raise PvcapError(f"{self.path}: has both {found[0]} and {found[1]}. Rename one.")
         return found[0] if found else None
-
-    def _check_ids_are_unique(self, scene: Scene, instance: np.ndarray) -> None:
-        """Some tools count from 0 or 1 in each class, which would weld a chair to a table."""
-        classes = scene.label_set.classify(scene.semantic)
-        own = np.append(scene.objects.classes, -1)[scene.objects.rows_of(scene.instance)]
-        foreign = (classes != own) & (classes >= 0) & (instance >= 0)
-        if foreign.sum() > 0.1 * (classes >= 0).sum():
-            raise PvcapError(
-                f"{self.path}: the instance id {instance[foreign][0]} is on points of several "
-                "classes. Give each object in a file an id of its own, and other points -1."
-            )
 
 
 def _extras(properties: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -125,8 +116,10 @@ def export(scene: Scene) -> dict[str, bytes]:
     for names, array in (("nx ny nz", scene.normal), ("red green blue", scene.rgb)):
         columns |= {} if array is None else dict(zip(names.split(), array.T, strict=True))
     if scene.labelled:
-        columns |= {"label": scene.semantic, "instance": scene.instance}
+        columns |= {"label": masks.telling_labels(scene), "instance": scene.instance}
     for name, array in scene.extras.items():
+        taken = _LABEL.fullmatch(name) or _INSTANCE.fullmatch(name)
+        name = unused_name(name, [*_STANDARD, *[name] * bool(taken)])
         array = array if array.dtype.str[1:] in _TYPES else array.astype(np.float64)
         flat = array.reshape(len(array), -1).T
         columns |= (

@@ -13,6 +13,10 @@ from pvcap.scene import Objects, Scene
 
 BY_BOX = "objects were cropped by their boxes, for want of masks"
 BY_CLUSTER = "there are no instance ids, so touching points of one label count as one object"
+UNLABELLED = "some instances have no label, and so make no object"
+BY_UNNUMBERED_BOX = "objects were cropped by their boxes, which have no ids"
+WITHOUT_IDS = BY_CLUSTER, BY_UNNUMBERED_BOX
+"""Such objects are numbered by us, so no sentence can be about one."""
 
 _CLUSTER_CELL = 0.1  # metres
 _LEAST_CLUSTER = 10  # points
@@ -23,7 +27,7 @@ def checked_labels(source: object, labels: np.ndarray, label_set: LabelSet) -> n
     if labels.max(initial=0) >= len(label_set.labels):
         raise PvcapError(
             f"{source}: has the label {labels.max()}, and those of the label set {label_set.name} "
-            f"end at {len(label_set.labels) - 1}"
+            f"end at {len(label_set.labels) - 1}. For none, use -1 or list it as ignore."
         )
     return np.where(labels < 0, np.int16(label_set.no_label), labels).astype(np.int16)
 
@@ -77,6 +81,18 @@ def from_boxes(
     return with_objects(scene, group, semantic, ids, classes, names, boxes)
 
 
+def check_ids_are_unique(source: object, classes: np.ndarray, instance: np.ndarray) -> None:
+    """Some tools count from 0 or 1 in each class, which would weld a chair to a table."""
+    ids, group = group_ids(source, np.where(classes >= 0, instance, -1))
+    foreign = (classes != np.append(majority(group, classes, len(ids)), -1)[group]) & (group >= 0)
+    counts, sizes = (np.bincount(group[rows], minlength=len(ids)) for rows in (foreign, group >= 0))
+    if len(welded := ids[(counts >= 20) & (counts > 0.15 * sizes)]):
+        raise PvcapError(
+            f"{source}: the instance id {welded[0]} is on points of several classes. "
+            "Give each object in a scan an id of its own, and other points -1."
+        )
+
+
 def group_ids(source: object, instance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ids that occur, and each point's row among them or -1."""
     if instance.max() > MAX_OBJECT_ID:
@@ -103,6 +119,13 @@ def object_labels(scene: Scene) -> np.ndarray:
     labels = majority(objects.rows_of(scene.instance), scene.semantic, len(objects))
     fits = label_set.classify(labels) == objects.classes
     return np.where(fits, labels, label_set.label_of(objects.classes))
+
+
+def telling_labels(scene: Scene) -> np.ndarray:
+    """`semantic`, with an object's label on those of its points that have none."""
+    rows = scene.objects.rows_of(scene.instance)
+    bare = (rows >= 0) & (scene.semantic == scene.label_set.no_label)
+    return np.where(bare, np.append(object_labels(scene), 0)[rows], scene.semantic).astype(np.int16)
 
 
 def with_objects(

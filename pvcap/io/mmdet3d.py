@@ -14,7 +14,7 @@ from pvcap.geometry import estimate_normals, transform_points
 from pvcap.io import arrays, masks
 from pvcap.io.columns import colours, coordinates, load_npy, rigid_matrix
 from pvcap.io.limits import check_point_count
-from pvcap.io.scan import Reading, label_set_by_name, split_by_place
+from pvcap.io.scan import Reading, label_set_by_name
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
@@ -53,10 +53,6 @@ class BinScan:
     @property
     def label_set(self) -> str | None:
         return label_set_by_name(self.name)
-
-    @property
-    def split(self) -> str | None:
-        return split_by_place(self.name, self.root)
 
     def _file(self, folder: str) -> Path:
         return self.root / folder / f"{self.name}.bin"

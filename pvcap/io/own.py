@@ -11,7 +11,13 @@ from pvcap import labels
 from pvcap.errors import PvcapError
 from pvcap.io.columns import colours, coordinates, integers, numbers
 from pvcap.io.limits import MAX_OBJECTS, check_object_ids
-from pvcap.io.masks import checked_labels, from_boxes, from_instances, from_labels
+from pvcap.io.masks import (
+    check_ids_are_unique,
+    checked_labels,
+    from_boxes,
+    from_instances,
+    from_labels,
+)
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, SPLITS, Objects, Scene
 
@@ -30,9 +36,12 @@ def make_scene(
     label_set: str | LabelSet = "scanrefer18",
     split: str = "train",
     aligned: bool = False,
+    strict: bool = True,
 ) -> Scene:
     """A scene whose objects come from `instance` and `semantic`; else from `boxes` and their
     `classes`, which are names or numbers; else from `semantic` alone.
+
+    If `strict`, an instance id that is on points of several classes is an error.
     """
     label_set = labels.label_set(label_set)
     scene = _points(name, xyz, rgb, normal, extras or {}).with_label_set(label_set)
@@ -41,6 +50,8 @@ def make_scene(
         semantic = _semantic(scene, semantic)
         if instance is not None:
             instance = integers(f"{name}: instance", np.asarray(instance), points)
+            if strict:
+                check_ids_are_unique(name, label_set.classify(semantic), instance)
             return from_instances(name, scene, semantic, instance)
         if boxes is None:
             return from_labels(name, scene, semantic)
@@ -50,7 +61,7 @@ def make_scene(
         lacking = "instance needs semantic" if boxes is None else "boxes need classes"
         raise PvcapError(f"{name}: {lacking}, to tell what each object is")
     classes = class_indices(name, classes, label_set)
-    boxes = _boxes(name, boxes, len(classes))
+    boxes = checked_boxes(name, boxes, len(classes))
     names = [label_set.classes[category] for category in classes.tolist()]
     return from_boxes(
         scene, semantic, boxes, label_set.label_of(classes), np.arange(len(names)), names
@@ -80,7 +91,10 @@ def checked(scene: Scene) -> Scene:
 
     ids = integers(f"{name}: objects.ids", own.ids, len(own))
     check_object_ids(name, ids)
-    classes, boxes = class_indices(name, own.classes, label_set), _boxes(name, own.boxes, len(own))
+    classes, boxes = (
+        class_indices(name, own.classes, label_set),
+        checked_boxes(name, own.boxes, len(own)),
+    )
     names = tuple(own.names) or tuple(label_set.classes[c] for c in classes.tolist())
     source = tuple(own.source) or tuple((name, id_) for id_ in ids.tolist())
     if not len(set(ids.tolist())) == len(ids) == len(classes) == len(names) == len(source):
@@ -145,7 +159,7 @@ def _semantic(scene: Scene, semantic: ArrayLike) -> np.ndarray:
     )
 
 
-def _boxes(name: str, boxes: ArrayLike, count: int) -> np.ndarray:
+def checked_boxes(name: str, boxes: ArrayLike, count: int) -> np.ndarray:
     if count > MAX_OBJECTS:
         raise PvcapError(f"{name}: has {count:,} objects, and the limit is {MAX_OBJECTS:,}")
     boxes = numbers(f"{name}: boxes", np.asarray(boxes) if count else np.empty((0, 6)), (count, 6))

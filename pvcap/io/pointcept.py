@@ -10,9 +10,17 @@ import numpy as np
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals, turn_normals
 from pvcap.io import masks
-from pvcap.io.columns import colours, coordinates, integers, load_npy, npy_bytes, numbers
+from pvcap.io.columns import (
+    colours,
+    coordinates,
+    integers,
+    load_npy,
+    npy_bytes,
+    numbers,
+    unused_name,
+)
 from pvcap.io.own import checked_extras
-from pvcap.io.scan import S3DIS_NAME, Reading, label_set_by_name, split_by_place
+from pvcap.io.scan import S3DIS_NAME, Reading, label_set_by_name
 from pvcap.label_names import NYU40, SCANNET20, SCANNET200
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
@@ -50,12 +58,11 @@ def find(files: Sequence[Path], splits: Mapping[str, str]) -> list["PointceptSca
     ):
         area = S3DIS_NAME.fullmatch(folder.parent.name)
         name = f"{folder.parent.name}_{folder.name}" if area else folder.name
-        split = split_by_place(name, folder.parent)
         segments = [n for n in (*_SEGMENTS.values(), "segment") if (folder / f"{n}.npy").exists()]
         known = {"segment20": "scanrefer18", "segment200": "scannet200"}
         label_set = known.get(segments[0] if segments else "") or label_set_by_name(name)
-        labelled = bool(segments) or (splits.get(name) or split or "test") != "test"
-        scans.append(PointceptScan(name, folder, labelled, label_set, split))
+        labelled = bool(segments) or splits.get(name, folder.parent.name) in ("train", "val")
+        scans.append(PointceptScan(name, folder, labelled, label_set))
     return scans
 
 
@@ -65,7 +72,6 @@ class PointceptScan:
     folder: Path
     labelled: bool
     label_set: str | None
-    split: str | None
 
     @property
     def path(self) -> Path:
@@ -109,7 +115,13 @@ class PointceptScan:
         if labels.labels == NYU40 and "segment200" in extras:
             fine = self.folder / "segment200.npy"
             return Reading(_with_fine_names(fine, scene, semantic, ids))
-        return Reading(masks.from_instances(instance, scene, semantic, ids))
+        if self.label_set is None:
+            masks.check_ids_are_unique(instance, labels.classify(semantic), ids)
+        lost = labels.labels == NYU40 and ((ids >= 0) & (semantic == 0)).any()
+        return Reading(
+            masks.from_instances(instance, scene, semantic, ids),
+            remark=masks.UNLABELLED * bool(lost),
+        )
 
 
 def _with_fine_names(path: Path, scene: Scene, semantic: np.ndarray, instance: np.ndarray) -> Scene:
@@ -131,7 +143,8 @@ def _with_fine_names(path: Path, scene: Scene, semantic: np.ndarray, instance: n
 def export(scene: Scene) -> dict[str, bytes]:
     """The contents of a scene's files, by name."""
     normal = estimate_normals(scene.xyz) if scene.normal is None else scene.normal
-    arrays = {**scene.extras, "coord": scene.xyz, "normal": normal}
+    arrays = {unused_name(n, ("coord", "color", "segment")): a for n, a in scene.extras.items()}
+    arrays |= {"coord": scene.xyz, "normal": normal}
     if scene.rgb is not None:
         arrays["color"] = scene.rgb
     if scene.labelled:

@@ -9,7 +9,7 @@ from typing import Protocol
 from pvcap.errors import PvcapError
 from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
-from pvcap.scene import SPLITS, Scene
+from pvcap.scene import Scene
 
 SCANNET_NAME = re.compile(r"scene\d{4}_\d\d")
 S3DIS_NAME = re.compile(r"Area_(\d)(?:[_-].*)?")
@@ -40,10 +40,6 @@ class ScanFiles(Protocol):
     def label_set(self) -> str | None:
         """The label set that its files are known to fit, if any."""
 
-    @property
-    def split(self) -> str | None:
-        """The split that its place or its name implies, if any."""
-
     def missing(self) -> list[Path]:
         """The files that it needs and lacks."""
 
@@ -57,14 +53,6 @@ def label_set_by_name(scan: str) -> str | None:
     return (
         "scanrefer18" if SCANNET_NAME.match(scan) else "s3dis" if S3DIS_NAME.match(scan) else None
     )
-
-
-def split_by_place(scan: str, folder: Path) -> str | None:
-    """A folder's name may say it. S3DIS is validated on area 5, by custom."""
-    if folder.name.lower() in SPLITS:
-        return folder.name.lower()
-    area = S3DIS_NAME.fullmatch(scan)
-    return "val" if area and area[1] == "5" else None
 
 
 def require_nyu40(path: Path, labels: LabelSet) -> None:

@@ -82,7 +82,6 @@ class RawScan:
     labelled: bool
     label_map: Mapping[str, int] | None = None
     label_set = "scanrefer18"
-    split = None
 
     @property
     def path(self) -> Path:

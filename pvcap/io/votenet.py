@@ -6,8 +6,8 @@ import numpy as np
 
 from pvcap.geometry import estimate_normals
 from pvcap.io import arrays
-from pvcap.io.columns import npy_bytes
-from pvcap.io.masks import object_labels
+from pvcap.io.columns import npy_bytes, unused_name
+from pvcap.io.masks import object_labels, telling_labels
 from pvcap.label_names import NYU40
 from pvcap.labels import SCANNET18
 from pvcap.scene import Scene
@@ -24,6 +24,8 @@ class Flavour(NamedTuple):
 
 VOTENET = Flavour(arrays.VERTICES, arrays.BOXES, False, 64)
 SCANREFER = Flavour(arrays.ALIGNED_VERTICES, arrays.ALIGNED_BOXES, True, 128)
+
+_TAKEN = {suffix[1:].removesuffix(".npy") for suffix in arrays.SUFFIXES}
 
 
 def with_boxes(scene: Scene, with_ids: bool, most: int) -> tuple[Scene, np.ndarray]:
@@ -48,9 +50,9 @@ def export(scene: Scene, flavour: Flavour) -> dict[str, bytes]:
     files = {flavour.vertices: np.hstack(columns, dtype=np.float32)}
     if scene.labelled:
         files |= {
-            arrays.SEMANTIC: scene.semantic.astype(np.int32 if signed else np.uint32),
+            arrays.SEMANTIC: telling_labels(scene).astype(np.int32 if signed else np.uint32),
             arrays.INSTANCE: (scene.instance + 1).astype(np.uint32),
             flavour.boxes: boxes,
         }
-    files |= {f"_{name}.npy": array for name, array in scene.extras.items()}
+    files |= {f"_{unused_name(name, _TAKEN)}.npy": array for name, array in scene.extras.items()}
     return {scene.name + suffix: npy_bytes(array) for suffix, array in files.items()}

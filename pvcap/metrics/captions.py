@@ -1,21 +1,42 @@
-"""CIDEr-D, BLEU and ROUGE-L, with the values and scale of pycocoevalcap 1.2."""
+"""Caption scores from strings, with the values and scale of pycocoevalcap 1.2."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from pvcap.errors import PvcapError
+from pvcap.metrics import meteor
+from pvcap.metrics.ngrams import References, Sentences, bleu
+from pvcap.progress import log
 
-log = logging.getLogger("pvcap")
+METRICS = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l")
 
-METRICS = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "rouge_l")
+ONE_OBJECT = (
+    "CIDEr needs a corpus. It weighs each phrase by how few objects' references use it, "
+    "so with one object every weight is 0, and so is the score."
+)
 
-_ORDERS = 4
-_SIGMA = 6.0  # of CIDEr-D's length penalty
-_BETA = 1.2  # ROUGE-L's weight on recall
+
+class Counts(NamedTuple):
+    """A row for each caption. A corpus's scores follow from the sums of its rows."""
+
+    captions: np.ndarray
+    """1 for each."""
+    cider: np.ndarray
+    rouge_l: np.ndarray
+    bleu: np.ndarray
+    meteor: np.ndarray
+    """It has no columns if METEOR was not computed."""
+
+    def scores(self) -> dict[str, np.ndarray]:
+        """For each row."""
+        found = {f"bleu{n + 1}": column for n, column in enumerate(bleu(self.bleu).T)}
+        with np.errstate(invalid="ignore"):
+            found |= {"cider": self.cider / self.captions, "rouge_l": self.rouge_l / self.captions}
+        return found | ({"meteor": meteor.meteor(self.meteor)} if self.meteor.shape[1] else {})
 
 
 def score_captions(
@@ -23,36 +44,59 @@ def score_captions(
     references: Sequence[Sequence[str]],
     metrics: Sequence[str] = ("cider", "bleu4", "rouge_l"),
 ) -> dict[str, float]:
-    """Score one candidate per object against that object's references.
+    """Score one candidate per object against that object's references, as a corpus.
 
     Strings are scored as given, split on spaces. CIDEr's weights come from `references`.
     """
-    metrics = [metrics] if isinstance(metrics, str) else metrics
-    _check(candidates, references, metrics)
-    # Object i owns sentences first[i] to first[i + 1]: its candidate, then its references.
-    groups = [(candidate, *refs) for candidate, refs in zip(candidates, references, strict=True)]
-    first = np.cumsum([0, *map(len, groups)])
-    sentences = list(chain.from_iterable(groups))
-    words, starts = _encode([sentence.split() for sentence in sentences])
-
-    scores = {}
-    if set(metrics) - {"rouge_l"}:
-        cider, matched = np.zeros(len(groups)), np.zeros(_ORDERS)
-        for order, grams in enumerate(_grams(words, starts)):
-            matched[order] = _compare(grams, starts, first, cider)
-        scores["cider"] = 10 * cider.mean() / _ORDERS
-        scores |= _bleu(matched, np.diff(starts), first)
-    if "rouge_l" in metrics:
-        # Its reference splits on single spaces, so an empty string is one empty word.
-        if any(not s or " ".join(s.split()) != s for s in sentences):
-            words, starts = _encode([sentence.split(" ") for sentence in sentences])
-        scores["rouge_l"] = _rouge_l(words, starts, first).mean()
-    return {name: float(scores[name]) for name in metrics}
+    metrics, counts = _counted(candidates, references, metrics)
+    scores = Counts(*(column.sum(axis=0, keepdims=True) for column in counts)).scores()
+    return {name: float(scores[name][0]) for name in metrics}
 
 
-def _check(
+def score_sentences(
+    candidates: Sequence[str],
+    references: Sequence[Sequence[str]],
+    metrics: Sequence[str] = ("cider", "bleu4", "rouge_l"),
+) -> dict[str, np.ndarray]:
+    """As `score_captions`, for each candidate. A corpus's BLEU and METEOR are not their means."""
+    metrics, counts = _counted(candidates, references, metrics)
+    scores = counts.scores()
+    return {name: scores[name] for name in metrics}
+
+
+def count_captions(
+    candidates: Sequence[str], references: Sequence[Sequence[str]], objects: np.ndarray
+) -> Counts:
+    """Without METEOR. `candidates[k]` is about `references[objects[k]]`."""
+    sentences = [*chain(*references), *candidates]
+    prepared, said = _prepared([sentence.split() for sentence in sentences], references)
+    cider, bleu_counts = prepared.compare(said, objects)
+    # ROUGE-L's reference splits on single spaces, so to it an empty string is one empty word.
+    joined = " ".join(sentences)
+    if not joined.isprintable() or "  " in f" {joined} ":
+        prepared, said = _prepared([sentence.split(" ") for sentence in sentences], references)
+    rouge_l, size = prepared.rouge_l(said, objects), len(candidates)
+    return Counts(np.ones(size), cider, rouge_l, bleu_counts, np.empty((size, 0)))
+
+
+def _prepared(
+    sentences: list[list[str]], references: Sequence[Sequence[str]]
+) -> tuple[References, Sentences]:
+    """`sentences` are the references' words, and then the candidates'."""
+    starts, counts = np.cumsum([0, *map(len, sentences)]), list(map(len, references))
+    numbers = map(
+        defaultdict[str, int](count().__next__).__getitem__, chain.from_iterable(sentences)
+    )
+    words, last = np.fromiter(numbers, np.int64, starts[-1]), sum(counts)
+    theirs = Sentences(words[: starts[last]], starts[: last + 1])
+    said = Sentences(words[starts[last] :], starts[last:] - starts[last])
+    return References.packed(theirs, counts), said
+
+
+def _counted(
     candidates: Sequence[str], references: Sequence[Sequence[str]], metrics: Sequence[str]
-) -> None:
+) -> tuple[Sequence[str], Counts]:
+    metrics = [metrics] if isinstance(metrics, str) else metrics
     if unknown := [name for name in metrics if name not in METRICS]:
         raise PvcapError(f"There is no metric '{unknown[0]}'. Choose from {', '.join(METRICS)}.")
     if len(candidates) != len(references) or len(candidates) == 0:
@@ -60,108 +104,14 @@ def _check(
             "Scoring needs one list of references for each candidate, and at least one. "
             f"There are {len(candidates)} candidates and {len(references)} lists."
         )
-    for index, refs in enumerate(references):
-        if isinstance(refs, str) or len(refs) == 0:
+    for index, (said, own) in enumerate(zip(candidates, references, strict=True)):
+        if isinstance(own, str) or len(own) == 0 or not all(isinstance(s, str) for s in own):
             raise PvcapError(f"references[{index}] should be a list of one or more strings.")
+        if not isinstance(said, str):
+            raise PvcapError(f"candidates[{index}] should be one string.")
     if len(candidates) == 1 and "cider" in metrics:
-        log.warning(
-            "CIDEr needs a corpus. It weighs each phrase by how few objects' references use it, "
-            "so with one object every weight is 0, and so is the score."
-        )
-
-
-def _encode(sentences: list[list[str]]) -> tuple[np.ndarray, np.ndarray]:
-    """All the words as integers, and where each sentence starts among them."""
-    words = list(chain.from_iterable(sentences))
-    ids = {word: id_ for id_, word in enumerate(dict.fromkeys(words))}
-    encoded = np.fromiter(map(ids.__getitem__, words), np.int64, len(words))
-    return encoded, np.cumsum([0, *map(len, sentences)])
-
-
-def _grams(words: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
-    """For n = 1 to 4: the id of the n-gram at each word, or -1 where its sentence ends first."""
-    remaining = starts[1:].repeat(np.diff(starts)) - np.arange(len(words))
-    grams = [words]
-    for n in range(1, _ORDERS):
-        at = np.flatnonzero(remaining > n)
-        longer = np.full(len(words), -1)
-        longer[at] = np.unique(grams[-1][at] * len(words) + words[at + n], return_inverse=True)[1]
-        grams.append(longer)
-    return grams
-
-
-@numba.njit(cache=True)
-def _compare(grams: np.ndarray, starts: np.ndarray, first: np.ndarray, cider: np.ndarray) -> int:
-    """For one n: add each object's CIDEr-D term to `cider`, and return BLEU's clipped matches."""
-    size, objects = len(grams) + 1, len(first) - 1  # id -1 lands in the spare last slot
-    frequency, last_seen = np.zeros(size), np.full(size, -1)
-    for i in range(objects):
-        for gram in grams[starts[first[i] + 1] : starts[first[i + 1]]]:
-            frequency[gram] += last_seen[gram] != i
-            last_seen[gram] = i
-    weight = np.zeros(size)
-    for gram in range(size - 1):
-        weight[gram] = (np.log(objects) - np.log(max(frequency[gram], 1.0))) ** 2
-
-    # Counts by gram. Each is zeroed as it is summed, so that a repeat is not summed again.
-    said, wanted, most = np.zeros(size), np.zeros(size), np.zeros(size)
-    matched = 0
-    for i in range(objects):
-        candidate = grams[starts[first[i]] : starts[first[i] + 1]]
-        for gram in candidate:
-            said[gram] += 1
-        norm = 0.0
-        for gram in candidate:
-            norm += float(said[gram] * weight[gram])
-        for s in range(first[i] + 1, first[i + 1]):
-            reference = grams[starts[s] : starts[s + 1]]
-            for gram in reference:
-                wanted[gram] += 1
-            product = other_norm = 0.0
-            for gram in reference:
-                product += float(min(said[gram], wanted[gram]) * wanted[gram] * weight[gram])
-                other_norm += float(wanted[gram] ** 2 * weight[gram])
-                most[gram] = max(most[gram], min(said[gram], wanted[gram]))
-                wanted[gram] = 0
-            if product > 0:
-                gap = max(len(candidate) - 1, 0) - max(len(reference) - 1, 0)
-                penalty = np.exp(-(gap**2) / (2 * _SIGMA**2))
-                references = first[i + 1] - first[i] - 1
-                cider[i] += product / np.sqrt(norm * other_norm) * penalty / references
-        for gram in candidate:
-            matched += int(most[gram]) if gram >= 0 else 0
-            said[gram] = most[gram] = 0
-    return matched
-
-
-def _bleu(matched: np.ndarray, lengths: np.ndarray, first: np.ndarray) -> dict[str, float]:
-    """Corpus BLEU, against each object's closest reference length; the shorter breaks a tie."""
-    said, span = lengths[first[:-1]], lengths.max() + 1
-    rank = np.abs(lengths - said.repeat(np.diff(first))) * span + lengths
-    rank[first[:-1]] = span**2
-    wanted = np.minimum.reduceat(rank, first[:-1]) % span
-    guessed = (said[:, None] - np.arange(_ORDERS)).clip(0).sum(axis=0)
-    ratio = (said.sum() + 1e-15) / (wanted.sum() + 1e-9)
-    brevity = np.exp(1 - 1 / ratio) if ratio < 1 else 1.0
-    products = np.cumprod((matched + 1e-15) / (guessed + 1e-9))
-    return {f"bleu{n}": brevity * products[n - 1] ** (1 / n) for n in range(1, _ORDERS + 1)}
-
-
-@numba.njit(cache=True)
-def _rouge_l(words: np.ndarray, starts: np.ndarray, first: np.ndarray) -> np.ndarray:
-    scores = np.zeros(len(first) - 1)
-    for i in range(len(scores)):
-        candidate = words[starts[first[i]] : starts[first[i] + 1]]
-        precision = recall = 0.0
-        for s in range(first[i] + 1, first[i + 1]):
-            common = np.zeros(len(candidate) + 1, np.int64)
-            for word in words[starts[s] : starts[s + 1]]:
-                diagonal = 0
-                for j in range(len(candidate)):
-                    longest = max(common[j], common[j + 1], diagonal + (candidate[j] == word))
-                    diagonal, common[j + 1] = common[j + 1], longest
-            precision = max(precision, common[-1] / len(candidate))
-            recall = max(recall, common[-1] / (starts[s + 1] - starts[s]))
-        if precision > 0:
-            scores[i] = (1 + _BETA**2) * precision * recall / (recall + _BETA**2 * precision)
-    return scores
+        log.warning(ONE_OBJECT)
+    counts = count_captions(candidates, references, np.arange(len(candidates)))
+    if "meteor" in metrics:
+        counts = counts._replace(meteor=meteor.align(candidates, references))
+    return metrics, counts

@@ -160,6 +160,21 @@ class VoxelCapNet(nn.Module):
         words, means = (torch.cat(column).cpu() for column in zip(*searches, strict=True))
         return list(map(self.vocabulary.decode, words.tolist())), means.exp().numpy()
 
+    @torch.no_grad()
+    def likelihoods(self, found: Detections, sentences: Sequence[Sequence[str]]) -> np.ndarray:
+        """(sentences, boxes): the log-probability that the caption head says each of each."""
+        assert self.captioner is not None
+        prompt = self._prompt(
+            found.proposals, found.voxels, torch.from_numpy(found.rows).to(self.device)
+        )
+        rows = []
+        for sentence in sentences:
+            ids = self.vocabulary.encode(sentence, self.config.caption.max_tokens)
+            words = torch.tensor(ids, device=self.device).expand(len(found.rows), -1)
+            odds = self.captioner(*prompt, words).float().log_softmax(2).gather(2, words[..., None])
+            rows.append(odds[..., 0][:, words[0] != Vocabulary.UNKNOWN].sum(1))
+        return torch.stack(rows).cpu().numpy()
+
     def losses(
         self, clouds: Sequence[Cloud], sentences: Sequence[Sequence[Sequence[str]]]
     ) -> dict[str, Tensor]:

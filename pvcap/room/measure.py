@@ -56,7 +56,9 @@ def measure_room(
     `floor` is a coarse grid of floor heights across `bound`, the box of all points.
     """
     xyz, role = arrays["xyz"], _roles(arrays["xyz"], arrays["semantic"], starts, labels)
-    box = bound.copy() if bound[3:5].max() <= MAX_SIDE else bounds(xyz[: max(starts[1], 1)])
+    box = bound.copy()
+    if box[3:5].max() > MAX_SIDE:  # perhaps only for a few stray points
+        box = bounds(np.quantile(xyz, [0.001, 0.999], axis=0))
     box[3:5] = box[3:5] * (box[3:5].max() <= MAX_SIDE) + 2 * _RIM
     origin = plans.origin_of(box)
     plan = np.zeros((OBJECT + 1, *np.ceil(box[3:5] / CELL).astype(int)), np.uint32)

@@ -121,5 +121,5 @@ def _baseline_cider(evaluation: Evaluation, db: Store) -> float:
         replace(said, captions=[commonest.get(category, "") for category in said.classes.tolist()])
         for said in evaluation.predictions
     ]
-    rules, corpus = evaluation.protocol, evaluation.corpus
-    return metrics.score_scenes(predictions, evaluation.truths, rules, corpus)["cider@0.5"]
+    scores = metrics.score_dense(predictions, evaluation.result.truth, evaluation.protocol)
+    return scores.values["cider@0.5"] or 0.0

@@ -1,54 +1,56 @@
-"""Running a model over a split, and scoring it."""
+"""Running a model over a split, saving what it says, and scoring that."""
 
-import logging
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pvcap import metrics
 from pvcap.db import Store
 from pvcap.db.splits import room_of
 from pvcap.errors import PvcapError, count, some
-from pvcap.io import scanrefer
-from pvcap.metrics import Predictions, Protocol
+from pvcap.metrics import Predictions, Protocol, Scores, splits, submissions
+from pvcap.metrics.grounding import kinds
+from pvcap.metrics.records import SentenceKey, keyed
 from pvcap.model import VoxelCapNet
 from pvcap.model.inputs import prepare
-from pvcap.progress import track
+from pvcap.model.voxelcapnet import Detections
+from pvcap.progress import log, track
 from pvcap.scene import Objects, Scene
 
-log = logging.getLogger("pvcap")
+TASKS = ("caption", "ground")
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    split: str
+    result: Scores
     protocol: Protocol
-    corpus: str | None
     scans: list[int]
     """Positions in the database."""
     predictions: list[Predictions]
-    truths: list[Objects]
-    scores: dict[str, float]
-    aligned: bool = True
+    """Empty for grounding."""
 
     @property
-    def rules(self) -> str:
-        """The protocol's name. Boxes of unaligned scans are not the benchmark's, and it says so."""
-        return self.protocol.name + ("" if self.aligned else "-unaligned")
+    def scores(self) -> dict[str, float]:
+        """Those that were computed."""
+        return {key: value for key, value in self.result.values.items() if value is not None}
 
-    def as_json(self) -> dict[str, float | str]:
-        """The scores, and what they are scores of. Flat."""
-        about = {"split": self.split, "protocol": self.rules}
-        return self.scores | about | ({"corpus": self.corpus} if self.corpus else {})
+    @property
+    def split(self) -> str:
+        return self.result.truth.split
 
+    @property
+    def corpus(self) -> str | None:
+        return self.result.truth.corpus
 
-def choose_corpus(db: Store, name: str | None) -> str | None:
-    """The one corpus to train on or score against. None if the database has no captions."""
-    corpora = db.manifest.corpora
-    if name is None:
-        return scanrefer.CORPUS if scanrefer.CORPUS in corpora else min(corpora, default=None)
-    if name.lower() not in corpora:
-        has = f"It has {', '.join(corpora)}." if corpora else "It has no captions."
-        raise PvcapError(f"{db.path}: has no corpus '{name}'. {has}")
-    return name.lower()
+    @property
+    def truths(self) -> list[Objects]:
+        return list(self.result.truth.objects)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.result.as_json()
 
 
 def check_classes(model: VoxelCapNet, store: Store) -> None:
@@ -70,40 +72,127 @@ def check_unseen(model: VoxelCapNet, db: Store, split: str) -> None:
         )
 
 
-def predict(model: VoxelCapNet, scene: Scene, rules: Protocol) -> Predictions:
-    """Only the boxes that the protocol will score get a caption."""
-    [found] = model.detect([prepare(scene, model.config)], rules.min_score)
-    found = found.take(rules.survivors(found.boxes, found.class_scores, scene.xyz))
-    sentences, _ = model.describe(found, rules.beams)
-    return Predictions(found.boxes, found.class_scores, [" ".join(s) for s in sentences])
-
-
 def evaluate(
     model: VoxelCapNet,
     db: Store,
     split: str = "val",
     corpus: str | None = None,
     protocol: str = "vote2cap",
+    **options: Any,
 ) -> Evaluation:
-    """Every point of every scan is used, and nothing is drawn at random."""
-    db.require_database()
+    """`run_split`, where the split has labels to score against."""
+    if not splits.labelled_scans(db, split):
+        raise PvcapError(f"{db.path}: has no labelled scans in its {split} split")
+    evaluation = run_split(model, db, split, corpus, protocol, **options)
+    assert evaluation is not None
+    return evaluation
+
+
+def run_split(
+    model: VoxelCapNet,
+    db: Store,
+    split: str,
+    corpus: str | None,
+    protocol: str,
+    *,
+    task: str = "caption",
+    output: str | PathLike[str] | None = None,
+    frame: str | None = None,
+    meteor: bool = False,
+) -> Evaluation | None:
+    """Save the predictions as a submission, if there is an `output`, and only then score them.
+
+    Every point of every scan is used, and nothing is drawn at random. None if no scan has labels.
+    """
+    labelled, frame = splits.labelled_scans(db, split), splits.choose_frame(frame, split)
+    db.require_points()
     check_classes(model, db)
     check_unseen(model, db, split)
-    rules, corpus = metrics.protocol(protocol), choose_corpus(db, corpus)
-    scans = [row for row in db.split(split) if db.scene_table.labelled[row]]
-    if not scans:
-        raise PvcapError(f"{db.path}: has no labelled scans in its {split} split")
-    if unaligned := int((~db.scene_table.aligned[scans]).sum()):
-        log.warning(
-            "%s unaligned, so these scores are not the benchmark's.", count(unaligned, "scan")
-        )
-    truths = [db.objects(row) for row in scans]
-    if model.captioner is None:
-        corpus = None
-    elif not any(any(truth.caption_rows(corpus)) for truth in truths):
-        log.info("The %s split has no captions, so only detection is scored.", split)
-        corpus = None
+    rules, corpus = metrics.protocol(protocol), splits.choose_corpus(db, corpus)
+    if task not in TASKS:
+        raise PvcapError(f"There is no task '{task}'. Choose from {', '.join(TASKS)}.")
+    if task == "ground" and model.captioner is None:
+        raise PvcapError("This model only detects, so it cannot ground sentences.")
+    if output is not None:
+        submissions.check_writable(Path(output))
+    rows = db.split(split) if output else labelled
+    if task == "ground" or rules.described_only:
+        labelled = splits.described_scans(db, labelled, corpus)
+        rows = splits.described_scans(db, rows, corpus) if task == "ground" or not output else rows
+    if not rows:
+        lacking = "labelled scans" if not splits.labelled_scans(db, split) else "sentences"
+        hint = " To write predictions for it, pass -o." if db.split(split) and not output else ""
+        raise PvcapError(f"{db.path}: has no {lacking} in its {split} split.{hint}")
+
     model.eval()
-    predictions = [predict(model, db[row], rules) for row in track(scans, "Evaluating", len(scans))]
-    scores = metrics.score_scenes(predictions, truths, rules, corpus)
-    return Evaluation(split, rules, corpus, scans, predictions, truths, scores, not unaligned)
+    names, scenes = db.scene_table.name, (db[row] for row in track(rows, "Evaluating", len(rows)))
+    out_of = {row: np.linalg.inv(splits.into_scene(db, names[row], frame)) for row in rows}
+    said, boxes = dict[int, Predictions](), dict[SentenceKey, np.ndarray]()
+    if task == "caption":
+        said = {row: predict(model, scene, rules) for row, scene in zip(rows, scenes, strict=True)}
+    else:
+        boxes = {
+            key: box
+            for scene in scenes
+            for key, box in _ground(model, scene, rules, corpus).items()
+        }
+    if output is not None:
+        content: Any = {
+            names[row]: submissions.dense_records(said[row], out_of[row]) for row in said
+        }
+        if task == "ground":
+            content = [r for row in rows for r in _answers(db, row, corpus, boxes, out_of[row])]
+        submissions.write_submission(Path(output), content)
+        log.info("Wrote %s, for %s in the %s frame.", output, count(len(rows), "scan"), frame)
+    if not labelled:
+        return None
+
+    truth = splits.truth_of(db, labelled, split, corpus if model.captioner else None)
+    if task == "ground":
+        own = {key: box for key, box in boxes.items() if key[0] in truth.scans}
+        return Evaluation(metrics.score_grounding(own, truth), rules, labelled, [])
+    if model.captioner is not None and truth.corpus is None:
+        log.info("The %s split has no captions, so only detection is scored.", split)
+    predictions = [said[row] for row in labelled]
+    result = metrics.score_dense(predictions, truth, rules, meteor=meteor)
+    return Evaluation(result, rules, labelled, predictions)
+
+
+def predict(model: VoxelCapNet, scene: Scene, rules: Protocol) -> Predictions:
+    """Only the boxes that the protocol will score get a caption."""
+    found = _detect(model, scene, rules)
+    sentences, _ = model.describe(found, rules.beams)
+    return Predictions(found.boxes, found.class_scores, [" ".join(s) for s in sentences])
+
+
+def _detect(model: VoxelCapNet, scene: Scene, rules: Protocol) -> Detections:
+    [found] = model.detect([prepare(scene, model.config)], rules.min_score)
+    return found.take(rules.survivors(found.boxes, found.class_scores, scene.xyz))
+
+
+def _ground(
+    model: VoxelCapNet, scene: Scene, rules: Protocol, corpus: str | None
+) -> dict[SentenceKey, np.ndarray]:
+    """For each sentence, the box that is likeliest to be an object and to be described so."""
+    found, sentences = _detect(model, scene, rules), keyed(scene.objects, corpus)
+    if not len(found.boxes):
+        return dict.fromkeys(sentences, np.zeros(6))
+    odds = model.likelihoods(found, [caption.tokens for caption in sentences.values()])
+    best = (odds + np.log(found.class_scores.max(axis=1))).argmax(axis=1)
+    return dict(zip(sentences, found.boxes[best], strict=True))
+
+
+def _answers(
+    db: Store,
+    row: int,
+    corpus: str | None,
+    boxes: dict[SentenceKey, np.ndarray],
+    matrix: np.ndarray,
+) -> list[dict[str, Any]]:
+    objects, others = db.objects(row), len(db.label_set.classes) - 1
+    kind, records = kinds(objects, corpus, others), []
+    for key in keyed(objects, corpus):
+        _, category, multiple = kind[key[1]]
+        corners = submissions.corners_in(boxes[key][None], matrix)[0]
+        records.append(submissions.grounded_record(key, corners, multiple, category == others))
+    return records

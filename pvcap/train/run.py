@@ -13,13 +13,14 @@ import torch
 from pvcap.augment import Mixer
 from pvcap.db import Store, open_store
 from pvcap.errors import PvcapError, count, some
+from pvcap.metrics.splits import choose_corpus
 from pvcap.model import Checkpoint, VoxelCapNet
 from pvcap.model.checkpoint import choose_device
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.sparse import choose_backend
 from pvcap.model.teacher import Teacher
 from pvcap.text import Vocabulary
-from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, choose_corpus, evaluate
+from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate
 from pvcap.train.presets import STAGES, TrainConfig
 from pvcap.train.run_folder import RunFolder
 from pvcap.train.samples import Samples, StoredFrames
@@ -110,6 +111,7 @@ def train(
 
 def _check(db: Store, stages: Sequence[str], frames: Store | None, init: Checkpoint | None) -> None:
     db.require_database()
+    db.require_points()
     if not stages or list(stages) != [stage for stage in STAGES if stage in stages]:
         raise PvcapError(
             f"The stages are {' and '.join(STAGES)}, in that order, not '{','.join(stages)}'."

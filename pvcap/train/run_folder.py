@@ -99,11 +99,12 @@ class RunFolder:
             range(len(evaluation.scans)), key=lambda i: not evaluation.truths[i].caption_table
         )
         examples = [(db[evaluation.scans[i]], evaluation.predictions[i]) for i in rows[:_EXAMPLES]]
+        about = evaluation.result.about
         page = render_report(
             self.path.resolve().name,
             evaluation.split,
             len(evaluation.scans),
-            evaluation.rules,
+            f"{about['protocol']} protocol, on the data {about['data']}",
             evaluation.corpus,
             records,
             dict(checks.values()),

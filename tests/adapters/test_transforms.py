@@ -13,6 +13,7 @@ from torch_geometric.transforms import Compose, FixedPoints
 
 from pvcap import PvcapError
 from pvcap.adapters import mmdet3d, pointcept, pyg, votenet
+from pvcap.io import make_scene
 from pvcap.label_names import NYU40, SCANNET20
 
 IDS_20 = np.array([NYU40.index(name) for name in SCANNET20])
@@ -83,6 +84,15 @@ def test_scannet200_samples_are_refused_by_a_database_of_20_classes(scene, tagge
         pointcept.PvcapPaste(tagged)(sample)
 
 
+def test_samples_of_20_classes_are_refused_by_a_scannet200_database(scene, build):
+    semantic = np.select([scene.semantic == 1, scene.semantic == 2], [0, 2], 170)
+    fine = make_scene(
+        "a", scene.xyz, semantic=semantic, instance=scene.instance, label_set="scannet200"
+    )
+    with pytest.raises(PvcapError, match=r"its floor has the label 1, which in .* is 'chair'"):
+        pointcept.PvcapPaste(build([fine]))(pointcept_sample(scene))
+
+
 def test_transforms_follow_the_frameworks_seed_and_their_probability(scene, tagged):
     paste = pointcept.PvcapPaste(tagged, mode="paper", probability=0.5)
 
@@ -151,7 +161,7 @@ def test_mmdetection3d(scene, tagged, masks):
             torch.hstack([new_boxes.gravity_center, new_boxes.dims]), wanted, atol=1e-5
         )
         mapped = np.where(np.isin(scene.semantic, IDS_18), IDS_18.searchsorted(scene.semantic), 18)
-        with pytest.raises(PvcapError, match="before PointSegClassMapping"):
+        with pytest.raises(PvcapError, match="before labels are mapped"):
             mmdet3d.PvcapPaste(tagged)(before | {"pts_semantic_mask": mapped})
 
 

@@ -48,6 +48,16 @@ def test_what_does_not_go_with_the_database_is_refused(mixer, db):
         mixer.paste(replace(scene, extras={"home": scene.xyz[:, :2]}), 0)
     with pytest.raises(PvcapError, match="before they are normalised"):
         paste_arrays(mixer, 0, scene.xyz, rgb=scene.rgb / 128 - 1)
+    with pytest.raises(PvcapError, match="boxes: holds"):
+        paste_arrays(
+            mixer,
+            0,
+            scene.xyz,
+            semantic=scene.semantic,
+            instance=scene.instance,
+            boxes=np.ones((6, 7)),
+            classes=[0] * 6,
+        )
     with pytest.raises(PvcapError, match="semantic has no row"):
         paste_arrays(mixer, 0, scene.xyz, semantic=scene.semantic[1:])
 

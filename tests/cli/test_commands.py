@@ -47,7 +47,7 @@ def test_the_stored_path(shell, rooms):
         " --stages pseudocap --max-steps 1 -o run"
     )
     assert "no teacher runs" in second.stderr
-    scores = json.loads(shell("pvcap eval run/model.safetensors --json").stdout)
+    scores = json.loads(shell("pvcap eval run/model.safetensors --json --no-meteor").stdout)
     assert scores == pytest.approx(json.loads(Path("run/metrics.json").read_text()), abs=0.5)
     about = json.loads(shell("pvcap-db info pvcap-work/frames.zarr --json").stdout)
     assert (about["scenes"], about["database"]["mix"]["per_class"]) == (3, 2)

@@ -1,5 +1,7 @@
 """Pointcept's, mmdetection3d's and PLY inputs, written here as their makers would write them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -48,7 +50,7 @@ def write_ply(path, scene, **properties):
     header = "".join(f"property float {name}\n" for name in columns)
     header = f"ply\nformat ascii 1.0\nelement vertex {len(scene.xyz)}\n{header}end_header"
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.savetxt(path, np.column_stack(list(columns.values())), "%.9g", header=header, comments="")
+    np.savetxt(path, np.column_stack(list(columns.values())), "%.13g", header=header, comments="")
 
 
 def assert_same_objects(got, scene):
@@ -253,3 +255,35 @@ def test_a_votenet_export_keeps_to_its_loaders_limits(db, data, tmp_path):
 def test_frames_exported_beside_the_scans_are_not_taken_for_scans(db, own_rooms, build, tmp_path):
     export(Mixer(db).write(tmp_path / "frames.zarr", 2), own_rooms, "pointcept")
     assert build(own_rooms).fingerprint == db.fingerprint
+
+
+@pytest.mark.parametrize(
+    "held", ["val/d/site1_004", "validation/site1_004", "ply_valid/site1_004", "val.txt"]
+)
+def test_the_ways_that_people_mark_validation_scans(db, tmp_path, build, held):
+    data = tmp_path / "my_test" / "data"
+    for name in ("train/site1_001", "train/site1_002", "site1_004" if held == "val.txt" else held):
+        write_ply(data / f"{name}.ply", db[0], label=own_labels(db[0]), instance=db[0].instance)
+    (data / "classes.txt").write_text("\n".join(OWN))
+    if held == "val.txt":
+        (data / held).write_text("data/site1_004.ply\n")
+    assert [scene.split for scene in build(data.parent)] == ["train", "train", "val"]
+
+
+def test_naming_the_val_split_never_moves_the_listed_one_into_training(rooms, build, caplog):
+    built = build(rooms, val=["scene0003*"])
+    assert (built.split("val"), built.split("test")) == ([3], [4, 9])
+    build(rooms)
+    assert "now for training: scene0003_00" in caplog.text
+
+
+def test_own_classes_outrank_a_name_like_scannets_and_far_coordinates_are_kept(db, data, build):
+    scene = replace(db[1], xyz=db[1].xyz + np.array([4e5, 5.4e6, 300]))
+    write_ply(
+        path := data / "scene0001_00.ply", scene, label=own_labels(scene), instance=scene.instance
+    )
+    path.write_text(path.read_text().replace("property float", "property double"))
+    (data / "classes.txt").write_text("\n".join(OWN))
+    got = build(data, background=OWN[:2])[0]
+    assert got.label_set.classes == ("seat", "thing")
+    np.testing.assert_allclose(got.xyz - got.transform[:3, 3], scene.xyz, rtol=0, atol=1e-4)

@@ -64,5 +64,7 @@ def test_classes_may_be_names_and_labels_must_say_what_objects_are(db):
     names = [db.label_set.classes[c] for c in scene.objects.classes]
     made = make_scene("a", scene.xyz, boxes=scene.objects.boxes, classes=names)
     assert (made.objects.classes == scene.objects.classes).all() and not made.aligned
+    with pytest.raises(PvcapError, match="points of several classes"):
+        make_scene("a", scene.xyz, semantic=scene.semantic, instance=scene.instance * 0)
     with pytest.raises(PvcapError, match="instance needs semantic"):
         make_scene("a", scene.xyz, instance=scene.instance)

@@ -1,0 +1,55 @@
+"""A database's split as the truth, and the frame that submitted boxes are in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pvcap.db import Store
+from pvcap.errors import PvcapError
+from pvcap.io import scanrefer
+from pvcap.metrics.scores import Truth
+
+FRAMES = ("aligned", "mesh")
+
+
+def choose_corpus(db: Store, name: str | None) -> str | None:
+    """The one corpus to train on or score against. None if the database has no captions."""
+    corpora = db.manifest.corpora
+    if name is None:
+        return scanrefer.CORPUS if scanrefer.CORPUS in corpora else min(corpora, default=None)
+    if name.lower() not in corpora:
+        has = f"It has {', '.join(corpora)}." if corpora else "It has no captions."
+        raise PvcapError(f"{db.path}: has no corpus '{name}'. {has}")
+    return name.lower()
+
+
+def labelled_scans(db: Store, split: str) -> list[int]:
+    db.require_database()
+    return [row for row in db.split(split) if db.scene_table.labelled[row]]
+
+
+def described_scans(db: Store, rows: Sequence[int], corpus: str | None) -> list[int]:
+    return [row for row in rows if any(c.corpus == corpus for c in db.objects(row).caption_table)]
+
+
+def truth_of(db: Store, rows: Sequence[int], split: str, corpus: str | None) -> Truth:
+    """Its corpus is None if these scans have no sentence of `corpus`."""
+    if not rows:
+        raise PvcapError(f"{db.path}: has no labelled scans to score in its {split} split")
+    objects = [db.objects(row) for row in rows]
+    if not any(caption.corpus == corpus for own in objects for caption in own.caption_table):
+        corpus = None
+    names, aligned = db.scene_table.name[rows].tolist(), bool(db.scene_table.aligned[rows].all())
+    return Truth(names, objects, db.label_set.classes, corpus, split, aligned)
+
+
+def choose_frame(frame: str | None, split: str) -> str:
+    """The benchmarks keep their test scans' alignment to themselves."""
+    if frame not in (None, *FRAMES):
+        raise PvcapError(f"There is no frame '{frame}'. Choose from {', '.join(FRAMES)}.")
+    return frame or ("mesh" if split == "test" else "aligned")
+
+
+def into_scene(db: Store, name: str, frame: str) -> np.ndarray:
+    """The 4×4 matrix from a submission's `frame` to the scan's own."""
+    return db.scene_table.transform[db.row(name)] if frame == "mesh" else np.eye(4)

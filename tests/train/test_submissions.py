@@ -1,0 +1,78 @@
+"""What `pvcap eval` writes is what `pvcap score` reads."""
+
+import json
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial import Delaunay
+
+from pvcap import PvcapError
+from pvcap.db import build_database
+from pvcap.metrics import PROTOCOLS, meteor, score_file
+from pvcap.scene import Scene
+from pvcap.synth import write_dataset
+from pvcap.train.evaluate import evaluate, run_split
+from pvcap.train.presets import tiny
+from pvcap.train.run import train
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    """A model that knows one room by heart."""
+    folder = tmp_path_factory.mktemp("learned")
+    write_dataset(folder / "rooms", 1, seed=3, spacing=0.06)
+    db = build_database(folder / "rooms", folder / "db.zarr")
+    still = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
+    config = tiny().updated(
+        {"model": {"voxel": 0.1}, "mle": {"epochs": 200}, "batch_size": 1, "augment": still}
+    )
+    return train(db, config, folder / "run", stages=["mle"], device="cpu").model, db
+
+
+@pytest.mark.parametrize("frame", ["aligned", "mesh"])
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_saved_captions_score_as_they_did(learned, tmp_path, protocol, frame):
+    (model, db), path = learned, tmp_path / "pred.zip"
+    done = evaluate(model, db, "train", protocol=protocol, output=path, frame=frame)
+    again = score_file(path, db, split="train", protocol=protocol, frame=frame, meteor=False)
+    assert again.as_json() == pytest.approx(done.as_json()) and done.scores["map@0.25"] > 50
+    [record, *_] = json.loads(zipfile.ZipFile(path).read("pred.json"))["scene0000_00"]
+    assert record["caption"].startswith("sos ") and record["caption"].endswith(" eos")
+    assert np.shape(record["box"]) == (8, 3) and sum(record["obj_prob"]) == pytest.approx(1)
+
+
+def test_saved_groundings_score_as_they_did(learned, tmp_path):
+    (model, db), path = learned, tmp_path / "pred.json"
+    done = evaluate(model, db, "train", task="ground", output=path)
+    assert score_file(path, db, split="train").as_json() == pytest.approx(done.as_json())
+    assert done.scores["acc@0.25"] > 50
+    records = json.loads(path.read_text())
+    assert sum(record["unique_multiple"] for record in records) == done.result.counts["multiple"]
+
+
+def test_a_test_scans_boxes_hold_its_points_in_the_meshs_frame(learned, tmp_path):
+    (model, db), path = learned, tmp_path / "pred.json"
+    scan = db[0]
+    test = replace(
+        Scene.unlabelled("scene0707_00", scan.xyz, scan.rgb, scan.normal), transform=scan.transform
+    )
+    test_db = build_database([test], tmp_path / "db.zarr")
+    with pytest.raises(PvcapError, match="pass -o"):
+        run_split(model, test_db, "test", None, "vote2cap")
+    assert run_split(model, test_db, "test", None, "vote2cap", output=path) is None
+    mesh = trimesh.load(next(db.path.parent.rglob("*.ply")), process=False).vertices
+    for record in json.loads(path.read_text())["scene0707_00"]:
+        assert (Delaunay(record["box"]).find_simplex(mesh) >= 0).sum() >= 5
+
+
+def test_predictions_are_saved_before_meteor_runs(learned, tmp_path, monkeypatch):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(meteor, "align", stopped)
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(*learned, "train", output=tmp_path / "pred.json", meteor=True)
+    assert json.loads((tmp_path / "pred.json").read_text())["scene0000_00"]
