@@ -25,6 +25,8 @@ class Caption(NamedTuple):
     text: str
     tokens: tuple[str, ...]
     confidence: float = 1.0
+    supplied: tuple[str, ...] = ()
+    """The file's own tokens, where some are blank. The benchmarks count those as words."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -73,4 +73,4 @@ def _mirrored(captions: tuple[Caption, ...]) -> Iterator[Caption]:
         if tokens == caption.tokens:
             yield caption
         elif tokens is not None:
-            yield caption._replace(tokens=tokens, text=detokenize(tokens))
+            yield caption._replace(tokens=tokens, text=detokenize(tokens), supplied=())

@@ -139,10 +139,13 @@ class TableWriter:
 def write_captions(root: Storage, captions: Sequence[Caption]) -> Group:
     columns: dict[str, Any] = dict(zip(Caption._fields, zip(*captions, strict=True), strict=True))
     columns["tokens"] = [" ".join(tokens) for tokens in columns["tokens"]]
+    if not any(columns["supplied"]):
+        del columns["supplied"]
     return write_group(root, "captions", {}, columns)
 
 
 def read_captions(root: Storage, group: Group) -> list[Caption]:
     columns = group.attributes(root)
     columns["tokens"] = [tuple(tokens.split()) for tokens in columns["tokens"]]
+    columns["supplied"] = map(tuple, columns.get("supplied", [()] * len(columns["tokens"])))
     return list(map(Caption, *(columns[name] for name in Caption._fields)))

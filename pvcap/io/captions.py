@@ -66,7 +66,7 @@ def _once(files: Iterable[list[Caption]]) -> list[Caption]:
         for caption in captions:
             key: object = caption
             if caption.corpus != scanrefer.CORPUS:
-                seen[key := caption._replace(annotation_id="", tokens=())] += 1
+                seen[key := caption._replace(annotation_id="", tokens=(), supplied=())] += 1
                 key = key, seen[key]
             kept.setdefault(key, caption)
     return list(kept.values())

@@ -62,4 +62,5 @@ def _caption(record: Any, corpus: str) -> Caption:
         str(record.get("ann_id", "")).strip(),
         text.strip(),
         tuple(map(sys.intern, words)),
+        supplied=tuple(tokens) if tokens and tokens != words else (),
     )

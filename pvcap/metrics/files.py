@@ -62,7 +62,7 @@ def score_files(
         rows = with_text
         notes.append(
             f"Only the {count(len(rows), 'described scan')} have predictions, so mAP is on those. "
-            f"`--scans all` counts the other {len(others):,} as missed."
+            f"--scans all counts the other {len(others):,} as missed."
         )
     truth, results = splits.truth_of(db, rows, split, corpus), []
     for path, file in zip(paths, files, strict=True):
@@ -112,7 +112,7 @@ def _dense(
     if sum(bool(re.search(r"[A-Z]|\w[.,]($| )", text)) for text in captions) > len(captions) / 10:
         notes.append(
             "Many captions have capitals or attached punctuation, which match no reference. They "
-            "are scored as given, as the reference programs do. `--tokenise` splits them first."
+            "are scored as given, as the reference programs do. --tokenise splits them first."
         )
     if file.has_captions and truth.corpus is None:
         if not file.has_classes:
@@ -166,5 +166,5 @@ def _check_frame(file: Dense | Grounded, db: Store, truth: Truth, frame: str) ->
             fit[candidate] += int((box_iou(boxes, objects.boxes) > 0.25).any(axis=0).sum())
     best = max(fit, key=fit.__getitem__)
     if fit[best] > 3 * fit[frame] + 3:
-        return [f"These boxes fit the scans far better in the {best} frame. Pass `--frame {best}`."]
+        return [f"These boxes fit the scans far better in the {best} frame. Pass --frame {best}."]
     return []

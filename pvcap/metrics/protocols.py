@@ -46,8 +46,9 @@ class Protocol(Config):
         return rows[nms(boxes[rows], scores[rows], class_scores[rows].argmax(axis=1), self.nms_iou)]
 
     def reference(self, caption: Caption) -> str:
-        afresh = self.splits_nr3d and caption.corpus == "nr3d"
-        tokens = re.findall(r"[a-z0-9]+|\S", caption.text.lower()) if afresh else caption.tokens
+        tokens = caption.supplied or caption.tokens
+        if self.splits_nr3d and caption.corpus == "nr3d":
+            tokens = tuple(re.findall(r"[a-z0-9]+|\S", caption.text.lower()))
         return marked(tokens[: self.reference_tokens])
 
     def match(self, boxes: np.ndarray, truth: np.ndarray, threshold: float) -> np.ndarray:

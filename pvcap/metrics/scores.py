@@ -37,7 +37,7 @@ class Truth(NamedTuple):
         scans = []
         for name, own in zip(self.scans, self.objects, strict=True):
             sentences = [
-                (id_, sorted(c.tokens for c in rows))
+                (id_, sorted(c.supplied or c.tokens for c in rows))
                 for id_, _, rows in described(own, self.corpus)
             ]
             objects = sorted(

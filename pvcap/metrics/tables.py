@@ -20,6 +20,8 @@ _LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 def title(key: str) -> str:
     """`cider_f1@0.5` is 'CIDEr F1@0.5'."""
     name, at, threshold = key.partition("@")
+    if name == "interval":
+        return "95% interval"
     base, _, part = name.rpartition("_")
     name = f"{TITLES[base]} {_PARTS[part]}" if part in _PARTS else TITLES.get(name, name)
     return name + at + threshold
@@ -45,14 +47,9 @@ def summary(scores: Scores, name: str, style: str = "table") -> str:
             absent = "not computed" if metric.startswith("meteor") else "-"
             line[f"IoU {threshold}"] = absent if value is None else _cell(value)
             if scores.intervals:
-                line[f"95% interval@{threshold}"] = _span(*scores.intervals.get(key, ()))
+                line[f"interval@{threshold}"] = _span(*scores.intervals.get(key, ()))
         lines.append(line)
-    return "\n".join(
-        [
-            heading(scores),
-            re.sub(r"(interval)@([\d.]+)", lambda m: m[1].rjust(len(m[0])), rows(lines, style)),
-        ]
-    )
+    return f"{heading(scores)}\n{rows(lines, style)}"
 
 
 def comparison(
@@ -65,7 +62,7 @@ def comparison(
                 "This": scores.values[key],
                 "Baseline": baseline.values[key],
                 "Gain": f"{gain:+.2f}",
-                "95% interval": _span(low, high),
+                "interval": _span(low, high),
                 "p": f"{p:.3f}",
                 "Verdict": "better" if low > 0 else "worse" if high < 0 else "within noise",
             }
@@ -78,6 +75,7 @@ def comparison(
 def rows(records: Sequence[Mapping[str, Any]], style: str) -> str:
     """A header, and a line for each record. Whatever they hold stays text."""
     keys = list(dict.fromkeys(key for record in records for key in record))
+    keys.sort(key=lambda key: key.startswith("caption"))  # the widest go last
     grid = [
         list(map(title, keys)),
         *([_cell(record.get(key)) for key in keys] for record in records),

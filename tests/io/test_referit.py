@@ -21,8 +21,9 @@ WANTED = [
         "A chair, it isn't red",
         ("a", "chair", ",", "it", "is", "n't", "red"),
         1,
+        (),
     ),
-    ("scene0001_00", 0, "nr3d", "8", "Café table; round", ("café", "table", "round"), 1),
+    ("scene0001_00", 0, "nr3d", "8", "Café table; round", ("café", "table", "round"), 1, ()),
 ]
 SEMICOLONS = """sep=;
 Nr3D export;;

@@ -1,10 +1,12 @@
 """Submissions as other programs write them, scored against box files and sentences alone."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from typer.testing import CliRunner
 from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database
-from pvcap.metrics import score_file, score_files
+from pvcap.metrics import protocol, score_file, score_files
 
 SIGNS = np.array([[x, y, z] for x in (1, -1) for y in (-1, 1) for z in (1, -1)])
 
@@ -143,6 +145,19 @@ def test_a_file_for_the_described_scans_is_scored_on_those(own_rooms, build, per
     ]
 
 
+def test_blank_tokens_count_in_a_reference_but_are_not_trained_on(rooms, build, save):
+    tokens = ["a", "  ", *["red"] * 40]
+    record = {
+        "scene_id": "scene0004_00",
+        "object_id": "0",
+        "description": "a  red",
+        "token": tokens,
+    }
+    [caption] = build(rooms, captions=[save([record], "own.json")]).objects(4).caption_table
+    assert caption.tokens == ("a", *["red"] * 40)
+    assert protocol().reference(caption) == " ".join(["sos", *tokens[:30], "eos"])
+
+
 def test_scanrefers_format(db, score):
     records = [
         {"scene_id": c.scene, "object_id": str(c.object_id), "ann_id": c.annotation_id}
@@ -196,6 +211,15 @@ def test_a_bad_record_is_named(perfect, score, change, cause):
 def test_a_file_that_is_no_submission_says_why(boxes_only, save, content, name, cause):
     with pytest.raises(PvcapError, match=f"{name}.*{cause}"):
         score_file(save(content, name), boxes_only)
+
+
+def test_the_manuals_example_runs(boxes_only, perfect, save, tmp_path, monkeypatch):
+    save(perfect, "new.json"), save({}, "old.json")
+    shutil.copytree(boxes_only.path, tmp_path / "pvcap-work" / "db.zarr")
+    monkeypatch.chdir(tmp_path)
+    page, found = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], found)
+    assert found["new"].values["cider@0.5"] > found["old"].values["cider@0.5"]
 
 
 def test_without_java_the_other_scores_come_and_torch_is_never_imported(boxes_only, perfect, save):
