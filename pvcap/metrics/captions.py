@@ -1,7 +1,7 @@
 """Caption scores from strings, with the values and scale of pycocoevalcap 1.2."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -99,6 +99,8 @@ def _counted(
     metrics = [metrics] if isinstance(metrics, str) else metrics
     if unknown := [name for name in metrics if name not in METRICS]:
         raise PvcapError(f"There is no metric '{unknown[0]}'. Choose from {', '.join(METRICS)}.")
+    if isinstance(candidates, Mapping) or isinstance(references, Mapping):
+        raise PvcapError("Pass the candidates and references as two lists in one order, not dicts.")
     if len(candidates) != len(references) or len(candidates) == 0:
         raise PvcapError(
             "Scoring needs one list of references for each candidate, and at least one. "

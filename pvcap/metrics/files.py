@@ -14,10 +14,9 @@ from pvcap.errors import PvcapError, count, some
 from pvcap.geometry import box_iou
 from pvcap.metrics import protocols, splits
 from pvcap.metrics.protocols import Protocol
-from pvcap.metrics.records import Predictions
+from pvcap.metrics.records import Predictions, keyed
 from pvcap.metrics.scores import Scores, Truth, score_dense, score_grounding
-from pvcap.metrics.submissions import Dense, Grounded, boxes_round, read_submission
-from pvcap.text import tokenize
+from pvcap.metrics.submissions import Dense, Grounded, boxes_round, read_submission, upright
 
 SCANS = ("all", "described")
 
@@ -46,6 +45,10 @@ def score_files(
         raise PvcapError(f"The scans to score are {' or '.join(SCANS)}, not '{scans}'.")
     if isinstance(paths, str | PathLike):
         paths = [paths]
+    if not paths:
+        raise PvcapError("There is no file to score.")
+    if scans == "all" and rules.described_only:
+        raise PvcapError(f"The {rules.name} protocol scores only the described scans.")
     files = [read_submission(Path(path), len(db.label_set.classes)) for path in paths]
     if len(set(map(type, files))) > 1:
         raise PvcapError(f"{paths[0]} and {paths[-1]} are for different tasks")
@@ -60,15 +63,19 @@ def score_files(
         rows = with_text
     elif scans is None and with_text and others and not any(others & _scans(f) for f in files):
         rows = with_text
-        notes.append(
-            f"Only the {count(len(rows), 'described scan')} have predictions, so mAP is on those. "
-            f"--scans all counts the other {len(others):,} as missed."
-        )
+        if any(isinstance(file, Dense) and file.has_classes for file in files):
+            notes.append(
+                f"No scan without sentences has predictions, so mAP is on the other {len(rows):,}. "
+                f"--scans all counts those {len(others):,} as missed."
+            )
     truth, results = splits.truth_of(db, rows, split, corpus), []
+    if frame == "mesh" and _along_the_meshs_axes(files, db, truth):
+        truth, frame = splits.in_mesh_frame(db, truth), "aligned"  # so nothing is turned
+        notes.append("The boxes lie along the meshes' axes, so the true ones were drawn so too.")
     for path, file in zip(paths, files, strict=True):
         own = [*notes, *_check_scans(path, file, db, truth), *_check_frame(file, db, truth, frame)]
         if isinstance(file, Grounded):
-            scores = _grounding(file, db, truth, frame)
+            scores = _grounding(path, file, db, truth, frame)
         else:
             scores = _dense(path, file, db, truth, rules, frame, tokenise, meteor)
         results.append(scores.noting(*own))
@@ -80,12 +87,38 @@ def score_file(path: str | PathLike[str], db: Store | Location, **options: objec
     return score_files([path], db, **options)[0]  # type: ignore[arg-type]
 
 
-def _grounding(file: Grounded, db: Store, truth: Truth, frame: str) -> Scores:
+def _along_the_meshs_axes(files: list[Dense | Grounded], db: Store, truth: Truth) -> bool:
+    """Such a box swells when it is turned and boxed again, and even a perfect one would miss."""
+    matrices = {name: splits.into_scene(db, name, "mesh") for name in truth.scans}
+    if truth.aligned and all(np.array_equal(matrix, np.eye(4)) for matrix in matrices.values()):
+        raise PvcapError(
+            f"{db.path}: was built from aligned files, and does not know the meshes' frames. "
+            "Build it from the raw scans."
+        )
+    turned = [name for name, m in matrices.items() if np.abs(m[:3, :3]).max(axis=1).min() < 0.9999]
+    corners = [_corners(file, name) for file in files for name in turned]
+    return any(map(len, corners)) and all(map(upright, corners))
+
+
+def _corners(file: Dense | Grounded, name: str) -> np.ndarray:
+    if isinstance(file, Dense):
+        return file.scans[name].boxes if name in file.scans else np.empty((0, 8, 3))
+    return np.reshape([own for key, own in file.corners.items() if key[0] == name], (-1, 8, 3))
+
+
+def _grounding(path: object, file: Grounded, db: Store, truth: Truth, frame: str) -> Scores:
     matrices = {name: splits.into_scene(db, name, frame) for name in truth.scans}
     boxes = {
         key: boxes_round(corners[None], matrices.get(key[0], np.eye(4)))[0]
         for key, corners in file.corners.items()
     }
+    asked = {key for objects in truth.objects for key in keyed(objects, truth.corpus)}
+    answered = [key in asked for key in boxes if key[0] in matrices]
+    if len(corpora := list(db.manifest.corpora)) > 1 and sum(answered) < 0.9 * len(answered):
+        raise PvcapError(
+            f"{path}: {answered.count(False):,} of its answers are to no sentence of "
+            f"{truth.corpus}. Is it for another --corpus? There are {some(corpora)}."
+        )
     return score_grounding(boxes, truth)
 
 
@@ -103,9 +136,9 @@ def _dense(
     predictions, notes = [], []
     for name in truth.scans:
         said = file.scans.get(name, nothing)
-        captions = (
-            [" ".join(tokenize(text)) for text in said.captions] if tokenise else said.captions
-        )
+        captions = said.captions
+        if tokenise:
+            captions = [" ".join(rules.tokens(text, truth.corpus)) for text in captions]
         boxes = boxes_round(said.boxes, splits.into_scene(db, name, frame))
         predictions.append(replace(said, boxes=boxes, captions=captions))
     captions = [caption for said in predictions for caption in said.captions]
@@ -118,6 +151,8 @@ def _dense(
         if not file.has_classes:
             raise PvcapError(f"{path}: has only captions, and the {truth.split} split has none")
         notes.append(f"The {truth.split} split has no sentences, so only detection is scored.")
+    if file.has_classes and not file.has_objectness:
+        notes.append("The records have no obj_prob, so sem_prob alone ranks the boxes.")
     options = {"captions": file.has_captions, "detection": file.has_classes, "meteor": meteor}
     return score_dense(predictions, truth, rules, **options).noting(*notes)
 
@@ -141,7 +176,8 @@ def _check_scans(path: object, file: Dense | Grounded, db: Store, truth: Truth) 
     if isinstance(file, Dense) and (omitted := [name for name in truth.scans if name not in given]):
         notes.append(
             f"Counted as missed, for want of predictions: "
-            f"{count(len(omitted), 'scan')} ({some(omitted, 3)})."
+            f"{count(len(omitted), 'scan')} ({some(omitted, 3)}). "
+            "--scans described leaves out those without sentences."
         )
     if isinstance(file, Dense) and (strays := sorted(given - set(truth.scans))):
         notes.append(
@@ -155,12 +191,7 @@ def _check_frame(file: Dense | Grounded, db: Store, truth: Truth, frame: str) ->
     """Boxes in the wrong frame score near 0, and look like a bad model."""
     fit = dict.fromkeys(splits.FRAMES, 0)
     for name, objects in list(zip(truth.scans, truth.objects, strict=True))[:20]:
-        if isinstance(file, Dense):
-            corners = file.scans[name].boxes if name in file.scans else np.empty((0, 8, 3))
-        else:
-            corners = np.reshape(
-                [c for key, c in file.corners.items() if key[0] == name], (-1, 8, 3)
-            )
+        corners = _corners(file, name)
         for candidate in fit:
             boxes = boxes_round(corners, splits.into_scene(db, name, candidate))
             fit[candidate] += int((box_iou(boxes, objects.boxes) > 0.25).any(axis=0).sum())

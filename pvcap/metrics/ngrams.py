@@ -31,13 +31,14 @@ class Sentences(NamedTuple):
         """From lists of ids, or from a matrix whose rows are padded with negative numbers."""
         if isinstance(sentences, Sentences):
             return sentences
-        if isinstance(sentences, np.ndarray):
-            words, lengths = sentences[sentences >= 0], (sentences >= 0).sum(axis=1)
+        if hasattr(sentences, "shape"):  # an array, or a tensor on the CPU
+            matrix = np.asarray(sentences)
+            words, lengths = matrix[matrix >= 0], (matrix >= 0).sum(axis=1)
         else:
             lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
             words = np.fromiter(chain.from_iterable(sentences), np.int64, lengths.sum())
         if len(words) and not 0 <= words.min() <= words.max() < 2**31:
-            raise PvcapError("Tokens must be whole numbers from 0 to 2**31.")
+            raise PvcapError("Tokens run from 0 to 2**31. Only a matrix may be padded.")
         return cls(words.astype(np.int64, copy=False), np.append(0, lengths.cumsum()))
 
 

@@ -10,6 +10,7 @@ from pvcap.config import Config
 from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, nms, points_in_boxes
 from pvcap.scene import Caption
+from pvcap.text import tokenize
 
 THRESHOLDS = (0.25, 0.5)
 
@@ -48,8 +49,14 @@ class Protocol(Config):
     def reference(self, caption: Caption) -> str:
         tokens = caption.supplied or caption.tokens
         if self.splits_nr3d and caption.corpus == "nr3d":
-            tokens = tuple(re.findall(r"[a-z0-9]+|\S", caption.text.lower()))
+            tokens = self.tokens(caption.text, caption.corpus)
         return marked(tokens[: self.reference_tokens])
+
+    def tokens(self, text: str, corpus: str | None) -> tuple[str, ...]:
+        """Split as this corpus's references are."""
+        if self.splits_nr3d and corpus == "nr3d":
+            return tuple(re.findall(r"[a-z0-9]+|\S", text.lower()))
+        return tokenize(text)
 
     def match(self, boxes: np.ndarray, truth: np.ndarray, threshold: float) -> np.ndarray:
         """For each true box, the row of its prediction, or -1. Classes play no part."""

@@ -30,6 +30,7 @@ class Truth(NamedTuple):
     corpus: str | None
     split: str = "val"
     aligned: bool = True
+    label_set: str | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -47,7 +48,7 @@ class Truth(NamedTuple):
         return checksum([self.classes, sorted(scans)])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scores:
     """Values from 0 to 100, under keys such as `cider@0.5`. None for one that was not computed."""
 
@@ -57,6 +58,9 @@ class Scores:
     counts: Mapping[str, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
+    def __repr__(self) -> str:
+        return f"Scores({self.about}, {self.values})"
+
     @cached_property
     def about(self) -> dict[str, str | int]:
         """Boxes of unaligned scans are not the benchmark's, so the protocol's name says so."""
@@ -64,6 +68,7 @@ class Scores:
         about: dict[str, str | int] = {"split": truth.split}
         about["protocol"] = self.rules + ("" if truth.aligned else "-unaligned")
         about |= {"corpus": truth.corpus} if truth.corpus else {}
+        about |= {"label_set": truth.label_set} if truth.label_set else {}
         return about | {"data": truth.fingerprint, "scans": len(truth.scans), **self.counts}
 
     @cached_property
@@ -87,9 +92,11 @@ class Scores:
 
     def per_class(self) -> list[dict[str, Any]]:
         """A row for each class that has objects. CIDEr keeps the weights of the whole corpus."""
-        counts = Counter(row["class"] for row in self.tallies[-1].rows())
+        *others, counts = (Counter(row["class"] for row in own.rows()) for own in self.tallies)
         return [
-            {"class": name, "count": counts[category], **self._plain(category)}
+            {"class": name, "count": counts[category]}
+            | ({"described": others[0][category]} if others else {})
+            | self._plain(category)
             for category, name in enumerate(self.truth.classes)
             if counts[category]
         ]
@@ -152,6 +159,8 @@ def compare(scores: Scores, baseline: Scores) -> dict[str, Difference]:
         tail = (1 + min((gains <= 0).sum(), (gains >= 0).sum())) / (1 + len(gains))
         gain = (scores.values[key] or 0) - (baseline.values[key] or 0)
         found[key] = Difference(gain, *interval(gains), min(2 * float(tail), 1.0))
+    if not found:
+        raise PvcapError("The two have no score in common: one lacks captions, the other classes.")
     return found
 
 
@@ -178,6 +187,7 @@ def score_dense(
     if captions and truth.corpus is not None:
         captioning = Captioning(predictions, objects, rules, truth.corpus, meteor)
         tallies, notes, counts["described"] = [captioning], captioning.notes, len(captioning)
+        notes += _without_boxes(truth)
     if detection:
         tallies.append(Detection(predictions, objects))
     return Scores(truth, rules.name, tallies, counts, notes)
@@ -196,7 +206,13 @@ def score_grounding(boxes: Mapping[SentenceKey, np.ndarray], truth: Truth) -> Sc
             f"Left out {count(len(strays), 'answer')} to no sentence of {truth.corpus}'s "
             f"{truth.split} split ({some(strays, 2)})."
         )
-    return Scores(truth, "scanrefer", [tally], tally.counts, notes)
+    return Scores(truth, "scanrefer", [tally], tally.counts, notes + _without_boxes(truth))
+
+
+def _without_boxes(truth: Truth) -> list[str]:
+    lacking = sum(row < 0 for own in truth.objects for _, row, _ in described(own, truth.corpus))
+    cause = "The database has no box for {}, which can only be missed. Its label set may omit them."
+    return [cause.format(count(lacking, "described object"))] if lacking else []
 
 
 def _described_only(truth: Objects, corpus: str | None) -> Objects:

@@ -6,8 +6,10 @@ import numpy as np
 
 from pvcap.db import Store
 from pvcap.errors import PvcapError
+from pvcap.geometry import bounds
 from pvcap.io import scanrefer
 from pvcap.metrics.scores import Truth
+from pvcap.scene import Objects
 
 FRAMES = ("aligned", "mesh")
 
@@ -15,8 +17,12 @@ FRAMES = ("aligned", "mesh")
 def choose_corpus(db: Store, name: str | None) -> str | None:
     """The one corpus to train on or score against. None if the database has no captions."""
     corpora = db.manifest.corpora
+    if name is None and scanrefer.CORPUS in corpora:
+        return scanrefer.CORPUS
+    if name is None and len(corpora) > 1:
+        raise PvcapError(f"{db.path}: has {' and '.join(corpora)}. Choose one with --corpus.")
     if name is None:
-        return scanrefer.CORPUS if scanrefer.CORPUS in corpora else min(corpora, default=None)
+        return min(corpora, default=None)
     if name.lower() not in corpora:
         has = f"It has {', '.join(corpora)}." if corpora else "It has no captions."
         raise PvcapError(f"{db.path}: has no corpus '{name}'. {has}")
@@ -40,7 +46,21 @@ def truth_of(db: Store, rows: Sequence[int], split: str, corpus: str | None) -> 
     if not any(caption.corpus == corpus for own in objects for caption in own.caption_table):
         corpus = None
     names, aligned = db.scene_table.name[rows].tolist(), bool(db.scene_table.aligned[rows].all())
-    return Truth(names, objects, db.label_set.classes, corpus, split, aligned)
+    return Truth(names, objects, db.label_set.classes, corpus, split, aligned, db.label_set.name)
+
+
+def in_mesh_frame(db: Store, truth: Truth) -> Truth:
+    """With each object's box drawn afresh round its points, along the axes of its scan's file."""
+    objects = []
+    for name, own in zip(truth.scans, truth.objects, strict=True):
+        scene = db[name]
+        back, boxes = np.linalg.inv(scene.transform), np.zeros_like(own.boxes)
+        xyz = (scene.xyz @ back[:3, :3].T + back[:3, 3]).astype(np.float32)
+        for row, id_ in enumerate(own.ids):
+            if len(points := xyz[scene.instance == id_]):
+                boxes[row] = bounds(points)
+        objects.append(Objects(own.ids, boxes, own.classes, (), (), own.caption_table))
+    return truth._replace(objects=objects, aligned=False)
 
 
 def choose_frame(frame: str | None, split: str) -> str:

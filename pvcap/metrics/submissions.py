@@ -23,6 +23,8 @@ MAX_BOXES, MAX_TOKENS = 10_000, 1000
 """For a scan, and for a caption."""
 
 _MEMBER = "pred.json"
+_STARTS = {"sos", "<sos>", "<bos>", "<s>"}
+_ENDS = {"eos", "<eos>", "</s>", "pad_", "<pad>"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Dense:
     scans: dict[str, Predictions]
     has_captions: bool
     has_classes: bool
+    has_objectness: bool
 
 
 @dataclass(frozen=True)
@@ -98,25 +101,26 @@ def _dense(path: Path, content: dict[str, Any], classes: int) -> Dense:
         if has_classes:
             scores = _column(where, records, "sem_prob", (classes,))
             scores *= _column(where, records, "obj_prob", (2,))[:, 1:] if "obj_prob" in keys else 1
-            if scores.min(initial=0) < -1e-6:
+            if scores.min(initial=0) < -1e-6 or scores.max(initial=0) > 1.01:
                 raise PvcapError(
                     f"{where}: sem_prob and obj_prob should be probabilities, not logits"
                 )
         captions = [_caption(where, n, r) if has_captions else "" for n, r in enumerate(records, 1)]
         scans[scan.strip()] = Predictions(_column(where, records, "box", (8, 3)), scores, captions)
-    return Dense(scans, has_captions, has_classes)
+    return Dense(scans, has_captions, has_classes, "obj_prob" in keys or not keys)
 
 
 def _caption(where: str, number: int, record: dict[str, Any]) -> str:
-    """Without its markers, which scoring puts back."""
+    """Without its padding, and without its markers, which scoring puts back."""
     if not isinstance(caption := record.get("caption"), str):
         raise PvcapError(f"{where}: record {number} needs a caption that is one string")
     if len(words := caption.split()) > MAX_TOKENS:
         raise PvcapError(
             f"{where}: record {number} has {len(words):,} words. The limit is {MAX_TOKENS:,}."
         )
-    words = words[words[:1] == ["sos"] :]
-    return " ".join(words[:-1] if words[-1:] == ["eos"] else words)
+    while words and words[-1] in _ENDS:
+        words.pop()
+    return " ".join(words[bool(words) and words[0] in _STARTS :])
 
 
 def _grounded(path: Path, records: list[Any]) -> Grounded:
@@ -143,7 +147,7 @@ def _column(where: str, records: Sequence[Any], key: str, shape: tuple[int, ...]
             value = np.empty(0)
         if value.shape != shape or not (np.abs(value) < 1e30).all():
             wanted = "8 corners of 3 numbers" if shape == (8, 3) else f"{shape[0]} numbers"
-            raise PvcapError(f"{where}: record {number + 1} needs a {key} of {wanted}")
+            raise PvcapError(f"{where}: record {number + 1} needs {key} to be {wanted}")
         column[number] = value
     return column
 
@@ -186,13 +190,27 @@ def grounded_record(
     return names | {"bbox": box.tolist(), "unique_multiple": int(multiple), "others": int(others)}
 
 
-def check_writable(path: Path) -> None:
+def upright(points: np.ndarray) -> bool:
+    """Whether all of (K, 8, 3) corners are those of boxes along the axes."""
+    low, high = points.min(axis=1, keepdims=True), points.max(axis=1, keepdims=True)
+    return bool((np.minimum(points - low, high - points) < 1e-3).all())
+
+
+def check_writable(path: Path, classes: int) -> None:
+    """Only an earlier submission may be replaced."""
     if path.suffix.lower() not in (".json", ".zip") or path.is_dir():
         raise PvcapError(f"{path}: predictions go to a file whose name ends in .json or .zip")
+    if path.exists():
+        try:
+            read_submission(path, classes)
+            ours = not zipfile.is_zipfile(path) or zipfile.ZipFile(path).namelist() == [_MEMBER]
+        except PvcapError:
+            ours = False
+        if not ours:
+            raise PvcapError(f"{path}: holds something other than predictions, so it was kept.")
 
 
 def write_submission(path: Path, content: Mapping[str, Any] | Sequence[Any]) -> None:
-    check_writable(path)
     data = orjson.dumps(content)
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:

@@ -31,7 +31,8 @@ def heading(scores: Scores) -> str:
     about = scores.about
     counts = [f"{value:,} {name}" for name, value in about.items() if isinstance(value, int)]
     data = " ".join(str(about[key]) for key in ("corpus", "split") if key in about)
-    return f"Protocol {about['protocol']}, on {data} (data {about['data']}): {', '.join(counts)}."
+    which = ", ".join(filter(None, [scores.truth.label_set, f"data {about['data']}"]))
+    return f"Protocol {about['protocol']}, on {data} ({which}): {', '.join(counts)}."
 
 
 def summary(scores: Scores, name: str, style: str = "table") -> str:

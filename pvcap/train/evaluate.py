@@ -19,6 +19,7 @@ from pvcap.model.inputs import prepare
 from pvcap.model.voxelcapnet import Detections
 from pvcap.progress import log, track
 from pvcap.scene import Objects, Scene
+from pvcap.text import detokenize
 
 TASKS = ("caption", "ground")
 
@@ -114,7 +115,7 @@ def run_split(
     if task == "ground" and model.captioner is None:
         raise PvcapError("This model only detects, so it cannot ground sentences.")
     if output is not None:
-        submissions.check_writable(Path(output))
+        submissions.check_writable(Path(output), len(db.label_set.classes))
     rows = db.split(split) if output else labelled
     if task == "ground" or rules.described_only:
         labelled = splits.described_scans(db, labelled, corpus)
@@ -129,7 +130,10 @@ def run_split(
     out_of = {row: np.linalg.inv(splits.into_scene(db, names[row], frame)) for row in rows}
     said, boxes = dict[int, Predictions](), dict[SentenceKey, np.ndarray]()
     if task == "caption":
-        said = {row: predict(model, scene, rules) for row, scene in zip(rows, scenes, strict=True)}
+        said = {
+            row: predict(model, scene, rules, corpus)
+            for row, scene in zip(rows, scenes, strict=True)
+        }
     else:
         boxes = {
             key: box
@@ -158,10 +162,14 @@ def run_split(
     return Evaluation(result, rules, labelled, predictions)
 
 
-def predict(model: VoxelCapNet, scene: Scene, rules: Protocol) -> Predictions:
+def predict(
+    model: VoxelCapNet, scene: Scene, rules: Protocol, corpus: str | None = None
+) -> Predictions:
     """Only the boxes that the protocol will score get a caption."""
     found = _detect(model, scene, rules)
     sentences, _ = model.describe(found, rules.beams)
+    if corpus == "nr3d" and rules.splits_nr3d:
+        sentences = [rules.tokens(detokenize(tokens), corpus) for tokens in sentences]
     return Predictions(found.boxes, found.class_scores, [" ".join(s) for s in sentences])
 
 

@@ -111,6 +111,11 @@ def test_the_ways_that_a_file_is_saved_do_not_matter(perfect, score, save, boxes
     for record in (record for records in perfect.values() for record in records):
         record["caption"] = record["caption"][4:-4].replace(" ", "\n", 1)
     assert score(perfect).as_json() == wanted
+    padded = {
+        scan: [r | {"caption": f"<sos> {r['caption']} eos pad_ pad_"} for r in records]
+        for scan, records in perfect.items()
+    }
+    assert score(padded).as_json() == wanted
 
     for record in (record for records in perfect.values() for record in records):
         record["caption"] = record["caption"].replace(" .", ".").capitalize()
@@ -126,6 +131,43 @@ def test_boxes_in_the_meshs_frame_are_noticed(db, perfect, save):
     path = save(perfect)
     assert "--frame mesh" in score_file(path, db, meteor=False).notes[0]
     assert score_file(path, db, meteor=False, frame="mesh").values["map@0.5"] == pytest.approx(100)
+
+
+def test_boxes_along_the_meshs_axes_meet_true_ones_along_them(db, perfect, save, score):
+    for scan, records in perfect.items():
+        scene, back = db[scan], np.linalg.inv(db[scan].transform)
+        for record, id_ in zip(records, scene.objects.ids, strict=True):
+            xyz = scene.xyz[scene.instance == id_] @ back[:3, :3].T + back[:3, 3]
+            record["box"] = np.where(SIGNS > 0, xyz.max(0), xyz.min(0)).tolist()
+    scores = score_file(save(perfect), db, meteor=False, frame="mesh")
+    assert scores.values["map@0.5"] == pytest.approx(100)
+    assert scores.about["protocol"] == "vote2cap-unaligned"
+    with pytest.raises(PvcapError, match="does not know the meshes' frames"):
+        score(perfect, frame="mesh")
+
+
+def test_a_label_set_that_drops_described_objects_says_so(rooms, build, perfect, save):
+    scores = score_file(save(perfect), build(rooms, label_set="scannet18"), meteor=False)
+    assert scores.about["label_set"] == "scannet18" and "no box for" in scores.notes[0]
+
+
+def test_nr3d_is_split_as_its_references_are_and_never_taken_for_sr3d(
+    rooms, build, perfect, save, db
+):
+    header, id_ = "scan_id,target_id,utterance\n", db.objects(4).ids[0]
+    nr3d = save(header + f"scene0004_00,{id_},It's what you don't see\n", "nr3d.csv")
+    sr3d = save(header + f"scene0004_00,{id_},the one\n" + f"scene0004_00,{id_},it\n", "sr3d.csv")
+    both = build(rooms, captions=[nr3d, sr3d])
+    said = save(
+        {"scene0004_00": [perfect["scene0004_00"][0] | {"caption": "It's what you don't see"}]}
+    )
+    with pytest.raises(PvcapError, match="Choose one with --corpus"):
+        score_file(said, both)
+    scores = score_file(said, both, corpus="nr3d", tokenise=True, meteor=False)
+    assert scores.values["rouge_l@0.5"] == pytest.approx(100)
+    answer = {"scene_id": "scene0004_00", "object_id": int(id_), "bbox": SIGNS.tolist()}
+    with pytest.raises(PvcapError, match="another --corpus"):
+        score_file(save([answer | {"ann_id": k} for k in (0, 1)]), both, corpus="nr3d")
 
 
 def test_a_file_for_the_described_scans_is_scored_on_those(own_rooms, build, perfect, save):
@@ -182,11 +224,12 @@ def test_scanrefers_format(db, score):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"box": [0, 0, 0, 1, 1, 1]}, "scene0004_00: record 2 needs a box of 8 corners"),
+        ({"box": [0, 0, 0, 1, 1, 1]}, "scene0004_00: record 2 needs box to be 8 corners"),
         ({"box": [[float("nan")] * 3] * 8}, "not finite"),
-        ({"box": None}, "record 2 needs a box"),
-        ({"sem_prob": [0.1] * 19}, "sem_prob of 18 numbers"),
+        ({"box": None}, "record 2 needs box"),
+        ({"sem_prob": [0.1] * 19}, "sem_prob to be 18 numbers"),
         ({"sem_prob": [-3] * 18}, "not logits"),
+        ({"sem_prob": [7] * 18}, "not logits"),
         ({"caption": ["a", "chair"]}, "one string"),
         ({"caption": "a " * 2000}, "limit is 1,000"),
     ],

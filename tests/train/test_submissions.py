@@ -76,3 +76,13 @@ def test_predictions_are_saved_before_meteor_runs(learned, tmp_path, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         evaluate(*learned, "train", output=tmp_path / "pred.json", meteor=True)
     assert json.loads((tmp_path / "pred.json").read_text())["scene0000_00"]
+
+
+def test_only_an_earlier_submission_is_replaced(learned, tmp_path):
+    (model, db), path = learned, tmp_path / "pred.json"
+    for _ in range(2):
+        evaluate(model, db, "train", output=path)
+    path.write_text(mine := '[{"scene_id": "a", "object_id": 0, "ann_id": 0}]')
+    with pytest.raises(PvcapError, match="so it was kept"):
+        evaluate(model, db, "train", output=path)
+    assert path.read_text() == mine
