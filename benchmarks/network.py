@@ -18,7 +18,7 @@ from pvcap.model.inputs import prepare, voxelise
 from pvcap.model.sparse import Grid, choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
-from pvcap.train.presets import TrainConfig
+from pvcap.train.config import TrainConfig
 
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:

@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
+from pvcap import PvcapError
+
 from .app import DB, FRAMES, RUNS, WORK, Json, Seed, Set, Workers, program
-from .output import check_style, print_scores
+from .output import check_style, print_json, print_scores
 
 app = program("Train and score models that find and describe the objects in 3D indoor scans.")
 
@@ -65,13 +67,15 @@ def synth(
 
 @app.command()
 def train(
-    db: Database = DB,
+    db: Annotated[str | None, typer.Option(help=f"The instance database.  [default: {DB}]")] = None,
     frames: Annotated[
         str | None, typer.Option(help="A frame store. Without one, frames are mixed as needed.")
     ] = None,
     preset: Annotated[
         str | None,
-        typer.Option(help="tiny, small or pvcap-sparseunet. By default, what suits the machine."),
+        typer.Option(
+            help="Such as small, pvcap-sparseunet or pvcap-swin3d. By default, what suits."
+        ),
     ] = None,
     config: Annotated[
         Path | None, typer.Option(help="A TOML file of changes to the preset.")
@@ -81,7 +85,15 @@ def train(
     init: Annotated[
         Path | None, typer.Option(help="A checkpoint to start from. It brings its own settings.")
     ] = None,
-    stages: Annotated[str, typer.Option(help="Which stages to run.")] = "mle,pseudocap",
+    pretrained: Annotated[
+        Path | None, typer.Option(help="A Pointcept SpUNet checkpoint for the backbone.")
+    ] = None,
+    stages: Annotated[
+        str | None, typer.Option(help="Which stages to run.  [default: mle,pseudocap,scst]")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in -o, or with the latest.")
+    ] = False,
     max_steps: Annotated[int | None, typer.Option(min=1, help="A cap on each stage.")] = None,
     device: Device = None,
     output: Annotated[
@@ -89,30 +101,70 @@ def train(
         typer.Option("--output", "-o", help=f"The run's folder.  [default: a new one in {RUNS}]"),
     ] = None,
 ) -> None:
-    """Train VoxelCapNet on real scans, then with PseudoCap."""
+    """Train VoxelCapNet on real scans, then with PseudoCap, then by SCST."""
     from pvcap.db import open_store
 
-    database, frame_store = open_store(db), open_store(frames) if frames else None
+    if not resume:
+        open_store(db or DB)  # a mistake here should not wait for torch
+    elif output is None:
+        plans = sorted(RUNS.glob("*/run.json"), key=lambda path: path.stat().st_mtime)
+        if not plans:
+            raise PvcapError(f"{RUNS}: holds no run to resume. Name its folder with -o.")
+        output = plans[-1].parent
 
-    from pvcap.model import load_checkpoint
+    from pvcap.model import load_checkpoint, ranks
+    from pvcap.model.checkpoint import choose_device
     from pvcap.train import presets, run
+    from pvcap.train.run_folder import RunFolder
 
+    ranks.join(choose_device(device))
+    plan = RunFolder(output).plan() if resume and output else None
     start = load_checkpoint(init, "cpu") if init else None
-    name, base = presets.choose(preset, start, device)
+    name, base = ("", plan.config) if plan and not preset else presets.choose(preset, start, device)
+    base = base.updated({"pretrained": str(pretrained)} if pretrained else {})
     numbered = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    output = output or next(
+        path for path in numbered if not path.exists() or not any(path.iterdir())
+    )
+    if plan:
+        db, frames, corpus = db or plan.db, frames or plan.frames, corpus or plan.corpus
+        stages, max_steps = stages or ",".join(plan.stages), max_steps or plan.max_steps
     done = run.train(
-        database,
+        open_store(db or DB),
         base.overridden(config, settings or ()),
-        output or next(path for path in numbered if not path.exists() or not any(path.iterdir())),
-        stages=stages,
-        frames=frame_store,
+        ranks.gather(str(output))[0],
+        stages=stages or run.STAGES,
+        frames=open_store(frames) if frames else None,
         init=start,
         corpus=corpus,
         max_steps=max_steps,
         device=device,
+        resume=resume,
     )
-    print_scores(done.evaluation.result)
-    print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")
+    if ranks.rank() == 0:
+        print_scores(done.evaluation.result)
+        print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")
+
+
+@app.command()
+def doctor(json: Json = False) -> None:
+    """Say what works on this machine, and how to mend what does not."""
+    from pvcap.doctor import examine, versions
+
+    findings = []
+    if not json:
+        print(", ".join(f"{name} {version}" for name, version in versions().items()))
+    for found in examine():
+        findings.append(found)
+        if not json:
+            state = "works" if found.works else "BROKEN" if found.needed else "absent"
+            print(f"  {found.name:18}{state:8}{found.detail}", flush=True)
+            if found.remedy:
+                print(f"{'':28}To mend it: {found.remedy}")
+    if json:
+        print_json({"versions": versions(), "findings": [found._asdict() for found in findings]})
+    if any(found.needed and not found.works for found in findings):
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -129,10 +181,13 @@ def label(
 ) -> None:
     """Caption a frame store with a trained model as the teacher."""
     from pvcap.db import open_store
+    from pvcap.model import ranks
     from pvcap.train.label import label_frames
 
     store = open_store(frames, db)
-    print(label_frames(checkpoint, store, min_confidence=min_confidence, device=device))
+    outcomes = label_frames(checkpoint, store, min_confidence=min_confidence, device=device)
+    if ranks.rank() == 0:
+        print(outcomes)
 
 
 @app.command("eval")
@@ -164,9 +219,11 @@ def evaluate(
     check_style(format)
     database = open_store(db)
 
+    from pvcap.model import ranks
+    from pvcap.model.checkpoint import choose_device
     from pvcap.train.evaluate import run_split
 
-    model = pvcap.load(checkpoint, device)
+    model = pvcap.load(checkpoint, str(ranks.join(choose_device(device))))
     done = run_split(
         model,
         database,
@@ -178,6 +235,8 @@ def evaluate(
         frame=frame,
         meteor=meteor,
     )
+    if ranks.rank():
+        return
     if done is None:
         print(f"The {split} split has no labels, so there are no scores.", file=sys.stderr)
     else:

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -14,11 +14,13 @@ class Config(BaseModel):
     """Settings that cannot change once made, and that reject unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    one_of_several: ClassVar[bool] = False
+    """Whether another `kind` has other settings, so that a change of kind starts afresh."""
 
     def updated(self, changes: Mapping[str, Any], origin: object = "settings") -> Self:
         """A copy with nested `changes` applied. An error blames `origin`."""
         try:
-            return self.model_validate(_merge(self.model_dump(), changes))
+            return self.model_validate(_merge(self, self.model_dump(), changes))
         except ValidationError as error:
             raise PvcapError(f"{origin}: {explain(error)}") from error
 
@@ -42,11 +44,14 @@ def explain(error: ValidationError, most: int = 3) -> str:
     )
 
 
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def _merge(owner: object, base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
+        part = getattr(owner, key, None) if isinstance(owner, Config) else None
         nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merge(base[key], value) if nested else value
+        if nested and isinstance(part, Config) and part.one_of_several:
+            nested = value.get("kind", base[key]["kind"]) == base[key]["kind"]
+        merged[key] = _merge(part, base[key], value) if nested else value
     return merged
 
 

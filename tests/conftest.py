@@ -51,6 +51,14 @@ def contents():
 
 
 @pytest.fixture
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
 def own_rooms(rooms, tmp_path):
     """A copy of the rooms that a test may spoil."""
     return shutil.copytree(rooms, tmp_path / "rooms")

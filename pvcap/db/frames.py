@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -18,7 +20,7 @@ from pvcap.db.tables import ObjectTable, SceneTable, TableWriter, write_captions
 from pvcap.db.writer import commit, writing
 from pvcap.errors import PvcapError
 from pvcap.parallel import run_tasks
-from pvcap.progress import Progress
+from pvcap.progress import track
 from pvcap.scene import Caption, Scene
 
 TEACHER_CORPUS = "teacher"
@@ -158,23 +160,35 @@ def _write_part(
 
 
 def caption_frames(
-    frames: Store, describe: Callable[[Scene], Iterable[Caption]], teacher: Teacher
+    frames: Store,
+    describe: Callable[[Scene], Iterable[Caption]],
+    teacher: Teacher,
+    shard: tuple[int, int] = (0, 1),
+    gather: Callable[[Any], list[Any]] = lambda own: [own],
 ) -> None:
-    """Replace any teacher's captions, atomically, with what `describe` says of each frame."""
+    """Replace any teacher's captions, atomically, with what `describe` says of each frame.
+
+    Several processes may share the parts, each as one `shard` of so many. `gather` gives each what
+    all have passed to it, and the first commits.
+    """
     if frames.manifest.kind != "frames":
         raise PvcapError(f"{frames.path}: is a database. Only a frame store takes pseudo captions.")
-    groups, corpora, root = {}, Counter[str](), frames.storage
-    with writing(root, "frames"), Progress("Labelling frames", len(frames)) as progress:
-        frames = frames.refreshed()
-        for part in range(len(frames.manifest.parts)):
+    (number, shards), root = shard, frames.storage
+    with writing(root, "frames") if number == 0 else nullcontext():
+        frames, written = frames.refreshed(), []
+        rows = np.flatnonzero(frames.scene_table.part % shards == number).tolist()
+        tracked = track(rows, "Labelling frames", len(rows))
+        for part, own in groupby(tracked, lambda row: int(frames.scene_table.part[row])):
             captions: list[Caption] = []
-            for row in np.flatnonzero(frames.scene_table.part == part).tolist():
-                frame = frames[row]
+            for frame in map(frames.__getitem__, own):
                 captions += [c for c in frame.objects.caption_table if c.corpus != TEACHER_CORPUS]
                 captions += describe(frame)
-                progress.advance()
             if captions:
-                groups[part] = write_captions(root, captions)
-                corpora.update(caption.corpus for caption in captions)
-        changes = {"captions": groups, "corpora": dict(corpora), "teacher": teacher}
-        commit(root, frames.manifest.model_copy(update=changes))
+                counts = dict(Counter(caption.corpus for caption in captions))
+                written.append((part, write_captions(root, captions).model_dump(), counts))
+        parts = sorted(chain(*gather(written)))
+        if number == 0:
+            groups = {part: Group.model_validate(group) for part, group, _ in parts}
+            corpora = sum((Counter(counts) for *_, counts in parts), Counter[str]())
+            changes = {"captions": groups, "corpora": dict(corpora), "teacher": teacher}
+            commit(root, frames.manifest.model_copy(update=changes))

@@ -10,13 +10,14 @@ import safetensors.torch
 import torch
 
 from pvcap.config import Config
+from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.text import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Checkpoint(NamedTuple):
@@ -64,9 +65,8 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
     )
     content = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    draft = path.with_name(f"{path.name}.draft")
-    draft.write_bytes(safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()}))
-    draft.replace(path)
+    data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()})
+    Disk(path.parent).write(path.name, data)
 
 
 def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
@@ -79,10 +79,10 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Che
         safetensors.safe_open(path, "pt") as file,
     ):
         content = orjson.loads((file.metadata() or {})["pvcap"])
-        if (version := content.pop("format_version")) != FORMAT_VERSION:
+        if (version := content.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise PvcapError(
                 f"{path}: has checkpoint format {version}, and this release reads "
-                f"format {FORMAT_VERSION}. Upgrade pvcap."
+                f"formats up to {FORMAT_VERSION}. Upgrade pvcap."
             )
         header = _Header.model_validate(content)
         with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers

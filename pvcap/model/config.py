@@ -2,22 +2,69 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from pvcap.config import Config
 
-Input = Literal["colour", "normal", "height", "offset"]
+Input = Literal["colour", "normal", "height", "offset", "multiview"]
 _Seven = Annotated[tuple[PositiveInt, ...], Field(min_length=7, max_length=7)]
 _Kernel = Literal[3, 5, 7, 9]
 
 
 class UNetConfig(Config):
+    one_of_several = True
+    kind: Literal["sparseunet"] = "sparseunet"
     stem: PositiveInt = 32
     stem_kernel: _Kernel = 5
     widths: _Seven = (48, 96, 192, 384, 384, 192, 96)
     """Four stages down, then three up."""
     blocks: _Seven = (2, 3, 4, 6, 2, 2, 2)
     norm_momentum: float = Field(default=0.01, gt=0, le=1)
+
+
+class PTv2Config(Config):
+    """Each tuple has an entry for each level, from the finest."""
+
+    one_of_several = True
+    kind: Literal["ptv2"] = "ptv2"
+    widths: tuple[PositiveInt, ...] = Field(default=(48, 96, 192, 384, 512), min_length=2)
+    blocks: tuple[PositiveInt, ...] = (1, 2, 2, 6, 2)
+    cells: tuple[Annotated[float, Field(ge=1)], ...] = (3, 7.5, 18.75, 46.875)
+    """The side of each later level's cells, in input voxels."""
+    group_width: PositiveInt = 8
+    neighbours: int = Field(default=16, ge=1, le=64)
+    first_neighbours: PositiveInt = 8
+    """For the first level's encoder."""
+    drop_path: float = Field(default=0.3, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _levels_agree(self) -> Self:
+        if not len(self.widths) == len(self.blocks) == len(self.cells) + 1:
+            raise ValueError("give as many blocks as widths, and one fewer cells")
+        if any(width % self.group_width for width in self.widths):
+            raise ValueError("every width must be a multiple of group_width")
+        return self
+
+
+class Swin3DConfig(Config):
+    """Each tuple has an entry for each level, from the finest. The defaults are Swin3D-S."""
+
+    one_of_several = True
+    kind: Literal["swin3d"] = "swin3d"
+    widths: tuple[PositiveInt, ...] = Field(default=(48, 96, 192, 384, 384), min_length=2)
+    heads: tuple[PositiveInt, ...] = (6, 6, 12, 24, 24)
+    blocks: tuple[PositiveInt, ...] = (2, 4, 9, 4, 4)
+    windows: tuple[Annotated[int, Field(ge=2, le=11)], ...] = (5, 7, 7, 7, 7)
+    """The side of a window, in the level's own voxels."""
+    drop_path: float = Field(default=0.3, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _levels_agree(self) -> Self:
+        if not len(self.widths) == len(self.heads) == len(self.blocks) == len(self.windows):
+            raise ValueError("give as many heads, blocks and windows as widths")
+        if any(width % heads for width, heads in zip(self.widths, self.heads, strict=True)):
+            raise ValueError("each width must be a multiple of its number of heads")
+        return self
 
 
 class HeadConfig(Config):
@@ -57,12 +104,30 @@ class ModelConfig(Config):
     """Metres. The backbone's output has cells of twice this size."""
     inputs: tuple[Input, ...] = Field(default=("colour", "normal"), min_length=1)
     """`height` is above the scan's lowest points, and `offset` is the position in the voxel."""
-    backbone: UNetConfig = UNetConfig()
+    colours: Literal["signed", "unit"] = "signed"
+    """Whether they run from -1 to 1, or from 0 to 1."""
+    multiview_channels: PositiveInt = 128
+    backbone: UNetConfig | PTv2Config | Swin3DConfig = Field(
+        default=UNetConfig(), discriminator="kind"
+    )
     head: HeadConfig = HeadConfig()
     caption: CaptionConfig = CaptionConfig()
 
+    @property
+    def channels(self) -> list[Input]:
+        """The input that each channel is of."""
+        sizes = {"height": 1, "multiview": self.multiview_channels}
+        return [name for name in self.inputs for _ in range(sizes.get(name, 3))]
+
+    @field_validator("backbone", mode="before")
+    @classmethod
+    def _sparse_unet_by_default(cls, value: object) -> object:
+        return {"kind": "sparseunet"} | value if isinstance(value, dict) else value
+
     @model_validator(mode="after")
-    def _shortcut_has_colour(self) -> Self:
+    def _inputs_make_sense(self) -> Self:
+        if len(set(self.inputs)) < len(self.inputs):
+            raise ValueError("name each input once")
         if self.caption.colour_shortcut and "colour" not in self.inputs:
             raise ValueError("caption.colour_shortcut needs colour among the inputs")
         return self

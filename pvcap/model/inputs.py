@@ -9,12 +9,10 @@ from torch import Tensor
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds, estimate_normals
-from pvcap.model.config import Input, ModelConfig
+from pvcap.model.config import ModelConfig
 from pvcap.model.sparse import Backend, Grid, mean_by
 from pvcap.model.sparse.grid import MAX_CELL
 from pvcap.scene import Scene
-
-CHANNELS: dict[Input, int] = {"colour": 3, "normal": 3, "height": 1, "offset": 3}
 
 MAX_POINTS = 3_000_000
 
@@ -64,7 +62,18 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
     for name in config.inputs:
         if name == "colour":
             rgb = np.full(xyz.shape, 128) if scene.rgb is None else scene.rgb
-            columns.append(torch.tensor(rgb, dtype=torch.float32).div_(127.5).sub_(1))
+            colour = torch.tensor(rgb, dtype=torch.float32)
+            columns.append(
+                colour.div_(255) if config.colours == "unit" else colour.div_(127.5).sub_(1)
+            )
+        elif name == "multiview":
+            features = scene.extras.get(name)
+            if features is None or features.shape[1:] != (config.multiview_channels,):
+                raise PvcapError(
+                    f"{scene.name}: this model needs the extra multiview, "
+                    f"with {config.multiview_channels} channels for each point"
+                )
+            columns.append(torch.tensor(features, dtype=torch.float32))
         elif name == "normal":
             normal = estimate_normals(xyz) if scene.normal is None else scene.normal
             columns.append(torch.tensor(normal, dtype=torch.float32))
@@ -82,6 +91,30 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
         torch.tensor(objects.boxes, dtype=torch.float32),
         torch.tensor(objects.classes, dtype=torch.int64),
     )
+
+
+def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:
+    """The `most` voxels nearest, on the floor plan, to the one at `spot` between 0 and 1.
+
+    Also returns the rows of the objects that stay: those that keep half their points.
+    """
+    objects = torch.arange(len(cloud.boxes))
+    if len(cloud.cells) <= most:
+        return cloud, objects.tolist()
+    grid, voxel = Grid.of(torch.zeros_like(cloud.owner).long(), cloud.cells.long(), Backend())
+    if len(grid) <= most:
+        return cloud, objects.tolist()
+    apart = (grid.cells[:, :2] - grid.cells[int(spot * len(grid)), :2]).square().sum(1)
+    kept = (apart.argsort(stable=True).argsort() < most)[voxel]
+    owner = cloud.owner.long()
+    before, after = (
+        torch.bincount(own + 1, minlength=len(objects) + 1)[1:] for own in (owner, owner[kept])
+    )
+    rows = objects[2 * after >= before.clamp(min=1)]
+    renumbered = torch.full((len(objects) + 1,), -1, dtype=torch.int32)
+    renumbered[rows] = torch.arange(len(rows), dtype=torch.int32)
+    points = cloud.cells[kept], cloud.features[kept], renumbered[owner[kept]]
+    return Cloud(cloud.origin, *points, cloud.boxes[rows], cloud.classes[rows]), rows.tolist()
 
 
 def scene_of_each(rows: Sequence[Tensor]) -> Tensor:

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from pvcap.errors import PvcapError
 from pvcap.geometry import consensus, nms
 from pvcap.labels import LabelSet
-from pvcap.model.backbones import SparseUNet
+from pvcap.model.backbones import make_backbone
 from pvcap.model.config import ModelConfig
 from pvcap.model.heads import CAGroupHead, CaptionHead, FlatHead, Proposals, Truth, Voxels
 from pvcap.model.heads.losses import paired_iou
 from pvcap.model.heads.search import beam_search
-from pvcap.model.inputs import CHANNELS, Cloud, prepare, voxelise
+from pvcap.model.inputs import Cloud, prepare, voxelise
 from pvcap.model.sparse import choose_backend, mean_by
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize
@@ -65,16 +65,15 @@ class VoxelCapNet(nn.Module):
         """The sparse convolution back end: `auto`, `torch`, `numba`, `triton` or `spconv`."""
         self.seen: frozenset[str] = frozenset()
         """The checksums of the scans that it was trained on, so that none is used to score it."""
-        self.backbone = SparseUNet(sum(CHANNELS[name] for name in config.inputs), config.backbone)
+        self.backbone = make_backbone(config)
         shared = self.backbone.width, len(label_set.classes), config.head
         self.head: FlatHead | CAGroupHead = (
             FlatHead(*shared)
             if config.head.kind == "flat"
             else CAGroupHead(*shared, 2 * config.voxel)
         )
-        channels = [name for name in config.inputs for _ in range(CHANNELS[name])]
         extra = 3 * config.caption.colour_shortcut
-        self._shortcut = [i for i, name in enumerate(channels) if name == "colour"][:extra]
+        self._shortcut = [i for i, name in enumerate(config.channels) if name == "colour"][:extra]
         self.captioner: CaptionHead | None = None
         if vocabulary.words:
             self.captioner = CaptionHead(
@@ -86,7 +85,7 @@ class VoxelCapNet(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.backbone.stem.weight.device
+        return self.head.out.weight.device
 
     def caption(self, scene: Scene, *, min_score: float = 0.25, beams: int = 5) -> Described:
         """Find the scene's objects, and describe each."""
@@ -157,7 +156,7 @@ class VoxelCapNet(nn.Module):
             beam_search(self.captioner, *self._prompt(found.proposals, found.voxels, rows), beams)
             for rows in torch.from_numpy(found.rows).to(self.device).split(_OBJECTS_AT_ONCE)
         ]
-        words, means = (torch.cat(column).cpu() for column in zip(*searches, strict=True))
+        words, means = (torch.cat(column)[:, 0].cpu() for column in zip(*searches, strict=True))
         return list(map(self.vocabulary.decode, words.tolist())), means.exp().numpy()
 
     @torch.no_grad()
@@ -199,6 +198,20 @@ class VoxelCapNet(nn.Module):
             prompt = self._prompt(proposals, voxels, owner.new_tensor(list(lessons)))
             losses["caption"] = self.captioner.loss(*prompt, words.to(self.device))
         return losses
+
+    @torch.no_grad()
+    def prompts(
+        self, clouds: Sequence[Cloud], objects: Sequence[int]
+    ) -> tuple[list[int], Tensor, Tensor]:
+        """Those of the batch's `objects` that have a proposal, and each one's prompt."""
+        voxels = self(clouds)
+        truth = Truth.of(clouds, voxels)
+        proposals, owner, _ = self.head.losses(voxels, truth)
+        speakers = _speakers(proposals, owner, truth).tolist()
+        found = [k for k in objects if speakers[k] >= 0]
+        return found, *self._prompt(
+            proposals, voxels, owner.new_tensor([speakers[k] for k in found])
+        )
 
     def _prompt(self, proposals: Proposals, voxels: Voxels, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The features of the proposals `rows`, and of the voxels nearest each in its scene."""

@@ -1,4 +1,4 @@
 """Presets, training stages, labelling and evaluation.
 
-Nothing is imported here, so that evaluating and labelling never load Lightning.
+Nothing is imported here, so that evaluating and labelling never load TensorBoard.
 """

@@ -59,12 +59,12 @@ def run_demo(
     preview(store).save(run_folder.path / "preview.png")
     log.info("[5/6] pvcap label")
     log.info("%s", label_frames(run_folder.model, store, device=device))
-    log.info("[6/6] pvcap train --init --frames --stages pseudocap")
+    log.info("[6/6] pvcap train --init --frames --stages pseudocap,scst")
     run = train(
         db,
         config,
         run_folder.path,
-        stages=["pseudocap"],
+        stages=["pseudocap", "scst"],
         frames=store,
         init=load_checkpoint(run_folder.model, "cpu"),
         max_steps=max_steps,

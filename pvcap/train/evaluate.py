@@ -1,11 +1,13 @@
 """Running a model over a split, saving what it says, and scoring that."""
 
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from torch import tensor
 
 from pvcap import metrics
 from pvcap.db import Store
@@ -14,7 +16,7 @@ from pvcap.errors import PvcapError, count, some
 from pvcap.metrics import Predictions, Protocol, Scores, splits, submissions
 from pvcap.metrics.grounding import kinds
 from pvcap.metrics.records import SentenceKey, keyed
-from pvcap.model import VoxelCapNet
+from pvcap.model import VoxelCapNet, ranks
 from pvcap.model.inputs import prepare
 from pvcap.model.voxelcapnet import Detections
 from pvcap.progress import log, track
@@ -49,6 +51,12 @@ class Evaluation:
     @property
     def truths(self) -> list[Objects]:
         return list(self.result.truth.objects)
+
+    @property
+    def headline(self) -> tuple[str, float]:
+        """The score that picks the best checkpoint."""
+        key = "cider@0.5" if "cider@0.5" in self.scores else "map@0.5"
+        return key, self.scores.get(key, 0.0)
 
     def as_json(self) -> dict[str, Any]:
         return self.result.as_json()
@@ -126,13 +134,14 @@ def run_split(
         raise PvcapError(f"{db.path}: has no {lacking} in its {split} split.{hint}")
 
     model.eval()
-    names, scenes = db.scene_table.name, (db[row] for row in track(rows, "Evaluating", len(rows)))
+    mine = ranks.share(rows)
+    names, scenes = db.scene_table.name, (db[row] for row in track(mine, "Evaluating", len(mine)))
     out_of = {row: np.linalg.inv(splits.into_scene(db, names[row], frame)) for row in rows}
     said, boxes = dict[int, Predictions](), dict[SentenceKey, np.ndarray]()
     if task == "caption":
         said = {
             row: predict(model, scene, rules, corpus)
-            for row, scene in zip(rows, scenes, strict=True)
+            for row, scene in zip(mine, scenes, strict=True)
         }
     else:
         boxes = {
@@ -140,12 +149,13 @@ def run_split(
             for scene in scenes
             for key, box in _ground(model, scene, rules, corpus).items()
         }
-    if output is not None:
-        content: Any = {
-            names[row]: submissions.dense_records(said[row], out_of[row]) for row in said
-        }
-        if task == "ground":
-            content = [r for row in rows for r in _answers(db, row, corpus, boxes, out_of[row])]
+    said, boxes = _from_all_processes(said, boxes)
+    if output is not None and ranks.rank() == 0:
+        content = (
+            [r for row in rows for r in _answers(db, row, corpus, boxes, out_of[row])]
+            if task == "ground"
+            else {names[row]: submissions.dense_records(said[row], out_of[row]) for row in rows}
+        )
         submissions.write_submission(Path(output), content)
         log.info("Wrote %s, for %s in the %s frame.", output, count(len(rows), "scan"), frame)
     if not labelled:
@@ -158,8 +168,22 @@ def run_split(
     if model.captioner is not None and truth.corpus is None:
         log.info("The %s split has no captions, so only detection is scored.", split)
     predictions = [said[row] for row in labelled]
-    result = metrics.score_dense(predictions, truth, rules, meteor=meteor)
+    result = metrics.score_dense(predictions, truth, rules, meteor=meteor and ranks.rank() == 0)
     return Evaluation(result, rules, labelled, predictions)
+
+
+def _from_all_processes(
+    said: dict[int, Predictions], boxes: dict[SentenceKey, np.ndarray]
+) -> tuple[dict[int, Predictions], dict[SentenceKey, np.ndarray]]:
+    if ranks.world() == 1:
+        return said, boxes
+    sent = [(row, tensor(p.boxes), tensor(p.class_scores), p.captions) for row, p in said.items()]
+    said = {
+        row: Predictions(own.numpy(), scores.numpy(), captions)
+        for row, own, scores, captions in chain(*ranks.gather(sent))
+    }
+    answers = ranks.gather([(key, box.tolist()) for key, box in boxes.items()])
+    return said, {key: np.array(box) for key, box in chain(*answers)}
 
 
 def predict(

@@ -7,7 +7,8 @@ from pathlib import Path
 from pvcap.db import Store, manifest
 from pvcap.db.frames import TEACHER_CORPUS, caption_frames
 from pvcap.errors import PvcapError
-from pvcap.model import load_checkpoint
+from pvcap.model import load_checkpoint, ranks
+from pvcap.model.checkpoint import choose_device
 from pvcap.model.inputs import prepare
 from pvcap.model.teacher import Outcomes, Teacher, TeacherConfig
 from pvcap.scene import Caption, Scene
@@ -22,8 +23,8 @@ def label_frames(
     min_confidence: float | None = None,
     device: str | None = None,
 ) -> Outcomes:
-    """Replace the store's captions with the checkpoint's."""
-    model, corpus, training = load_checkpoint(checkpoint, device)
+    """Replace the store's captions with the checkpoint's. A job's processes share the frames."""
+    model, corpus, training = load_checkpoint(checkpoint, str(ranks.join(choose_device(device))))
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: only detects. It was trained without captions.")
     check_classes(model, frames)
@@ -49,5 +50,8 @@ def label_frames(
     about = manifest.Teacher(
         checkpoint=Path(checkpoint).name, corpus=corpus, min_confidence=config.min_confidence
     )
-    caption_frames(frames, describe, about)
-    return teacher.outcomes
+    caption_frames(frames, describe, about, (ranks.rank(), ranks.world()), ranks.gather)
+    outcomes = Outcomes()
+    for own in ranks.gather(dict(teacher.outcomes)):
+        outcomes.update(own)
+    return outcomes

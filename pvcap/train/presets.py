@@ -1,53 +1,12 @@
-"""Training settings, and the named sets of them."""
+"""Named settings, from a demo's to the paper's."""
 
-import logging
 from collections.abc import Callable
 
-from pydantic import Field, PositiveInt
-
-from pvcap.augment import AugmentConfig, MixConfig
-from pvcap.config import Config
 from pvcap.errors import PvcapError
 from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
 from pvcap.model.checkpoint import choose_device
-from pvcap.model.sparse import backends
-from pvcap.model.teacher import TeacherConfig
-
-log = logging.getLogger("pvcap")
-
-STAGES = ("mle", "pseudocap")
-
-
-class StageConfig(Config):
-    epochs: float = Field(default=300, gt=0)
-    """An epoch has as many samples as there are training scans."""
-    learning_rate: float = Field(default=5e-4, gt=0)
-    """The peak of a one-cycle schedule."""
-
-
-class PseudoCapConfig(StageConfig):
-    probability: float = Field(default=0.5, ge=0, le=1)
-    """The chance that a sample is a pseudo frame."""
-
-
-class TrainConfig(Config):
-    """The defaults are the paper's."""
-
-    model: ModelConfig = ModelConfig()
-    seed: int = Field(default=0, ge=0)
-    batch_size: PositiveInt = 8
-    weight_decay: float = Field(default=1e-4, ge=0)
-    gradient_clip: float = Field(default=10.0, gt=0)
-    detection_weight: float = Field(default=1.0, ge=0)
-    """Alpha in the paper's equation 6."""
-    mle: StageConfig = StageConfig()
-    pseudocap: PseudoCapConfig = PseudoCapConfig()
-    augment: AugmentConfig = AugmentConfig()
-    mix: MixConfig = MixConfig()
-    teacher: TeacherConfig = TeacherConfig()
-    backend: backends.Name = "auto"
-    workers: int | None = Field(default=None, ge=0)
-    """Loader processes. By default none on a CPU, whose cores the network needs."""
+from pvcap.progress import log
+from pvcap.train.config import PseudoCapConfig, SCSTConfig, StageConfig, TrainConfig
 
 
 def tiny() -> TrainConfig:
@@ -72,6 +31,8 @@ def tiny() -> TrainConfig:
         detection_weight=0.3,
         mle=StageConfig(epochs=16, learning_rate=4e-3),
         pseudocap=PseudoCapConfig(epochs=2, learning_rate=5e-4),
+        scst=SCSTConfig(epochs=2, learning_rate=2e-4),
+        validate_epochs=0,
     )
 
 
@@ -83,14 +44,53 @@ def small() -> TrainConfig:
         "head": {"width": 96},
         "caption": {"width": 128, "layers": 2, "dropout": 0.1, "context": 48},
     }
-    schedule = {"mle": {"epochs": 60}, "pseudocap": {"epochs": 20, "learning_rate": 1e-3}}
+    schedule: dict[str, dict[str, float]] = {
+        "mle": {"epochs": 60},
+        "pseudocap": {"epochs": 20, "learning_rate": 1e-3},
+    }
+    schedule |= {"scst": {"epochs": 10, "learning_rate": 5e-5}}
     return tiny().updated({"model": model, "detection_weight": 1, **schedule})
+
+
+def tiny_ptv2() -> TrainConfig:
+    sizes = {"widths": (16, 48, 64, 64), "blocks": (1, 1, 1, 1), "cells": (2.5, 6, 14)}
+    backbone = {"kind": "ptv2", "neighbours": 8, "drop_path": 0, **sizes}
+    mle = {"epochs": 8, "learning_rate": 6e-3}
+    return tiny().updated({"model": {"backbone": backbone}, "mle": mle})
+
+
+def tiny_swin3d() -> TrainConfig:
+    sizes = {"widths": (16, 48, 64, 64), "heads": (1, 3, 4, 4), "blocks": (1, 2, 2, 2)}
+    backbone = {"kind": "swin3d", "windows": (2, 4, 5, 5), "drop_path": 0, **sizes}
+    mle = {"epochs": 8, "learning_rate": 3e-3}
+    return tiny().updated({"model": {"backbone": backbone}, "mle": mle})
+
+
+def ptv2() -> TrainConfig:
+    """Its authors also give it each point's place. Height stands in for that."""
+    inputs = ("colour", "normal", "height", "offset")
+    return TrainConfig().updated({"model": {"backbone": {"kind": "ptv2"}, "inputs": inputs}})
+
+
+def swin3d() -> TrainConfig:
+    model = {"backbone": {"kind": "swin3d"}, "inputs": ("colour", "normal", "offset")}
+    return TrainConfig().updated({"model": model, "max_voxels": 150_000})
+
+
+def swin3d_large() -> TrainConfig:
+    sizes = {"widths": (80, 160, 320, 640, 640), "heads": (10, 10, 20, 40, 40)}
+    return swin3d().updated({"model": {"backbone": sizes}})
 
 
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny": tiny,
+    "tiny-ptv2": tiny_ptv2,
+    "tiny-swin3d": tiny_swin3d,
     "small": small,
     "pvcap-sparseunet": TrainConfig,
+    "pvcap-ptv2": ptv2,
+    "pvcap-swin3d": swin3d,
+    "pvcap-swin3d-l": swin3d_large,
 }
 
 

@@ -1,32 +1,36 @@
 """A training run: its stages in order, each followed by a checkpoint and an evaluation."""
 
 import copy
-import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
 import torch
 
+from pvcap import metrics
 from pvcap.augment import Mixer
 from pvcap.db import Store, open_store
+from pvcap.db.crop import EXTRA
 from pvcap.errors import PvcapError, count, some
-from pvcap.metrics.splits import choose_corpus
-from pvcap.model import Checkpoint, VoxelCapNet
+from pvcap.metrics import splits
+from pvcap.model import Checkpoint, VoxelCapNet, load_checkpoint, ranks
 from pvcap.model.checkpoint import choose_device
-from pvcap.model.heads import CAGroupHead
+from pvcap.model.inputs import MAX_POINTS
 from pvcap.model.sparse import choose_backend
 from pvcap.model.teacher import Teacher
-from pvcap.text import Vocabulary
-from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate
-from pvcap.train.presets import STAGES, TrainConfig
-from pvcap.train.run_folder import RunFolder
-from pvcap.train.samples import Samples, StoredFrames
-from pvcap.train.stage import run_stage
-
-log = logging.getLogger("pvcap")
+from pvcap.progress import log
+from pvcap.scene import Scene
+from pvcap.train.board import Board
+from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate, predict
+from pvcap.train.objectives import Objective, Rewards, SelfCritical, Supervised
+from pvcap.train.run_folder import Plan, RunFolder
+from pvcap.train.samples import Samples, StoredFrames, scans_for
+from pvcap.train.stage import Stage
+from pvcap.train.start import starting_model
 
 
 @dataclass(frozen=True)
@@ -48,126 +52,217 @@ def train(
     corpus: str | None = None,
     max_steps: int | None = None,
     device: str | None = None,
+    resume: bool = False,
 ) -> Run:
     """Train on the database's `train` split, and fill the run folder `output`.
 
     Pseudo frames come from `frames`, or else fresh from the mixer. `max_steps` caps each stage.
+    With `resume`, a run of these settings that `output` holds goes on from where it was saved.
     """
     stages = [stage.strip() for stage in stages.split(",")] if isinstance(stages, str) else stages
     frames = frames and open_store(frames.path, db.path)  # with the captions that it has now
-    _check(db, stages, frames, init)
-    scans, place = db.split("train"), choose_device(device)
-    corpus = choose_corpus(db, corpus)
+    place, folder = ranks.join(choose_device(device)), RunFolder(Path(output))
+    corpus, earlier = splits.choose_corpus(db, corpus), folder.plan() if resume else None
+    plan = Plan.of(db, config, stages, frames, corpus, max_steps)
+    if earlier is not None:
+        plan.check_continues(earlier, folder.path)
+    _check(db, config, stages, frames, corpus, init, resumed=earlier is not None)
     sentences = [
-        c.tokens for s in scans for rows in db.objects(s).caption_rows(corpus) for c in rows
+        caption.tokens
+        for row in db.split("train")
+        for captions in db.objects(row).caption_rows(corpus)
+        for caption in captions
     ]
     if not sentences:
         log.info("The training scans have no captions, so only the detector is trained.")
-    if frames and frames.manifest.teacher and frames.manifest.teacher.corpus != corpus:
-        raise PvcapError(
-            f"{frames.path}: its teacher learned {frames.manifest.teacher.corpus}, not {corpus}"
-        )
-    pseudo_frame, mix = None, config.mix.updated({"seed": config.mix.seed + config.seed})
-    if "pseudocap" in stages:
-        pseudo_frame = StoredFrames(frames, config.seed) if frames else Mixer(db, mix).frame
-    split = "val" if db.split("val") else "train"
-    if split == "train":
-        log.warning("There are no validation scans, so scores will be on the training scans.")
+        if not (stages := [stage for stage in stages if stage != "scst"]):
+            raise PvcapError(f"{db.path}: has no training sentences, which SCST needs")
     backend = choose_backend(config.backend, place)
-    folder = RunFolder(Path(output))
-    folder.claim(stages, init)
 
     with torch.random.fork_rng([place] if place.type == "cuda" else []):
-        torch.manual_seed(config.seed)
-        model = _starting_model(db, config, sentences, init).to(place)
+        done = [stage for stage in stages if earlier and folder.record(stage).exists()]
+        if earlier is None:
+            folder.check_free(stages, init)
+            start = Checkpoint(
+                starting_model(db, config, sentences, init), init and init.corpus, {}
+            )
+        else:
+            start = load_checkpoint(folder.weights(done[-1]) if done else folder.start, "cpu")
+        model = start.model.to(place).eval()
         model.backend = config.backend
-        model.seen = frozenset(map(db.checksum, scans)).union(init.model.seen if init else ())
         log.info(
-            "%.1f M parameters, on %s with the %s back end. %s, %s.",
+            "%.1f M parameters, on %s%s with the %s back end. %s, %s.",
             sum(parameter.numel() for parameter in model.parameters()) / 1e6,
             place,
+            f" and {ranks.world() - 1} more" if ranks.world() > 1 else "",
             backend.name,
-            count(len(scans), "training scan"),
+            count(len(db.split("train")), "training scan"),
             count(len(sentences), "sentence"),
         )
-        for stage in stages:
-            torch.manual_seed(config.seed * len(STAGES) + STAGES.index(stage))
-            steps = math.ceil(getattr(config, stage).epochs * len(scans) / config.batch_size)
-            steps = min(steps, max_steps or steps)
-            log.info("Stage %s: %s, batch size %d.", stage, count(steps, "step"), config.batch_size)
-            frame = pseudo_frame if stage == "pseudocap" else None
-            teacher = _teacher(model, config, frames) if frame else None
-            samples = Samples(db, config, corpus, stage, steps * config.batch_size, frame)
-            history = run_stage(model, samples, config, stage, teacher)
-            if teacher is not None:
-                log.info("%s", teacher.outcomes)
-            settings = config.model_dump(mode="json", exclude={"model", "backend", "workers"})
-            learned = corpus if sentences else init and init.corpus
-            folder.save_weights(stage, Checkpoint(model, learned, settings))
-            evaluation = evaluate(model, db, split, corpus)
-            folder.save_results(stage, history, evaluation, db)
+        settings = config.model_dump(
+            mode="json", exclude={"model", "backend", "workers", "pretrained"}
+        )
+        checkpoint = Checkpoint(model, corpus if sentences else start.corpus, settings)
+        trainer = _Trainer(db, config, corpus, frames, folder, checkpoint, max_steps)
+        trainer.try_everything(stages)
+        if earlier is None:
+            folder.begin(plan, checkpoint)
+        evaluations = [trainer.run(stage, earlier is not None) for stage in stages[len(done) :]]
+        evaluation = evaluations[-1] if evaluations else trainer.validate()
+        folder.finish(evaluation, db, published=bool(evaluations))
     return Run(folder, model, evaluation)
 
 
-def _check(db: Store, stages: Sequence[str], frames: Store | None, init: Checkpoint | None) -> None:
+@dataclass
+class _Trainer:
+    db: Store
+    config: TrainConfig
+    corpus: str | None
+    frames: Store | None
+    folder: RunFolder
+    checkpoint: Checkpoint
+    max_steps: int | None
+
+    def __post_init__(self) -> None:
+        self.model = self.checkpoint.model
+        self.split = "val" if splits.labelled_scans(self.db, "val") else "train"
+
+    def try_everything(self, stages: Sequence[str]) -> None:
+        """Validate on one scan and mix one frame, so that a fault shows now, not after days."""
+        if self.split == "train":
+            log.warning("There are no validation scans, so scores will be on the training scans.")
+        row, rules = splits.labelled_scans(self.db, self.split)[0], metrics.protocol()
+        truth = splits.truth_of(self.db, [row], self.split, self.corpus)
+        metrics.score_dense([predict(self.model, self.db[row], rules)], truth, rules).as_json()
+        if "pseudocap" in stages:
+            self._frames()(0)
+
+    def validate(self) -> Evaluation:
+        modes = [(module, module.training) for module in self.model.modules()]
+        evaluation = evaluate(self.model, self.db, self.split, self.corpus)
+        for module, mode in modes:
+            module.training = mode
+        return evaluation
+
+    def run(self, name: str, resume: bool) -> Evaluation:
+        config, folder = self.config, self.folder
+        epoch = len(scans_for(self.db, name, self.corpus)) / config.batch_size
+        steps = math.ceil(getattr(config, name).epochs * epoch)
+        steps, between = (
+            min(steps, self.max_steps or steps),
+            math.ceil(config.validate_epochs * epoch),
+        )
+        log.info("Stage %s: %s, batch size %d.", name, count(steps, "step"), config.batch_size)
+        frame = self._frames() if name == "pseudocap" else None
+        teacher = self._teacher() if frame else None
+        objective: Objective = (
+            SelfCritical(
+                self.model, config.scst, Rewards(self.db, self.corpus, self.model.vocabulary)
+            )
+            if name == "scst"
+            else Supervised(self.model, config.detection_weight, teacher)
+        )
+        samples = Samples(self.db, config, self.corpus, name, steps * config.batch_size, frame)
+        stage = Stage(name, objective, samples, config)
+        if resume and (state := folder.state(name)):
+            stage.restore(state)
+
+        with ExitStack() as stack:
+            board = None
+            if ranks.rank() == 0:
+                board = stack.enter_context(
+                    closing(Board(folder.board / name, len(stage.history) + 1))
+                )
+
+            def validate() -> Evaluation:
+                evaluation = self.validate()
+                folder.keep_if_best(self.checkpoint, evaluation, name, len(stage.history))
+                if board:
+                    board.validation(len(stage.history), evaluation)
+                return evaluation
+
+            def after_step() -> None:
+                step = len(stage.history)
+                if board:
+                    board.step(
+                        step, stage.history[-1] | {"learning_rate": stage.learning_rate(step - 1)}
+                    )
+                if between and step % between == 0 and step < steps:
+                    key, value = validate().headline
+                    log.info("After step %s of %s: %s is %.2f.", f"{step:,}", name, key, value)
+
+            stage.run(after_step, lambda: folder.save_state(stage.state(), self.checkpoint))
+            self.model.eval().requires_grad_(True)
+            if teacher is not None and teacher.outcomes:
+                log.info("%s", teacher.outcomes)
+            folder.save_state(stage.state(), self.checkpoint)  # validating may take long, or fail
+            evaluation = validate()
+        folder.save_stage(name, self.checkpoint, stage.history, evaluation, self.db)
+        return evaluation
+
+    def _frames(self) -> Callable[[int], Scene]:
+        if self.frames:
+            return StoredFrames(self.frames, self.config.seed)
+        mix = self.config.mix
+        return Mixer(self.db, mix.updated({"seed": mix.seed + self.config.seed})).frame
+
+    def _teacher(self) -> Teacher | None:
+        """A frozen copy of the model, unless the frames are labelled already or it has no words."""
+        frames = self.frames
+        if frames is not None and frames.manifest.teacher is not None:
+            log.info(
+                "%s has %s, so no teacher runs and the mix and teacher settings do not apply.",
+                frames.path,
+                count(sum(frames.manifest.corpora.values()), "pseudo caption"),
+            )
+            return None
+        if self.model.captioner is None:
+            return None
+        if frames is not None:
+            log.info("%s is not labelled, so the teacher runs at every step.", frames.path)
+        return Teacher(copy.deepcopy(self.model), self.config.teacher)
+
+
+def _check(
+    db: Store,
+    config: TrainConfig,
+    stages: Sequence[str],
+    frames: Store | None,
+    corpus: str | None,
+    init: Checkpoint | None,
+    resumed: bool,
+) -> None:
     db.require_database()
     db.require_points()
     if not stages or list(stages) != [stage for stage in STAGES if stage in stages]:
         raise PvcapError(
-            f"The stages are {' and '.join(STAGES)}, in that order, not '{','.join(stages)}'."
+            f"The stages are {', '.join(STAGES)}, in that order, not '{','.join(stages)}'."
         )
-    if "mle" not in stages and init is None:
-        raise PvcapError("PseudoCap starts from a trained model. Name one with --init.")
+    if "mle" not in stages and init is None and not resumed:
+        raise PvcapError(f"{stages[0]} starts from a trained model. Name one with --init.")
     if not db.scene_table.objects[db.split("train")].any():
         raise PvcapError(f"{db.path}: has no training scan with objects")
+    if config.batch_size % (parts := ranks.world() * config.accumulate):
+        raise PvcapError(
+            f"batch_size is {config.batch_size} over all processes, so it must be a multiple of "
+            f"their number times accumulate, which is {parts}."
+        )
+    used = [*db.split("train"), *db.split("val")]
+    if large := [
+        db.scene_table.name[row] for row in used if db.scene_table.points[row] > MAX_POINTS
+    ]:
+        raise PvcapError(
+            f"{db.path}: the model takes up to {MAX_POINTS:,} points, and not {some(large)}"
+        )
+    arrays = (db.manifest.parts[db.scene_table.part[row]].arrays for row in used)
+    if "multiview" in config.model.inputs and not all(EXTRA + "multiview" in own for own in arrays):
+        raise PvcapError(f"{db.path}: has no multiview features. Build it with --multiview.")
     if init is not None:
         check_classes(init.model, db)
         check_unseen(init.model, db, "val")
     if frames is not None:
         frames.check_source(db)
+        if (teacher := frames.manifest.teacher) and teacher.corpus != corpus:
+            raise PvcapError(f"{frames.path}: its teacher learned {teacher.corpus}, not {corpus}")
         if "pseudocap" not in stages:
             log.warning("%s is not read: only the pseudocap stage uses frames.", frames.path)
-
-
-def _starting_model(
-    db: Store, config: TrainConfig, sentences: list[tuple[str, ...]], init: Checkpoint | None
-) -> VoxelCapNet:
-    vocabulary = Vocabulary.from_sentences(sentences)
-    if init is not None and init.model.captioner is not None:
-        if new := [word for word in vocabulary.words if word not in init.model.vocabulary]:
-            log.warning("The starting model cannot learn words that it lacks: %s.", some(new))
-        vocabulary = init.model.vocabulary
-    model = VoxelCapNet(config.model, db.label_set, vocabulary)
-    if init is not None:
-        weights, own = init.model.state_dict(), model.state_dict()
-        misfits = [n for n in weights if n not in own or weights[n].shape != own[n].shape]
-        misfits += [n for n in own if n not in weights and not n.startswith("captioner.")]
-        ours, theirs = config.model, init.model.config
-        misfits += [n for n in ("voxel", "inputs") if getattr(ours, n) != getattr(theirs, n)]
-        if misfits:
-            raise PvcapError(
-                "The starting model does not fit these model settings "
-                f"({some(misfits, 2)}). Without --preset, its own are used."
-            )
-        model.load_state_dict(weights, strict=False)  # a detector gains a new caption head
-    elif isinstance(model.head, CAGroupHead):
-        training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
-        boxes, classes = db.object_table.box[training], db.object_table.category[training]
-        model.head.fit_cells(torch.from_numpy(boxes), torch.from_numpy(classes))
-    return model
-
-
-def _teacher(model: VoxelCapNet, config: TrainConfig, frames: Store | None) -> Teacher | None:
-    """A frozen copy of `model`, unless the frames are labelled already or it has no words."""
-    if frames is not None and frames.manifest.teacher is not None:
-        log.info(
-            "%s has %s, so no teacher runs and the mix and teacher settings do not apply.",
-            frames.path,
-            count(sum(frames.manifest.corpora.values()), "pseudo caption"),
-        )
-        return None
-    if model.captioner is None:
-        return None
-    if frames is not None:
-        log.info("%s is not labelled, so the teacher runs at every step.", frames.path)
-    return Teacher(copy.deepcopy(model), config.teacher)

@@ -1,155 +1,172 @@
-"""One stage of training, on Lightning."""
+"""One stage of training: its steps, on any number of processes, from the start or resumed."""
 
-import logging
 import math
 import os
 import signal
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-import lightning.pytorch as lightning
+import numpy as np
 import torch
-from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from pvcap.errors import PvcapError
-from pvcap.model import VoxelCapNet
-from pvcap.model.heads import CAGroupHead
-from pvcap.model.teacher import Teacher
-from pvcap.progress import Progress
-from pvcap.train.presets import TrainConfig
-from pvcap.train.samples import Sample, Samples
-
-History = list[dict[str, float]]
-"""The losses at each step."""
+from pvcap.model import ranks
+from pvcap.progress import Progress, log
+from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.objectives import Figures, Objective
+from pvcap.train.samples import Sample, Samples, batches
 
 _WARM_UP = 0.1  # of the steps
+_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def run_stage(
-    model: VoxelCapNet, samples: Samples, config: TrainConfig, stage: str, teacher: Teacher | None
-) -> History:
-    """Train `model` in place on all of `samples`. `teacher` captions the pseudo frames."""
-    device, steps = model.device, len(samples) // config.batch_size
-    on_gpu = device.type == "cuda"
-    workers = min(8, (os.cpu_count() or 1) - 1) if on_gpu else 0
-    loader = DataLoader(
-        samples,
-        config.batch_size,
-        collate_fn=list,
-        num_workers=workers if config.workers is None else config.workers,
-        pin_memory=on_gpu,
-        generator=torch.Generator(),
-    )
-    with _quiet(), Progress(stage, steps) as progress:
-        module = _Stage(model.train(), config, stage, teacher, steps, progress)
-        trainer = lightning.Trainer(
-            accelerator=device.type,
-            devices=[device.index or 0] if on_gpu else 1,
-            plugins=[LightningEnvironment()],
-            max_epochs=1,
-            gradient_clip_val=config.gradient_clip,
-            barebones=True,
-        )
-        with _plain_signals():
-            trainer.fit(module, loader)
-    model.to(device).eval()
-    return module.history
+class Stage:
+    """A step depends on the weights, the optimiser and its number alone, so resuming is exact."""
 
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without Lightning's banners and tips."""
-    logger = logging.getLogger("lightning.pytorch")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        logger.setLevel(level)
-
-
-@contextmanager
-def _plain_signals() -> Iterator[None]:
-    """Lightning exits on Ctrl-C and ignores it from then on, and reports SIGTERM as success."""
-    on_interrupt = signal.getsignal(signal.SIGINT)
-    try:
-        yield
-    except SIGTERMException:
-        raise SystemExit(128 + signal.SIGTERM) from None
-    except SystemExit as exit_:
-        if not isinstance(exit_.__context__, KeyboardInterrupt):
-            raise
-        signal.signal(signal.SIGINT, on_interrupt)
-        raise KeyboardInterrupt from None
-
-
-class _Stage(lightning.LightningModule):
     def __init__(
-        self,
-        model: VoxelCapNet,
-        config: TrainConfig,
-        stage: str,
-        teacher: Teacher | None,
-        steps: int,
-        progress: Progress,
+        self, name: str, objective: Objective, samples: Samples, config: TrainConfig
     ) -> None:
-        super().__init__()
-        self.model, self.history = model, History()
-        self._config, self._stage, self._teacher = config, stage, teacher
-        self._steps, self._progress = steps, progress
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, index: int) -> Any:
-        return [sample._replace(cloud=sample.cloud.to(device)) for sample in batch]
-
-    def training_step(self, batch: list[Sample], step: int) -> Tensor:
-        if isinstance(self.model.head, CAGroupHead):
-            self.model.head.anneal(step / self._steps)
-        pseudo = [sample for sample in batch if sample.pseudo]
-        if self._teacher is not None and pseudo:
-            labels = self._teacher.label([sample.cloud for sample in pseudo])
-            for sample, kept in zip(pseudo, labels, strict=True):
-                for row, (tokens, _) in kept.items():
-                    sample.sentences[row] = tokens
-
-        losses = self.model.losses([s.cloud for s in batch], [s.sentences for s in batch])
-        values = torch.stack(list(losses.values()))
-        weights = [1.0 if name == "caption" else self._config.detection_weight for name in losses]
-        self.history.append(dict(zip(losses, values.tolist(), strict=True)))
-        if not math.isfinite(sum(self.history[-1].values())):
-            raise PvcapError(
-                f"The loss is not finite at step {step + 1} of {self._stage}: {self.history[-1]}. "
-                f"Try a lower {self._stage}.learning_rate."
-            )
-        recent = self.history[-20:]
-        self._progress.advance(f"loss {sum(sum(r.values()) for r in recent) / len(recent):.2f}")
-        return values @ values.new_tensor(weights)
-
-    def configure_optimizers(self) -> Any:
-        parameters = list(self.model.parameters())
+        self.name, self.steps = name, len(samples) // config.batch_size
+        self.history: list[Figures] = []
+        """The figures of each step so far, of this process's samples."""
+        self._objective, self._samples, self._config = objective, samples, config
+        self._device = objective.model.device
+        self._weights = [weight for weight in objective.parameters() if weight.requires_grad]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0},
+            {"params": [weight for weight in self._weights if weight.ndim > 1]},
+            {"params": [weight for weight in self._weights if weight.ndim == 1], "weight_decay": 0},
         ]
-        optimiser = torch.optim.AdamW(
-            groups,
-            getattr(self._config, self._stage).learning_rate,
-            betas=(0.9, 0.99),
-            weight_decay=self._config.weight_decay,
-            fused=True,
+        self._optimiser = torch.optim.AdamW(
+            groups, betas=(0.9, 0.99), weight_decay=config.weight_decay, fused=True
         )
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, self._one_cycle)
-        return [optimiser], [{"scheduler": schedule, "interval": "step"}]
+        self._scaler = torch.amp.GradScaler(self._device.type, enabled=config.precision == "fp16")
 
-    def _one_cycle(self, step: int) -> float:
+    def state(self) -> dict[str, Any]:
+        """All that resuming needs, as `torch.load(weights_only=True)` takes it."""
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | {"stage": self.name, "history": self.history}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.history = state["history"]
+        log.info("Resuming %s after step %s.", self.name, f"{len(self.history):,}")
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            "model": self._objective.model,
+            "optimiser": self._optimiser,
+            "scaler": self._scaler,
+        }
+
+    def learning_rate(self, step: int) -> float:
         """A linear rise and a cosine fall. Unlike torch's own, it takes any number of steps."""
-        rise = math.ceil(_WARM_UP * self._steps)
+        rise, peak = (
+            math.ceil(_WARM_UP * self.steps),
+            getattr(self._config, self.name).learning_rate,
+        )
         if step < rise:
-            return (step + 1) / rise
-        return (1 + math.cos(math.pi * (step - rise) / max(self._steps - rise, 1))) / 2
+            return peak * (step + 1) / rise
+        return peak * (1 + math.cos(math.pi * (step - rise) / max(self.steps - rise, 1))) / 2
+
+    def run(self, after_step: Callable[[], None], save: Callable[[], None]) -> None:
+        """Take the remaining steps. `save` is called now and then, and before ending on SIGTERM."""
+        config, remaining = self._config, range(len(self.history), self.steps)
+        on_gpu = self._device.type == "cuda"
+        workers = min(8, max((os.cpu_count() or 1) // ranks.world() - 1, 1)) if on_gpu else 0
+        loader = DataLoader(
+            self._samples,
+            batch_sampler=batches(
+                remaining, config.batch_size, config.accumulate, ranks.rank(), ranks.world()
+            ),
+            collate_fn=list,
+            num_workers=workers if config.workers is None else config.workers,
+            pin_memory=on_gpu,
+            generator=torch.Generator(),
+            worker_init_fn=_outlive_sigterm,
+        )
+        module: Any = self._objective
+        if ranks.world() > 1:  # the norms' buffers agree already
+            module = DistributedDataParallel(module, broadcast_buffers=False)
+        stream, saved = iter(loader), time.monotonic()
+        with Progress(self.name, len(remaining)) as progress, _sigterm() as terminated:
+            for step in remaining:
+                self._step(module, step, [next(stream) for _ in range(config.accumulate)])
+                recent = self.history[-20:]
+                shown = "reward" if self.name == "scst" else "loss"
+                mean = sum(own.get(shown, 0) for own in recent) / len(recent)
+                progress.advance(f"{shown} {mean:.2f}")
+                after_step()
+                ending = self._anywhere(terminated.is_set())
+                if ending or time.monotonic() - saved >= 60 * config.save_minutes:
+                    save()
+                    saved = time.monotonic()
+                if ending:
+                    log.warning(
+                        "Stopped and saved after step %d of %s. Pass --resume.", step + 1, self.name
+                    )
+                    raise SystemExit(128 + signal.SIGTERM)
+
+    def _step(self, module: Any, step: int, parts: list[list[Sample]]) -> None:
+        config, figures = self._config, defaultdict[str, list[float]](list)
+        seed = np.random.SeedSequence((config.seed, STAGES.index(self.name), step, ranks.rank()))
+        torch.manual_seed(int(seed.generate_state(1)[0]))
+        for part in parts:
+            batch = [sample._replace(cloud=sample.cloud.to(self._device)) for sample in part]
+            with module.no_sync() if ranks.world() > 1 and part is not parts[-1] else nullcontext():
+                dtype = _TYPES.get(config.precision)
+                with torch.autocast(self._device.type, dtype, enabled=dtype is not None):
+                    loss, own = module(batch, step / self.steps)
+                self._scaler.scale(loss / len(parts)).backward()
+            for name, value in {"loss": loss.item(), **own}.items():
+                figures[name].append(value)
+        means = {name: sum(values) / len(values) for name, values in figures.items()}
+
+        self._scaler.unscale_(self._optimiser)
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, config.gradient_clip).item()
+        # With fp16, the scaler finds its scale by overflowing now and then, and skips those steps.
+        checked = means["loss"] + (0 if self._scaler.is_enabled() else norm)
+        if self._anywhere(not math.isfinite(checked)):
+            raise PvcapError(
+                f"The loss or its gradient is not finite at step {step + 1} of {self.name}: "
+                f"{means}. Nothing of that step was saved. Try a lower {self.name}.learning_rate."
+            )
+        for group in self._optimiser.param_groups:
+            group["lr"] = self.learning_rate(step)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        self._optimiser.zero_grad()
+        self.history.append(means)
+
+    def _anywhere(self, here: bool) -> bool:
+        """So that all processes act together."""
+        return (
+            bool(ranks.total(torch.tensor(float(here), device=self._device)))
+            if ranks.world() > 1
+            else here
+        )
+
+
+@contextmanager
+def _sigterm() -> Iterator[threading.Event]:
+    """Schedulers send it some time before they kill a job."""
+    arrived = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield arrived
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: arrived.set())
+    try:
+        yield arrived
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _outlive_sigterm(_: int) -> None:
+    """A scheduler sends it to the loader's workers too, and their death would end the step."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -17,6 +17,13 @@ from pvcap.viz.picture import MOST_LABELS, class_colour, draw_scene
 _SHOWN_SCORE = 0.25
 _CURVE_POINTS = 120
 _PLOT = (440, 150)
+_CURVES = {
+    "Detection loss": ("semantic", "vote", "class", "quality", "box"),
+    "Caption loss": ("caption",),
+    "Share of objects with a teacher's caption": ("teacher_kept",),
+    "Reward: CIDEr-D of greedy captions": ("reward",),
+}
+"""Each is the sum of these of a step's figures."""
 
 
 class StageRecord(NamedTuple):
@@ -49,22 +56,22 @@ def render_report(
         titles={key: title for key, title in TITLES.items() if f"{key}@0.5" in stages[-1].scores},
         thresholds=THRESHOLDS,
         plot=_PLOT,
-        curves=[curve for name in ("detection", "caption") if (curve := _curve(stages, name))],
+        curves=[curve for title in _CURVES if (curve := _curve(stages, title))],
         shown_score=_SHOWN_SCORE,
         most_boxes=MOST_LABELS,
         examples=[_example(scene, said, corpus) for scene, said in examples],
     )
 
 
-def _curve(stages: Sequence[StageRecord], name: str) -> dict[str, Any] | None:
-    """One loss through all the stages, smoothed, as SVG coordinates."""
+def _curve(stages: Sequence[StageRecord], title: str) -> dict[str, Any] | None:
+    """One figure through all the stages, smoothed, as SVG coordinates."""
     lines, steps = {}, 0
     per_bin = 1 + sum(len(stage.losses) for stage in stages) // _CURVE_POINTS
     for stage in stages:
         points = [
             (steps + step, sum(terms))
             for step, losses in enumerate(stage.losses)
-            if (terms := [v for k, v in losses.items() if (k == "caption") == (name == "caption")])
+            if (terms := [value for name, value in losses.items() if name in _CURVES[title]])
         ]
         if points:
             bins = np.array_split(points, -(-len(points) // per_bin))
@@ -72,10 +79,10 @@ def _curve(stages: Sequence[StageRecord], name: str) -> dict[str, Any] | None:
         steps += len(stage.losses)
     if not lines:
         return None
-    top = np.ceil(max(line[:, 1].max() for line in lines.values()) + 1e-6)
+    top = np.ceil(max(1, *(line[:, 1].max() for line in lines.values())))
     scale = _PLOT[0] / steps, -_PLOT[1] / top
     drawn = {stage: (line * scale + (0, _PLOT[1])).round(1) for stage, line in lines.items()}
-    return {"name": name, "top": int(top), "steps": steps, "lines": drawn}
+    return {"title": title, "top": int(top), "steps": steps, "lines": drawn}
 
 
 def _example(scene: Scene, said: Predictions, corpus: str | None) -> dict[str, Any]:

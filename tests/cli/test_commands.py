@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from PIL import Image
 from pvcap_cli import db as db_cli
 from pvcap_cli import main, mix
 from typer.testing import CliRunner
+
+from pvcap import PvcapError
 
 PROGRAMS = {"pvcap": main.app, "pvcap-db": db_cli.app, "pvcap-mix": mix.app}
 
@@ -68,6 +71,17 @@ def test_mix_export_and_train_on_the_export_which_is_unaligned(shell, rooms):
     assert "vote2cap-unaligned" in Path("run/report.html").read_text()
 
 
+def test_each_command_for_a_papers_row_is_understood(shell, db, monkeypatch):
+    def refuse(db, config, *_, **__):
+        raise PvcapError(config.model_dump_json())
+
+    monkeypatch.setattr("pvcap.train.run.train", refuse)
+    page = (Path(__file__).parents[2] / "docs" / "papers.md").read_text()
+    commands = re.findall(r"\| `((?:pvcap-|3djcg).*?)` \|", page)
+    printed = [shell(f"pvcap train --db {db.path} --preset {c}", 1).stderr for c in commands]
+    assert len(commands) >= 15 and all(text.startswith('Error: {"model"') for text in printed)
+
+
 def test_verify_fails_on_damage(shell, rooms):
     shell(f"pvcap-db build {rooms}")
     assert json.loads(shell("pvcap-db verify --json").stdout)["ok"]
@@ -103,7 +117,7 @@ def test_a_mistake_gets_a_short_message(shell, db, line, message):
     [
         ("pvcap_cli.main, pvcap_cli.db, pvcap_cli.mix", "numpy"),
         ("pvcap.adapters.pointcept, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
-        ("pvcap.train.evaluate, pvcap.train.label", "lightning"),
+        ("pvcap.train.evaluate, pvcap.train.label", "tensorboard"),
     ],
 )
 def test_imports_stay_light(imported, absent):

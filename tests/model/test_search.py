@@ -22,22 +22,24 @@ def plain_search(head, feature, context, beams):
         grown = sorted(grown, reverse=True)[:beams]
         ended += [(total / len(words), words) for total, words in grown if words[-1] == END]
         live = [beam for beam in grown if beam[1][-1] != END]
-    return max(ended)
+    return sorted(ended, reverse=True)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("beams", [1, 3, 12])
+@pytest.mark.parametrize(("beams", "keep"), [(1, 1), (3, 1), (3, 3), (12, 4)])
 @torch.no_grad()
-def test_search_matches_its_plain_twin(beams, device):
+def test_search_matches_its_plain_twin(beams, keep, device):
     torch.manual_seed(3)
     head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
     for parameter in head.parameters():
         parameter.add_(0.4 * torch.randn_like(parameter))
     head.norm.bias.add_(0.5 * head.embedding.weight[END])
     features, contexts = 2 * torch.randn(16, 5), 2 * torch.randn(16, 6, 4)
-    wanted = [plain_search(head, *prompt, beams) for prompt in zip(features, contexts, strict=True)]
+    prompts = zip(features, contexts, strict=True)
+    wanted = [found for prompt in prompts for found in plain_search(head, *prompt, beams)[:keep]]
     assert len({len(sentence) for _, sentence in wanted}) > 1  # so some objects leave early
 
-    words, means = beam_search(head.to(device), features.to(device), contexts.to(device), beams)
+    found = beam_search(head.to(device), features.to(device), contexts.to(device), beams, keep)
+    words, means = (part.flatten(0, 1) for part in found)
     assert [[w for w in row if w] for row in words.tolist()] == [sentence for _, sentence in wanted]
     assert means.tolist() == pytest.approx([mean for mean, _ in wanted], abs=1e-4)

@@ -115,14 +115,6 @@ def test_triton_kernels_in_the_interpreter(kind, size):
     compare(TritonBackend(), "cpu", kind, size, (37, 19), points=400)
 
 
-@pytest.fixture
-def one_thread():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("kind", "size"), LAYERS)
 def test_spconv_forward_on_one_cpu_thread(one_thread, kind, size):

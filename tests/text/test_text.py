@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pvcap.text import Vocabulary, detokenize, mirror_tokens, tokenize
+from pvcap.text import Vocabulary, detokenize, mirror_tokens, tokenize, without_colours
 
 
 def test_tokens_follow_scanrefer():
@@ -54,3 +54,20 @@ def test_the_vocabulary_keeps_words_and_the_end_marker(tokens, length):
     ids = vocabulary.encode(tokens, length)
     assert ids[-1] == Vocabulary.END
     assert vocabulary.decode(ids) == tuple(tokens[: length - 1])
+
+
+@pytest.mark.parametrize(
+    ("sentence", "wanted"),
+    [
+        ("this is a dark brown chair.", "this is a chair."),
+        ("an orange lamp by a white armchair.", "a lamp by an armchair."),
+        ("the black and white picture", "the picture"),
+        ("a tall light blue shelf", "a tall shelf"),
+        ("the light is on the desk", "the light is on the desk"),
+        ("the chair is brown.", None),
+        ("choose the red one", None),
+        ("it has the same color as the bed", None),
+    ],
+)
+def test_colours_are_taken_out_or_the_sentence_sits_out(sentence, wanted):
+    assert without_colours(tokenize(sentence)) == (wanted and tokenize(wanted))

@@ -12,7 +12,8 @@ def test_the_demo_leaves_its_stores_and_run_and_can_be_repeated(tmp_path):
         run_demo(tmp_path, scenes=5, frames=2, max_steps=1, device="cpu")
     run = tmp_path / "runs" / "demo"
     assert open_store(tmp_path / "frames.zarr").manifest.teacher is not None
-    assert {path.stem for path in run.glob("*.safetensors")} == {"mle", "pseudocap", "model"}
+    weights = {path.stem for path in run.glob("*.safetensors")}
+    assert weights == {"mle", "pseudocap", "scst", "model", "best", "last"}
     scores = json.loads((run / "metrics.json").read_text())
     assert {"cider@0.5", "map@0.25", "baseline_cider@0.5", "class_and_colour@0.25"} <= set(scores)
     assert "scene0004_00" in (run / "report.html").read_text()

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from pvcap.model.teacher import Teacher, TeacherConfig
 from pvcap.synth import subject_of, write_dataset
 from pvcap.train.evaluate import evaluate
 from pvcap.train.label import label_frames
+from pvcap.train.objectives import Rewards
 from pvcap.train.presets import tiny
 from pvcap.train.run import train
 from pvcap.train.samples import Samples, StoredFrames
@@ -203,3 +205,44 @@ def test_mixing_again_never_loses_a_teachers_captions(run, one_room, tmp_path):
 def test_a_loss_that_is_not_finite_stops_the_run(db, tmp_path):
     with pytest.raises(PvcapError, match="not finite"):
         train(db, QUICK.updated({"mle": {"learning_rate": 1e30}}), tmp_path, device="cpu")
+
+
+def test_scst_changes_only_the_caption_head_and_raises_its_reward(run, one_room, tmp_path):
+    changes = {"augment": STILL, "batch_size": 1, "scst": {"epochs": 40}}
+    init = load_checkpoint(run.folder.model, "cpu")
+    done = train(one_room, QUICK.updated(changes), tmp_path, stages="scst", init=init, device="cpu")
+    before, after = init.model.state_dict(), done.model.state_dict()
+    assert {n.split(".")[0] for n in before if not before[n].equal(after[n])} == {"captioner"}
+    assert done.evaluation.scores["cider@0.25"] > run.evaluation.scores["cider@0.25"]
+
+
+def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):
+    vocabulary, objects = run.model.vocabulary, one_room.objects(0)
+    rewards, whole = Rewards(one_room, "scanrefer", vocabulary), objects.caption_rows()[0][0].tokens
+    ended = torch.tensor([[vocabulary.encode(whole, 99)]])
+    cut = torch.tensor([[vocabulary.encode(whole[:-2], 99)]])
+    row = [rewards.rows[objects.source[0]]]
+    assert rewards(ended, row) > rewards(ended[..., :-1], row) > rewards(cut, row)
+
+
+def test_a_sample_without_colour_is_grey_and_asks_for_no_colour(db):
+    config = QUICK.updated({"hide_colour": 1, "hide_normals": 1, "augment": STILL})
+    sample = Samples(db, config, "scanrefer", "mle", 1)[0]
+    scene = replace(db[sample.sources[0][0]], rgb=None, normal=None)
+    torch.testing.assert_close(sample.cloud.features, prepare(scene, config.model).features)
+    assert sum(map(bool, sample.sentences)) > len(sample.sentences) / 2
+    assert all(subject_of(" ".join(tokens))[1] is None for tokens in sample.sentences if tokens)
+
+
+def test_multiview_features_are_an_input_like_any_other(db, tmp_path):
+    model = {"inputs": ["multiview", "height"], "multiview_channels": 3}
+    config = QUICK.updated({"model": model | {"caption": {"colour_shortcut": False}}})
+    with pytest.raises(PvcapError, match="no multiview features"):
+        train(db, config, tmp_path / "run")
+    scenes = (replace(scene, extras={"multiview": scene.normal}) for scene in db)
+    seen = build_database(scenes, tmp_path / "db.zarr")
+    model = train(seen, config, tmp_path / "run", max_steps=1, device="cpu").model
+    other = replace(seen[0], extras={"multiview": -db[0].normal})
+    assert not torch.equal(model.encode(seen[0]).features, model.encode(other).features)
+    with pytest.raises(PvcapError, match="needs the extra multiview"):
+        model.caption(db[0])

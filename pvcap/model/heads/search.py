@@ -8,19 +8,19 @@ from pvcap.text import Vocabulary
 
 
 def beam_search(
-    head: CaptionHead, objects: Tensor, context: Tensor, beams: int
+    head: CaptionHead, objects: Tensor, context: Tensor, beams: int, keep: int = 1
 ) -> tuple[Tensor, Tensor]:
-    """Each object's best caption as (B, T) padded ids, and its mean log-probability per token.
+    """Each object's best captions as (B, keep, T) padded ids, and their mean log-probabilities.
 
     Beams grow by summed log-probability. One that ends stops growing, and competes by its mean.
     """
     length, device = head.config.max_tokens, objects.device
-    best_words = torch.full((len(objects), length), Vocabulary.PAD, device=device)
-    best = torch.full((len(objects),), -torch.inf, device=device)
+    best_words = torch.full((len(objects), keep, length), Vocabulary.PAD, device=device)
+    best = torch.full((len(objects), keep), -torch.inf, device=device)
 
     decoding = head.start(objects, context)
     open_objects = torch.arange(len(objects), device=device)
-    words, sums = best_words[:, None].clone(), torch.zeros(len(objects), 1, device=device)
+    words, sums = best_words[:, :1].clone(), torch.zeros(len(objects), 1, device=device)
     for position in range(length):
         scores = decoding.log_probabilities().unflatten(0, sums.shape) + sums[..., None]
         scores[..., [Vocabulary.PAD, Vocabulary.UNKNOWN]] = -torch.inf
@@ -36,14 +36,18 @@ def beam_search(
         words[..., position] = word
 
         ended = word == Vocabulary.END
-        mean, beam = (sums.masked_fill(~ended, -torch.inf) / (position + 1)).max(1)
-        better = (mean > best[open_objects])[:, None]
-        best_words[open_objects] = words[rows, beam].where(better, best_words[open_objects])
-        best[open_objects] = best[open_objects].maximum(mean)
+        means = torch.cat(
+            [best[open_objects], sums.masked_fill(~ended, -torch.inf) / (position + 1)], 1
+        )
+        means, order = (part[:, :keep] for part in means.sort(descending=True, stable=True))
+        best_words[open_objects] = torch.cat([best_words[open_objects], words], 1)[
+            rows[:, None], order
+        ]
+        best[open_objects] = means
         sums = sums.masked_fill(ended, -torch.inf)
 
         # Sums only fall, so no beam can end with a mean above its sum over the longest length.
-        hopeful = (sums.amax(1) / length > best[open_objects]).nonzero()[:, 0]
+        hopeful = (sums.amax(1) / length > best[open_objects, -1]).nonzero()[:, 0]
         if len(hopeful) == 0:
             break
         remaining = hopeful if len(hopeful) < len(sums) else None

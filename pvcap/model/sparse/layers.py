@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from pvcap.model import ranks
 from pvcap.model.sparse.grid import Grid, Pooling
 
 
@@ -37,14 +38,30 @@ class Up(_Kernel):
 
 
 class Norm(nn.BatchNorm1d):
-    """Batch norm that also takes a single voxel, which has no statistics of its own."""
+    """Batch norm that also takes a single voxel, which has no statistics of its own.
+
+    Its statistics are those of all the job's processes. torch's own does that only on a GPU.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.training and ranks.world() > 1:
+            return self._synchronised(x.float())
         if len(x) > 1:
             return super().forward(x)
         return nn.functional.batch_norm(
             x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
         )
+
+    def _synchronised(self, x: Tensor) -> Tensor:
+        assert self.running_mean is not None and self.running_var is not None and self.momentum
+        variance, mean = (moment.double() for moment in torch.var_mean(x, 0, correction=0))
+        moments = torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
+        size, sums, squares = ranks.total(moments * len(x))
+        mean, variance = (sums / size).float(), (squares / size - (sums / size).square()).float()
+        self.running_mean.lerp_(mean.detach(), self.momentum)
+        self.running_var.lerp_((variance * size / (size - 1)).detach().float(), self.momentum)
+        scale = self.weight * (variance + self.eps).rsqrt()
+        return torch.addcmul(self.bias - mean * scale, x, scale)
 
 
 class GroupedNorm(nn.Module):
@@ -68,10 +85,12 @@ class GroupedNorm(nn.Module):
             member, mean, variance = grid.membership, self.running_mean, self.running_var
             sizes = member.sum(0)[:, None]
             if self.training:
-                mean = member.T @ x.float() / sizes.clamp(min=1)
+                sums = ranks.total(torch.cat([member.T @ x.float(), sizes], 1))
+                sizes = sums[:, -1:].detach()
+                mean = sums[:, :-1] / sizes.clamp(min=1)
             centred = x - member @ mean
             if self.training:
-                variance = member.T @ centred.square() / sizes.clamp(min=1)
+                variance = ranks.total(member.T @ centred.square()) / sizes.clamp(min=1)
                 rate, unbiased = self.momentum * (sizes > 1), sizes / (sizes - 1).clamp(min=1)
                 self.running_mean.lerp_(mean.detach(), rate)
                 self.running_var.lerp_(variance.detach() * unbiased, rate)

@@ -20,18 +20,16 @@ class NumbaBackend(FusedBackend):
             weight = torch.nn.functional.pad(weight, (0, -outputs % COLUMNS))
         panels = weight.reshape(offsets, inputs, -1, COLUMNS).transpose(1, 2)
         out = x.new_empty(pairs.outputs, outputs)
-        kernels.convolve(_array(x), _array(panels), *_lists(pairs), _threads(), out.numpy())
+        kernels.convolve(_array(x), _array(panels), *_lists(pairs), threads(), out.numpy())
         return out
 
     def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
         out = x.new_empty(len(pairs.counts), x.shape[1], gradient.shape[1])
-        kernels.weight_gradient(
-            _array(x), _array(gradient), *_lists(pairs), _threads(), out.numpy()
-        )
+        kernels.weight_gradient(_array(x), _array(gradient), *_lists(pairs), threads(), out.numpy())
         return out
 
     def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
-        _threads()
+        threads()
         sources, targets, counts = kernels.find(keys.numpy(), np.array(offsets))
         return torch.from_numpy(sources), torch.from_numpy(targets), counts.tolist()
 
@@ -44,15 +42,15 @@ def _lists(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return pairs.sources.numpy(), pairs.targets.numpy(), np.cumsum([0, *pairs.counts])
 
 
-def _threads() -> int:
+def threads() -> int:
     """Follow `torch.set_num_threads`.
 
     The two share one OpenMP pool, since torch loads first, and Numba resets its size on starting.
     """
     wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    if numba.get_num_threads() != threads:
-        numba.set_num_threads(threads)
+    most = min(wanted, numba.config.NUMBA_NUM_THREADS)
+    if numba.get_num_threads() != most:
+        numba.set_num_threads(most)
     if torch.get_num_threads() != wanted:
         torch.set_num_threads(wanted)
-    return threads
+    return most
