@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/pvcap demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,7 +17,7 @@ lint: .venv/installed
 
 # make bench ARGS="scannet/ --only mixing"
 bench: .venv/installed
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[bench]"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[open3d]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 wheel-check: .venv/installed

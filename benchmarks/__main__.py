@@ -22,7 +22,7 @@ def main(
     ] = None,
     only: Annotated[
         str, typer.Option(help="Which parts to run.")
-    ] = "ingest,mixing,scoring,network",
+    ] = "ingest,mixing,scoring,points,network",
     checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
     captions: Annotated[
         list[Path] | None, typer.Option(help="Sentences to time scoring on.")
@@ -51,10 +51,13 @@ def _rows(
         yield from mixing.rows(db)
     if "scoring" in parts:
         yield from scoring.rows(db, captions)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if "points" in parts:
+        yield from network.point_rows(db[0], device)
     if "network" in parts:
-        yield from network.rows(db[0], torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        yield from network.rows(db[0], device)
         if torch.cuda.is_available():
-            yield from network.training_rows(db, torch.device("cuda"))
+            yield from network.training_rows(db, device)
     if checkpoint:
         yield from network.model_rows(pvcap.load(checkpoint), db[0])
 

@@ -3,5 +3,5 @@
 # Run it from the repository's root, with pvcap's `dev` extra and one of its CUDA extras installed.
 set -euo pipefail
 python -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torch.__version__)'
-python -m pytest -q -m gpu
-python -m benchmarks --only network "$@"
+python -m pytest -q -m gpu tests/model tests/train
+python -m benchmarks --only points,network "$@"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain
@@ -11,10 +12,12 @@ import torch
 from benchmarks.plain_spconv import PlainUNet
 from benchmarks.timing import Row, compare
 from pvcap.db import Store
-from pvcap.model import ModelConfig, UNetConfig, VoxelCapNet
+from pvcap.errors import count
+from pvcap.model import ModelConfig, Network, UNetConfig, VoxelCapNet
 from pvcap.model.backbones import SparseUNet
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.inputs import prepare, voxelise
+from pvcap.model.points import farthest, pick, within
 from pvcap.model.sparse import Grid, choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
@@ -66,9 +69,27 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     yield compare(f"{title}: forward and backward", step, "our torch back end", plain_step, 3)
 
 
-def model_rows(model: VoxelCapNet, scene: Scene) -> Iterator[Row]:
+def model_rows(model: Network, scene: Scene) -> Iterator[Row]:
     work = f"Points to boxes and captions, {len(scene.xyz):,} points, {model.device.type}"
     yield compare(work, _waited(lambda: model.caption(scene)))
+    for size in (1, 100) if model.grounder else ():
+        ask = partial(model.ground, scene, ["the chair next to the table"] * size)
+        yield compare(f"The same, to the boxes of {count(size, 'sentence')}", _waited(ask))
+
+
+def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
+    """PointNet++'s first level, at 3DJCG's size."""
+    rows = torch.randperm(len(scene.xyz), generator=torch.manual_seed(0))[:40_000]
+    xyz = torch.from_numpy(scene.xyz)[None, rows].to(device)
+    backends = [choose_backend(name, device) for name in ("auto", "torch")]
+    centres = pick(xyz, farthest(xyz, 2048, backends[0]))
+    for title, work in (
+        ("Farthest-point sampling of 2,048", partial(farthest, xyz, 2048)),
+        ("Ball query round 2,048", partial(within, xyz, centres, 0.2, 64)),
+    ):
+        ours, plain = (_waited(partial(work, backend)) for backend in backends)
+        title = f"{title} among {len(rows):,} points, {device.type}"
+        yield compare(title, ours, "our torch back end", plain, 5)
 
 
 def training_rows(db: Store, device: torch.device) -> Iterator[Row]:

@@ -15,6 +15,10 @@ WORK = Path("pvcap-work")
 RUNS = WORK / "runs"
 DB, FRAMES = f"{WORK}/db.zarr", f"{WORK}/frames.zarr"  # text, since a Path would spoil a URL
 
+Device = Annotated[
+    str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
+]
+Window = Annotated[bool, typer.Option("--window", help="Open Open3D's desktop viewer.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 StorePath = Annotated[str, typer.Argument(metavar="[STORE]", help="A database or a frame store.")]

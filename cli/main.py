@@ -9,17 +9,15 @@ import typer
 
 from pvcap import PvcapError
 
-from .app import DB, FRAMES, RUNS, WORK, Json, Seed, Set, Workers, program
+from .app import DB, FRAMES, RUNS, WORK, Device, Json, Seed, Set, Workers, program
 from .output import check_style, print_json, print_scores
+from .scans import caption, ground
 
-app = program("Train and score models that find and describe the objects in 3D indoor scans.")
+app = program("Train, score and run models that find and describe the objects in 3D indoor scans.")
 
 CheckpointPath = Annotated[Path, typer.Argument(help="A .safetensors file, or a run's folder.")]
 Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
 Database = Annotated[str, typer.Option(help="The instance database.")]
-Device = Annotated[
-    str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
-]
 Split = Annotated[str, typer.Option(help="val, train or test.")]
 Rules = Annotated[str, typer.Option(help="vote2cap, scan2cap, benchmark or formula.")]
 Frame = Annotated[
@@ -41,10 +39,14 @@ def demo(
     from pvcap.train.demo import run_demo
 
     run, checks = run_demo(folder, seed=seed, device=device)
-    print_scores(run.evaluation.result)
+    print_scores(run.evaluation.result, grounding=run.evaluation.grounding)
     for title, value in checks.values():
         print(f"{title}: {value:.1f}")
     print(f"Model:  {run.folder.model}\nReport: {run.folder.report}")
+
+
+app.command()(caption)
+app.command()(ground)
 
 
 @app.command()
@@ -73,9 +75,7 @@ def train(
     ] = None,
     preset: Annotated[
         str | None,
-        typer.Option(
-            help="Such as small, pvcap-sparseunet or pvcap-swin3d. By default, what suits."
-        ),
+        typer.Option(help="Such as small, pvcap-sparseunet or 3djcg. By default, what suits."),
     ] = None,
     config: Annotated[
         Path | None, typer.Option(help="A TOML file of changes to the preset.")
@@ -88,8 +88,11 @@ def train(
     pretrained: Annotated[
         Path | None, typer.Option(help="A Pointcept SpUNet checkpoint for the backbone.")
     ] = None,
+    glove: Annotated[
+        Path | None, typer.Option(help="A text file of word vectors, for 3DJCG's heads.")
+    ] = None,
     stages: Annotated[
-        str | None, typer.Option(help="Which stages to run.  [default: mle,pseudocap,scst]")
+        str | None, typer.Option(help="Any of mle,pseudocap,scst. By default, the preset's.")
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run in -o, or with the latest.")
@@ -101,7 +104,7 @@ def train(
         typer.Option("--output", "-o", help=f"The run's folder.  [default: a new one in {RUNS}]"),
     ] = None,
 ) -> None:
-    """Train VoxelCapNet on real scans, then with PseudoCap, then by SCST."""
+    """Train a model on real scans, then with PseudoCap, then by SCST."""
     from pvcap.db import open_store
 
     if not resume:
@@ -121,7 +124,8 @@ def train(
     plan = RunFolder(output).plan() if resume and output else None
     start = load_checkpoint(init, "cpu") if init else None
     name, base = ("", plan.config) if plan and not preset else presets.choose(preset, start, device)
-    base = base.updated({"pretrained": str(pretrained)} if pretrained else {})
+    files = {"pretrained": pretrained, "glove": glove}
+    base = base.updated({key: str(path) for key, path in files.items() if path})
     numbered = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
     output = output or next(
         path for path in numbered if not path.exists() or not any(path.iterdir())
@@ -133,7 +137,7 @@ def train(
         open_store(db or DB),
         base.overridden(config, settings or ()),
         ranks.gather(str(output))[0],
-        stages=stages or run.STAGES,
+        stages=stages or None,
         frames=open_store(frames) if frames else None,
         init=start,
         corpus=corpus,
@@ -142,7 +146,7 @@ def train(
         resume=resume,
     )
     if ranks.rank() == 0:
-        print_scores(done.evaluation.result)
+        print_scores(done.evaluation.result, grounding=done.evaluation.grounding)
         print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")
 
 
@@ -198,7 +202,8 @@ def evaluate(
     corpus: Corpus = None,
     protocol: Rules = "vote2cap",
     task: Annotated[
-        str, typer.Option(help="caption, which includes detection, or ground.")
+        str,
+        typer.Option(help="What -o saves: caption or ground. With ground, only that is scored."),
     ] = "caption",
     output: Annotated[
         Path | None,
@@ -241,7 +246,8 @@ def evaluate(
         print(f"The {split} split has no labels, so there are no scores.", file=sys.stderr)
     else:
         name = checkpoint.resolve().parent.name if checkpoint.stem == "model" else checkpoint.stem
-        print_scores(done.result, name, "json" if json else format, per_class, per_object)
+        style = "json" if json else format
+        print_scores(done.result, name, style, per_class, per_object, grounding=done.grounding)
 
 
 @app.command()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .app import DB, FRAMES, WORK, Ray, Seed, Set, StorePath, Workers, program
+from .app import DB, FRAMES, WORK, Ray, Seed, Set, StorePath, Window, Workers, program
 from .output import print_summary
 
 app = program("Mix a database's objects into pseudo frames.")
@@ -73,22 +73,34 @@ def export(
 @app.command()
 def preview(
     store: StorePath = DB,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The PNG to write.")] = WORK
-    / "preview.png",
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help=f"A .png, .html or .ply.  [default: {WORK}/preview.png]"
+        ),
+    ] = None,
+    window: Window = False,
     seed: Seed = 0,
     mode: Mode = "paper",
     rows: Annotated[int, typer.Option(min=1, max=20, help="How many frames.")] = 3,
     settings: Set = None,
 ) -> None:
     """Draw real scans and pseudo frames side by side, with labelled boxes."""
-    from pvcap import PvcapError, viz
+    from pvcap import viz
     from pvcap.augment import MixConfig
     from pvcap.db import open_store
+    from pvcap.viz.files import check_output
 
-    if output.suffix.lower() != ".png":
-        raise PvcapError(f"{output}: a preview is a PNG, so its name must end in .png")
+    if output := output or (None if window else WORK / "preview.png"):
+        check_output(output, rows)
     config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
-    sheet = viz.preview(open_store(store), config, rows)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(output)
-    print(f"Wrote {output}")
+    shown = open_store(store), config, rows
+    if output:
+        if output.suffix.lower() == ".png":
+            output.parent.mkdir(parents=True, exist_ok=True)
+            viz.preview(*shown).save(output)
+        else:
+            viz.save(viz.preview_views(*shown), output)
+        print(f"Wrote {output}")
+    if window:
+        viz.window(viz.preview_views(*shown))

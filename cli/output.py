@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 STYLES = ("table", "json", "markdown", "latex")
 
 
+def as_json(content: Any) -> str:
+    return json.dumps(content, indent=2)
+
+
 def print_json(content: Any) -> None:
-    print(json.dumps(content, indent=2))
+    print(as_json(content))
 
 
 def print_summary(summary: Mapping[str, Any]) -> None:
@@ -73,6 +77,7 @@ def print_scores(
     per_class: bool = False,
     per_object: bool = False,
     baseline: "Scores | None" = None,
+    grounding: "Scores | None" = None,
 ) -> None:
     from pvcap.metrics import compare, tables
 
@@ -80,7 +85,7 @@ def print_scores(
     breakdowns |= {"per_object": scores.per_object()} if per_object else {}
     gains = compare(scores, baseline) if baseline else {}
     if style == "json":
-        content = scores.as_json() | breakdowns
+        content = scores.as_json(grounding) | breakdowns
         if baseline:
             content["baseline"] = baseline.as_json()
             content["gains"] = {key: gain._asdict() for key, gain in gains.items()}
@@ -89,6 +94,8 @@ def print_scores(
     print(tables.summary(scores, name, style))
     for records in breakdowns.values():
         print(f"\n{tables.rows(records, style)}")
+    if grounding:
+        print(f"\n{tables.summary(grounding, name, style)}")
     notes = list(scores.notes)
     if baseline:
         print(f"\n{tables.comparison(scores, baseline, gains, style)}")

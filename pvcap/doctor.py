@@ -80,6 +80,11 @@ PROBES = (
     ),
     Probe("Java, for METEOR", _JAVA, "apt install default-jre-headless"),
     Probe("METEOR's program", _imports("pycocoevalcap.meteor.meteor"), "pip install pycocoevalcap"),
+    Probe("PCD files", _imports("pypcd4"), "pip install pypcd4"),
+    Probe("LAS and LAZ files", "import lazrs;" + _imports("laspy"), "pip install laspy lazrs"),
+    Probe(
+        "Open3D's window", _imports("open3d"), "pip install open3d, and apt install libusb-1.0-0"
+    ),
     Probe("Ray", _imports("ray"), "pip install ray"),
     Probe("S3", _imports("s3fs"), "pip install s3fs"),
 )

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pvcap.errors import PvcapError
+from pvcap.extras import optional
 from pvcap.progress import track
 
 T = TypeVar("T")
@@ -42,10 +43,7 @@ def run_tasks(
 def _on_ray(
     function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], workers: int | None, address: str
 ) -> Iterator[T]:
-    try:
-        import ray
-    except ImportError as error:
-        raise PvcapError('Ray is not installed. In a clone: pip install ".[ray]"') from error
+    ray = optional("ray", "ray", "--ray")
 
     with ExitStack() as stack:
         if not ray.is_initialized():

@@ -115,18 +115,22 @@ class Scene:
         columns = {
             n: getattr(own, n)[:count] for n in ("ids", "boxes", "classes", "names", "source")
         }
-        arrays: dict[str, Any] = {name: array[keep] for name, array in self.arrays.items()}
-        return replace(
-            self,
-            **arrays,
-            extras={name: array[keep] for name, array in self.extras.items()},
-            objects=replace(own, **columns),
-        )
+        return replace(self.with_points(keep), objects=replace(own, **columns))
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """Those of `POINT_ARRAYS` that it has."""
         return {name: a for name in POINT_ARRAYS if (a := getattr(self, name)) is not None}
+
+    def with_points(self, rows: np.ndarray) -> Self:
+        """With only these of its points, and all its objects."""
+        arrays: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, **arrays, extras={n: array[rows] for n, array in self.extras.items()})
+
+    def _repr_html_(self) -> str:
+        from pvcap.viz import View
+
+        return View.of(self)._repr_html_()
 
     def __repr__(self) -> str:
         return (

@@ -1,13 +1,20 @@
 import os
+import shlex
 import shutil
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
 from hypothesis import settings
+from pvcap_cli import db as db_cli
+from pvcap_cli import main, mix
+from typer.testing import CliRunner
 
 from pvcap.db import build_database
 from pvcap.synth import write_dataset
+from pvcap.train.presets import preset
+from pvcap.train.run import train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -40,6 +47,50 @@ def tagged(db, tmp_path_factory):
     """The same scans, with extras that tell where each point came from."""
     scenes = (replace(s, extras={"home": s.xyz, "facing": s.normal, "colour": s.rgb}) for s in db)
     return build_database(scenes, tmp_path_factory.mktemp("stores") / "tagged.zarr")
+
+
+@pytest.fixture(scope="session")
+def one_room(tmp_path_factory):
+    """A database of it. Its raw scan is in the folder `rooms` beside that."""
+    folder = tmp_path_factory.mktemp("one")
+    write_dataset(folder / "rooms", 1, seed=3, spacing=0.05)
+    return build_database(folder / "rooms", folder / "db.zarr")
+
+
+@pytest.fixture(scope="session")
+def learned(one_room, tmp_path_factory):
+    """For a preset's name, a run that has learned that room by heart."""
+
+    @cache
+    def run(name):
+        voxels = name == "tiny"
+        changes = {
+            "batch_size": 1,
+            "mle": {"epochs": 400 if voxels else 300},
+            "model": {"voxel": 0.1},
+            "erasing": {"words": 0, "subject": 0, "reorder": 0},
+            "hide_colour": 0,
+            "hide_normals": 0.3 * voxels,
+            "augment": {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0.06 * voxels},
+        }
+        config, folder = preset(name).updated(changes), tmp_path_factory.mktemp("run")
+        return train(one_room, config, folder, stages="mle", device="cpu")
+
+    return run
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    programs = {"pvcap": main.app, "pvcap-db": db_cli.app, "pvcap-mix": mix.app}
+
+    def run(line, status=0):
+        program, *arguments = shlex.split(line)
+        result = CliRunner().invoke(programs[program], arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
 
 
 @pytest.fixture(scope="session")

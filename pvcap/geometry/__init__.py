@@ -6,8 +6,15 @@ Every kernel here is serial: they run in loader workers, and parallel ones do no
 from pvcap.geometry.boxes import box_iou, consensus, corners, nms, points_in_boxes, smallest_box
 from pvcap.geometry.clusters import clusters
 from pvcap.geometry.floor import floor_grid, floor_height, floor_heights
-from pvcap.geometry.normals import estimate_normals, mesh_normals, turn_normals
-from pvcap.geometry.points import bounds, group_boxes, group_order, transform_points
+from pvcap.geometry.normals import estimate_normals, face_open_space, mesh_normals, turn_normals
+from pvcap.geometry.points import (
+    bounds,
+    group_boxes,
+    group_order,
+    thin,
+    thinned_rows,
+    transform_points,
+)
 from pvcap.geometry.shell import guess_shell
 
 __all__ = [
@@ -17,6 +24,7 @@ __all__ = [
     "consensus",
     "corners",
     "estimate_normals",
+    "face_open_space",
     "floor_grid",
     "floor_height",
     "floor_heights",
@@ -27,6 +35,8 @@ __all__ = [
     "nms",
     "points_in_boxes",
     "smallest_box",
+    "thin",
+    "thinned_rows",
     "transform_points",
     "turn_normals",
 ]

@@ -8,8 +8,10 @@ _CORNER_SIGNS = np.array(
 ).T
 
 
-def corners(boxes: np.ndarray) -> np.ndarray:
-    """(K, 6) -> (K, 8, 3), in ScanRefer's order: round the top face, then round the bottom."""
+def corners(boxes: np.ndarray, matrix: np.ndarray | None = None) -> np.ndarray:
+    """(K, 8, 3), after a 4×4 `matrix`, in ScanRefer's order: round the top, then the bottom."""
+    if matrix is not None:
+        return corners(boxes.astype(float)) @ matrix[:3, :3].T + matrix[:3, 3]
     return boxes[:, None, :3] + boxes[:, None, 3:] / 2 * _CORNER_SIGNS
 
 

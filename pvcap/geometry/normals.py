@@ -57,6 +57,50 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     return normal
 
 
+def face_open_space(xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Each normal turned to the side with more room, where the scanner must have been.
+
+    Unlike one viewpoint, that holds for a floor of many rooms. Level surfaces face up, unless
+    they are high enough to be a ceiling.
+    """
+    low, high = np.percentile(xyz[:: 1 + len(xyz) // 100_000], (0.1, 99.9), axis=0)
+    side = max(0.08, (np.prod(high - low + 0.5) / 1e8) ** (1 / 3), (high - low).max() / 1e4)
+    filled = np.zeros(((high - low) / side).astype(int) + 5, bool)
+    signs = _open_sides(
+        (xyz - (low - 2 * side).astype(np.float32)) / np.float32(side), normal, filled
+    )
+    level = abs(normal[:, 2]) > 0.7
+    signs[level] = np.where((normal[level, 2] > 0) == (xyz[level, 2] < low[2] + 2.1), 1, -1)
+    return normal * signs[:, None]
+
+
+@numba.njit(cache=True)
+def _open_sides(cells: np.ndarray, normal: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Walks both ways from each point until it meets a surface, and counts the steps indoors."""
+    indoors, signs = np.zeros(filled.shape[:2], np.bool_), np.ones(len(cells), np.float32)
+    wide, deep, high = filled.shape
+    for i in range(len(cells)):
+        x, y, z = cells[i, 0], cells[i, 1], cells[i, 2]
+        if 0 <= x < wide and 0 <= y < deep and 0 <= z < high:
+            filled[int(x), int(y), int(z)] = indoors[int(x), int(y)] = True
+    for i in range(len(cells)):
+        length, lead = np.hypot(normal[i, 0], normal[i, 1]), 0
+        if length < 0.7 or not 0 <= cells[i, 2] < high:
+            continue
+        for sign in (1, -1):
+            for step in range(2, 30):
+                x = cells[i, 0] + sign * step * normal[i, 0] / length
+                y = cells[i, 1] + sign * step * normal[i, 1] / length
+                if (
+                    not (0 <= x < wide and 0 <= y < deep)
+                    or filled[int(x), int(y), int(cells[i, 2])]
+                ):
+                    break
+                lead += sign * indoors[int(x), int(y)]
+        signs[i] = 1 if lead >= 0 else -1
+    return signs
+
+
 def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
     x, y, z = ((xyz - low) / side).astype(np.int64).T
     return (x << 2 * _BITS) + (y << _BITS) + z

@@ -56,3 +56,34 @@ def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]
         order[cursor[group[i]]] = i
         cursor[group[i]] += 1
     return order, starts
+
+
+@numba.njit(cache=True)
+def thin(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+    """The row of the first point in each cell, and each point's place among those rows."""
+    size = 1
+    while size < 1.5 * len(xyz):
+        size *= 2
+    table, rows = np.full(size, -1, np.int32), np.empty(len(xyz), np.int32)
+    keys, places, found = np.empty(len(xyz), np.uint64), np.empty(len(xyz), np.int32), 0
+    for i in range(len(xyz)):
+        key = np.uint64(0)
+        for axis in range(3):  # 64 well-mixed bits stand for the cell
+            key += np.uint64(np.int64(np.floor(xyz[i, axis] / side)))
+            key = (key ^ key >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
+        slot = np.int64(key >> np.uint64(32)) & (size - 1)
+        while table[slot] >= 0 and keys[table[slot]] != key:
+            slot = (slot + 1) & (size - 1)
+        if table[slot] < 0:
+            table[slot], keys[found], rows[found], found = found, key, i, found + 1
+        places[i] = table[slot]
+    return rows[:found], places
+
+
+def thinned_rows(xyz: np.ndarray, most: int) -> np.ndarray:
+    """At most so many points, evenly spread."""
+    rows, side = np.arange(len(xyz)), 0.01
+    while len(rows) > most:
+        rows = rows[thin(xyz.take(rows, axis=0), side)[0]]
+        side *= max(np.sqrt(len(rows) / most), 1.1)  # they lie on surfaces
+    return rows

@@ -13,7 +13,7 @@ from pvcap.geometry import bounds
 from pvcap.io import masks
 from pvcap.io.columns import FARTHEST, integers, unused_name
 from pvcap.io.own import checked_extras
-from pvcap.io.ply import read_ply
+from pvcap.io.ply import TYPES, ply_bytes, read_ply
 from pvcap.io.scan import Reading, label_set_by_name
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
@@ -24,8 +24,6 @@ _LABEL = re.compile(
 _INSTANCE = re.compile(r"(scalar_)?((ins|inst|instance)(_?label)?|object)(s|_?id)?", re.I)
 _STANDARD = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha"}
 _SCANNET = "_vh_clean_2.labels"
-_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
-_TYPES |= {"f4": "float", "f8": "double"}
 
 
 def find(files: Sequence[Path]) -> list["PlyScan"]:
@@ -120,12 +118,9 @@ def export(scene: Scene) -> dict[str, bytes]:
     for name, array in scene.extras.items():
         taken = _LABEL.fullmatch(name) or _INSTANCE.fullmatch(name)
         name = unused_name(name, [*_STANDARD, *[name] * bool(taken)])
-        array = array if array.dtype.str[1:] in _TYPES else array.astype(np.float64)
+        array = array if array.dtype.str[1:] in TYPES else array.astype(np.float64)
         flat = array.reshape(len(array), -1).T
         columns |= (
             {name: array} if array.ndim == 1 else {f"{name}_{k}": c for k, c in enumerate(flat)}
         )
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(scene.xyz)}"]
-    header += [f"property {_TYPES[c.dtype.str[1:]]} {name}" for name, c in columns.items()]
-    body = np.rec.fromarrays(list(columns.values())).tobytes()
-    return {f"{scene.split}/{scene.name}.ply": "\n".join([*header, "end_header\n"]).encode() + body}
+    return {f"{scene.split}/{scene.name}.ply": ply_bytes(columns)}

@@ -5,6 +5,7 @@ import numpy as np
 from pvcap.errors import PvcapError
 
 MAX_POINTS = 20_000_000
+MAX_SCAN_BYTES = 4 << 30
 MAX_OBJECT_ID = 1_000_000
 MAX_OBJECTS = 10_000
 MAX_CAPTION_BYTES = 1 << 30

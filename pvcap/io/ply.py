@@ -2,22 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
 from pvcap.geometry import estimate_normals, mesh_normals, transform_points, turn_normals
 from pvcap.io.limits import check_finite, check_point_count
-from pvcap.scene import Scene
 
-
-def read_scan(path: str | PathLike[str]) -> Scene:
-    """One PLY mesh or point cloud, in metres and with z up, as an unlabelled scene."""
-    path = Path(path)
-    return Scene.unlabelled(path.stem, *read_ply(path, np.eye(4))[:3])
+TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
+TYPES |= {"f4": "float", "f8": "double"}
 
 
 class Vertices(NamedTuple):
@@ -28,22 +23,29 @@ class Vertices(NamedTuple):
     """All that the file has for a vertex, as it has them."""
 
 
-def read_ply(path: Path, matrix: np.ndarray) -> Vertices:
-    """In the file's order, after a rigid 4×4 `matrix`."""
-    from trimesh.exchange.ply import load_ply  # on use: it takes longer than all of pvcap
+def load_ply(path: Path) -> dict[str, Any]:
+    """What trimesh makes of it, with every vertex in the file's order."""
+    from trimesh.exchange import ply  # on use: it takes longer than all of pvcap
 
-    with reading(path, "a readable PLY file"), path.open("rb") as file:
-        declared = re.search(rb"element\s+vertex\s+(\d+)", file.read(1 << 16))
-        if declared is None:
+    with path.open("rb") as file:
+        header = file.read(1 << 16)
+        if (declared := re.search(rb"element\s+vertex\s+(\d+)", header)) is None:
             raise ValueError("no header declares its vertices")
         check_point_count(path, int(declared[1]))
         file.seek(0)
-        mesh = load_ply(file, fix_texture=False, skip_materials=True, prefer_color="vertex")
-        vertices = np.ascontiguousarray(mesh["vertices"])
-        if vertices.shape != (int(declared[1]), 3) or vertices.dtype.hasobject:
-            raise ValueError("it holds fewer vertices than its header declares")
-    check_finite(path, vertices)
-    xyz = transform_points(vertices.astype(vertices.dtype.newbyteorder("="), copy=False), matrix)
+        mesh = ply.load_ply(file, fix_texture=False, skip_materials=True, prefer_color="vertex")
+    vertices = np.ascontiguousarray(mesh["vertices"])
+    if vertices.shape != (int(declared[1]), 3) or vertices.dtype.hasobject:
+        raise ValueError("it holds fewer vertices than its header declares")
+    return mesh | {"vertices": vertices.astype(vertices.dtype.newbyteorder("="), copy=False)}
+
+
+def read_ply(path: Path, matrix: np.ndarray) -> Vertices:
+    """In the file's order, after a rigid 4×4 `matrix`."""
+    with reading(path, "a readable PLY file"):
+        mesh = load_ply(path)
+    check_finite(path, mesh["vertices"])
+    xyz = transform_points(mesh["vertices"], matrix)
     rgb = mesh.get("vertex_colors")
     if rgb is not None:
         if rgb.dtype.kind == "f" and rgb.max() <= 1:
@@ -58,6 +60,15 @@ def read_ply(path: Path, matrix: np.ndarray) -> Vertices:
         normal = _normals(path, xyz, mesh.get("faces"))
     raw = mesh["metadata"]["_ply_raw"]["vertex"]
     return Vertices(xyz, rgb, normal, {name: raw["data"][name] for name in raw["properties"]})
+
+
+def ply_bytes(columns: Mapping[str, np.ndarray], *comments: str) -> bytes:
+    """A binary cloud, with a property for each column."""
+    body = np.rec.fromarrays(list(columns.values()))
+    header = ["ply", "format binary_little_endian 1.0", *(f"comment {own}" for own in comments)]
+    header += [f"element vertex {len(body)}"]
+    header += [f"property {TYPES[c.dtype.str[1:]]} {name}" for name, c in columns.items()]
+    return "\n".join([*header, "end_header\n"]).encode() + body.tobytes()
 
 
 def _packed(table: np.ndarray, dtype: type) -> np.ndarray:

@@ -112,19 +112,19 @@ class Scores:
             for row in sorted(merged.values(), key=lambda row: (row["scene"], row["object"]))
         ]
 
-    def as_json(self) -> dict[str, Any]:
-        """Flat: each value, then the ends of its interval, then what they are scores of."""
+    def as_json(self, beside: "Scores | None" = None) -> dict[str, Any]:
+        """Flat: each value, then the ends of its interval, then what they are scores of.
+
+        Another task's scores, from `beside`, add the keys that these lack.
+        """
         ends = {
             f"{key}_{end}": value
             for key, pair in self.intervals.items()
             for end, value in zip(("low", "high"), pair, strict=True)
         }
-        return (
-            self.values
-            | ends
-            | self.about
-            | ({"notes": " ".join(self.notes)} if self.notes else {})
-        )
+        own = self.values | ends | self.about
+        own |= {"notes": " ".join(self.notes)} if self.notes else {}
+        return own | (beside.as_json() if beside else {}) | own
 
     def noting(self, *notes: str) -> "Scores":
         return replace(self, notes=(*notes, *self.notes))

@@ -159,16 +159,11 @@ def boxes_round(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return np.hstack([(low + high) / 2, high - low])
 
 
-def corners_in(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(K, 8, 3) in ScanRefer's order, after a 4×4 `matrix`."""
-    return corners(boxes.astype(float)) @ matrix[:3, :3].T + matrix[:3, 3]
-
-
 def dense_records(said: Predictions, matrix: np.ndarray) -> list[dict[str, Any]]:
     """One scan in Scan2Cap's format. A class's score is its `sem_prob` times the objectness."""
     scores = said.class_scores.astype(float)
     objectness = scores.sum(axis=1).clip(1e-30, 1)
-    columns = corners_in(said.boxes, matrix), scores / objectness[:, None], objectness
+    columns = corners(said.boxes, matrix), scores / objectness[:, None], objectness
     return [
         {
             "caption": marked(caption.split()),

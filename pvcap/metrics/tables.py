@@ -29,7 +29,11 @@ def title(key: str) -> str:
 
 def heading(scores: Scores) -> str:
     about = scores.about
-    counts = [f"{value:,} {name}" for name, value in about.items() if isinstance(value, int)]
+    counts = [
+        f"{value:,} {name.removesuffix('s') if value == 1 else name}"
+        for name, value in about.items()
+        if isinstance(value, int)
+    ]
     data = " ".join(str(about[key]) for key in ("corpus", "split") if key in about)
     which = ", ".join(filter(None, [scores.truth.label_set, f"data {about['data']}"]))
     return f"Protocol {about['protocol']}, on {data} ({which}): {', '.join(counts)}."

@@ -1,6 +1,6 @@
-"""VoxelCapNet: a sparse backbone, a detection head and a caption head."""
+"""VoxelCapNet and 3DJCG: a detector, with heads that caption and ground."""
 
-from pvcap.model.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from pvcap.model.checkpoint import Checkpoint, load_checkpoint, make_network, save_checkpoint
 from pvcap.model.config import (
     CaptionConfig,
     HeadConfig,
@@ -9,18 +9,24 @@ from pvcap.model.config import (
     Swin3DConfig,
     UNetConfig,
 )
-from pvcap.model.voxelcapnet import Described, VoxelCapNet
+from pvcap.model.jcg import JCG
+from pvcap.model.network import Described, Grounded, Network
+from pvcap.model.voxelcapnet import VoxelCapNet
 
 __all__ = [
+    "JCG",
     "CaptionConfig",
     "Checkpoint",
     "Described",
+    "Grounded",
     "HeadConfig",
     "ModelConfig",
+    "Network",
     "PTv2Config",
     "Swin3DConfig",
     "UNetConfig",
     "VoxelCapNet",
     "load_checkpoint",
+    "make_network",
     "save_checkpoint",
 ]

@@ -14,6 +14,8 @@ from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
+from pvcap.model.jcg import JCG
+from pvcap.model.network import Network, Tokens
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.text import Vocabulary
 
@@ -21,7 +23,7 @@ FORMAT_VERSION = 2
 
 
 class Checkpoint(NamedTuple):
-    model: VoxelCapNet
+    model: Network
     corpus: str | None
     """The corpus whose captions it learned, if any."""
     training: dict[str, Any]
@@ -32,9 +34,17 @@ class _Header(Config):
     model: ModelConfig
     label_set: LabelSet
     vocabulary: tuple[str, ...]
+    heard: tuple[str, ...] = ()
     corpus: str | None
     training: dict[str, Any]
     seen: tuple[str, ...]
+
+
+def make_network(
+    config: ModelConfig, label_set: LabelSet, vocabulary: Vocabulary, heard: Tokens = ()
+) -> Network:
+    kind = JCG if config.backbone.kind == "pointnet" else VoxelCapNet
+    return kind(config, label_set, vocabulary, heard)
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -59,6 +69,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
         model=model.config,
         label_set=model.label_set,
         vocabulary=model.vocabulary.words,
+        heard=model.understood.words[len(model.vocabulary.words) :],
         corpus=checkpoint.corpus,
         training=checkpoint.training,
         seen=tuple(sorted(model.seen)),
@@ -86,7 +97,8 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Che
             )
         header = _Header.model_validate(content)
         with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
-            model = VoxelCapNet(header.model, header.label_set, Vocabulary(header.vocabulary))
+            vocabulary = Vocabulary(header.vocabulary)
+            model = make_network(header.model, header.label_set, vocabulary, header.heard)
         model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
     model.seen = frozenset(header.seen)
     return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)

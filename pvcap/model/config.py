@@ -67,9 +67,37 @@ class Swin3DConfig(Config):
         return self
 
 
+class LevelConfig(Config):
+    centres: PositiveInt
+    radius: float = Field(gt=0)
+    neighbours: PositiveInt
+    widths: tuple[PositiveInt, ...] = Field(min_length=1)
+
+
+class PointNetConfig(Config):
+    """It makes the network 3DJCG."""
+
+    one_of_several = True
+    kind: Literal["pointnet"] = "pointnet"
+    points: int = Field(default=40_000, ge=1, le=1_000_000)
+    """How many of a scan's it reads. Those of a smaller one repeat."""
+    levels: tuple[LevelConfig, ...] = Field(
+        default=(
+            LevelConfig(centres=2048, radius=0.2, neighbours=64, widths=(64, 64, 128)),
+            LevelConfig(centres=1024, radius=0.4, neighbours=32, widths=(128, 128, 256)),
+            LevelConfig(centres=512, radius=0.8, neighbours=16, widths=(128, 128, 256)),
+            LevelConfig(centres=256, radius=1.2, neighbours=16, widths=(128, 128, 256)),
+        ),
+        min_length=3,
+    )
+    width: PositiveInt = 256
+
+
 class HeadConfig(Config):
-    kind: Literal["cagroup", "flat"] = "cagroup"
+    kind: Literal["cagroup", "flat", "votenet"] = "cagroup"
     width: PositiveInt = 64
+    proposals: int = Field(default=256, ge=1, le=2048)
+    """VoteNet's clusters; for the others, the most boxes that the grounding head chooses among."""
     group_kernel: _Kernel = 9
     """CAGroup3D only: the kernel on each class's own grid."""
     wide_kernel: _Kernel = 5
@@ -77,13 +105,48 @@ class HeadConfig(Config):
     nms_iou: float = Field(default=0.5, ge=0, le=1)
 
 
+class JointConfig(Config):
+    """For 3DJCG's feature enhancement and its two heads, on either network."""
+
+    width: PositiveInt = 128
+    heads: PositiveInt = 4
+    layers: int = Field(default=2, ge=0)
+    """Of the enhancement. With 0 there is none."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    word_width: PositiveInt = 300
+    fixed_words: bool = False
+    """Whether the word vectors stay as they start, which `--glove` switches on."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of the number of heads")
+        return self
+
+
+class GroundingConfig(Config):
+    enabled: bool = False
+    state: PositiveInt = 256
+    """The GRU's width."""
+    paste: float = Field(default=0.5, ge=0, le=1)
+    """The chance, in training, that the batch's other scenes lend each their objects as decoys."""
+    max_tokens: int = Field(default=127, ge=2, le=1000)
+    """A sentence is cut to this many, with its end marker."""
+
+
 class CaptionConfig(Config):
+    enabled: bool = True
+    kind: Literal["transformer", "recurrent"] = "transformer"
+    """PVCap's, or 3DJCG's. The second takes its attention's sizes from `joint`."""
     width: PositiveInt = 256
+    """For the recurrent head, of its state."""
+    sampling: float = Field(default=0.1, ge=0, le=1)
+    """The chance, in training, that the recurrent head goes on from its own word."""
     layers: PositiveInt = 2
     heads: PositiveInt = 4
     dropout: float = Field(default=0.1, ge=0, lt=1)
     context: PositiveInt = 128
-    """How many of the nearest voxels an object attends to."""
+    """How many of the nearest voxels, or of 3DJCG's proposals, an object attends to."""
     colour_shortcut: bool = False
     """Also show the head each voxel's input colour, which the paper does not.
 
@@ -107,11 +170,13 @@ class ModelConfig(Config):
     colours: Literal["signed", "unit"] = "signed"
     """Whether they run from -1 to 1, or from 0 to 1."""
     multiview_channels: PositiveInt = 128
-    backbone: UNetConfig | PTv2Config | Swin3DConfig = Field(
+    backbone: UNetConfig | PTv2Config | Swin3DConfig | PointNetConfig = Field(
         default=UNetConfig(), discriminator="kind"
     )
     head: HeadConfig = HeadConfig()
     caption: CaptionConfig = CaptionConfig()
+    grounding: GroundingConfig = GroundingConfig()
+    joint: JointConfig = JointConfig()
 
     @property
     def channels(self) -> list[Input]:
@@ -130,4 +195,6 @@ class ModelConfig(Config):
             raise ValueError("name each input once")
         if self.caption.colour_shortcut and "colour" not in self.inputs:
             raise ValueError("caption.colour_shortcut needs colour among the inputs")
+        if (self.backbone.kind == "pointnet") != (self.head.kind == "votenet"):
+            raise ValueError("the pointnet backbone and the votenet head go only with each other")
         return self

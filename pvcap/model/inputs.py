@@ -15,6 +15,8 @@ from pvcap.model.sparse.grid import MAX_CELL
 from pvcap.scene import Scene
 
 MAX_POINTS = 3_000_000
+COLOUR_GAIN = 4
+"""Where a head is shown colour directly, so that its three channels are not lost among the rest."""
 
 
 class Cloud(NamedTuple):
@@ -22,6 +24,8 @@ class Cloud(NamedTuple):
 
     origin: Tensor
     """(3,) the low corner of cell (0, 0, 0)."""
+    xyz: Tensor
+    """(N, 3)."""
     cells: Tensor
     """(N, 3) int32."""
     features: Tensor
@@ -85,6 +89,7 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
     objects = scene.objects
     return Cloud(
         torch.from_numpy(origin),
+        torch.from_numpy(xyz),
         cells,
         torch.cat(columns, 1),
         torch.from_numpy(objects.rows_of(scene.instance)),
@@ -113,8 +118,16 @@ def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:
     rows = objects[2 * after >= before.clamp(min=1)]
     renumbered = torch.full((len(objects) + 1,), -1, dtype=torch.int32)
     renumbered[rows] = torch.arange(len(rows), dtype=torch.int32)
-    points = cloud.cells[kept], cloud.features[kept], renumbered[owner[kept]]
+    points = cloud.xyz[kept], cloud.cells[kept], cloud.features[kept], renumbered[owner[kept]]
     return Cloud(cloud.origin, *points, cloud.boxes[rows], cloud.classes[rows]), rows.tolist()
+
+
+def middles(scenes: Sequence[Tensor]) -> Tensor:
+    """(B, 3): for each scene's points, the middle of their floor plan at their lowest height."""
+    low, high = (
+        torch.stack(ends) for ends in zip(*(s.aminmax(dim=0) for s in scenes), strict=True)
+    )
+    return low + (high - low) * low.new_tensor([0.5, 0.5, 0])
 
 
 def scene_of_each(rows: Sequence[Tensor]) -> Tensor:

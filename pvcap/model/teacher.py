@@ -9,7 +9,7 @@ from pydantic import Field
 from pvcap.config import Config
 from pvcap.metrics import match_boxes
 from pvcap.model.inputs import Cloud
-from pvcap.model.voxelcapnet import VoxelCapNet
+from pvcap.model.network import Network
 
 _MIN_SCORE = 0.05
 
@@ -33,7 +33,7 @@ class Outcomes(Counter[str]):
 
 
 class Teacher:
-    def __init__(self, model: VoxelCapNet, config: TeacherConfig) -> None:
+    def __init__(self, model: Network, config: TeacherConfig) -> None:
         """`model` becomes the teacher's own: pass a copy of one that is still learning."""
         self.model, self.config = model.eval().requires_grad_(False), config
         self.outcomes = Outcomes()

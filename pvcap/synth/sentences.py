@@ -14,6 +14,7 @@ from pvcap.synth.room import Item, Room
 PER_OBJECT = 5
 
 _TOUCHING, _NEXT_TO, _NEARBY = 0.1, 0.45, 1.0  # metres between boxes
+_CLEARLY = 0.5  # metres by which a centre is the closest or the farthest
 
 # The subject's name and colour always come before any other's, which `subject_of` relies on.
 _TEMPLATES = (
@@ -24,6 +25,11 @@ _TEMPLATES = (
     "the {colour} {name} is {first} and {second}.",
     "it is {a} {colour} {name}. the {name} is {first}.",
     "this {name} is {colour} in color. you can find it {first}.",
+)
+_SINGLING = (
+    "choose the {subject} that is {relation}.",
+    "find the {subject} {relation}.",
+    "select the {subject} {relation}.",
 )
 _WORDINGS = {
     "on": ("on the {}", "on top of the {}"),
@@ -53,7 +59,7 @@ def subject_of(sentence: str) -> tuple[str | None, str | None]:
 
 
 def describe(room: Room, items: Sequence[Item], boxes: np.ndarray) -> list[list[str]]:
-    """`PER_OBJECT` differently worded sentences for each of `items`, whose boxes are `boxes`."""
+    """For each of `items`: `PER_OBJECT` different sentences, then any that single it out."""
     r = room.random
     described = []
     for index, item in enumerate(items):
@@ -73,7 +79,30 @@ def describe(room: Room, items: Sequence[Item], boxes: np.ndarray) -> list[list[
             words = {"a": a, "colour": item.colour, "name": item.name}
             sentences.append(_TEMPLATES[template].format(first=first, second=second, **words))
         described.append(sentences)
+    for index, sentences in enumerate(described):
+        sentences += _singling_out(room, items, boxes, index)
     return described
+
+
+def _singling_out(room: Room, items: Sequence[Item], boxes: np.ndarray, index: int) -> list[str]:
+    """Up to two sentences in which only a relation tells an object from the others of its name."""
+    item, names = items[index], [other.name for other in items]
+    alike = [row for row, name in enumerate(names) if name == item.name and row != index]
+    relations = []
+    for row, name in enumerate(names):
+        if alike and names.count(name) == 1:
+            distance = np.linalg.norm(boxes[:, :3] - boxes[row, :3], axis=1)
+            if distance[index] + _CLEARLY < distance[alike].min():
+                relations.append(f"closest to the {name}")
+            elif distance[index] - _CLEARLY > distance[alike].max():
+                relations.append(f"farthest from the {name}")
+    # Their colour is named only if they all have it.
+    same = all(items[row].colour == item.colour for row in alike)
+    subject = f"{item.colour} {item.name}" if same else item.name
+    return [
+        str(room.random.choice(_SINGLING)).format(subject=subject, relation=relations[k])
+        for k in room.random.permutation(len(relations))[:2]
+    ]
 
 
 def _facts(

@@ -24,7 +24,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return self._MARKERS + len(self.words)
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: object) -> bool:
         return word in self._ids
 
     def encode(self, tokens: Sequence[str], length: int) -> list[int]:

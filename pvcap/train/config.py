@@ -1,4 +1,4 @@
-"""The settings of a run. The defaults are the paper's."""
+"""The settings of a run. The defaults are PVCap's."""
 
 from typing import Literal
 
@@ -9,6 +9,7 @@ from pvcap.config import Config
 from pvcap.model import ModelConfig
 from pvcap.model.sparse import backends
 from pvcap.model.teacher import TeacherConfig
+from pvcap.text.erasing import ErasingConfig
 
 STAGES = ("mle", "pseudocap", "scst")
 
@@ -21,6 +22,14 @@ class StageConfig(Config):
     """An epoch has as many samples as the stage has scans."""
     learning_rate: float = Field(default=5e-4, gt=0)
     """The peak of a one-cycle schedule."""
+    warm_up: float = Field(default=0.1, ge=0, le=1)
+    """The share of the steps in which it rises."""
+    final_rate: float = Field(default=0, ge=0)
+
+
+class MLEConfig(StageConfig):
+    captions_from: float = Field(default=0, ge=0, lt=1)
+    """The share of the steps that pass before the caption loss counts."""
 
 
 class PseudoCapConfig(StageConfig):
@@ -39,6 +48,10 @@ class SCSTConfig(StageConfig):
 
 class TrainConfig(Config):
     model: ModelConfig = ModelConfig()
+    stages: tuple[str, ...] = STAGES
+    """Those that run unless others are named."""
+    glove: str | None = None
+    """A text file of word vectors, which then stay fixed."""
     pretrained: str | None = None
     """A Pointcept SpUNet checkpoint for the backbone, which then has that one's widths."""
     pretrained_colours: Literal["signed", "unit"] | None = None
@@ -50,10 +63,22 @@ class TrainConfig(Config):
     """The parts in which each process takes its share of them, to save memory."""
     precision: Literal["float32", "bf16", "fp16"] = "float32"
     weight_decay: float = Field(default=1e-4, ge=0)
-    gradient_clip: float = Field(default=10.0, gt=0)
+    gradient_clip: float = Field(default=10.0, ge=0)
+    """0 is none."""
+    detector_rate: float = Field(default=1.0, gt=0)
+    """The detector's learning rate, as a multiple of the stage's."""
+    grounding_rate: float = Field(default=1.0, gt=0)
+    """The same for the enhancement and the grounding head, which collapse if it is too high."""
     detection_weight: float = Field(default=1.0, ge=0)
     """Alpha in the paper's equation 6."""
-    mle: StageConfig = StageConfig()
+    caption_weight: float = Field(default=1.0, ge=0)
+    grounding_weight: float = Field(default=0.3, ge=0)
+    sentences: PositiveInt = 8
+    """The most that the grounding head gets for one scan."""
+    epoch: Literal["scans", "sentences"] = "scans"
+    """What an epoch covers once. With `sentences`, both heads get one group of them each time."""
+    erasing: ErasingConfig = ErasingConfig()
+    mle: MLEConfig = MLEConfig()
     pseudocap: PseudoCapConfig = PseudoCapConfig()
     scst: SCSTConfig = SCSTConfig()
     augment: AugmentConfig = AugmentConfig()

@@ -26,7 +26,7 @@ def label_frames(
     """Replace the store's captions with the checkpoint's. A job's processes share the frames."""
     model, corpus, training = load_checkpoint(checkpoint, str(ranks.join(choose_device(device))))
     if model.captioner is None or corpus is None:
-        raise PvcapError(f"{checkpoint}: only detects. It was trained without captions.")
+        raise PvcapError(f"{checkpoint}: has no caption head, so it cannot teach")
     check_classes(model, frames)
     try:
         db = frames.database

@@ -6,12 +6,12 @@ from torch import Tensor, nn
 from pvcap.db import Store
 from pvcap.metrics import References
 from pvcap.metrics.records import described
-from pvcap.model import VoxelCapNet
+from pvcap.model import Network
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.heads.search import beam_search
 from pvcap.model.teacher import Teacher
 from pvcap.text import Vocabulary, without_colours
-from pvcap.train.config import SCSTConfig
+from pvcap.train.config import SCSTConfig, TrainConfig
 from pvcap.train.samples import Sample
 
 Figures = dict[str, float]
@@ -20,7 +20,7 @@ Figures = dict[str, float]
 class Objective(nn.Module):
     """Its loss reaches every weight that it trains, on any batch, so no process is left waiting."""
 
-    def __init__(self, model: VoxelCapNet) -> None:
+    def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
 
@@ -28,22 +28,20 @@ class Objective(nn.Module):
         """The loss, and figures to log. `progress` runs from 0 to 1."""
         raise NotImplementedError
 
-    def _idle_captioner(self) -> Tensor:
-        """A 0 that depends on the caption head."""
-        weights = self.model.captioner.parameters() if self.model.captioner else ()
-        return 0 * sum(
-            (weight.flatten()[0] for weight in weights), torch.zeros((), device=self.model.device)
-        )
+    def _idle(self, *heads: str) -> Tensor:
+        """A 0 that depends on these parts of the model, where it has them."""
+        weights = [w for name, w in self.model.named_parameters() if name.split(".")[0] in heads]
+        return 0 * sum((w.flatten()[0] for w in weights), torch.zeros((), device=self.model.device))
 
 
 class Supervised(Objective):
-    """Detection, and cross-entropy on people's sentences or on a teacher's."""
+    """Detection; cross-entropy on people's sentences or a teacher's; grounding, on people's."""
 
     def __init__(
-        self, model: VoxelCapNet, detection_weight: float, teacher: Teacher | None
+        self, model: Network, config: TrainConfig, teacher: Teacher | None, captions_from: float
     ) -> None:
         super().__init__(model.train().requires_grad_(True))
-        self._detection_weight, self._teacher = detection_weight, teacher
+        self._config, self._teacher, self._captions_from = config, teacher, captions_from
 
     def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, Figures]:
         if isinstance(self.model.head, CAGroupHead):
@@ -58,12 +56,18 @@ class Supervised(Objective):
                     )
         if offered := [bool(tokens) for sample in pseudo for tokens in sample.sentences]:
             figures["teacher_kept"] = sum(offered) / len(offered)
-        losses = self.model.losses([s.cloud for s in batch], [s.sentences for s in batch])
+        config, silent = self._config, progress < self._captions_from
+        sentences = [[()] * len(s.sentences) if silent else s.sentences for s in batch]
+        losses = self.model.losses([s.cloud for s in batch], sentences, [s.queries for s in batch])
         values = torch.stack([loss.float() for loss in losses.values()])
-        weights = [1.0 if name == "caption" else self._detection_weight for name in losses]
-        loss = (values * values.new_tensor(weights)).sum()
+        weights = dict.fromkeys(("place", "subject"), config.grounding_weight)
+        weights["caption"] = config.caption_weight
+        loss = sum(v * weights.get(k, config.detection_weight) for k, v in losses.items())
         if "caption" not in losses:
-            loss = loss + self._idle_captioner()
+            loss = loss + self._idle("captioner")
+        if "place" not in losses:
+            loss = loss + self._idle("grounder", "enhancement")
+        assert isinstance(loss, Tensor)
         return loss, dict(zip(losses, values.tolist(), strict=True)) | figures
 
 
@@ -104,7 +108,7 @@ class Rewards:
 class SelfCritical(Objective):
     """As in Vote2Cap-DETR: each beam gains or loses by how it scores against greedy search."""
 
-    def __init__(self, model: VoxelCapNet, config: SCSTConfig, rewards: Rewards) -> None:
+    def __init__(self, model: Network, config: SCSTConfig, rewards: Rewards) -> None:
         assert model.captioner is not None
         super().__init__(model.eval().requires_grad_(False))
         model.captioner.requires_grad_(True)
@@ -120,7 +124,7 @@ class SelfCritical(Objective):
             first += len(order)
         chosen, features, context = self.model.prompts([sample.cloud for sample in batch], chosen)
         if not chosen:
-            return self._idle_captioner(), {}
+            return self._idle("captioner"), {}
 
         own, beams = [rows[k] for k in chosen], self._config.beams
         with torch.no_grad():

@@ -2,11 +2,16 @@
 
 from collections.abc import Callable
 
+from pvcap.augment import AugmentConfig
 from pvcap.errors import PvcapError
 from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
 from pvcap.model.checkpoint import choose_device
+from pvcap.model.config import GroundingConfig, JointConfig
 from pvcap.progress import log
-from pvcap.train.config import PseudoCapConfig, SCSTConfig, StageConfig, TrainConfig
+from pvcap.text.erasing import ErasingConfig
+from pvcap.train.config import MLEConfig, PseudoCapConfig, SCSTConfig, TrainConfig
+
+_OFF = {"enabled": False}
 
 
 def tiny() -> TrainConfig:
@@ -22,14 +27,20 @@ def tiny() -> TrainConfig:
                 blocks=(1,) * 7,
                 norm_momentum=0.03,
             ),
-            head=HeadConfig(kind="flat", width=64, nms_iou=0.25),
+            head=HeadConfig(kind="flat", width=64, proposals=32, nms_iou=0.25),
             caption=CaptionConfig(width=96, layers=1, dropout=0, context=16, colour_shortcut=True),
+            grounding=GroundingConfig(enabled=True, state=64, paste=0.1),
+            joint=JointConfig(width=64, dropout=0, word_width=48),
         ),
         batch_size=2,
         weight_decay=0.02,
         gradient_clip=5,
         detection_weight=0.3,
-        mle=StageConfig(epochs=16, learning_rate=4e-3),
+        grounding_weight=0.05,
+        grounding_rate=0.25,
+        sentences=24,
+        erasing=ErasingConfig(words=0.05, subject=0.1),
+        mle=MLEConfig(epochs=16, learning_rate=4e-3),
         pseudocap=PseudoCapConfig(epochs=2, learning_rate=5e-4),
         scst=SCSTConfig(epochs=2, learning_rate=2e-4),
         validate_epochs=0,
@@ -41,7 +52,9 @@ def small() -> TrainConfig:
     model = {
         "voxel": 0.04,
         "backbone": {"widths": (32, 64, 96, 128, 96, 64, 48), "blocks": (1, 1, 2, 2, 1, 1, 1)},
-        "head": {"width": 96},
+        "head": {"width": 96, "proposals": 128},
+        "grounding": {"state": 128},
+        "joint": {"width": 128, "dropout": 0.1, "word_width": 96},
         "caption": {"width": 128, "layers": 2, "dropout": 0.1, "context": 48},
     }
     schedule: dict[str, dict[str, float]] = {
@@ -56,14 +69,14 @@ def tiny_ptv2() -> TrainConfig:
     sizes = {"widths": (16, 48, 64, 64), "blocks": (1, 1, 1, 1), "cells": (2.5, 6, 14)}
     backbone = {"kind": "ptv2", "neighbours": 8, "drop_path": 0, **sizes}
     mle = {"epochs": 8, "learning_rate": 6e-3}
-    return tiny().updated({"model": {"backbone": backbone}, "mle": mle})
+    return tiny().updated({"model": {"backbone": backbone, "grounding": _OFF}, "mle": mle})
 
 
 def tiny_swin3d() -> TrainConfig:
     sizes = {"widths": (16, 48, 64, 64), "heads": (1, 3, 4, 4), "blocks": (1, 2, 2, 2)}
     backbone = {"kind": "swin3d", "windows": (2, 4, 5, 5), "drop_path": 0, **sizes}
     mle = {"epochs": 8, "learning_rate": 3e-3}
-    return tiny().updated({"model": {"backbone": backbone}, "mle": mle})
+    return tiny().updated({"model": {"backbone": backbone, "grounding": _OFF}, "mle": mle})
 
 
 def ptv2() -> TrainConfig:
@@ -82,15 +95,77 @@ def swin3d_large() -> TrainConfig:
     return swin3d().updated({"model": {"backbone": sizes}})
 
 
+def jcg() -> TrainConfig:
+    """The paper's "3D only" setting."""
+    model = {
+        "inputs": ("colour", "normal", "height"),
+        "backbone": {"kind": "pointnet"},
+        "head": {"kind": "votenet", "width": 128, "nms_iou": 0.25},
+        "caption": {"kind": "recurrent", "width": 512, "context": 20, "max_tokens": 31},
+        "grounding": {"enabled": True},
+    }
+    rates = {"learning_rate": 5e-4, "warm_up": 0, "final_rate": 1e-5}
+    return TrainConfig(
+        model=ModelConfig().updated(model),
+        stages=("mle",),
+        batch_size=10,
+        epoch="sentences",
+        weight_decay=1e-5,
+        gradient_clip=0,
+        detector_rate=4,
+        caption_weight=0.2,
+        mle=MLEConfig(epochs=200, captions_from=0.75).updated(rates),
+        pseudocap=PseudoCapConfig(epochs=20, learning_rate=1e-4),
+        scst=SCSTConfig(epochs=20),
+        augment=AugmentConfig(mirror=0.42, quarter_turns=False),
+    )
+
+
+def tiny_jcg() -> TrainConfig:
+    """With so few steps, many seeds and shallow layers learn best."""
+    levels = [(1024, 0.25, 8, 32), (1024, 0.45, 10, 48), (384, 0.7, 10, 64), (96, 1.3, 10, 96)]
+    backbone = {
+        "points": 4096,
+        "width": 64,
+        "levels": [
+            {"centres": centres, "radius": radius, "neighbours": count, "widths": (width,)}
+            for centres, radius, count, width in levels
+        ],
+    }
+    model = {
+        "backbone": backbone,
+        "head": {"width": 64, "proposals": 128},
+        "caption": {"width": 128, "context": 8},
+        **tiny().model.model_dump(include={"grounding", "joint"}),
+    }
+    kept = {"sentences", "erasing", "epoch", "weight_decay", "validate_epochs"}
+    changes = {
+        "model": model,
+        "batch_size": 4,
+        "detector_rate": 2,
+        "grounding_rate": 0.33,
+        "gradient_clip": 20,
+        "caption_weight": 1,
+        "grounding_weight": 1,
+        "mle": {"epochs": 40, "learning_rate": 3e-3, "warm_up": 0.05, "captions_from": 0.5},
+        "pseudocap": {"epochs": 4, "learning_rate": 3e-4},
+        "scst": {"epochs": 4, "learning_rate": 2e-4},
+        "augment": {"mirror": 0.5, "quarter_turns": True, "yaw": 0},
+    }
+    return jcg().updated(tiny().model_dump(include=kept) | changes)
+
+
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny": tiny,
     "tiny-ptv2": tiny_ptv2,
     "tiny-swin3d": tiny_swin3d,
+    "tiny-3djcg": tiny_jcg,
     "small": small,
     "pvcap-sparseunet": TrainConfig,
     "pvcap-ptv2": ptv2,
     "pvcap-swin3d": swin3d,
     "pvcap-swin3d-l": swin3d_large,
+    "3djcg": jcg,
 }
 
 

@@ -16,19 +16,20 @@ from pvcap.db import Store, open_store
 from pvcap.db.crop import EXTRA
 from pvcap.errors import PvcapError, count, some
 from pvcap.metrics import splits
-from pvcap.model import Checkpoint, VoxelCapNet, load_checkpoint, ranks
+from pvcap.model import Checkpoint, Network, load_checkpoint, ranks
 from pvcap.model.checkpoint import choose_device
 from pvcap.model.inputs import MAX_POINTS
 from pvcap.model.sparse import choose_backend
 from pvcap.model.teacher import Teacher
 from pvcap.progress import log
 from pvcap.scene import Scene
+from pvcap.train.answers import answer
 from pvcap.train.board import Board
 from pvcap.train.config import STAGES, TrainConfig
-from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate, predict
+from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate
 from pvcap.train.objectives import Objective, Rewards, SelfCritical, Supervised
 from pvcap.train.run_folder import Plan, RunFolder
-from pvcap.train.samples import Samples, StoredFrames, scans_for
+from pvcap.train.samples import Samples, StoredFrames, an_epoch
 from pvcap.train.stage import Stage
 from pvcap.train.start import starting_model
 
@@ -36,7 +37,7 @@ from pvcap.train.start import starting_model
 @dataclass(frozen=True)
 class Run:
     folder: RunFolder
-    model: VoxelCapNet
+    model: Network
     evaluation: Evaluation
     """Of the last stage."""
 
@@ -46,7 +47,7 @@ def train(
     config: TrainConfig,
     output: str | PathLike[str],
     *,
-    stages: Sequence[str] = STAGES,
+    stages: Sequence[str] | None = None,
     frames: Store | None = None,
     init: Checkpoint | None = None,
     corpus: str | None = None,
@@ -60,6 +61,7 @@ def train(
     With `resume`, a run of these settings that `output` holds goes on from where it was saved.
     """
     stages = [stage.strip() for stage in stages.split(",")] if isinstance(stages, str) else stages
+    stages = config.stages if stages is None else stages
     frames = frames and open_store(frames.path, db.path)  # with the captions that it has now
     place, folder = ranks.join(choose_device(device)), RunFolder(Path(output))
     corpus, earlier = splits.choose_corpus(db, corpus), folder.plan() if resume else None
@@ -75,8 +77,10 @@ def train(
     ]
     if not sentences:
         log.info("The training scans have no captions, so only the detector is trained.")
-        if not (stages := [stage for stage in stages if stage != "scst"]):
-            raise PvcapError(f"{db.path}: has no training sentences, which SCST needs")
+    if not (sentences and config.model.caption.enabled) and "scst" in stages:
+        stages = stages[:-1]
+    if not stages:
+        raise PvcapError(f"{db.path}: SCST needs training sentences, and a caption head")
     backend = choose_backend(config.backend, place)
 
     with torch.random.fork_rng([place] if place.type == "cuda" else []):
@@ -100,7 +104,7 @@ def train(
             count(len(sentences), "sentence"),
         )
         settings = config.model_dump(
-            mode="json", exclude={"model", "backend", "workers", "pretrained"}
+            mode="json", exclude={"model", "backend", "workers", "pretrained", "glove"}
         )
         checkpoint = Checkpoint(model, corpus if sentences else start.corpus, settings)
         trainer = _Trainer(db, config, corpus, frames, folder, checkpoint, max_steps)
@@ -133,7 +137,9 @@ class _Trainer:
             log.warning("There are no validation scans, so scores will be on the training scans.")
         row, rules = splits.labelled_scans(self.db, self.split)[0], metrics.protocol()
         truth = splits.truth_of(self.db, [row], self.split, self.corpus)
-        metrics.score_dense([predict(self.model, self.db[row], rules)], truth, rules).as_json()
+        ground = self.model.grounder is not None
+        said, _ = answer(self.model, self.db[row], rules, self.corpus, True, ground)
+        metrics.score_dense([said], truth, rules).as_json()
         if "pseudocap" in stages:
             self._frames()(0)
 
@@ -146,7 +152,7 @@ class _Trainer:
 
     def run(self, name: str, resume: bool) -> Evaluation:
         config, folder = self.config, self.folder
-        epoch = len(scans_for(self.db, name, self.corpus)) / config.batch_size
+        epoch = len(an_epoch(self.db, config, name, self.corpus)) / config.batch_size
         steps = math.ceil(getattr(config, name).epochs * epoch)
         steps, between = (
             min(steps, self.max_steps or steps),
@@ -160,7 +166,7 @@ class _Trainer:
                 self.model, config.scst, Rewards(self.db, self.corpus, self.model.vocabulary)
             )
             if name == "scst"
-            else Supervised(self.model, config.detection_weight, teacher)
+            else Supervised(self.model, config, teacher, config.mle.captions_from * (name == "mle"))
         )
         samples = Samples(self.db, config, self.corpus, name, steps * config.batch_size, frame)
         stage = Stage(name, objective, samples, config)

@@ -21,7 +21,6 @@ from pvcap.train.config import OF_THE_MACHINE, STAGES, TrainConfig
 from pvcap.train.evaluate import Evaluation
 from pvcap.viz.report import StageRecord, render_report
 
-_EXAMPLES = 4
 _STATE = "resume.pt"
 _OTHER_FILES = "run.json", "best.json", "best.safetensors", "last.safetensors"
 
@@ -223,22 +222,13 @@ class RunFolder:
             for stage in STAGES
             if self.record(stage).exists()
         ]
-        # The first scans, those with captions before the others: nothing is picked for looks.
-        rows = sorted(
-            range(len(evaluation.scans)), key=lambda i: not evaluation.truths[i].caption_table
-        )
-        examples = [(db[evaluation.scans[i]], evaluation.predictions[i]) for i in rows[:_EXAMPLES]]
-        about = evaluation.result.about
         page = render_report(
             self.path.resolve().name,
-            evaluation.split,
-            len(evaluation.scans),
-            f"{about['protocol']} protocol, on the data {about['data']}",
-            evaluation.corpus,
+            evaluation.result,
             records,
             dict(checks.values()),
             db.manifest.notes,
-            examples,
+            lambda place: (db[evaluation.scans[place]], evaluation.predictions[place]),
         )
         self._write(self.report.name, page.encode())
 

@@ -12,8 +12,10 @@ from pvcap.db import Store
 from pvcap.db.frames import TEACHER_CORPUS
 from pvcap.metrics.splits import described_scans
 from pvcap.model.inputs import Cloud, cropped, prepare
-from pvcap.scene import Scene
+from pvcap.model.network import Query
+from pvcap.scene import Caption, Objects, Scene
 from pvcap.text import without_colours
+from pvcap.text.erasing import erased
 from pvcap.train.config import STAGES, TrainConfig
 
 
@@ -25,11 +27,25 @@ class Sample(NamedTuple):
     colourless: bool
     sources: list[tuple[str, int]]
     """Each object's scan and id."""
+    queries: list[Query]
+    """For the grounding head. A teacher's captions are none: they need not single anything out."""
 
 
-def scans_for(db: Store, stage: str, corpus: str | None) -> list[int]:
-    """SCST has nothing to learn from a scan without sentences."""
-    return described_scans(db, db.split("train"), corpus) if stage == "scst" else db.split("train")
+def an_epoch(
+    db: Store, config: TrainConfig, stage: str, corpus: str | None
+) -> list[tuple[int, int | None]]:
+    """Its samples: each a scan's row, and which group of its sentences, or None for all."""
+    rows = db.split("train")
+    if stage == "scst":  # it has nothing to learn from a scan without sentences
+        rows = described_scans(db, rows, corpus)
+    elif config.epoch == "sentences" and (described := described_scans(db, rows, corpus)):
+        sizes = {row: len(_sentences(db.objects(row), corpus)) for row in described}
+        return [(r, k) for r, n in sizes.items() for k in range(-(-n // config.sentences))]
+    return [(row, None) for row in rows]
+
+
+def _sentences(objects: Objects, corpus: str | None) -> list[Caption]:
+    return [caption for caption in objects.caption_table if caption.corpus == corpus]
 
 
 class Samples(Dataset[Sample]):
@@ -52,7 +68,7 @@ class Samples(Dataset[Sample]):
             config = config.updated({"augment": {"mirror": 0}, "hide_colour": 0})
         self._db, self._config, self._corpus, self._frame = db, config, corpus, frame
         self._seed, self._length = (config.seed, STAGES.index(stage)), length
-        self.scans = scans_for(db, stage, corpus)
+        self._epoch = an_epoch(db, config, stage, corpus)
 
     def __len__(self) -> int:
         return self._length
@@ -64,9 +80,7 @@ class Samples(Dataset[Sample]):
             assert self._frame is not None
             scene = self._frame(index)
         else:
-            epoch, turn = divmod(index, len(self.scans))
-            order = np.random.default_rng((*self._seed, 2, epoch)).permutation(self.scans)
-            scene = self._db[order[turn]]
+            scene = self._scan(*divmod(index, len(self._epoch)))
         scene = augment(scene, config.augment, random)
         # Hidden as a scan would lack them: colour is then mid-grey, and normals are estimated.
         colourless = random.random() < config.hide_colour or scene.rgb is None
@@ -74,16 +88,34 @@ class Samples(Dataset[Sample]):
         scene = replace(scene, rgb=None if colourless else scene.rgb, normal=normal)
         cloud, rows = cropped(prepare(scene, config.model), config.max_voxels, random.random())
 
-        sentences = []
+        sentences, queries = [], list[Query]()
         captions = scene.objects.caption_rows(TEACHER_CORPUS if pseudo else self._corpus)
-        for row in rows:
+        for place, row in enumerate(rows):
             choices = [caption.tokens for caption in captions[row]]
             if colourless:
                 choices = list(filter(None, map(without_colours, choices)))
             sentences.append(choices[random.integers(len(choices))] if choices else ())
+            queries += [(place, tokens) for tokens in choices if tokens]
+        objects, asked = scene.objects, list[Query]()
+        if config.model.grounding.enabled and not pseudo:
+            for k in random.permutation(len(queries))[: config.sentences]:
+                (place, tokens), row = queries[k], rows[queries[k][0]]
+                names = objects.names[row], scene.label_set.classes[objects.classes[row]]
+                asked.append((place, erased(tokens, names, config.erasing, random)))
         return Sample(
-            cloud, sentences, pseudo, colourless, [scene.objects.source[row] for row in rows]
+            cloud, sentences, pseudo, colourless, [objects.source[r] for r in rows], asked
         )
+
+    def _scan(self, epoch: int, turn: int) -> Scene:
+        order = np.random.default_rng((*self._seed, 2, epoch)).permutation(len(self._epoch))
+        row, group = self._epoch[order[turn]]
+        scene, size = self._db[row], self._config.sentences
+        if group is None:
+            return scene
+        table = _sentences(scene.objects, self._corpus)
+        shuffled = np.random.default_rng((*self._seed, 3, epoch, row)).permutation(len(table))
+        own = tuple(table[k] for k in shuffled[group * size : (group + 1) * size])
+        return replace(scene, objects=replace(scene.objects, caption_table=own))
 
 
 def batches(steps: range, size: int, parts: int, rank: int, world: int) -> Iterator[list[int]]:

@@ -18,11 +18,10 @@ from torch.utils.data import DataLoader
 from pvcap.errors import PvcapError
 from pvcap.model import ranks
 from pvcap.progress import Progress, log
-from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.config import STAGES, StageConfig, TrainConfig
 from pvcap.train.objectives import Figures, Objective
 from pvcap.train.samples import Sample, Samples, batches
 
-_WARM_UP = 0.1  # of the steps
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -38,13 +37,14 @@ class Stage:
         self._objective, self._samples, self._config = objective, samples, config
         self._device = objective.model.device
         self._weights = [weight for weight in objective.parameters() if weight.requires_grad]
-        groups: list[dict[str, Any]] = [
-            {"params": [weight for weight in self._weights if weight.ndim > 1]},
-            {"params": [weight for weight in self._weights if weight.ndim == 1], "weight_decay": 0},
-        ]
-        self._optimiser = torch.optim.AdamW(
-            groups, betas=(0.9, 0.99), weight_decay=config.weight_decay, fused=True
-        )
+        kinds, paces = defaultdict(list), dict.fromkeys(("backbone", "head"), config.detector_rate)
+        paces |= dict.fromkeys(("enhancement", "grounder"), config.grounding_rate)
+        for name, weight in objective.model.named_parameters():
+            pace = paces.get(name.partition(".")[0], 1)
+            if weight.requires_grad:
+                kinds[pace, config.weight_decay * (weight.ndim > 1)].append(weight)
+        groups = [{"params": own, "pace": k[0], "weight_decay": k[1]} for k, own in kinds.items()]
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=config.precision == "fp16")
 
     def state(self) -> dict[str, Any]:
@@ -65,15 +65,14 @@ class Stage:
             "scaler": self._scaler,
         }
 
-    def learning_rate(self, step: int) -> float:
+    def learning_rate(self, step: int, pace: float = 1) -> float:
         """A linear rise and a cosine fall. Unlike torch's own, it takes any number of steps."""
-        rise, peak = (
-            math.ceil(_WARM_UP * self.steps),
-            getattr(self._config, self.name).learning_rate,
-        )
+        own: StageConfig = getattr(self._config, self.name)
+        rise, peak = math.ceil(own.warm_up * self.steps), own.learning_rate * pace
         if step < rise:
             return peak * (step + 1) / rise
-        return peak * (1 + math.cos(math.pi * (step - rise) / max(self.steps - rise, 1))) / 2
+        left = (1 + math.cos(math.pi * (step - rise) / max(self.steps - rise, 1))) / 2
+        return own.final_rate + (peak - own.final_rate) * left
 
     def run(self, after_step: Callable[[], None], save: Callable[[], None]) -> None:
         """Take the remaining steps. `save` is called now and then, and before ending on SIGTERM."""
@@ -129,7 +128,9 @@ class Stage:
         means = {name: sum(values) / len(values) for name, values in figures.items()}
 
         self._scaler.unscale_(self._optimiser)
-        norm = torch.nn.utils.clip_grad_norm_(self._weights, config.gradient_clip).item()
+        norm = torch.nn.utils.clip_grad_norm_(
+            self._weights, config.gradient_clip or math.inf
+        ).item()
         # With fp16, the scaler finds its scale by overflowing now and then, and skips those steps.
         checked = means["loss"] + (0 if self._scaler.is_enabled() else norm)
         if self._anywhere(not math.isfinite(checked)):
@@ -138,7 +139,7 @@ class Stage:
                 f"{means}. Nothing of that step was saved. Try a lower {self.name}.learning_rate."
             )
         for group in self._optimiser.param_groups:
-            group["lr"] = self.learning_rate(step)
+            group["lr"] = self.learning_rate(step, group["pace"])
         self._scaler.step(self._optimiser)
         self._scaler.update()
         self._optimiser.zero_grad()

@@ -2,65 +2,110 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pvcap.db import Store
-from pvcap.errors import PvcapError, some
-from pvcap.model import Checkpoint, ModelConfig, UNetConfig, VoxelCapNet
+from pvcap.errors import PvcapError, count, some
+from pvcap.io.glove import read_glove
+from pvcap.model import Checkpoint, ModelConfig, Network, UNetConfig, make_network
 from pvcap.model.backbones.pointcept import read_spunet
 from pvcap.model.heads import CAGroupHead
+from pvcap.model.heads.layers import WordVectors
 from pvcap.model.inputs import prepare, voxelise
 from pvcap.model.sparse import choose_backend
 from pvcap.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
 
+_HEARD = 20_000  # of GloVe's commonest words, so that grounding knows more than it was trained on
+_OPTIONAL = ("captioner.", "grounder.", "enhancement.")
+_BY_WORD = ("captioner.embedding.", "captioner.out.", "grounder.embedding.")
+
 
 def starting_model(
     db: Store, config: TrainConfig, sentences: list[tuple[str, ...]], init: Checkpoint | None
-) -> VoxelCapNet:
-    vocabulary = Vocabulary.from_sentences(sentences)
+) -> Network:
+    if init is not None and config.pretrained:
+        raise PvcapError("Start from --init or from a pretrained backbone, not both.")
+    settings, backbone = _pretrained(db, config) if config.pretrained else (config.model, None)
+    old = init.model if init else None
+    words = Vocabulary.from_sentences(sentences).words
+    vocabulary = Vocabulary(dict.fromkeys([*(old.vocabulary.words if old else ()), *words]))
+    settings, vectors = _word_vectors(config.glove, settings, vocabulary, old)
+    known = dict.fromkeys([*(old.understood.words if old else ()), *vectors])
+    heard = [word for word in known if word not in vocabulary and settings.grounding.enabled]
+
     torch.manual_seed(config.seed)
-    if init is not None:
-        model = _continued(db, config, vocabulary, init)
-    else:
-        settings, backbone = _pretrained(db, config) if config.pretrained else (config.model, None)
-        model = VoxelCapNet(settings, db.label_set, vocabulary)
-        if backbone is not None:
-            model.backbone.load_state_dict(backbone)
-        if isinstance(model.head, CAGroupHead):
-            training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
-            boxes, classes = db.object_table.box[training], db.object_table.category[training]
-            model.head.fit_cells(torch.from_numpy(boxes), torch.from_numpy(classes))
-    model.seen = frozenset(map(db.checksum, db.split("train"))).union(
-        init.model.seen if init else ()
-    )
+    model = make_network(settings, db.label_set, vocabulary, heard)
+    _copy_vectors(model, vectors)
+    if backbone is not None:
+        model.backbone.load_state_dict(backbone)
+    if old is not None:
+        _continue(model, old)
+    elif isinstance(model.head, CAGroupHead):
+        training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
+        boxes, classes = db.object_table.box[training], db.object_table.category[training]
+        model.head.fit_cells(torch.from_numpy(boxes), torch.from_numpy(classes))
+    model.seen = frozenset(map(db.checksum, db.split("train"))).union(old.seen if old else ())
     return model
 
 
-def _continued(
-    db: Store, config: TrainConfig, vocabulary: Vocabulary, init: Checkpoint
-) -> VoxelCapNet:
-    if config.pretrained:
-        raise PvcapError("Start from --init or from a pretrained backbone, not both.")
-    if init.model.captioner is not None:
-        if new := [word for word in vocabulary.words if word not in init.model.vocabulary]:
-            log.warning("The starting model cannot learn words that it lacks: %s.", some(new))
-        vocabulary = init.model.vocabulary
-    model = VoxelCapNet(config.model, db.label_set, vocabulary)
-    weights, own = init.model.state_dict(), model.state_dict()
-    misfits = [n for n in weights if n not in own or weights[n].shape != own[n].shape]
-    misfits += [n for n in own if n not in weights and not n.startswith("captioner.")]
-    ours, theirs = config.model, init.model.config
+def _word_vectors(
+    path: str | None, settings: ModelConfig, vocabulary: Vocabulary, old: Network | None
+) -> tuple[ModelConfig, dict[str, np.ndarray]]:
+    if path is None:
+        if settings.joint.fixed_words and len(vocabulary) > len(old.vocabulary if old else ()):
+            raise PvcapError("The word vectors are fixed, so new words need theirs. Pass --glove.")
+        return settings, {}
+    if not settings.grounding.enabled and settings.caption.kind != "recurrent":
+        raise PvcapError(
+            f"{path}: only 3DJCG's two heads use word vectors, and this model has none"
+        )
+    vectors = read_glove(Path(path), vocabulary, _HEARD)
+    if lacking := [word for word in vocabulary.words if word not in vectors]:
+        log.info("%s lacks %s: %s.", path, count(len(lacking), "word"), some(lacking))
+    joint = {"fixed_words": True, "word_width": len(next(iter(vectors.values())))}
+    return settings.updated({"joint": joint}), vectors
+
+
+@torch.no_grad()
+def _copy_vectors(model: Network, vectors: dict[str, np.ndarray]) -> None:
+    """A word without one keeps its random vector."""
+    ids = torch.tensor(model.understood.encode(list(vectors), len(vectors) + 1)[:-1])
+    for table in model.modules():
+        if vectors and isinstance(table, WordVectors):
+            own = (ids != Vocabulary.UNKNOWN) & (ids < len(table.weight))
+            table.weight[ids[own]] = torch.from_numpy(np.stack([*vectors.values()]))[own]
+
+
+def _continue(model: Network, old: Network) -> None:
+    """Take `old`'s weights. Either head may come or go, and the vocabulary may have grown."""
+    weights, own = old.state_dict(), model.state_dict()
+    words = old.understood.words
+    ids = [*range(Vocabulary.END + 1), *model.understood.encode(words, len(words) + 1)[:-1]]
+    for name in own.keys() & weights.keys():
+        if name.startswith(_BY_WORD) and own[name].shape[1:] == weights[name].shape[1:]:
+            rows = torch.tensor(ids[: len(weights[name])])
+            weights[name] = own[name].index_copy(0, rows, weights[name].cpu())
+    shared = [p for p in _OPTIONAL if all(any(n.startswith(p) for n in w) for w in (own, weights))]
+    misfits = [
+        name
+        for name in own | weights
+        if (name.startswith(tuple(shared)) or not name.startswith(_OPTIONAL))
+        and (name not in own or name not in weights or own[name].shape != weights[name].shape)
+    ]
+    ours, theirs = model.config, old.config
     misfits += [n for n in ("voxel", "inputs", "colours") if getattr(ours, n) != getattr(theirs, n)]
     if misfits:
         raise PvcapError(
             "The starting model does not fit these model settings "
             f"({some(misfits, 2)}). Without --preset, its own are used."
         )
-    model.load_state_dict(weights, strict=False)  # a detector gains a new caption head
-    return model
+    if old.vocabulary.words and (new := model.vocabulary.words[len(old.vocabulary.words) :]):
+        log.info("The vocabulary grows by %s: %s.", count(len(new), "word"), some(new))
+    model.load_state_dict(weights, strict=False)
 
 
 def _pretrained(db: Store, config: TrainConfig) -> tuple[ModelConfig, dict[str, Tensor]]:

@@ -6,16 +6,14 @@ import numba
 import numpy as np
 
 from pvcap.geometry import corners, transform_points
-from pvcap.scene import Scene
+from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots
 
 BACKGROUND = (255, 255, 255)
 
-_AZIMUTH, _ELEVATION = np.radians(28), np.radians(56)
+_AZIMUTH, _ELEVATION = np.radians([AZIMUTH, ELEVATION])
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
 _AWAY = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
 _AXES = np.array([_RIGHT, np.cross(_AWAY, _RIGHT), _AWAY])  # right, down, away
-_CELL = 0.12  # metres
-_LIGHT = np.array([0.35, -0.45, 0.82])
 
 
 class Camera(NamedTuple):
@@ -37,19 +35,13 @@ class Camera(NamedTuple):
     def project(self, xyz: np.ndarray) -> np.ndarray:
         return transform_points(np.ascontiguousarray(xyz, np.float32), self.matrix)
 
-    def render(self, scene: Scene) -> np.ndarray:
+    def render(self, dots: Dots) -> np.ndarray:
         """(rows, columns, 3) uint8. The near walls and the ceiling are cut away."""
-        rgb = np.full(scene.xyz.shape, 170, np.uint8) if scene.rgb is None else scene.rgb
-        shown = np.ones(len(scene.xyz), bool)
-        if scene.normal is not None:
-            shown = (scene.normal @ _AWAY < 0.05) | (scene.instance >= 0)
-            rgb = (rgb * (0.72 + 0.33 * np.abs(scene.normal @ _LIGHT))[:, None]).clip(0, 255)
         scale = np.linalg.norm(self.matrix[0, :3])
-        radii = np.clip(0.95 * scale * _spacings(scene), 1, 16).astype(np.float32)
+        shown = (dots.facing @ _AWAY[:2] < 0.05) & (dots.xyz[:, 2] < dots.ceiling)
+        radii = np.clip(scale * dots.radius[shown], 1, self.size[0] / 95).astype(np.float32)
         image = np.full((self.size[1], self.size[0], 3), BACKGROUND, np.uint8)
-        depth = _splat(
-            self.project(scene.xyz[shown]), rgb[shown].astype(np.uint8), radii[shown], image
-        )
+        depth = _splat(self.project(dots.xyz[shown]), dots.rgb[shown], radii, image)
 
         # Darken what lies just in front of a step in depth, so that white things have an outline.
         around = np.pad(depth, 2, "edge")
@@ -59,16 +51,6 @@ class Camera(NamedTuple):
         edge = behind > depth + 0.15 * scale
         image[edge] = image[edge] * 0.7
         return image
-
-
-def _spacings(scene: Scene) -> np.ndarray:
-    """(N,) metres between points, per object: a frame's objects come from scans of any density."""
-    cells = np.floor(scene.xyz / _CELL).astype(np.int64) @ [1 << 40, 1 << 20, 1]
-    owner = scene.objects.rows_of(scene.instance) + 1
-    occupied = np.unique(cells * (len(scene.objects) + 1) + owner, return_index=True)[1]
-    # Points lie on surfaces, so those in one cell share about the area of its face.
-    per_cell = np.bincount(owner).clip(1) / np.bincount(owner[occupied]).clip(1)
-    return (_CELL / np.sqrt(per_cell))[owner]
 
 
 @numba.njit(cache=True)

@@ -1,25 +1,27 @@
 """A run's report: one HTML file that needs nothing else."""
 
-import base64
-import io
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
-from PIL import Image
 
-from pvcap.metrics import THRESHOLDS, TITLES, Predictions, match_boxes
+from pvcap.metrics import THRESHOLDS, TITLES, Predictions, Scores
 from pvcap.scene import Scene
 from pvcap.text import detokenize
-from pvcap.viz.picture import MOST_LABELS, class_colour, draw_scene
+from pvcap.viz.view import View
+from pvcap.viz.viewer import TEMPLATES, inline
 
 _SHOWN_SCORE = 0.25
+_SCANS, _CAPTIONS = 2, 5  # at each end
 _CURVE_POINTS = 120
 _PLOT = (440, 150)
 _CURVES = {
     "Detection loss": ("semantic", "vote", "class", "quality", "box"),
     "Caption loss": ("caption",),
+    "Grounding loss": ("place", "subject"),
     "Share of objects with a teacher's caption": ("teacher_kept",),
     "Reward: CIDEr-D of greedy captions": ("reward",),
 }
@@ -34,32 +36,26 @@ class StageRecord(NamedTuple):
 
 def render_report(
     run: str,
-    split: str,
-    scans: int,
-    protocol: str,
-    corpus: str | None,
+    scores: Scores,
     stages: Sequence[StageRecord],
     checks: Mapping[str, float],
     notes: Sequence[str],
-    examples: Sequence[tuple[Scene, Predictions]],
+    example: Callable[[int], tuple[Scene, Predictions]],
 ) -> str:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("pvcap.viz", ""), autoescape=True)
-    return pages.get_template("report.html").render(
+    """`example` takes a scan's place among those that were scored."""
+    objects, last = scores.per_object(), stages[-1].scores
+    return TEMPLATES.get_template("report.html").render(
         run=run,
-        split=split,
-        scans=scans,
-        protocol=protocol,
-        corpus=corpus,
+        about=scores.about,
         stages=stages,
         checks=checks,
         notes=notes,
-        titles={key: title for key, title in TITLES.items() if f"{key}@0.5" in stages[-1].scores},
+        titles={key: title for key, title in TITLES.items() if f"{key}@0.5" in last},
         thresholds=THRESHOLDS,
         plot=_PLOT,
         curves=[curve for title in _CURVES if (curve := _curve(stages, title))],
-        shown_score=_SHOWN_SCORE,
-        most_boxes=MOST_LABELS,
-        examples=[_example(scene, said, corpus) for scene, said in examples],
+        captions=_captions(scores, objects),
+        viewer=inline(_scans(scores, objects, example)),
     )
 
 
@@ -85,38 +81,46 @@ def _curve(stages: Sequence[StageRecord], title: str) -> dict[str, Any] | None:
     return {"title": title, "top": int(top), "steps": steps, "lines": drawn}
 
 
-def _example(scene: Scene, said: Predictions, corpus: str | None) -> dict[str, Any]:
-    truth, names = scene.objects, scene.label_set.classes
-    shown = min(int((said.scores >= _SHOWN_SCORE).sum()), MOST_LABELS)
-    boxes, classes = said.boxes[:shown], said.classes[:shown]
-    matches = match_boxes(boxes, truth.boxes, THRESHOLDS[0]).tolist()
-    references = truth.caption_rows(corpus)
-    rows = []
-    for row, category in enumerate(classes.tolist()):
-        match = matches.index(row) if row in matches else None
-        rows.append(
-            {
-                "label": f"{row + 1} {names[category]}",
-                "colour": "#{:02x}{:02x}{:02x}".format(*class_colour(category)),
-                "score": said.scores[row],
-                "caption": detokenize(said.captions[row].split()),
-                "name": None if match is None else truth.names[match],
-                "reference": references[match][0].text
-                if match is not None and references[match]
-                else "",
-            }
-        )
-    labels = [str(row["label"]) for row in rows]
-    return {
-        "name": scene.name,
-        "predicted": _data_url(draw_scene(scene, boxes, classes, labels, "Predicted")),
-        "truth": _data_url(draw_scene(scene, title="Ground truth")),
-        "rows": rows,
-        "missed": [name for name, row in zip(truth.names, matches, strict=True) if row < 0],
-    }
+def _ends(ranked: Sequence[Any], most: int) -> dict[str, Sequence[Any]]:
+    """The first and the last few, with none in both."""
+    best = min(most, (len(ranked) + 1) // 2)
+    return {"Best": ranked[:best], "Worst": ranked[best:][::-1][:most]}
 
 
-def _data_url(image: Image.Image) -> str:
-    file = io.BytesIO()
-    image.save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+def _captions(scores: Scores, objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Of the described objects that were found."""
+    found = [row for row in objects if row.get("caption@0.5") and row.get("iou", 0) >= 0.5]
+    ends = _ends(sorted(found, key=lambda row: -row["cider@0.5"]), _CAPTIONS)
+
+    def shown(row: Mapping[str, Any]) -> dict[str, Any]:
+        own = scores.truth.objects[list(scores.truth.scans).index(row["scene"])]
+        known = own.caption_rows(scores.truth.corpus)[own.ids.tolist().index(row["object"])]
+        return {**row, "said": detokenize(row["caption@0.5"].split()), "known": known[0].text}
+
+    return {end: list(map(shown, rows)) for end, rows in ends.items() if rows}
+
+
+def _scans(
+    scores: Scores,
+    objects: Sequence[Mapping[str, Any]],
+    example: Callable[[int], tuple[Scene, Predictions]],
+) -> list[View]:
+    """Ranked by their objects' mean CIDEr, or without captions by their mean IoU."""
+    key = "cider@0.5" if any("cider@0.5" in row for row in objects) else "iou"
+    values = defaultdict[str, list[float]](list)
+    for row in objects:
+        values[row["scene"]] += [row[key]] if key in row else []
+    means = {k: np.mean(values[name]) for k, name in enumerate(scores.truth.scans) if values[name]}
+    means, views = means or {0: np.float64(0)}, []
+    for end, places in _ends(sorted(means, key=lambda k: -means[k]), _SCANS).items():
+        for place in places:
+            scene, said = example(place)
+            captions = [detokenize(caption.split()) for caption in said.captions]
+            found = SimpleNamespace(
+                boxes=said.boxes, classes=said.classes, scores=said.scores, captions=captions
+            )
+            measure = "mean IoU" if key == "iou" else "CIDEr@0.5"
+            title = f"{end}: {scene.name}, with a {measure} of {means[place]:.3g}"
+            view = View.of(scene, found, title=title, corpus=scores.truth.corpus)
+            views.append(replace(view, min_score=_SHOWN_SCORE))
+    return views

@@ -1,32 +1,13 @@
 import json
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from PIL import Image
-from pvcap_cli import db as db_cli
-from pvcap_cli import main, mix
-from typer.testing import CliRunner
 
 from pvcap import PvcapError
-
-PROGRAMS = {"pvcap": main.app, "pvcap-db": db_cli.app, "pvcap-mix": mix.app}
-
-
-@pytest.fixture
-def shell(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        program, *arguments = shlex.split(line)
-        result = CliRunner().invoke(PROGRAMS[program], arguments, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return run
 
 
 def test_the_three_commands_work_as_typed(shell):
@@ -100,7 +81,7 @@ def test_verify_fails_on_damage(shell, rooms):
         ("pvcap-mix preview {db} -o view.gif", "must end in .png"),
         ("pvcap train --db {db} --preset huge", "no preset 'huge'"),
         ("pvcap train --db {db} --set mle.epoch=3", "mle.epoch: no such setting"),
-        ("pvcap train --db {db} --set model.head.kind=round", "'cagroup' or 'flat'"),
+        ("pvcap train --db {db} --set model.head.kind=round", "'cagroup', 'flat' or"),
         ("pvcap train --db {db} --set epochs", "key=value"),
         ("pvcap train --db {db} --config none.toml", "none.toml: No such file"),
         ("pvcap train --db {db} --device tpu", "no device 'tpu'"),

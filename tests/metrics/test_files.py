@@ -213,7 +213,9 @@ def test_scanrefers_format(db, score):
         for c in rows
     ]
     scores = score(records)
-    assert list(scores.values.values()) == pytest.approx([80] * 6)
+    right = 100 * np.mean([record["ann_id"] != "0" for record in records])
+    assert scores.values["acc@0.5"] == scores.values["acc@0.25"] == pytest.approx(right)
+    assert scores.values["acc_unique@0.5"] == pytest.approx(80)
     assert 0 < scores.counts["multiple"] < scores.counts["sentences"] == len(records)
     with pytest.raises(PvcapError, match=f"records 1 and {len(records) + 1} answer the same"):
         score([*records, records[0]])

@@ -26,6 +26,7 @@ SENTENCE = ("a", "red", "chair")
 def model(request):
     torch.manual_seed(0)
     config = tiny().model.updated({"head": HEADS[request.param], "caption": {"max_tokens": 6}})
+    config = config.updated({"grounding": {"enabled": False}})
     model = VoxelCapNet(config, SCANREFER18, Vocabulary(SENTENCE))
     if request.param == "cagroup":
         model.head.threshold.fill_(0.0101)  # so that an untrained head groups some voxels

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from pvcap.model import CaptionConfig
-from pvcap.model.heads import CaptionHead
+from pvcap.model.config import JointConfig
+from pvcap.model.heads import CaptionHead, RecurrentHead
 from pvcap.model.heads.search import beam_search
 from pvcap.text import Vocabulary
 
@@ -27,13 +28,18 @@ def plain_search(head, feature, context, beams):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("beams", "keep"), [(1, 1), (3, 1), (3, 3), (12, 4)])
+@pytest.mark.parametrize("recurrent", [False, True])
 @torch.no_grad()
-def test_search_matches_its_plain_twin(beams, keep, device):
+def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     torch.manual_seed(3)
-    head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
-    for parameter in head.parameters():
+    sizes = 5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)
+    head = RecurrentHead(*sizes, JointConfig(width=8)) if recurrent else CaptionHead(*sizes)
+    for parameter in head.eval().parameters():
         parameter.add_(0.4 * torch.randn_like(parameter))
-    head.norm.bias.add_(0.5 * head.embedding.weight[END])
+    if recurrent:
+        head.out.bias[END] += 1
+    else:
+        head.norm.bias.add_(0.5 * head.embedding.weight[END])
     features, contexts = 2 * torch.randn(16, 5), 2 * torch.randn(16, 6, 4)
     prompts = zip(features, contexts, strict=True)
     wanted = [found for prompt in prompts for found in plain_search(head, *prompt, beams)[:keep]]
@@ -43,3 +49,13 @@ def test_search_matches_its_plain_twin(beams, keep, device):
     words, means = (part.flatten(0, 1) for part in found)
     assert [[w for w in row if w] for row in words.tolist()] == [sentence for _, sentence in wanted]
     assert means.tolist() == pytest.approx([mean for mean, _ in wanted], abs=1e-4)
+
+
+@torch.no_grad()
+def test_with_scheduled_sampling_the_recurrent_head_follows_its_own_words():
+    torch.manual_seed(0)
+    head = RecurrentHead(5, 4, WORDS, CaptionConfig(width=16), JointConfig(width=8)).eval()
+    prompt, truth = (torch.randn(3, 5), torch.randn(3, 6, 4)), torch.randint(WORDS, (3, LENGTH))
+    free = head(*prompt, truth, sampling=1)
+    assert torch.equal(free, head(*prompt, free.argmax(2)))
+    assert not torch.equal(free, head(*prompt, truth))

@@ -70,13 +70,29 @@ def test_sentences_differ_and_name_the_objects_kind_and_colour(scenes):
     for scene in scenes:
         objects = scene.objects
         for id_, name, sentences in zip(objects.ids, objects.names, objects.captions, strict=True):
-            assert len(set(sentences)) == 5
-            [(said_name, colour)] = set(map(subject_of, sentences))
+            assert len(set(sentences[:5])) == 5
+            [(said_name, colour)] = set(map(subject_of, sentences[:5]))
             assert said_name == name
             distance = np.linalg.norm(
                 scene.rgb[scene.instance == id_] - np.array(COLOURS[colour]), axis=1
             )
             assert (distance < 90).mean() > 0.15, (scene.name, name)
+
+
+def test_a_relation_alone_singles_out_one_of_several_like_objects(scenes):
+    verdicts = []
+    for objects in (scene.objects for scene in scenes):
+        names, centres = np.array(objects.names), objects.boxes[:, :3]
+        for row, sentences in enumerate(objects.captions):
+            alike = np.flatnonzero(names == names[row])
+            for sentence in sentences[5:]:
+                which, anchor = re.search(r"(closest|farthest) \w+ the (.*)\.", sentence).groups()
+                [place] = centres[names == anchor]
+                order = alike[np.linalg.norm(centres[alike] - place, axis=1).argsort()]
+                colours = {subject_of(objects.captions[k][0]) for k in alike}
+                assert len(alike) > 1 and (subject_of(sentence)[1] is None or len(colours) == 1)
+                verdicts.append(order[0 if which == "closest" else -1] == row)
+    assert len(verdicts) > 200 and all(verdicts)
 
 
 def test_rooms_are_varied_and_imperfect(scenes):

@@ -97,7 +97,7 @@ def test_tensorboard_has_each_step_and_validation(whole):
 
 
 def test_validation_is_tried_before_the_first_step(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "predict", lambda *_: 1 / 0)
+    monkeypatch.setattr(runs, "answer", lambda *_: 1 / 0)
     monkeypatch.delattr(runs, "Stage")
     with pytest.raises(ZeroDivisionError):
         train(db, QUICK, tmp_path / "run")

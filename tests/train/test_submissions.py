@@ -13,48 +13,37 @@ from pvcap import PvcapError
 from pvcap.db import build_database
 from pvcap.metrics import PROTOCOLS, meteor, score_file
 from pvcap.scene import Scene
-from pvcap.synth import write_dataset
 from pvcap.train.evaluate import evaluate, run_split
-from pvcap.train.presets import tiny
-from pvcap.train.run import train
 
 
 @pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    """A model that knows one room by heart."""
-    folder = tmp_path_factory.mktemp("learned")
-    write_dataset(folder / "rooms", 1, seed=3, spacing=0.06)
-    db = build_database(folder / "rooms", folder / "db.zarr")
-    still = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
-    config = tiny().updated(
-        {"model": {"voxel": 0.1}, "mle": {"epochs": 200}, "batch_size": 1, "augment": still}
-    )
-    return train(db, config, folder / "run", stages=["mle"], device="cpu").model, db
+def by_heart(learned, one_room):
+    return learned("tiny").model, one_room
 
 
 @pytest.mark.parametrize("frame", ["aligned", "mesh"])
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_saved_captions_score_as_they_did(learned, tmp_path, protocol, frame):
-    (model, db), path = learned, tmp_path / "pred.zip"
+def test_saved_captions_score_as_they_did(by_heart, tmp_path, protocol, frame):
+    (model, db), path = by_heart, tmp_path / "pred.zip"
     done = evaluate(model, db, "train", protocol=protocol, output=path, frame=frame)
     again = score_file(path, db, split="train", protocol=protocol, frame=frame, meteor=False)
-    assert again.as_json() == pytest.approx(done.as_json()) and done.scores["map@0.25"] > 50
+    assert again.as_json() == pytest.approx(done.result.as_json()) and done.scores["map@0.25"] > 50
     [record, *_] = json.loads(zipfile.ZipFile(path).read("pred.json"))["scene0000_00"]
     assert record["caption"].startswith("sos ") and record["caption"].endswith(" eos")
     assert np.shape(record["box"]) == (8, 3) and sum(record["obj_prob"]) == pytest.approx(1)
 
 
-def test_saved_groundings_score_as_they_did(learned, tmp_path):
-    (model, db), path = learned, tmp_path / "pred.json"
+def test_saved_groundings_score_as_they_did(by_heart, tmp_path):
+    (model, db), path = by_heart, tmp_path / "pred.json"
     done = evaluate(model, db, "train", task="ground", output=path)
-    assert score_file(path, db, split="train").as_json() == pytest.approx(done.as_json())
+    assert score_file(path, db, split="train").as_json() == pytest.approx(done.result.as_json())
     assert done.scores["acc@0.25"] > 50
     records = json.loads(path.read_text())
     assert sum(record["unique_multiple"] for record in records) == done.result.counts["multiple"]
 
 
-def test_a_test_scans_boxes_hold_its_points_in_the_meshs_frame(learned, tmp_path):
-    (model, db), path = learned, tmp_path / "pred.json"
+def test_a_test_scans_boxes_hold_its_points_in_the_meshs_frame(by_heart, tmp_path):
+    (model, db), path = by_heart, tmp_path / "pred.json"
     scan = db[0]
     test = replace(
         Scene.unlabelled("scene0707_00", scan.xyz, scan.rgb, scan.normal), transform=scan.transform
@@ -68,18 +57,18 @@ def test_a_test_scans_boxes_hold_its_points_in_the_meshs_frame(learned, tmp_path
         assert (Delaunay(record["box"]).find_simplex(mesh) >= 0).sum() >= 5
 
 
-def test_predictions_are_saved_before_meteor_runs(learned, tmp_path, monkeypatch):
+def test_predictions_are_saved_before_meteor_runs(by_heart, tmp_path, monkeypatch):
     def stopped(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(meteor, "align", stopped)
     with pytest.raises(KeyboardInterrupt):
-        evaluate(*learned, "train", output=tmp_path / "pred.json", meteor=True)
+        evaluate(*by_heart, "train", output=tmp_path / "pred.json", meteor=True)
     assert json.loads((tmp_path / "pred.json").read_text())["scene0000_00"]
 
 
-def test_only_an_earlier_submission_is_replaced(learned, tmp_path):
-    (model, db), path = learned, tmp_path / "pred.json"
+def test_only_an_earlier_submission_is_replaced(by_heart, tmp_path):
+    (model, db), path = by_heart, tmp_path / "pred.json"
     for _ in range(2):
         evaluate(model, db, "train", output=path)
     path.write_text(mine := '[{"scene_id": "a", "object_id": 0, "ann_id": 0}]')

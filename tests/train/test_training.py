@@ -12,7 +12,7 @@ from pvcap.metrics import match_boxes
 from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.model.inputs import prepare
 from pvcap.model.teacher import Teacher, TeacherConfig
-from pvcap.synth import subject_of, write_dataset
+from pvcap.synth import subject_of
 from pvcap.train.evaluate import evaluate
 from pvcap.train.label import label_frames
 from pvcap.train.objectives import Rewards
@@ -23,13 +23,6 @@ from pvcap.train.samples import Samples, StoredFrames
 QUICK = tiny().updated({"model": {"voxel": 0.1}, "teacher": {"min_confidence": 0}})
 STILL = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
 NARROW_CAGROUP = {"kind": "cagroup", "width": 16, "group_kernel": 3, "wide_kernel": 3}
-
-
-@pytest.fixture(scope="module")
-def one_room(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("one")
-    write_dataset(folder / "rooms", 1, seed=3, spacing=0.06)
-    return build_database(folder / "rooms", folder / "db.zarr")
 
 
 def memorise(db, folder, device, head):
@@ -156,7 +149,7 @@ def test_without_captions_the_detector_trains_alone_and_can_learn_words_later(
         detector = train(build(own_rooms), QUICK, tmp_path / "a", max_steps=1, device="cpu")
     assert "only the detector" in caplog.text
     assert sorted(detector.evaluation.scores) == ["ar@0.25", "ar@0.5", "map@0.25", "map@0.5"]
-    with pytest.raises(PvcapError, match="only detects"):
+    with pytest.raises(PvcapError, match="no caption head"):
         label_frames(detector.folder.model, Mixer(db).write(tmp_path / "frames.zarr", 1))
     init = Checkpoint(detector.model, None, {})
     later = train(db, QUICK, tmp_path / "b", stages=["mle"], init=init, max_steps=1, device="cpu")
@@ -213,7 +206,8 @@ def test_scst_changes_only_the_caption_head_and_raises_its_reward(run, one_room,
     done = train(one_room, QUICK.updated(changes), tmp_path, stages="scst", init=init, device="cpu")
     before, after = init.model.state_dict(), done.model.state_dict()
     assert {n.split(".")[0] for n in before if not before[n].equal(after[n])} == {"captioner"}
-    assert done.evaluation.scores["cider@0.25"] > run.evaluation.scores["cider@0.25"]
+    rewards = [s["reward"] for s in json.loads(done.folder.record("scst").read_text())["losses"]]
+    assert sum(rewards[-10:]) > sum(rewards[:10])
 
 
 def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):

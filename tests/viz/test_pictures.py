@@ -1,13 +1,14 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import trimesh
+from PIL import Image
 
 from pvcap.augment import MixConfig, Mixer
-from pvcap.metrics import Predictions
-from pvcap.scene import Scene
-from pvcap.viz import draw_scene, preview
-from pvcap.viz.picture import class_colour
-from pvcap.viz.report import StageRecord, render_report
+from pvcap.scene import Objects, Scene
+from pvcap.viz import View, draw_scene, preview, preview_views, save
+from pvcap.viz.paint import class_colour
 
 
 def where(image, rgb):
@@ -44,11 +45,23 @@ def test_a_preview_follows_its_seed_and_shows_a_frame_store(db, tmp_path):
     assert preview(Mixer(db).write(tmp_path / "frames.zarr", 1)).tobytes() == first.tobytes()
 
 
-def test_text_in_a_report_stays_text(db):
-    nasty = "<script>alert(1)</script>"
-    scene = replace(db[0], name=nasty)
-    said = Predictions(scene.objects.boxes[:1], np.ones((1, 18)), [nasty])
-    stage = StageRecord("mle", {"map@0.25": 1.0, "map@0.5": 2.0}, [{"box": 1.0}])
-    page = render_report(nasty, "val", 1, "vote2cap", None, [stage], {}, [nasty], [(scene, said)])
-    assert "<script" not in page
-    assert "<td>&lt;script&gt;" in page
+def test_a_picture_of_a_view_has_its_captions_beside_it(db, tmp_path):
+    save(View.of(db[0]), tmp_path / "said.png")
+    save(View.of(replace(db[0], objects=Objects())), tmp_path / "bare.png")
+    said, bare = (np.asarray(Image.open(tmp_path / name)) for name in ("said.png", "bare.png"))
+    assert bare.shape == (1200, 1520, 3) and said[:, 1520:].min() < 50
+
+
+def test_a_preview_as_a_cloud_replaces_no_scan(shell, db):
+    for _ in range(2):
+        shell(f"pvcap-mix preview {db.path} --rows 1 -o a.ply")
+    frame, scan = (view.scene for view in preview_views(db, rows=1))
+    assert len(trimesh.load("a.ply").vertices) > len(frame.xyz) + len(scan.xyz)
+    before = trimesh.PointCloud(scan.xyz).export("mine.ply")
+    assert "was kept" in shell(f"pvcap-mix preview {db.path} -o mine.ply", 1).stderr
+    assert Path("mine.ply").read_bytes() == before
+
+
+def test_a_window_needs_a_display(shell, db, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    assert "no display" in shell(f"pvcap-mix preview {db.path} --window", 1).stderr

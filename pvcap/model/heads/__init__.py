@@ -1,8 +1,22 @@
-"""Detection heads, and the caption head."""
+"""The heads that detect, caption and ground."""
 
 from pvcap.model.heads.cagroup import CAGroupHead
 from pvcap.model.heads.caption import CaptionHead
+from pvcap.model.heads.enhancement import Enhancement, Slate
 from pvcap.model.heads.flat import FlatHead
+from pvcap.model.heads.grounding import GroundingHead
 from pvcap.model.heads.records import Proposals, Truth, Voxels
+from pvcap.model.heads.recurrent import RecurrentHead
 
-__all__ = ["CAGroupHead", "CaptionHead", "FlatHead", "Proposals", "Truth", "Voxels"]
+__all__ = [
+    "CAGroupHead",
+    "CaptionHead",
+    "Enhancement",
+    "FlatHead",
+    "GroundingHead",
+    "Proposals",
+    "RecurrentHead",
+    "Slate",
+    "Truth",
+    "Voxels",
+]

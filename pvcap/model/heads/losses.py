@@ -6,17 +6,19 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 RARE = -4.595
 """The logit of 1%: where class scores start, so that background does not swamp the first steps."""
+FOUND = 0.25
+"""The IoU that a proposal needs before it learns its object's words."""
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    """(P, 6), (P, 6) -> (P,), with gradients."""
-    reach = (a[:, 3:] + b[:, 3:]) / 2 - (a[:, :3] - b[:, :3]).abs()
-    shared = _volume(torch.minimum(reach, torch.minimum(a[:, 3:], b[:, 3:])).clamp(min=0))
-    return shared / (_volume(a[:, 3:]) + _volume(b[:, 3:]) - shared + 1e-8)
+    """(…, 6), (…, 6) -> (…), broadcast, with gradients."""
+    reach = (a[..., 3:] + b[..., 3:]) / 2 - (a[..., :3] - b[..., :3]).abs()
+    shared = _volume(torch.minimum(reach, torch.minimum(a[..., 3:], b[..., 3:])).clamp(min=0))
+    return shared / (_volume(a[..., 3:]) + _volume(b[..., 3:]) - shared + 1e-8)
 
 
 def _volume(sizes: Tensor) -> Tensor:
-    x, y, z = sizes.unbind(1)  # `prod` has a slow gradient where there are zeros
+    x, y, z = sizes.unbind(-1)  # `prod` has a slow gradient where there are zeros
     return x * y * z
 
 

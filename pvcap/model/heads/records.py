@@ -25,8 +25,8 @@ class Voxels:
     """(scenes, 3): the low corner of each scene's cell (0, 0, 0)."""
     of_point: Tensor
     """(N,) each input point's voxel."""
-    shortcut: Tensor
-    """(M, 3) colours for the caption head, or (M, 0) if it takes none."""
+    looks: Tensor
+    """(M, channels): the mean of the inputs in each."""
 
     @cached_property
     def runs(self) -> list[slice]:

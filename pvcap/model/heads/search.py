@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from pvcap.model.heads.caption import CaptionHead
+from pvcap.model.heads.recurrent import RecurrentHead
 from pvcap.text import Vocabulary
 
 
 def beam_search(
-    head: CaptionHead, objects: Tensor, context: Tensor, beams: int, keep: int = 1
+    head: CaptionHead | RecurrentHead, objects: Tensor, context: Tensor, beams: int, keep: int = 1
 ) -> tuple[Tensor, Tensor]:
     """Each object's best captions as (B, keep, T) padded ids, and their mean log-probabilities.
 

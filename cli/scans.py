@@ -1,0 +1,176 @@
+"""pvcap caption and pvcap ground."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pvcap import PvcapError, load
+from pvcap.errors import count
+
+from .app import RUNS, Device, Json, Window
+from .output import as_json, print_json
+
+if TYPE_CHECKING:
+    from pvcap.ask import Answer, Scan
+    from pvcap.model import Network
+
+_FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
+Checkpoint = Annotated[
+    Path | None,
+    typer.Option(help=f"A .safetensors file, or a run's folder.  [default: the latest in {RUNS}]"),
+]
+Outputs = Annotated[
+    list[Path] | None,
+    typer.Option("--output", "-o", help="Write a .json, .html or .png. It can be given again."),
+]
+Up = Annotated[str | None, typer.Option(help="z, y, x, -z, -y or -x. By default it is worked out.")]
+Units = Annotated[
+    str | None, typer.Option(help="m, cm, mm, in or ft. By default they are worked out.")
+]
+
+
+def caption(
+    scans: Annotated[list[Path], typer.Argument(metavar="SCAN...", help=_FORMATS)],
+    checkpoint: Checkpoint = None,
+    outputs: Outputs = None,
+    window: Window = False,
+    up: Up = None,
+    units: Units = None,
+    min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out fainter boxes.")] = 0.25,
+    json: Json = False,
+    device: Device = None,
+) -> None:
+    """Find the objects in your own scans, and describe each."""
+    from pvcap import ask
+
+    def answer(model: "Network", scan: "Scan", points: int) -> "Answer":
+        return ask.caption(model, scan, min_score, points)
+
+    _run(answer, scans, len(scans), checkpoint, outputs or [], window, up, units, json, device)
+
+
+def ground(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help=_FORMATS)],
+    texts: Annotated[
+        list[str], typer.Argument(metavar="TEXT...", help="One or more sentences, each in quotes.")
+    ],
+    checkpoint: Checkpoint = None,
+    outputs: Outputs = None,
+    window: Window = False,
+    up: Up = None,
+    units: Units = None,
+    top: Annotated[int, typer.Option(min=1, help="How many boxes for each sentence.")] = 5,
+    json: Json = False,
+    device: Device = None,
+) -> None:
+    """Find the object in your own scan that a sentence means."""
+    from pvcap import ask
+
+    def answer(model: "Network", scan: "Scan", points: int) -> "Answer":
+        return ask.ground(model, scan, texts, top, points)
+
+    _run(answer, [scan], len(texts), checkpoint, outputs or [], window, up, units, json, device)
+
+
+def _run(
+    answer: Callable[["Network", "Scan", int], "Answer"],
+    paths: Sequence[Path],
+    expected: int,
+    checkpoint: Path | None,
+    outputs: Sequence[Path],
+    window: bool,
+    up: str | None,
+    units: str | None,
+    json: bool,
+    device: str | None,
+) -> None:
+    from pvcap import viz
+    from pvcap.ask import Scan
+    from pvcap.db.storage import Disk
+    from pvcap.io.anyscan import check_options, open_scan
+    from pvcap.viz.files import check_output
+    from pvcap.viz.viewer import points_for_each
+    from pvcap.viz.window import require_window
+
+    check_options(up, units)
+    for output in outputs:
+        check_output(output, expected, (".json", ".html", ".png"))
+    if window:
+        require_window()
+    checkpoint = checkpoint or _latest()
+    model = cache(lambda: load(checkpoint, device))  # a bad file should not wait for torch
+    pictures = [output for output in outputs if output.suffix.lower() != ".json"]
+    points = points_for_each(len(paths)) if pictures or window else 0
+
+    records, views = [], []
+    for path in paths:
+        loading = False
+        try:
+            scan = Scan(path, *open_scan(path, up, units))
+            loading = True
+            network, loading = model(), False
+            record, own = answer(network, scan, points)
+        except PvcapError as error:
+            if loading:
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            records.append({"file": str(path), "error": str(error)})
+            continue
+        records.append(record)
+        views += own
+        if not json:
+            _print(record)
+
+    content, failed = {"checkpoint": str(checkpoint), "scans": records}, _failed(records)
+    if json:
+        print_json(content)
+    for output in sorted(outputs, key=pictures.__contains__) if failed < len(paths) else ():
+        if output in pictures:
+            viz.save(views, output)
+        else:
+            Disk(output.parent).write(output.name, f"{as_json(content)}\n".encode())
+        print(f"Wrote {output}", file=sys.stderr if json else sys.stdout)
+    if window and views:
+        viz.window(views)
+    if failed:
+        if len(paths) > 1:
+            print(f"{failed} of {len(paths)} scans failed.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _failed(records: Sequence[dict[str, Any]]) -> int:
+    return sum("error" in record for record in records)
+
+
+def _latest() -> Path:
+    found = sorted(RUNS.glob("*/model.safetensors"), key=lambda path: path.stat().st_mtime)
+    if not found:
+        raise PvcapError(
+            f"{RUNS}: holds no model. Name one with --checkpoint, "
+            "or make one with `pvcap train` or `pvcap demo`."
+        )
+    remark = ", which knows only procedural rooms" if found[-1].parent.name == "demo" else ""
+    print(f"Using {found[-1]}{remark}.", file=sys.stderr)
+    return found[-1]
+
+
+def _print(record: dict[str, Any]) -> None:
+    """Places are given to the centimetre, in the file's units."""
+    from pvcap.metrics import tables
+
+    digits = max(round(2 + math.log10(math.hypot(*record["transform"][0][:3]))), 0)
+    print(f"{record['file']}: {' '.join(record['assumed'])}")
+    for part in record.get("sentences", [record]):
+        rows = [
+            {"#": number, "class": own["class"], "score": own["score"]}
+            | {key: " ".join(f"{x:.{digits}f}" for x in own[key]) for key in ("centre", "size")}
+            | ({"caption": own["caption"]} if own.get("caption") else {})
+            for number, own in enumerate(part["objects"], 1)
+        ]
+        print(f'"{part["text"]}"' if "text" in part else f"Found {count(len(rows), 'object')}.")
+        print(tables.rows(rows, "table") + "\n" if rows else "", flush=True)

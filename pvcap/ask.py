@@ -1,0 +1,74 @@
+"""A model's answers about a user's own file, in that file's frame and units."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pvcap.io import boxes_in_file
+from pvcap.scene import Scene
+from pvcap.viz.paint import thinned
+from pvcap.viz.view import View
+
+if TYPE_CHECKING:
+    from pvcap.model import Network
+
+
+class Scan(NamedTuple):
+    path: Path
+    scene: Scene
+    assumed: list[str]
+
+
+class Answer(NamedTuple):
+    record: dict[str, Any]
+    """For JSON."""
+    views: list[View]
+
+
+def caption(model: "Network", scan: Scan, min_score: float, points: int) -> Answer:
+    """Its view has at most `points`. With 0 there is none."""
+    found = model.caption(scan.scene, min_score=min_score)
+    views = _views(model, scan, [str(scan.path)], [found], points)
+    record = _about(scan) | {"objects": _objects(model, scan.scene, found)}
+    return Answer(record, [replace(view, min_score=min_score) for view in views])
+
+
+def ground(model: "Network", scan: Scan, texts: Sequence[str], top: int, points: int) -> Answer:
+    """A view shows at first the boxes that are at least half as likely as the best."""
+    answers = model.ground(scan.scene, texts, top=top)
+    sentences = [
+        {"text": text, "objects": _objects(model, scan.scene, found)}
+        for text, found in zip(texts, answers, strict=True)
+    ]
+    views = [
+        replace(view, min_score=float(found.scores.max(initial=0)) / 2)
+        for view, found in zip(_views(model, scan, texts, answers, points), answers, strict=False)
+    ]
+    return Answer(_about(scan) | {"sentences": sentences}, views)
+
+
+def _about(scan: Scan) -> dict[str, Any]:
+    transform = scan.scene.transform.tolist()
+    return {"file": str(scan.path), "assumed": scan.assumed, "transform": transform}
+
+
+def _objects(model: "Network", scene: Scene, found: Any) -> list[dict[str, Any]]:
+    columns = {"class": [model.label_set.classes[k] for k in found.classes]}
+    columns |= {"score": found.scores.astype(float).round(4).tolist()}
+    columns |= {"caption": found.captions} if hasattr(found, "captions") else {}
+    for name, column in boxes_in_file(scene, found.boxes)._asdict().items():
+        columns[name] = (column.round(6) + 0).tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _views(
+    model: "Network", scan: Scan, titles: Sequence[str], answers: Sequence[Any], points: int
+) -> list[View]:
+    if not points:
+        return []
+    scene, classes = thinned(scan.scene, points), model.label_set.classes
+    return [
+        replace(View.of(scene, found, classes, title=title), note=" ".join(scan.assumed))
+        for title, found in zip(titles, answers, strict=True)
+    ]

@@ -1,0 +1,107 @@
+"""A file's points or mesh, before anything is known of its units or which way is up."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+_NAMES = {"red": "r", "green": "g", "blue": "b", "normalx": "nx", "normaly": "ny", "normalz": "nz"}
+
+
+class Texture(NamedTuple):
+    faces: slice
+    image: np.ndarray
+    """(rows, columns, 3) uint8."""
+
+
+class Surface(NamedTuple):
+    xyz: np.ndarray
+    """(N, 3) float32 or float64, as in the file."""
+    rgb: np.ndarray | None = None
+    """(N, 3) uint8."""
+    normal: np.ndarray | None = None
+    faces: np.ndarray | None = None
+    """(F, 3)."""
+    uv: np.ndarray | None = None
+    """(N, 2), if there are `textures`."""
+    textures: Sequence[Texture] = ()
+
+    @classmethod
+    def of_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
+        columns = {plain_name(name): column for name, column in columns.items()}
+        rgb, normal = (
+            np.column_stack([columns[name] for name in names]) if {*names} <= {*columns} else None
+            for names in ("rgb", ("nx", "ny", "nz"))
+        )
+        xyz = np.column_stack([columns[axis] for axis in "xyz"])
+        return cls(xyz, rgb if rgb is None else eight_bit(rgb), normal)
+
+    def finite(self) -> Self:
+        """Without points that are NaN or infinite, as depth cameras write for no answer."""
+        if (kept := np.isfinite(self.xyz).all(axis=1)).all():
+            return self
+        rgb, normal, uv = (a if a is None else a[kept] for a in (self.rgb, self.normal, self.uv))
+        faces = self.faces
+        if faces is not None:  # a face that loses a corner shrinks to nothing, and keeps its place
+            faces = (kept.cumsum() - 1)[faces] * kept[faces].all(axis=1, keepdims=True)
+        return self._replace(xyz=self.xyz[kept], rgb=rgb, normal=normal, faces=faces, uv=uv)
+
+    def face_vectors(self) -> np.ndarray:
+        """(F, 3): each face's normal, as long as the face is large."""
+        assert self.faces is not None
+        a, b, c = (self.xyz.take(corner, axis=0) for corner in self.faces.T)
+        return np.cross(b - a, c - a).astype(np.float64) / 2
+
+    def sampled(self, size: int) -> "Surface":
+        """So many points, spread evenly over the faces. They are the same every time."""
+        assert self.faces is not None
+        columns = self.faces.T
+        vectors, steps = self.face_vectors(), np.arange(size) + 0.5
+        areas = np.linalg.norm(vectors, axis=1)
+        face = np.searchsorted(ends := areas.cumsum(), steps * (ends[-1] / size))
+        # Within a face, one coordinate advances evenly, and the other by the golden ratio.
+        far = np.sqrt(((ends[face] - steps * (ends[-1] / size)) / areas[face]).clip(0, 1))
+        side = steps * 0.618033988749895 % 1
+        weights = 1 - far, far * (1 - side), far * side
+
+        def mixed(values: np.ndarray) -> np.ndarray:
+            corners = (values.take(corner[face], axis=0) for corner in columns)
+            a, b, c = (own * w[:, None] for own, w in zip(corners, weights, strict=True))
+            return a + b + c
+
+        rgb = None if self.rgb is None else mixed(self.rgb).round().astype(np.uint8)
+        if rgb is not None and self.uv is not None:
+            uv = mixed(self.uv)
+            for faces, image in self.textures:
+                own = slice(*np.searchsorted(face, [faces.start, faces.stop]))
+                rgb[own] = look_up(image, uv[own])
+        return Surface(mixed(self.xyz), rgb, vectors[face] / areas[face, None])
+
+
+def plain_name(column: str) -> str:
+    name = re.sub("[^a-z]", "", column.lower())
+    return _NAMES.get(name, name)
+
+
+def look_up(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
+    """The image repeats, and v runs upward."""
+    uv = np.nan_to_num(uv)
+    u, v = np.where((uv < 0) | (uv > 1), uv % 1, uv).T
+    rows, columns = image.shape[:2]
+    row, column = ((1 - v) * rows).astype(int), (u * columns).astype(int)
+    return image[row.clip(0, rows - 1), column.clip(0, columns - 1)]
+
+
+def eight_bit(colours: np.ndarray) -> np.ndarray | None:
+    """From 0 to 1, to 255 or to 65,535. None if all are black, as where a format must have some."""
+    if colours.dtype != np.uint8:
+        colours = np.nan_to_num(colours)
+        if colours.dtype.kind == "f" and colours.max() <= 1:
+            colours = ((colours + 1) / 2 if colours.min() < 0 else colours) * 255 + 0.5
+        elif colours.max() > 255:
+            colours = colours / 256
+        colours = colours.clip(0, 255)
+    # By column: NumPy is slow at copying short, unaligned rows.
+    packed = np.stack(list(colours.T[:3]), axis=1, dtype=np.uint8, casting="unsafe")
+    return packed if packed.any() else None

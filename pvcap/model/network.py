@@ -1,0 +1,314 @@
+"""What both networks do with their proposals: choose among them, caption them, and ground."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pvcap.errors import PvcapError
+from pvcap.geometry import nms
+from pvcap.labels import LabelSet
+from pvcap.model.config import ModelConfig
+from pvcap.model.heads import CaptionHead, GroundingHead, Proposals, RecurrentHead, Slate
+from pvcap.model.heads.search import beam_search
+from pvcap.model.inputs import Cloud, prepare
+from pvcap.model.tiles import once, tiles
+from pvcap.scene import Scene
+from pvcap.text import Vocabulary, detokenize, tokenize
+
+C = TypeVar("C")
+"""What a network keeps of a batch, besides its proposals."""
+
+Tokens = Sequence[str]
+Query = tuple[int, Tokens]
+"""An object's row in its scene, and a sentence that should find it."""
+
+FAINTEST = 0.05
+"""A box that scores no more has no say."""
+
+_AT_ONCE = 256  # objects or sentences, to bound the memory
+_SAME_OBJECT = 0.25  # IoU
+
+
+class Described(NamedTuple):
+    """A scene's objects, best first."""
+
+    boxes: np.ndarray
+    """(K, 6)."""
+    classes: np.ndarray
+    """(K,) indices into the model's `label_set.classes`."""
+    scores: np.ndarray
+    """(K,) from 0 to 1."""
+    captions: list[str]
+    """Empty strings, if the model does not caption."""
+
+
+class Grounded(NamedTuple):
+    """The objects that a sentence may mean, likeliest first."""
+
+    boxes: np.ndarray
+    classes: np.ndarray
+    scores: np.ndarray
+    """Over all the scene's objects they sum to 1, even if the sentence fits none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections(Generic[C]):
+    """One scene's boxes after NMS, best first, and what it takes to caption them."""
+
+    boxes: np.ndarray
+    class_scores: np.ndarray
+    rows: np.ndarray
+    """Into `proposals`."""
+    proposals: Proposals
+    context: C
+
+    def take(self, rows: np.ndarray) -> Self:
+        boxes, class_scores = self.boxes[rows], self.class_scores[rows]
+        return replace(self, boxes=boxes, class_scores=class_scores, rows=self.rows[rows])
+
+
+class Network(nn.Module, Generic[C]):
+    """With an empty vocabulary it has neither a caption nor a grounding head, and only detects."""
+
+    backbone: Any
+    head: Any
+
+    def __init__(
+        self, config: ModelConfig, label_set: LabelSet, vocabulary: Vocabulary, heard: Tokens = ()
+    ) -> None:
+        """The grounding head also knows the words `heard`, which the caption head never says."""
+        super().__init__()
+        self.config, self.label_set, self.vocabulary = config, label_set, vocabulary
+        self.understood = Vocabulary([*vocabulary.words, *heard])
+        self.backend = "auto"
+        """The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`."""
+        self.seen: frozenset[str] = frozenset()
+        """The checksums of the scans that it was trained on, so that none is used to score it."""
+        self.captioner: CaptionHead | RecurrentHead | None = None
+        self.grounder: GroundingHead | None = None
+
+    def _add_heads(self, prompt: int, context: int) -> None:
+        """The caption head gets an object's feature and its context in these widths."""
+        config, words = self.config, len(self.vocabulary)
+        if self.vocabulary.words and config.caption.enabled:
+            self.captioner = (
+                CaptionHead(prompt, context, words, config.caption)
+                if config.caption.kind == "transformer"
+                else RecurrentHead(prompt, context, words, config.caption, config.joint)
+            )
+        if self.vocabulary.words and config.grounding.enabled:
+            sizes = len(self.understood), len(self.label_set.classes)
+            self.grounder = GroundingHead(*sizes, config.grounding, config.joint)
+
+    def _propose(self, clouds: Sequence[Cloud]) -> tuple[Proposals, C]:
+        raise NotImplementedError
+
+    def _learn(self, clouds: Sequence[Cloud]) -> tuple[Proposals, C, list[int], dict[str, Tensor]]:
+        """As `_propose`; then the proposal that speaks for each object, or -1; the losses."""
+        raise NotImplementedError
+
+    def _prompt(self, proposals: Proposals, context: C, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """For the caption head: the features of the proposals `rows`, and of what is near each."""
+        raise NotImplementedError
+
+    def _slate(self, proposals: Proposals, context: C) -> Slate:
+        """For the grounding head: each scene's candidates, with enhanced features."""
+        raise NotImplementedError
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.out.weight.device
+
+    def caption(self, scene: Scene, *, min_score: float = 0.25, beams: int = 5) -> Described:
+        """Find the scene's objects, and describe each. A large scene is read in tiles."""
+        parts, captions = [], list[str]()
+        for number, tile in enumerate(tiles(scene)):
+            [found] = self.detect([prepare(tile.scene, self.config)], min_score)
+            scores, classes = found.class_scores.max(axis=1), found.class_scores.argmax(axis=1)
+            rows = nms(found.boxes, scores, classes, _SAME_OBJECT)
+            found = found.take(rows[tile.owns(found.boxes[rows])])
+            captions += map(detokenize, self.describe(found, beams)[0])
+            parts.append((found.boxes, found.class_scores, np.full(len(found.boxes), number)))
+        boxes, class_scores, tile_of = map(np.concatenate, zip(*parts, strict=True))
+        classes, scores = class_scores.argmax(axis=1), class_scores.max(axis=1)
+        rows = once(boxes, classes, scores, tile_of)
+        return Described(boxes[rows], classes[rows], scores[rows], [captions[k] for k in rows])
+
+    @overload
+    def ground(self, scene: Scene, text: str, *, top: int = 5) -> Grounded: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def ground(self, scene: Scene, text: Sequence[str], *, top: int = 5) -> list[Grounded]: ...
+
+    def ground(
+        self, scene: Scene, text: str | Sequence[str], *, top: int = 5
+    ) -> Grounded | list[Grounded]:
+        """Find the object that a sentence means. For a list of them, the scene is read once."""
+        if top < 1:
+            raise PvcapError(f"Ask for at least one box, not {top}.")
+        sentences = [self._readable(own) for own in ([text] if isinstance(text, str) else text)]
+        parts = []
+        for tile in tiles(scene) if sentences else ():
+            [found] = self.detect([prepare(tile.scene, self.config)], FAINTEST)
+            columns = self._ask(found, sentences)
+            parts.append([column[tile.owns(columns[0])] for column in columns])
+        answers = _ranked(top, *map(np.concatenate, zip(*parts, strict=True))) if parts else []
+        return answers[0] if isinstance(text, str) else answers
+
+    def _readable(self, text: str) -> Tokens:
+        tokens = tokenize(text)
+        if self.vocabulary.words and not any(t.isalnum() and t in self.understood for t in tokens):
+            raise PvcapError(f"The model knows no word of {text[:80]!r}.")
+        return tokens
+
+    @torch.no_grad()
+    def detect(self, clouds: Sequence[Cloud], min_score: float) -> list[Detections[C]]:
+        """Each scene's boxes that score above `min_score` and survive NMS within their class."""
+        proposals, context = self._propose([cloud.to(self.device) for cloud in clouds])
+        return self._select(proposals, context, len(clouds), min_score)
+
+    @torch.no_grad()
+    def _select(
+        self, proposals: Proposals, context: C, scenes: int, min_score: float
+    ) -> list[Detections[C]]:
+        class_scores = proposals.class_scores()
+        kept = (class_scores.amax(1) > min(min_score, FAINTEST)).nonzero()[:, 0]
+        columns = proposals.scene, proposals.boxes, proposals.xyz, class_scores
+        scene, boxes, xyz, scores = (column[kept].cpu().numpy() for column in columns)
+        candidates = Detections(boxes, scores, kept.cpu().numpy(), proposals, context)
+        found = []
+        for index in range(scenes):
+            own = np.flatnonzero(scene == index)
+            chosen = self._suppress(candidates.take(own), xyz[own])
+            best = chosen.class_scores.max(axis=1)
+            found.append(chosen.take(np.argsort(-best, kind="stable")[: (best > min_score).sum()]))
+        return found
+
+    def _suppress(self, found: Detections[C], xyz: np.ndarray) -> Detections[C]:
+        """`xyz` is where each box was proposed from."""
+        scores, iou = found.class_scores, self.config.head.nms_iou
+        return found.take(nms(found.boxes, scores.max(axis=1), scores.argmax(axis=1), iou))
+
+    @torch.no_grad()
+    def describe(
+        self, found: Detections[C], beams: int
+    ) -> tuple[list[tuple[str, ...]], np.ndarray]:
+        """Each box's tokens, and the confidence in them: their geometric mean probability."""
+        if beams < 1:
+            raise PvcapError(f"Search needs at least one beam, not {beams}.")
+        if self.captioner is None or len(found.rows) == 0:
+            return [()] * len(found.rows), np.zeros(len(found.rows), np.float32)
+        searches = [
+            beam_search(self.captioner, *self._prompt(found.proposals, found.context, rows), beams)
+            for rows in torch.from_numpy(found.rows).to(self.device).split(_AT_ONCE)
+        ]
+        words, means = (torch.cat(column)[:, 0].cpu() for column in zip(*searches, strict=True))
+        return list(map(self.vocabulary.decode, words.tolist())), means.exp().numpy()
+
+    def locate(self, found: Detections[C], sentences: Sequence[Tokens], top: int) -> list[Grounded]:
+        """For a batch of one scene."""
+        return _ranked(top, *self._ask(found, sentences)) if sentences else []
+
+    @torch.no_grad()
+    def _ask(self, found: Detections[C], sentences: Sequence[Tokens]) -> tuple[np.ndarray, ...]:
+        """M candidates' boxes and class scores, and (M, sentences) logits."""
+        if self.grounder is None and self.captioner is None:
+            raise PvcapError("This model only detects, so it cannot ground sentences.")
+        ask = self._ask_grounder if self.grounder else self._ask_captioner
+        boxes, class_scores, logits = ask(found, sentences)
+        return boxes, class_scores, logits.T
+
+    def _ask_grounder(
+        self, found: Detections[C], sentences: Sequence[Tokens]
+    ) -> tuple[np.ndarray, ...]:
+        assert self.grounder is not None
+        slate = self._slate(found.proposals, found.context)
+        rows = (slate.foreground if slate.foreground.any() else slate.present)[0]
+        words = self._ids(sentences, self.understood, self.config.grounding.max_tokens)
+        logits = [
+            self.grounder(slate.features[:, rows].expand(len(own), -1, -1), own)[0]
+            for own in words.split(_AT_ONCE)
+        ]
+        columns = slate.boxes[0, rows], slate.class_scores[0, rows], torch.cat(logits)
+        return tuple(column.cpu().numpy() for column in columns)
+
+    def _ask_captioner(
+        self, found: Detections[C], sentences: Sequence[Tokens]
+    ) -> tuple[np.ndarray, ...]:
+        """The log-probability that a box is an object, and that its caption is the sentence."""
+        assert self.captioner is not None
+        logits = np.tile(np.log(found.class_scores.max(axis=1)), (len(sentences), 1))
+        if len(rows := torch.from_numpy(found.rows).to(self.device)):
+            prompt = self._prompt(found.proposals, found.context, rows)
+            for own, sentence in zip(logits, sentences, strict=True):
+                ids = self._ids(
+                    [sentence] * len(rows), self.vocabulary, self.config.caption.max_tokens
+                )
+                odds = self.captioner(*prompt, ids).float().log_softmax(2).gather(2, ids[..., None])
+                own += odds[:, ids[0] != Vocabulary.UNKNOWN, 0].sum(1).cpu().numpy()
+        return found.boxes, found.class_scores, logits
+
+    def losses(
+        self,
+        clouds: Sequence[Cloud],
+        sentences: Sequence[Sequence[Tokens]],
+        queries: Sequence[Sequence[Query]] = (),
+    ) -> dict[str, Tensor]:
+        """The detector's; `caption`; and the grounding head's `place` and `subject`.
+
+        For each scene, `sentences` holds each object's tokens or none.
+        """
+        clouds = [cloud.to(self.device) for cloud in clouds]
+        proposals, context, speakers, losses = self._learn(clouds)
+        tokens = [sentence for scene in sentences for sentence in scene]
+        lessons = {row: own for row, own in zip(speakers, tokens, strict=True) if row >= 0 and own}
+        if self.captioner is not None and lessons:
+            prompt = self._prompt(proposals, context, proposals.scene.new_tensor(list(lessons)))
+            words = self._ids([*lessons.values()], self.vocabulary, self.config.caption.max_tokens)
+            losses["caption"] = self.captioner.loss(*prompt, words)
+
+        asked = [(scene, *query) for scene, own in enumerate(queries) for query in own]
+        if self.grounder is not None and asked:
+            scenes, rows, texts = zip(*asked, strict=True)
+            scene = proposals.scene.new_tensor(scenes)
+            firsts = scene.new_tensor([0, *(len(cloud.boxes) for cloud in clouds)]).cumsum(0)
+            objects = firsts[scene] + scene.new_tensor(rows)
+            losses |= self.grounder.losses(
+                self._slate(proposals, context),
+                self._ids(texts, self.understood, self.config.grounding.max_tokens),
+                scene,
+                torch.cat([cloud.boxes for cloud in clouds])[objects],
+                torch.cat([cloud.classes for cloud in clouds])[objects],
+            )
+        return losses
+
+    @torch.no_grad()
+    def prompts(
+        self, clouds: Sequence[Cloud], objects: Sequence[int]
+    ) -> tuple[list[int], Tensor, Tensor]:
+        """Those of the batch's `objects` that have a proposal, and each one's prompt."""
+        proposals, context, speakers, _ = self._learn(clouds)
+        found = [k for k in objects if speakers[k] >= 0]
+        rows = proposals.scene.new_tensor([speakers[k] for k in found])
+        return found, *self._prompt(proposals, context, rows)
+
+    def _ids(self, sentences: Sequence[Tokens], vocabulary: Vocabulary, most: int) -> Tensor:
+        ids = [vocabulary.encode(sentence, most) for sentence in sentences]
+        longest = max(map(len, ids))
+        padded = [own + [Vocabulary.PAD] * (longest - len(own)) for own in ids]
+        return torch.tensor(padded, device=self.device)
+
+
+def _ranked(top: int, *candidates: np.ndarray) -> list[Grounded]:
+    """Of boxes that cover one object, the likeliest stands for it."""
+    boxes, class_scores, logits = candidates
+    answers, classes = [], class_scores.argmax(axis=1)
+    for own in logits.T:
+        rows = nms(boxes, own, np.zeros_like(classes), _SAME_OBJECT)
+        odds = np.exp(own[rows] - own[rows[:1]])
+        answers.append(Grounded(boxes[rows[:top]], classes[rows[:top]], odds[:top] / odds.sum()))
+    return answers

@@ -1,0 +1,83 @@
+"""A scan that is larger than a room, as overlapping squares that the network takes one by one."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pvcap.errors import PvcapError, count
+from pvcap.geometry import box_iou, group_order, thinned_rows
+from pvcap.progress import track
+from pvcap.scene import Scene
+
+ROOM = 14.0
+"""Metres. A scan whose sides are no longer is read in one piece."""
+MAX_TILES = 2_000
+
+_CORE, _MARGIN = 7.0, 2.0  # so an object of up to 4 m is whole in the tile that has its centre
+_SLACK = 0.3  # two tiles may disagree on that centre by this much, and neither lose the object
+_MOST_POINTS = 1_000_000
+_FEWEST_POINTS = 50  # fewer in a square are strays
+_PADDING = np.array([0, 0, 0, 0.15, 0.15, 0.15])  # so that two boxes of a picture overlap
+
+
+class Tile(NamedTuple):
+    scene: Scene
+    core: np.ndarray
+    """(2, 2): the low and the high corner of the square whose objects it reports."""
+
+    def owns(self, boxes: np.ndarray) -> np.ndarray:
+        centres = boxes[:, :2]
+        return ((centres >= self.core[0] - _SLACK) & (centres <= self.core[1] + _SLACK)).all(axis=1)
+
+
+def tiles(scene: Scene) -> Iterator[Tile]:
+    """Time and memory follow the points, however far apart they lie."""
+    plan = np.ascontiguousarray(scene.xyz[:, :2].T)
+    if not len(scene.xyz) or not np.isfinite(plan).all() or np.ptp(plan, axis=1).max() <= ROOM:
+        yield Tile(_lighter(scene), np.array([[-np.inf], [np.inf]]))
+        return
+    low, high = np.percentile(plan[:, :: 1 + len(scene.xyz) // 100_000], (0.1, 99.9), axis=1)
+    low, sides = low - 1, high - low + 2
+    sides /= np.where(sides <= ROOM + 2, 1, np.ceil(sides / _CORE))
+    x, y = np.floor((plan - low[:, None]) / sides[:, None]).clip(-1e9, 1e9)
+    squares, square = np.unique(
+        (x.astype(np.int64) << 32) + y.astype(np.int64), return_inverse=True
+    )
+    order, starts = group_order(square, len(squares))
+    full = np.flatnonzero(np.diff(starts) >= _FEWEST_POINTS)
+    if not 0 < len(full) <= MAX_TILES:
+        raise PvcapError(
+            f"{scene.name}: its points fill {count(len(full), 'tile')} of {_CORE:.0f} m, and the "
+            f"model takes 1 to {MAX_TILES:,}. Coordinates must be in metres."
+        )
+    members = {
+        (x[order[starts[k]]], y[order[starts[k]]]): order[starts[k] : starts[k + 1]] for k in full
+    }
+    for i, j in track(members, "Tiles", len(members)):
+        core = low + sides * np.array([[i, j], [i + 1, j + 1]])
+        around = product((i - 1, i, i + 1), (j - 1, j, j + 1))
+        rows = np.concatenate([members[near] for near in around if near in members])
+        apart = abs(plan[:, rows] - core.mean(axis=0)[:, None])
+        rows = rows[(apart <= sides[:, None] / 2 + _MARGIN).all(axis=0)]
+        yield Tile(_lighter(scene.with_points(rows)), core)
+
+
+def once(
+    boxes: np.ndarray, classes: np.ndarray, scores: np.ndarray, tile: np.ndarray
+) -> np.ndarray:
+    """The rows, best first, without those that another tile has already reported."""
+    order, kept = np.argsort(-scores, kind="stable"), np.ones(len(boxes), bool)
+    padded = boxes + _PADDING
+    for row in order if tile.any() else ():
+        if kept[row]:
+            [iou] = box_iou(padded[[row]], padded)
+            kept &= (tile == tile[row]) | (iou <= np.where(classes == classes[row], 0.2, 0.5))
+    return order[kept[order]]
+
+
+def _lighter(scene: Scene) -> Scene:
+    if len(scene.xyz) <= _MOST_POINTS or not np.isfinite(scene.xyz).all():
+        return scene
+    return scene.with_points(thinned_rows(scene.xyz, _MOST_POINTS))

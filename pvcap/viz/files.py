@@ -1,0 +1,69 @@
+"""Views as a file, of the kind that its name asks for."""
+
+import io
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from pvcap.db.storage import Disk
+from pvcap.errors import PvcapError
+from pvcap.io.ply import ply_bytes
+from pvcap.viz.figure import figure
+from pvcap.viz.paint import Dots, class_colour, outlines
+from pvcap.viz.view import View
+from pvcap.viz.viewer import page
+
+MOST_VIEWS = {".png": 20, ".html": 200, ".ply": 200}
+
+_OURS = "A preview by pvcap"
+_GAP, _STEP = 1.0, 0.01  # metres: between scenes, and between the points of an edge
+
+
+def check_output(path: Path, views: int, kinds: Sequence[str] = tuple(MOST_VIEWS)) -> None:
+    """Refuse before any work is done."""
+    if (kind := path.suffix.lower()) not in kinds:
+        raise PvcapError(f"{path}: its name must end in {' or '.join(kinds)}")
+    if path.is_dir():
+        raise PvcapError(f"{path}: is a folder")
+    if views > MOST_VIEWS.get(kind, views):
+        raise PvcapError(f"{path}: can show {MOST_VIEWS[kind]} scenes or sentences, not {views:,}")
+    if kind == ".ply" and path.exists():
+        with path.open("rb") as file:
+            if _OURS.encode() not in file.read(256):
+                raise PvcapError(f"{path}: is there already, and is no preview, so it was kept")
+
+
+def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
+    """As the viewer (.html), a picture (.png), or points with their boxes drawn in (.ply)."""
+    views, path = [views] if isinstance(views, View) else views, Path(path)
+    check_output(path, len(views))
+    if path.suffix.lower() == ".png":
+        figure(views).save(buffer := io.BytesIO(), "PNG", dpi=(300, 300), compress_level=3)
+        data = buffer.getvalue()
+    else:
+        data = page(views).encode() if path.suffix.lower() == ".html" else _in_a_row(views)
+    Disk(path.parent).write(path.name, data, durable=False)
+
+
+def _in_a_row(views: Sequence[View]) -> bytes:
+    places, colours, right = [], [], 0.0
+    for view in views:
+        dots = Dots.of(view.scene)
+        under = dots.xyz[:, 2] < dots.ceiling
+        xyz, rgb = [dots.xyz[under]], [dots.rgb[under]]
+        for mark in view.shown:
+            [stroke] = outlines(mark.box)
+            along = np.append(0, np.linalg.norm(np.diff(stroke, axis=0), axis=1).cumsum())
+            steps = np.arange(0, along[-1], _STEP)
+            xyz.append(np.column_stack([np.interp(steps, along, axis) for axis in stroke.T]))
+            rgb.append(np.tile(class_colour(mark.category), (len(steps), 1)))
+        own = np.concatenate(xyz)
+        places.append(own - own.min(axis=0) + [right, 0, 0])
+        colours += rgb
+        right = places[-1][:, 0].max() + _GAP
+    columns = *np.concatenate(places).astype("f4").T, *np.concatenate(colours).astype("u1").T
+    return ply_bytes(
+        dict(zip(("x", "y", "z", "red", "green", "blue"), columns, strict=True)), _OURS
+    )

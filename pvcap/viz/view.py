@@ -1,0 +1,116 @@
+"""What every picture, page and window shows: a scene, and boxes with words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pvcap.db.frames import TEACHER_CORPUS
+from pvcap.geometry import box_iou
+from pvcap.scene import Scene
+
+_SAME = 0.25  # IoU
+
+
+class Mark(NamedTuple):
+    box: np.ndarray
+    category: int
+    """It decides the colour."""
+    kind: str
+    """The class's name."""
+    name: str
+    text: str = ""
+    score: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    scene: Scene
+    title: str
+    predicted: Sequence[Mark] | None = None
+    """Best first. None if no model was asked."""
+    known: Sequence[Mark] = ()
+    note: str = ""
+    min_score: float = 0
+    """Predictions below it are hidden at first, and left out of a picture."""
+
+    @classmethod
+    def of(
+        cls,
+        scene: Scene,
+        found: Any = None,
+        classes: Sequence[str] | None = None,
+        *,
+        title: str | None = None,
+        corpus: str | None = None,
+    ) -> Self:
+        """A scene with its own objects, and with what `model.caption` or `model.ground` `found`.
+
+        `classes` are the model's names for them, if those are not the scene's.
+        """
+        known = _known(scene, corpus)
+        view = cls(scene, scene.name if title is None else title, None, known)
+        if found is None:
+            return view
+        names = classes or scene.label_set.classes
+        texts = getattr(found, "captions", [""] * len(found.boxes))
+        predicted = [
+            Mark(box, int(category), names[category], names[category], text, float(score))
+            for box, category, score, text in zip(
+                found.boxes, found.classes, found.scores, texts, strict=True
+            )
+        ]
+        if known:
+            iou = box_iou(found.boxes, scene.objects.boxes)
+            predicted = [
+                _judged(mark, own, known) for mark, own in zip(predicted, iou, strict=True)
+            ]
+            known = [
+                mark._replace(note=f"{mark.note} No predicted box is on it.".strip())
+                if own.max(initial=0) < _SAME
+                else mark
+                for mark, own in zip(known, iou.T, strict=True)
+            ]
+        return replace(view, predicted=predicted, known=known)
+
+    @property
+    def shown(self) -> Sequence[Mark]:
+        """The boxes that are seen first."""
+        if self.predicted is None:
+            return self.known
+        return [mark for mark in self.predicted if (mark.score or 0) >= self.min_score]
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(K, 6), of those."""
+        return np.reshape([mark.box for mark in self.shown], (-1, 6))
+
+    def _repr_html_(self) -> str:
+        from pvcap.viz.viewer import inline
+
+        return inline([self])
+
+
+def _known(scene: Scene, corpus: str | None) -> list[Mark]:
+    own, marks = scene.objects, []
+    for row, sentences in enumerate(own.caption_rows(corpus)):
+        (scan, id_), category = own.source[row], int(own.classes[row])
+        notes = [f"From {scan}, object {id_}."] * (scan != scene.name)
+        if sentences and sentences[0].corpus == TEACHER_CORPUS:
+            notes.append(f"The teacher's caption, with confidence {sentences[0].confidence:.2f}.")
+        text = sentences[0].text if sentences else ""
+        kind = scene.label_set.classes[category]
+        marks.append(
+            Mark(own.boxes[row], category, kind, own.names[row], text, None, " ".join(notes))
+        )
+    return marks
+
+
+def _judged(mark: Mark, iou: np.ndarray, known: Sequence[Mark]) -> Mark:
+    if iou.max() < _SAME:
+        return mark._replace(note="No known object is there.")
+    truth = known[int(iou.argmax())]
+    said = f": {truth.text}" if truth.text else "."
+    return mark._replace(note=f"IoU {iou.max():.2f} with the known {truth.name}{said}")

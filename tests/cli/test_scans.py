@@ -1,0 +1,196 @@
+"""`pvcap caption` and `pvcap ground`, on one room saved in many ways."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import laspy
+import numpy as np
+import pytest
+import trimesh
+from pypcd4 import Encoding, PointCloud
+from scipy.spatial.transform import Rotation
+
+import pvcap
+from pvcap.geometry import box_iou, estimate_normals, face_open_space
+from pvcap.model import tiles
+from pvcap.scene import Objects, Scene
+
+
+def matrix(yaw=0, y_up=False, scale=1, shift=(0, 0, 0)):
+    own = np.eye(4)
+    own[:3, :3] = scale * Rotation.from_euler("zx", [yaw, -90 * y_up], degrees=True).as_matrix()
+    own[:3, 3] = scale * np.array(shift)
+    return own
+
+
+FRAMES = {
+    "plain": matrix(),
+    "y up": matrix(y_up=True),
+    "mm": matrix(scale=1000),
+    "cm": matrix(scale=100),
+    "turned": matrix(30),
+    "far": matrix(shift=(300e3, 400e3, 120)),
+    "all": matrix(30, True, 1000, (300e3, 400e3, 120)),
+}
+
+
+def write(path, xyz, rgb, faces):
+    table = np.column_stack([xyz, rgb])
+    if path.suffix in (".las", ".laz"):
+        las = laspy.create(point_format=2)
+        las.header.offsets, las.header.scales = xyz.min(axis=0), [np.ptp(xyz) * 1e-9 + 1e-3] * 3
+        las.x, las.y, las.z = xyz.T
+        las.red, las.green, las.blue = rgb.T.astype(np.uint16) * 257
+        las.write(path)
+    elif path.suffix == ".pcd":
+        cloud = PointCloud.from_xyzrgb_points(np.column_stack([xyz, PointCloud.encode_rgb(rgb)]))
+        cloud.save(path, Encoding.BINARY_COMPRESSED)
+    elif path.suffix == ".npy":
+        np.save(path, np.concatenate([table / [1, 1, 1, 255, 255, 255], np.full((9, 6), np.nan)]))
+    elif path.suffix == ".xyz":
+        np.savetxt(path, table, "%.4f")
+    elif path.suffix == ".off":
+        with path.open("w") as file:
+            print("COFF", len(xyz), len(faces), 0, file=file)
+            np.savetxt(file, table, "%.4f")
+            np.savetxt(file, faces, "3 %d %d %d")
+    elif path.stem == "double":
+        names = [f"double {axis}" for axis in "xyz"] + [
+            f"uchar {c}" for c in ("red", "green", "blue")
+        ]
+        head = f"ply\nformat binary_big_endian 1.0\nelement vertex {len(xyz)}\n"
+        head += "".join(f"property {name}\n" for name in names) + "end_header\n"
+        body = np.rec.fromarrays(table.T, formats=[">f8"] * 3 + ["u1"] * 3)
+        path.write_bytes(head.encode() + body.tobytes())
+    else:
+        options = {"encoding": "ascii"} if path.stem == "ascii" else {}
+        trimesh.Trimesh(xyz, faces, vertex_colors=rgb, process=False).export(path, **options)
+
+
+@pytest.fixture(scope="module")
+def folder(one_room):
+    return next(Path(one_room.path).parent.glob("rooms/scans/*"))
+
+
+@pytest.fixture
+def saved(one_room, folder, tmp_path):
+    scene, faces = one_room[0], trimesh.load(next(folder.glob("*.ply")), process=False).faces
+
+    def save(name, frame="plain"):
+        xyz = trimesh.transform_points(scene.xyz, FRAMES[frame])
+        write(tmp_path / name, xyz, scene.rgb, faces)
+        return name
+
+    return save
+
+
+@pytest.fixture
+def run(shell, learned):
+    return lambda line, *status: shell(
+        f"{line} --checkpoint {learned('tiny').folder.path}", *status
+    )
+
+
+def boxes_of(objects, frame):
+    """Back in the room's own frame."""
+    corners = np.array([own["corners"] for own in objects])
+    corners = trimesh.transform_points(corners.reshape(-1, 3), np.linalg.inv(frame))
+    corners = corners.reshape(-1, 8, 3)
+    return np.hstack([corners.mean(axis=1), np.ptp(corners, axis=1)])
+
+
+def assert_finds_each_once(boxes, classes, truth):
+    right = (box_iou(boxes, truth.boxes) > 0.25) & (np.array(classes)[:, None] == truth.classes)
+    assert right.sum(axis=0).tolist() == [1] * len(truth) and len(boxes) == len(truth)
+
+
+MESHES = ["a.ply", "ascii.ply", "a.obj", "a.glb", "a.off"]
+CLOUDS = ["double.ply", "a.xyz", "a.las", "a.laz", "a.npy", "a.pcd"]
+
+
+@pytest.mark.parametrize(
+    ("name", "frame"),
+    [
+        *((name, "plain") for name in MESHES + CLOUDS),
+        *(("double.ply", frame) for frame in FRAMES if frame != "plain"),
+        *((name, "all") for name in ("a.obj", "a.off", "a.xyz", "a.laz", "a.npy")),
+        ("a.ply", "far"),
+        ("a.glb", "y up"),
+        ("a.pcd", "mm"),
+    ],
+)
+def test_the_same_objects_in_the_right_place(name, frame, saved, run, one_room):
+    [scan] = json.loads(run(f"pvcap caption {saved(name, frame)} --json").stdout)["scans"]
+    classes = [one_room.label_set.classes.index(own["class"]) for own in scan["objects"]]
+    assert_finds_each_once(boxes_of(scan["objects"], FRAMES[frame]), classes, one_room[0].objects)
+    for own in scan["objects"]:
+        local = (np.array(own["corners"]) - own["centre"]) @ np.transpose(own["axes"])
+        assert abs(local) == pytest.approx(np.tile(own["size"], (8, 1)) / 2, rel=1e-3)
+        assert own["caption"] and np.diagonal(own["axes"]).min() > 0.8
+
+
+def test_a_scannet_folder_is_answered_in_its_meshs_frame(run, folder, one_room):
+    [scan] = json.loads(run(f"pvcap caption {folder} --json").stdout)["scans"]
+    boxes = boxes_of(scan["objects"], np.linalg.inv(one_room[0].transform))
+    assert box_iou(boxes, one_room[0].objects.boxes).max(axis=0).min() > 0.25
+
+
+def test_ground_ranks_boxes_for_each_sentence(saved, run, one_room):
+    truth, line = one_room[0].objects, f"pvcap ground {saved('a.xyz', 'all')} --top 2 -o a.json"
+    texts = [own[0] for own in truth.captions]
+    printed = run(f"{line} -o a.html -o a.png " + " ".join(f'"{text}"' for text in texts)).stdout
+    assert "y up, in mm" in printed and texts[-1] in printed and Path("a.png").exists()
+    [scan] = json.loads(Path("a.json").read_text())["scans"]
+    assert [(own["text"], len(own["objects"])) for own in scan["sentences"]] == [
+        (text, 2) for text in texts
+    ]
+    best = boxes_of([own["objects"][0] for own in scan["sentences"]], FRAMES["all"])
+    assert (box_iou(best, truth.boxes).diagonal() > 0.25).mean() > 0.6
+
+
+def test_a_bad_file_loses_no_other_and_the_model_loads_once(saved, run, monkeypatch):
+    loads, load = [], pvcap.model.load_checkpoint
+    monkeypatch.setattr(pvcap.model, "load_checkpoint", lambda *a: loads.append(a) or load(*a))
+    Path("bad.ply").write_text("ply\n")
+    np.savetxt("bare.xyz", np.load(saved("a.npy"))[:, :3])
+    result = run("pvcap caption a.npy bad.ply gone.obj bare.xyz -o out/a.json -o a.html", 1)
+    assert "bad.ply: not a readable PLY" in result.stderr and "2 of 4" in result.stderr
+    scans = json.loads(Path("out/a.json").read_text())["scans"]
+    assert ["error" in scan for scan in scans] == [False, True, True, False]
+    assert scans[3]["objects"] and "It has no colour." in scans[3]["assumed"]
+    assert len(loads) == 1 and "bare.xyz" in Path("a.html").read_text(encoding="utf-8")
+
+
+def test_the_latest_run_is_the_default_and_mistakes_are_named(saved, shell, learned):
+    assert "pvcap demo" in shell(f"pvcap caption {saved('a.npy')}", 1).stderr
+    Path("pvcap-work/runs/demo").mkdir(parents=True)
+    shutil.copy(learned("tiny").folder.model, "pvcap-work/runs/demo")
+    assert "only procedural rooms" in shell("pvcap caption a.npy").stderr
+    assert "must end in .json or" in shell("pvcap caption a.npy -o a.npy", 1).stderr
+    assert "--up is one of" in shell("pvcap caption a.npy --up Z+", 1).stderr
+    assert "no such checkpoint" in shell("pvcap caption a.npy --checkpoint x", 1).stderr
+
+
+def test_a_floor_is_read_in_tiles_and_no_object_twice(learned, one_room):
+    room, model = one_room[0], learned("tiny").model
+    step = np.ceil((np.ptp(room.xyz, axis=0) + 0.3) / 0.8) * 0.8 * [1, 1, 0]
+    shifts = np.float32([step * [x, y, 0] for x in range(6) for y in range(2)])
+    xyz = (room.xyz + shifts[:, None]).reshape(-1, 3)
+    floor = Scene.unlabelled("floor", xyz, *(np.tile(a, (12, 1)) for a in (room.rgb, room.normal)))
+    assert len(sizes := [len(tile.scene.xyz) for tile in tiles.tiles(floor)]) > 2
+    assert max(sizes) < 0.6 * len(xyz)
+    boxes = (room.objects.boxes + np.pad(shifts, ((0, 0), (0, 3)))[:, None]).reshape(-1, 6)
+    truth = Objects(np.arange(len(boxes)), boxes, np.tile(room.objects.classes, 12))
+    found = model.caption(floor, beams=1)
+    hits = (box_iou(found.boxes, boxes) > 0.25) & (found.classes[:, None] == truth.classes)
+    assert hits.sum(axis=0).max() == 1 and hits.any(axis=0).mean() > 0.9
+    meant = model.ground(floor, room.objects.captions[0][0], top=1000)
+    assert meant.scores.sum() == pytest.approx(1)
+    assert ((box_iou(meant.boxes, boxes) > 0.5).sum(axis=0) <= 1).all()
+
+    guessed = face_open_space(xyz, estimate_normals(xyz))
+    assert ((guessed * floor.normal).sum(axis=1) > 0).mean() > 0.85
+    stray = replace(room, xyz=np.vstack([room.xyz[:-1], np.float32([[9e4, 0, 0]])]))
+    assert len(model.caption(stray).boxes) == len(model.caption(room).boxes)

@@ -1,0 +1,152 @@
+"""Reading a user's own file. `tests/cli/test_scans.py` has every format under a model."""
+
+import struct
+import sys
+
+import numpy as np
+import pytest
+import trimesh
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from pvcap import PvcapError
+from pvcap.geometry import thin, thinned_rows
+from pvcap.io import boxes_in_file, read_scan
+from pvcap.io.anyscan import open_scan
+from pvcap.io.anyscan.bearings import UPS
+
+AS_IT_IS = {"up": "z", "units": "m", "align": False}
+POINTS = [[0, 0, 0.5], [1.5, 0, 0], [0, 2, 0]]
+COLOURS = [[255, 0, 0], [0, 128, 0], [7, 8, 9]]
+
+
+@settings(max_examples=15)
+@given(
+    st.integers(0, 9),
+    st.sampled_from("zy"),
+    st.sampled_from([1, 100, 1000]),
+    st.floats(-180, 180),
+    st.floats(0, 6),
+    st.sampled_from([0, 5e5]),
+)
+def test_any_frame_comes_back_upright_in_metres(
+    db, tmp_path_factory, row, up, scale, yaw, tilt, far
+):
+    scene, path = db[row], tmp_path_factory.getbasetemp() / "moved.npy"
+    turned = Rotation.from_euler("zx", [yaw, tilt], degrees=True).apply(scene.xyz)
+    np.save(path, xyz := (turned + far) @ np.array(UPS[up]) * scale)
+    read = read_scan(path)
+    sides, wanted = np.ptp(read.xyz, axis=0), np.ptp(scene.xyz, axis=0)
+    assert [*sorted(sides[:2]), sides[2]] == pytest.approx(
+        [*sorted(wanted[:2]), wanted[2]], abs=0.2
+    )
+    assert np.corrcoef(read.xyz[:, 2], scene.xyz[:, 2])[0, 1] > 0.99
+    centres = boxes_in_file(read, np.pad(read.xyz[:9], ((0, 0), (0, 3)))).centre
+    assert centres == pytest.approx(xyz[:9], abs=1e-4 * scale, rel=0)
+
+
+def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
+    path, random = tmp_path / "a.npy", np.random.default_rng(0)
+    np.save(path, db[0].xyz / 0.3048)
+    with pytest.raises(PvcapError, match=r"a\.npy.*--units"):
+        read_scan(path)
+    assert read_scan(path, units="ft").xyz == pytest.approx(db[0].xyz, abs=0.1)
+    assert np.corrcoef(read_scan(path, units="ft", up="-z").xyz[:, 2], db[0].xyz[:, 2])[0, 1] < -0.9
+    np.save(path, trimesh.sample.sample_surface(trimesh.creation.box([3] * 3), 30_000, seed=0)[0])
+    with pytest.raises(PvcapError, match="could be up"):
+        read_scan(path)
+    np.save(path, random.normal(size=(5000, 3)))
+    with pytest.raises(PvcapError, match="Pass --up and --units"):
+        open_scan(path, None, None)
+    np.save(path, np.float32(db[0].xyz + 5e6))
+    with pytest.raises(PvcapError, match="double precision"):
+        read_scan(path)
+
+
+def test_a_coarse_mesh_is_sampled_with_its_texture(tmp_path):
+    image = Image.fromarray(np.uint8([[[255, 0, 0]] * 4] * 2 + [[[0, 0, 255]] * 4] * 2))
+    uv = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    visual = trimesh.visual.TextureVisuals(uv, image=image)
+    square = trimesh.Trimesh(
+        np.pad(2 * uv, ((0, 0), (0, 1))), [[0, 1, 2], [0, 2, 3]], visual=visual
+    )
+    for name in ("a.glb", "a.obj"):
+        square.export(tmp_path / name)
+        scene = read_scan(tmp_path / name, **AS_IT_IS)
+        assert len(scene.xyz) == pytest.approx(4 / 0.025**2, abs=2)
+        assert np.histogram2d(*scene.xyz.T[:2], 8)[0].std() < 5
+        assert ((scene.rgb[:, 0] == 255) == (scene.xyz[:, 1] > 1)).all()
+        assert (scene.normal == [0, 0, 1]).all()
+
+
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_a_binary_ply_with_faces_of_several_sizes(tmp_path, order):
+    head = f"ply\nformat binary_{order}_endian 1.0\nelement face 2\n"
+    head += "property list uchar int vertex_indices\nproperty float32 quality\nelement vertex 5\n"
+    head += "".join(f"property double {axis}\n" for axis in "xyz") + "end_header\n"
+    corners = 0, 0, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0, 2, 0, 0
+    values = 3, 1, 4, 2, 0.5, 4, 0, 1, 2, 3, 0.5, *corners
+    body = struct.pack("<>"[order == "big"] + "B3ifB4if15d", *values)
+    (tmp_path / "a.ply").write_bytes(head.encode() + body)
+    assert len(read_scan(tmp_path / "a.ply", **AS_IT_IS).xyz) == pytest.approx(2400, abs=2)
+    (tmp_path / "a.ply").write_bytes(head.encode() + body[:-9])
+    with pytest.raises(PvcapError, match="cut short"):
+        read_scan(tmp_path / "a.ply")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 0 0.5 255 0 0\n1.5 0 0 0 128 0\n0 2 0 7 8 9",
+        "\ufeffR,G,B,X,Y,Z\r\n255,0,0,0,0,0.5\r\n0,128,0,1.5,0,0\r\n\r\n7,8,9,0,2,0\r\n",
+        "//X;Y;Z;R;G;B\n3\n0;0;0,5;255;0;0\n1,5;0;0;0;128;0\n0;2;0;7;8;9\n",
+        "3\n0 0 .5 -900 255 0 0\n1.5 0 0 12 0 128 0\nnan nan nan 0 0 0 0\n0 2 0 -3 7 8 9\n",
+        "0\t0\t0.5\t65535\t0\t0\n1.5\t0\t0\t0\t32896\t0\n0\t2\t0\t1799\t2056\t2313\n",
+        "0 0 0.5 0 0 1 1 0 0.001\n1.5 0 0 0 0 1 0 0.502 0\n0 2 0 0 1 0 0.028 0.031 0.035\n",
+    ],
+)
+def test_text_as_people_save_it(tmp_path, text):
+    (tmp_path / "a.XYZ").write_bytes(text.encode())
+    scene = read_scan(tmp_path / "a.XYZ")
+    assert (scene.xyz.tolist(), scene.rgb.tolist()) == (POINTS, COLOURS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.ply", b"", "is empty"),
+        ("a.e57", b"x", "ends in one of"),
+        ("a.ply", b"ply\nformat ascii 1.0\nelement vertex 900000000\n", "limit is 20,000,000"),
+        ("a.pcd", b"FIELDS x y z\nPOINTS 900000000\nDATA binary\n", "limit is 20,000,000"),
+        ("a.off", b"OFF\n900000000 0 0\n", "limit is 20,000,000"),
+        ("a.pts", b"900000000\n", "limit is 20,000,000"),
+        ("a.npy", b"\x93NUMPY\x01\x00v\x00{'shape': (900000000, 3)}\n", "limit is 20,000,000"),
+        ("a.pcd", b"FIELDS x y z\nPOINTS 0\nDATA ascii\n", "no points"),
+        ("a.xyz", b"nan nan nan\n", "no points"),
+        ("a.xyz", b"1 2 3\n1 2\n", "columns"),
+        ("a.off", b"OFF\n1 1 0\n0 0 0\n3 0 1 2\n", "does not have"),
+        *((f"a.{kind}", b"<html>Not found</html>", "") for kind in ("obj", "glb", "laz", "npy")),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(PvcapError, match=f"{name}.*{cause}"):
+        read_scan(tmp_path / name)
+
+
+def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "laspy", None)
+    (tmp_path / "a.las").write_bytes(b"LASF")
+    with pytest.raises(PvcapError, match=r'pip install ".\[formats\]"'):
+        read_scan(tmp_path / "a.las")
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.01, 3))
+def test_thinning_keeps_the_first_point_of_each_cell(seed, side):
+    xyz = np.random.default_rng(seed).normal(size=(500, 3))
+    cells, (rows, places) = np.floor(xyz / side), thin(xyz, side)
+    assert rows.tolist() == sorted(np.unique(cells, axis=0, return_index=True)[1])
+    assert (cells[rows][places] == cells).all()
+    assert 20 < len(thinned_rows(xyz, 100)) <= 100
