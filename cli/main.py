@@ -57,13 +57,16 @@ def synth(
     ] = 40,
     seed: Seed = 0,
     spacing: Annotated[float, typer.Option(help="Metres between vertices.")] = 0.025,
+    unusual: Annotated[
+        bool, typer.Option("--unusual", help="Put any furniture anywhere, unlike people.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
     """Generate rooms and sentences, in ScanNet's and ScanRefer's formats."""
     from pvcap import errors
     from pvcap.synth import write_dataset
 
-    write_dataset(folder, scenes, seed, spacing=spacing, workers=workers)
+    write_dataset(folder, scenes, seed, spacing=spacing, unusual=unusual, workers=workers)
     print(f"Wrote {errors.count(scenes, 'room')} to {folder}")
 
 
@@ -181,6 +184,7 @@ def label(
     min_confidence: Annotated[
         float | None, typer.Option(help="Drop captions below this.  [default: the checkpoint's]")
     ] = None,
+    settings: Set = None,
     device: Device = None,
 ) -> None:
     """Caption a frame store with a trained model as the teacher."""
@@ -189,7 +193,9 @@ def label(
     from pvcap.train.label import label_frames
 
     store = open_store(frames, db)
-    outcomes = label_frames(checkpoint, store, min_confidence=min_confidence, device=device)
+    outcomes = label_frames(
+        checkpoint, store, min_confidence=min_confidence, settings=settings or (), device=device
+    )
     if ranks.rank() == 0:
         print(outcomes)
 

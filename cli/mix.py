@@ -91,7 +91,8 @@ def preview(
     from pvcap.db import open_store
     from pvcap.viz.files import check_output
 
-    if output := output or (None if window else WORK / "preview.png"):
+    output = output or (None if window else WORK / "preview.png")
+    if output and output.suffix.lower() != ".png":
         check_output(output, rows)
     config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
     shown = open_store(store), config, rows

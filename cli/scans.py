@@ -94,7 +94,7 @@ def _run(
     from pvcap.db.storage import Disk
     from pvcap.io.anyscan import check_options, open_scan
     from pvcap.viz.files import check_output
-    from pvcap.viz.viewer import points_for_each
+    from pvcap.viz.viewer import MADE_BY, points_for_each
     from pvcap.viz.window import require_window
 
     check_options(up, units)
@@ -126,7 +126,10 @@ def _run(
         if not json:
             _print(record)
 
-    content, failed = {"checkpoint": str(checkpoint), "scans": records}, _failed(records)
+    content, failed = (
+        {"about": MADE_BY, "checkpoint": str(checkpoint), "scans": records},
+        _failed(records),
+    )
     if json:
         print_json(content)
     for output in sorted(outputs, key=pictures.__contains__) if failed < len(paths) else ():
@@ -137,7 +140,7 @@ def _run(
         print(f"Wrote {output}", file=sys.stderr if json else sys.stdout)
     if window and views:
         viz.window(views)
-    if failed:
+    if failed or any(_failed(record.get("sentences", ())) for record in records):
         if len(paths) > 1:
             print(f"{failed} of {len(paths)} scans failed.", file=sys.stderr)
         raise typer.Exit(1)
@@ -166,6 +169,9 @@ def _print(record: dict[str, Any]) -> None:
     digits = max(round(2 + math.log10(math.hypot(*record["transform"][0][:3]))), 0)
     print(f"{record['file']}: {' '.join(record['assumed'])}")
     for part in record.get("sentences", [record]):
+        if "error" in part:
+            print(f"Error: {part['error']}", file=sys.stderr)
+            continue
         rows = [
             {"#": number, "class": own["class"], "score": own["score"]}
             | {key: " ".join(f"{x:.{digits}f}" for x in own[key]) for key in ("centre", "size")}

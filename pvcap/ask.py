@@ -36,14 +36,16 @@ def caption(model: "Network", scan: Scan, min_score: float, points: int) -> Answ
 
 def ground(model: "Network", scan: Scan, texts: Sequence[str], top: int, points: int) -> Answer:
     """A view shows at first the boxes that are at least half as likely as the best."""
-    answers = model.ground(scan.scene, texts, top=top)
-    sentences = [
-        {"text": text, "objects": _objects(model, scan.scene, found)}
-        for text, found in zip(texts, answers, strict=True)
-    ]
+    faults = {text: fault for text in texts if (fault := model.cannot_read(text))}
+    asked = [text for text in texts if text not in faults] or texts
+    answers = model.ground(scan.scene, asked, top=top)
+    results: dict[str, Any] = {text: {"error": fault} for text, fault in faults.items()}
+    for text, found in zip(asked, answers, strict=True):
+        results[text] = {"objects": _objects(model, scan.scene, found)}
+    sentences = [{"text": text} | results[text] for text in texts]
     views = [
         replace(view, min_score=float(found.scores.max(initial=0)) / 2)
-        for view, found in zip(_views(model, scan, texts, answers, points), answers, strict=False)
+        for view, found in zip(_views(model, scan, asked, answers, points), answers, strict=False)
     ]
     return Answer(_about(scan) | {"sentences": sentences}, views)
 

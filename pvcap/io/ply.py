@@ -1,5 +1,6 @@
 """PLY meshes and point clouds."""
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,7 +34,11 @@ def load_ply(path: Path) -> dict[str, Any]:
             raise ValueError("no header declares its vertices")
         check_point_count(path, int(declared[1]))
         file.seek(0)
-        mesh = ply.load_ply(file, fix_texture=False, skip_materials=True, prefer_color="vertex")
+        head = header.partition(b"end_header")[0]
+        plain: Any = file  # a comment may be in any encoding
+        if not head.isascii():
+            plain = io.BytesIO(head.decode("ascii", "ignore").encode() + file.read()[len(head) :])
+        mesh = ply.load_ply(plain, fix_texture=False, skip_materials=True, prefer_color="vertex")
     vertices = np.ascontiguousarray(mesh["vertices"])
     if vertices.shape != (int(declared[1]), 3) or vertices.dtype.hasobject:
         raise ValueError("it holds fewer vertices than its header declares")

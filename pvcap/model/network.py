@@ -1,6 +1,6 @@
 """What both networks do with their proposals: choose among them, caption them, and ground."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pvcap.errors import PvcapError
+from pvcap.errors import PvcapError, some
 from pvcap.geometry import nms
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
@@ -16,6 +16,7 @@ from pvcap.model.heads import CaptionHead, GroundingHead, Proposals, RecurrentHe
 from pvcap.model.heads.search import beam_search
 from pvcap.model.inputs import Cloud, prepare
 from pvcap.model.tiles import once, tiles
+from pvcap.progress import log
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize, tokenize
 
@@ -30,6 +31,7 @@ FAINTEST = 0.05
 """A box that scores no more has no say."""
 
 _AT_ONCE = 256  # objects or sentences, to bound the memory
+_EMPTY_WORDS = {"a", "an", "the", "this", "that", "it", "is", "there", "of", "to", "and", "find"}
 _SAME_OBJECT = 0.25  # IoU
 
 
@@ -44,6 +46,12 @@ class Described(NamedTuple):
     """(K,) from 0 to 1."""
     captions: list[str]
     """Empty strings, if the model does not caption."""
+
+
+class Candidate(NamedTuple):
+    tokens: tuple[str, ...]
+    confidence: float
+    """Their geometric mean probability."""
 
 
 class Grounded(NamedTuple):
@@ -86,6 +94,8 @@ class Network(nn.Module, Generic[C]):
         self.understood = Vocabulary([*vocabulary.words, *heard])
         self.backend = "auto"
         """The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`."""
+        self.search: Callable[..., tuple[Tensor, Tensor]] = beam_search
+        """On a GPU, it may be a `GraphedSearch`."""
         self.seen: frozenset[str] = frozenset()
         """The checksums of the scans that it was trained on, so that none is used to score it."""
         self.captioner: CaptionHead | RecurrentHead | None = None
@@ -131,7 +141,7 @@ class Network(nn.Module, Generic[C]):
             scores, classes = found.class_scores.max(axis=1), found.class_scores.argmax(axis=1)
             rows = nms(found.boxes, scores, classes, _SAME_OBJECT)
             found = found.take(rows[tile.owns(found.boxes[rows])])
-            captions += map(detokenize, self.describe(found, beams)[0])
+            captions += map(detokenize, self.describe(found, beams))
             parts.append((found.boxes, found.class_scores, np.full(len(found.boxes), number)))
         boxes, class_scores, tile_of = map(np.concatenate, zip(*parts, strict=True))
         classes, scores = class_scores.argmax(axis=1), class_scores.max(axis=1)
@@ -159,10 +169,19 @@ class Network(nn.Module, Generic[C]):
         answers = _ranked(top, *map(np.concatenate, zip(*parts, strict=True))) if parts else []
         return answers[0] if isinstance(text, str) else answers
 
+    def cannot_read(self, text: str) -> str | None:
+        """Why a sentence would tell it nothing, if so."""
+        words = {token for token in tokenize(text) if token.isalnum()} - _EMPTY_WORDS
+        if self.vocabulary.words and not any(word in self.understood for word in words):
+            return f"The model knows no word of {text[:80]!r} that could tell objects apart."
+        return None
+
     def _readable(self, text: str) -> Tokens:
+        if fault := self.cannot_read(text):
+            raise PvcapError(fault)
         tokens = tokenize(text)
-        if self.vocabulary.words and not any(t.isalnum() and t in self.understood for t in tokens):
-            raise PvcapError(f"The model knows no word of {text[:80]!r}.")
+        if unknown := [word for word in tokens if word.isalnum() and word not in self.understood]:
+            log.warning("In %r, the model does not know: %s.", text[:80], some(unknown))
         return tokens
 
     @torch.no_grad()
@@ -193,21 +212,32 @@ class Network(nn.Module, Generic[C]):
         scores, iou = found.class_scores, self.config.head.nms_iou
         return found.take(nms(found.boxes, scores.max(axis=1), scores.argmax(axis=1), iou))
 
-    @torch.no_grad()
-    def describe(
-        self, found: Detections[C], beams: int
-    ) -> tuple[list[tuple[str, ...]], np.ndarray]:
-        """Each box's tokens, and the confidence in them: their geometric mean probability."""
+    def describe(self, found: Detections[C], beams: int) -> list[tuple[str, ...]]:
+        """Each box's tokens."""
         if beams < 1:
             raise PvcapError(f"Search needs at least one beam, not {beams}.")
-        if self.captioner is None or len(found.rows) == 0:
-            return [()] * len(found.rows), np.zeros(len(found.rows), np.float32)
-        searches = [
-            beam_search(self.captioner, *self._prompt(found.proposals, found.context, rows), beams)
-            for rows in torch.from_numpy(found.rows).to(self.device).split(_AT_ONCE)
-        ]
-        words, means = (torch.cat(column)[:, 0].cpu() for column in zip(*searches, strict=True))
-        return list(map(self.vocabulary.decode, words.tolist())), means.exp().numpy()
+        if self.captioner is None:
+            return [()] * len(found.rows)
+        return [best.tokens for [best] in self.candidates(*self.prompt(found), beams, 1)]
+
+    @torch.no_grad()
+    def prompt(self, found: Detections[C]) -> tuple[Tensor, Tensor]:
+        rows = torch.from_numpy(found.rows).to(self.device)
+        return self._prompt(found.proposals, found.context, rows)
+
+    @torch.no_grad()
+    def candidates(
+        self, features: Tensor, context: Tensor, beams: int, keep: int
+    ) -> list[list[Candidate]]:
+        """For each prompt, `keep` captions, best first."""
+        assert self.captioner is not None
+        found = []
+        for first in range(0, len(features), _AT_ONCE):
+            prompt = features[first : first + _AT_ONCE], context[first : first + _AT_ONCE]
+            words, means = self.search(self.captioner, *prompt, beams, keep)
+            for rows, odds in zip(words.tolist(), means.exp().tolist(), strict=True):
+                found.append(list(map(Candidate, map(self.vocabulary.decode, rows), odds)))
+        return found
 
     def locate(self, found: Detections[C], sentences: Sequence[Tokens], top: int) -> list[Grounded]:
         """For a batch of one scene."""
@@ -242,8 +272,8 @@ class Network(nn.Module, Generic[C]):
         """The log-probability that a box is an object, and that its caption is the sentence."""
         assert self.captioner is not None
         logits = np.tile(np.log(found.class_scores.max(axis=1)), (len(sentences), 1))
-        if len(rows := torch.from_numpy(found.rows).to(self.device)):
-            prompt = self._prompt(found.proposals, found.context, rows)
+        if len(rows := found.rows):
+            prompt = self.prompt(found)
             for own, sentence in zip(logits, sentences, strict=True):
                 ids = self._ids(
                     [sentence] * len(rows), self.vocabulary, self.config.caption.max_tokens
@@ -291,7 +321,7 @@ class Network(nn.Module, Generic[C]):
         self, clouds: Sequence[Cloud], objects: Sequence[int]
     ) -> tuple[list[int], Tensor, Tensor]:
         """Those of the batch's `objects` that have a proposal, and each one's prompt."""
-        proposals, context, speakers, _ = self._learn(clouds)
+        proposals, context, speakers, _ = self._learn([own.to(self.device) for own in clouds])
         found = [k for k in objects if speakers[k] >= 0]
         rows = proposals.scene.new_tensor([speakers[k] for k in found])
         return found, *self._prompt(proposals, context, rows)

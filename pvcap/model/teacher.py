@@ -1,17 +1,17 @@
 """PseudoCap's teacher: a frozen model that captions the known objects of pseudo frames."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import Field
+from torch import Tensor
 
 from pvcap.config import Config
 from pvcap.metrics import match_boxes
 from pvcap.model.inputs import Cloud
-from pvcap.model.network import Network
-
-_MIN_SCORE = 0.05
+from pvcap.model.network import FAINTEST, Candidate, Network
+from pvcap.text.facts import Facts
 
 
 class TeacherConfig(Config):
@@ -20,16 +20,28 @@ class TeacherConfig(Config):
     min_confidence: float = Field(default=0.5, ge=0, le=1)
     """A caption is dropped if its tokens' geometric mean probability is lower."""
     beams: int = Field(default=3, ge=1, le=32)
+    check: bool = False
+    """Take the best beam that the frame's names and boxes do not contradict."""
+    known_boxes: bool = False
+    """Read the features at each known object, so that it need not be detected."""
+
+
+_DROPPED = {
+    "undetected": "It missed {}.",
+    "unsure": "It was unsure of {}.",
+    "subject": "It misnamed {}.",
+    "neighbour": "For {}, it named a neighbour that is not near.",
+    "relation": "For {}, the boxes rule out its relation.",
+}
 
 
 class Outcomes(Counter[str]):
-    """How many objects were `kept`, dropped as `unsure`, or `undetected`."""
+    """How many objects were `kept`, and how many were dropped for each reason."""
 
     def __str__(self) -> str:
-        return (
-            f"The teacher captioned {self['kept']:,} of {self.total():,} objects. "
-            f"It missed {self['undetected']:,}, and was unsure of {self['unsure']:,}."
-        )
+        reasons = (text.format(f"{self[key]:,}") for key, text in _DROPPED.items() if self[key])
+        kept = f"The teacher captioned {self['kept']:,} of {self.total():,} objects."
+        return " ".join([kept, *reasons])
 
 
 class Teacher:
@@ -39,19 +51,42 @@ class Teacher:
         self.outcomes = Outcomes()
         """What became of every object so far."""
 
-    def label(self, clouds: Sequence[Cloud]) -> list[dict[int, tuple[tuple[str, ...], float]]]:
-        """For each frame: tokens and confidence, by object row, for the captions that are kept."""
-        labels = []
-        for cloud, found in zip(clouds, self.model.detect(clouds, _MIN_SCORE), strict=True):
-            matches = match_boxes(found.boxes, cloud.boxes.cpu().numpy(), self.config.min_iou)
-            objects = np.flatnonzero(matches >= 0)
-            sentences, sure = self.model.describe(found.take(matches[objects]), self.config.beams)
-            said = zip(objects.tolist(), sentences, sure.tolist(), strict=True)
-            kept = {row: (tokens, c) for row, tokens, c in said if c >= self.config.min_confidence}
-            self.outcomes.update(
-                kept=len(kept),
-                unsure=len(objects) - len(kept),
-                undetected=len(matches) - len(objects),
-            )
-            labels.append(kept)
+    def label(
+        self, clouds: Sequence[Cloud], names: Sequence[Sequence[str]]
+    ) -> list[dict[int, Candidate]]:
+        """For each frame, by object row: the captions that are kept. `names` are the objects'."""
+        config, labels = self.config, []
+        for cloud, own, (rows, *prompt) in zip(clouds, names, self._prompts(clouds), strict=True):
+            facts = Facts(own, cloud.boxes.cpu().numpy(), complete=True) if config.check else None
+            beams = self.model.candidates(*prompt, config.beams, config.beams if facts else 1)
+            chosen = (self._choose(said, row, facts) for row, said in zip(rows, beams, strict=True))
+            labels.append({row: said for row, said in zip(rows, chosen, strict=True) if said})
+            self.outcomes["undetected"] += len(own) - len(rows)
         return labels
+
+    def _prompts(self, clouds: Sequence[Cloud]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """For each frame: the objects that it can speak of, and what the caption head gets."""
+        if self.config.known_boxes:
+            firsts = np.cumsum([0, *(len(cloud.boxes) for cloud in clouds)])
+            found, *prompt = self.model.prompts(clouds, range(firsts[-1]))
+            ends = np.searchsorted(found, firsts)
+            for first, run in zip(firsts, map(slice, ends, ends[1:]), strict=False):
+                yield [k - int(first) for k in found[run]], prompt[0][run], prompt[1][run]
+            return
+        for cloud, seen in zip(clouds, self.model.detect(clouds, FAINTEST), strict=True):
+            matches = match_boxes(seen.boxes, cloud.boxes.cpu().numpy(), self.config.min_iou)
+            rows = np.flatnonzero(matches >= 0)
+            yield rows.tolist(), *self.model.prompt(seen.take(matches[rows]))
+
+    def _choose(self, beams: list[Candidate], row: int, facts: Facts | None) -> Candidate | None:
+        """If none will do, the best one's fault is counted."""
+        faults = []
+        for said in beams:
+            if said.confidence < self.config.min_confidence:
+                break
+            if not (fault := facts and facts.objection(said.tokens, row)):
+                self.outcomes["kept"] += 1
+                return said
+            faults.append(fault)
+        self.outcomes[faults[0] if faults else "unsure"] += 1
+        return None

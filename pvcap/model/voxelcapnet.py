@@ -63,7 +63,7 @@ class VoxelCapNet(Network[Voxels]):
         voxels = self(clouds)
         truth = Truth.of(clouds, voxels)
         proposals, owner, losses = self.head.losses(voxels, truth)
-        return proposals, voxels, _speakers(proposals, owner, truth).tolist(), losses
+        return proposals, voxels, _speakers(proposals, owner, truth, self.training).tolist(), losses
 
     def _suppress(self, found: Detections[Voxels], xyz: np.ndarray) -> Detections[Voxels]:
         if isinstance(self.head, CAGroupHead):
@@ -129,16 +129,16 @@ def _nearest(proposals: Proposals, voxels: Voxels, rows: Tensor, wanted: int) ->
 
 
 @torch.no_grad()
-def _speakers(proposals: Proposals, owner: Tensor, truth: Truth) -> Tensor:
+def _speakers(proposals: Proposals, owner: Tensor, truth: Truth, drawn: bool) -> Tensor:
     """(K,) for each object, the one of its proposals that learns its caption, or -1.
 
-    It is drawn from the best, since one of those will survive NMS and have to speak.
+    In training it is `drawn` from the best, since one of those will survive NMS and speak.
     """
     rows = (owner >= 0).nonzero()[:, 0]
     own = owner[rows]
     merit = proposals.class_scores()[rows, truth.classes[own]]
     merit *= paired_iou(proposals.boxes[rows], truth.boxes[own]) + 0.01
-    merit *= 1 + torch.rand_like(merit)
+    merit *= 1 + torch.rand_like(merit) if drawn else 1
     best = merit.new_zeros(len(truth.boxes)).scatter_reduce_(0, own, merit, "amax")
     winners = torch.where(merit == best[own], rows, -1)
     return torch.full_like(truth.classes, -1).scatter_reduce_(0, own, winners, "amax")

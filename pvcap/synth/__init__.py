@@ -1,6 +1,6 @@
 """Procedural rooms, written in ScanNet's and ScanRefer's formats."""
 
 from pvcap.synth.dataset import write_dataset
-from pvcap.synth.sentences import subject_of
+from pvcap.synth.sentences import phrases_in, subject_of
 
-__all__ = ["subject_of", "write_dataset"]
+__all__ = ["phrases_in", "subject_of", "write_dataset"]

@@ -18,11 +18,12 @@ from pvcap.parallel import run_tasks
 from pvcap.synth.furniture import KINDS
 from pvcap.synth.layouts import furnish
 from pvcap.synth.scanner import Mesh, scan
-from pvcap.synth.sentences import describe
+from pvcap.synth.sentences import describe, true_phrases
 from pvcap.synth.surfaces import SHELL
 from pvcap.text import tokenize
 
 MAX_SCENES = 10_000
+FACTS = ".facts.json"
 
 _LEAST_SEEN = 0.04  # square metres; a smaller glimpse of an object is left unannotated
 
@@ -33,6 +34,7 @@ def write_dataset(
     seed: int = 0,
     *,
     spacing: float = 0.025,
+    unusual: bool = False,
     workers: int | None = None,
 ) -> None:
     """Generate rooms whose vertices are `spacing` metres apart. Every fifth is for validation.
@@ -57,7 +59,7 @@ def write_dataset(
     (root / scannet.LABEL_MAP).write_text("id\traw_category\tnyu40id\tnyu40class\n" + "".join(rows))
 
     scans = root.resolve() / "scans"
-    tasks = [(scans / name, (seed, index), spacing) for index, name in enumerate(names)]
+    tasks = [(scans / name, (seed, index), spacing, unusual) for index, name in enumerate(names)]
     records = list(run_tasks(_write_scan, tasks, "Generating rooms", workers, worth_a_process=24))
     for split in ("train", "val"):
         chosen = [index for index in range(scenes) if (index % 5 == 4) == (split == "val")]
@@ -72,7 +74,7 @@ def _write_marker(root: Path, names: list[str], finished: bool) -> None:
 
     Real scans have the same names, so finished files are listed with their checksums.
     """
-    suffixes = scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION, scannet.INFO
+    suffixes = scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION, scannet.INFO, FACTS
     files = [scannet.LABEL_MAP]
     for split in ("train", "val"):
         files += [f"scannetv2_{split}.txt", f"ScanRefer_filtered_{split}.json"]
@@ -100,10 +102,12 @@ def _clear(root: Path) -> None:
     root.mkdir(parents=True, exist_ok=True)
 
 
-def _write_scan(folder: Path, seed: tuple[int, int], spacing: float) -> list[dict[str, Any]]:
-    """Write one scan's four files, and return its ScanRefer records."""
+def _write_scan(
+    folder: Path, seed: tuple[int, int], spacing: float, unusual: bool
+) -> list[dict[str, Any]]:
+    """Write one scan's files, and return its ScanRefer records."""
     name, random = folder.name, np.random.default_rng(seed)
-    room = furnish(random)
+    room = furnish(random, unusual)
     mesh = scan(room, spacing)
     labels = [*SHELL, *(item.name for item in room.items)]
     seen = np.bincount(mesh.group, minlength=len(labels)) * spacing**2 > _LEAST_SEEN
@@ -145,7 +149,9 @@ def _write_scan(folder: Path, seed: tuple[int, int], spacing: float) -> list[dic
     objects = {id_: group for id_, group in enumerate(annotated) if group >= len(SHELL)}
     items = [room.items[group - len(SHELL)] for group in objects.values()]
     boxes = group_boxes(mesh.xyz.astype(np.float32), mesh.group.astype(np.int32), len(labels))
-    described = describe(room, items, boxes[list(objects.values())])
+    described = describe(room, items, boxes := boxes[list(objects.values())])
+    facts = {str(id_): sorted(true_phrases(room, items, boxes, k)) for k, id_ in enumerate(objects)}
+    (folder / (name + FACTS)).write_bytes(orjson.dumps(facts))
     return [
         {
             "scene_id": name,

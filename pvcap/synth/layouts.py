@@ -9,12 +9,12 @@ from pvcap.synth.furniture import kitchen_units
 from pvcap.synth.room import Item, Room
 
 
-def furnish(random: np.random.Generator) -> Room:
+def furnish(random: np.random.Generator, unusual: bool = False) -> Room:
     kind = str(random.choice(list(_ROOMS)))
     fill, width, depth = _ROOMS[kind]
     room = Room(kind, random.uniform(*width), random.uniform(*depth), random)
     room.at_wall("door", clearance=0.6)
-    fill(room)
+    (_jumble if unusual else fill)(room)
     small = kind == "bathroom"
     for _ in room.times(0, 1) if small else room.times(1, 2):
         if window := room.at_wall("window", clearance=0.1, z=random.uniform(0.85, 1.05)):
@@ -128,6 +128,20 @@ def _bathroom(room: Room) -> None:
     for _ in room.times(1, 2):
         room.at_wall("sink", clearance=0.35, z=room.random.uniform(0.58, 0.72))
     _storage(room, room.times(0, 1), range(0))
+
+
+def _jumble(room: Room) -> None:
+    """The furniture of any room, in no order, with small things on whatever will hold them."""
+    large = "bed sofa desk table cabinet bookshelf refrigerator toilet bathtub nightstand chair"
+    names = [*large.split(), "chair", "chair", "coffee table"]
+    for name in room.random.choice(names, round(room.width * room.depth / 2.4)).tolist():
+        loose = name in ("table", "chair", "coffee table", "nightstand", "desk", "sofa")
+        if loose and room.random.random() < 0.4:
+            item = room.in_the_open(name, 0.3)
+        else:
+            item = room.at_wall(name, clearance=0.3)
+        if name in ("desk", "table", "coffee table", "nightstand") and room.random.random() < 0.7:
+            room.on(item, str(room.random.choice(["lamp", "monitor", "box", "pillow"])))
 
 
 _Range = tuple[float, float]

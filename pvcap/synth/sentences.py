@@ -5,6 +5,7 @@ Left and right are as seen by someone in the middle of the room who faces the ob
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -49,6 +50,16 @@ _WORDINGS = {
     "room": ("in the {}", "inside the {}"),
 }
 _NAME = re.compile(r"\b(" + "|".join(sorted(KINDS, key=len, reverse=True)) + r")\b")
+_ANCHOR = "|".join(
+    [f"(?:other )?(?:{'|'.join(KINDS)})", r"(?:living |bed|bath)?room|office|kitchen"]
+)
+_FORMS = {*chain(*_WORDINGS.values()), "closest to the {}", "farthest from the {}"}
+_PHRASE = re.compile(
+    "|".join(
+        rf"\b{form.format(f'(?:{_ANCHOR})')}\b"
+        for form in sorted(_FORMS, key=lambda f: (-len(f), f))
+    )
+)
 _COLOUR = re.compile(r"\b(" + "|".join(COLOURS) + r")\b")
 
 
@@ -56,6 +67,29 @@ def subject_of(sentence: str) -> tuple[str | None, str | None]:
     """The first kind of furniture and the first colour that a sentence names."""
     name, colour = _NAME.search(sentence), _COLOUR.search(sentence)
     return name[1] if name else None, colour[1] if colour else None
+
+
+def phrases_in(sentence: str) -> list[str]:
+    """Its relations, in the generator's wording."""
+    return _PHRASE.findall(sentence)
+
+
+def true_phrases(room: Room, items: Sequence[Item], boxes: np.ndarray, index: int) -> set[str]:
+    """All that is true of an object, in that wording, and not only what is most telling."""
+    facts, names = set(_facts(room, items, boxes, index)), [item.name for item in items]
+    gaps = np.abs(boxes[:, :3] - boxes[index, :3]) - (boxes[:, 3:] + boxes[index, 3:]) / 2
+    reaches = {"touching": _TOUCHING, "next to": _NEXT_TO, "nearby": _NEARBY}
+    alike, phrases = [row for row, name in enumerate(names) if name == names[index]], set()
+    for row, gap in enumerate(np.linalg.norm(gaps.clip(0), axis=1)):
+        if row != index:
+            name = f"other {names[row]}" if row in alike else names[row]
+            facts |= {(relation, name) for relation, reach in reaches.items() if gap <= reach}
+            far = np.linalg.norm(boxes[alike, :3] - boxes[row, :3], axis=1)
+            ends = {"closest to": alike[far.argmin()], "farthest from": alike[far.argmax()]}
+            phrases |= {f"{end} the {name}" for end, which in ends.items() if which == index}
+    if ("corner", "") in facts or ("hangs", "") in facts:
+        facts.add(("wall", ""))
+    return phrases | {text.format(name) for key, name in facts for text in _WORDINGS[key]}
 
 
 def describe(room: Room, items: Sequence[Item], boxes: np.ndarray) -> list[list[str]]:

@@ -26,7 +26,7 @@ def answer(
     """The scan is read once for both tasks. Only the boxes that will be scored get a caption."""
     [found] = model.detect([prepare(scene, model.config)], rules.min_score)
     found = found.take(rules.survivors(found.boxes, found.class_scores, scene.xyz))
-    sentences = model.describe(found, rules.beams)[0] if caption else [()] * len(found.boxes)
+    sentences = model.describe(found, rules.beams) if caption else [()] * len(found.boxes)
     if corpus == "nr3d" and rules.splits_nr3d:
         sentences = [rules.tokens(detokenize(tokens), corpus) for tokens in sentences]
     said = Predictions(found.boxes, found.class_scores, list(map(" ".join, sentences)))

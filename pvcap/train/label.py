@@ -1,6 +1,6 @@
 """Captioning a frame store once, so that no teacher has to run during training."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -21,9 +21,13 @@ def label_frames(
     frames: Store,
     *,
     min_confidence: float | None = None,
+    settings: Sequence[str] = (),
     device: str | None = None,
 ) -> Outcomes:
-    """Replace the store's captions with the checkpoint's. A job's processes share the frames."""
+    """Replace the store's captions with the checkpoint's. A job's processes share the frames.
+
+    `settings`, such as `check=true`, change the teacher's own.
+    """
     model, corpus, training = load_checkpoint(checkpoint, str(ranks.join(choose_device(device))))
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: has no caption head, so it cannot teach")
@@ -37,10 +41,10 @@ def label_frames(
     config = TeacherConfig().updated(training.get("teacher", {}), checkpoint)
     if min_confidence is not None:
         config = config.updated({"min_confidence": min_confidence})
-    teacher = Teacher(model, config)
+    teacher = Teacher(model, config := config.overridden(None, settings))
 
     def describe(frame: Scene) -> Iterator[Caption]:
-        [kept] = teacher.label([prepare(frame, model.config)])
+        [kept] = teacher.label([prepare(frame, model.config)], [frame.objects.names])
         for row, (tokens, confidence) in kept.items():
             id_ = int(frame.objects.ids[row])
             yield Caption(

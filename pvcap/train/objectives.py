@@ -48,7 +48,7 @@ class Supervised(Objective):
             self.model.head.anneal(progress)
         pseudo, figures = [sample for sample in batch if sample.pseudo], {}
         if self._teacher is not None and pseudo:
-            labels = self._teacher.label([sample.cloud for sample in pseudo])
+            labels = self._teacher.label([s.cloud for s in pseudo], [s.names for s in pseudo])
             for sample, kept in zip(pseudo, labels, strict=True):
                 for row, (tokens, _) in kept.items():
                     sample.sentences[row] = (

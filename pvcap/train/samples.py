@@ -27,6 +27,7 @@ class Sample(NamedTuple):
     colourless: bool
     sources: list[tuple[str, int]]
     """Each object's scan and id."""
+    names: list[str]
     queries: list[Query]
     """For the grounding head. A teacher's captions are none: they need not single anything out."""
 
@@ -102,9 +103,8 @@ class Samples(Dataset[Sample]):
                 (place, tokens), row = queries[k], rows[queries[k][0]]
                 names = objects.names[row], scene.label_set.classes[objects.classes[row]]
                 asked.append((place, erased(tokens, names, config.erasing, random)))
-        return Sample(
-            cloud, sentences, pseudo, colourless, [objects.source[r] for r in rows], asked
-        )
+        sources, raw = [objects.source[r] for r in rows], [objects.names[r] for r in rows]
+        return Sample(cloud, sentences, pseudo, colourless, sources, raw, asked)
 
     def _scan(self, epoch: int, turn: int) -> Scene:
         order = np.random.default_rng((*self._seed, 2, epoch)).permutation(len(self._epoch))

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from PIL.PngImagePlugin import PngInfo
 
 from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError
@@ -13,11 +14,10 @@ from pvcap.io.ply import ply_bytes
 from pvcap.viz.figure import figure
 from pvcap.viz.paint import Dots, class_colour, outlines
 from pvcap.viz.view import View
-from pvcap.viz.viewer import page
+from pvcap.viz.viewer import MADE_BY, page
 
 MOST_VIEWS = {".png": 20, ".html": 200, ".ply": 200}
 
-_OURS = "A preview by pvcap"
 _GAP, _STEP = 1.0, 0.01  # metres: between scenes, and between the points of an edge
 
 
@@ -29,10 +29,10 @@ def check_output(path: Path, views: int, kinds: Sequence[str] = tuple(MOST_VIEWS
         raise PvcapError(f"{path}: is a folder")
     if views > MOST_VIEWS.get(kind, views):
         raise PvcapError(f"{path}: can show {MOST_VIEWS[kind]} scenes or sentences, not {views:,}")
-    if kind == ".ply" and path.exists():
+    if path.exists() and path.stat().st_size:  # such as a scan's own texture
         with path.open("rb") as file:
-            if _OURS.encode() not in file.read(256):
-                raise PvcapError(f"{path}: is there already, and is no preview, so it was kept")
+            if MADE_BY.encode() not in file.read(512):
+                raise PvcapError(f"{path}: is there already, and is not pvcap's, so it was kept")
 
 
 def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
@@ -40,7 +40,10 @@ def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
     views, path = [views] if isinstance(views, View) else views, Path(path)
     check_output(path, len(views))
     if path.suffix.lower() == ".png":
-        figure(views).save(buffer := io.BytesIO(), "PNG", dpi=(300, 300), compress_level=3)
+        (about := PngInfo()).add_text("Comment", MADE_BY)
+        figure(views).save(
+            buffer := io.BytesIO(), "PNG", dpi=(300, 300), compress_level=3, pnginfo=about
+        )
         data = buffer.getvalue()
     else:
         data = page(views).encode() if path.suffix.lower() == ".html" else _in_a_row(views)
@@ -65,5 +68,5 @@ def _in_a_row(views: Sequence[View]) -> bytes:
         right = places[-1][:, 0].max() + _GAP
     columns = *np.concatenate(places).astype("f4").T, *np.concatenate(colours).astype("u1").T
     return ply_bytes(
-        dict(zip(("x", "y", "z", "red", "green", "blue"), columns, strict=True)), _OURS
+        dict(zip(("x", "y", "z", "red", "green", "blue"), columns, strict=True)), MADE_BY
     )

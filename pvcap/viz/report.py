@@ -50,7 +50,11 @@ def render_report(
         stages=stages,
         checks=checks,
         notes=notes,
-        titles={key: title for key, title in TITLES.items() if f"{key}@0.5" in last},
+        titles={
+            key: f"Grounding, {title.lower()}" if key.startswith("acc") else title
+            for key, title in TITLES.items()
+            if f"{key}@0.5" in last
+        },
         thresholds=THRESHOLDS,
         plot=_PLOT,
         curves=[curve for title in _CURVES if (curve := _curve(stages, title))],

@@ -4,7 +4,7 @@ var viewer = (() => {
   const $ = (id) => document.getElementById(id);
   const content = JSON.parse($("content").textContent);
   const RADIANS = Math.PI / 180;
-  const MOST_LABELS = 60;
+  const MOST_LABELS = 30;
   const cut = new deck.DataFilterExtension({ filterSize: 1 });
   const dashes = new deck.PathStyleExtension({ dash: true });
   let view, cloud, marks, shown, selected, camera, pressed;
@@ -61,7 +61,8 @@ var viewer = (() => {
     const faded = (mark) => (selected && mark !== selected ? 90 : 255);
     const triggers = { all: selected?.label };
     const flat = { depthCompare: "always" };
-    const labelled = $("labels").checked ? shown.slice(0, MOST_LABELS) : [];
+    const under = shown.filter(({ box }) => box[2] - box[5] / 2 < $("ceiling").valueAsNumber);
+    const labelled = $("labels").checked ? under.slice(0, MOST_LABELS) : [];
     return [
       new deck.ScatterplotLayer({
         id: `points-${view.cloud}`,
@@ -76,7 +77,7 @@ var viewer = (() => {
       }),
       new deck.PathLayer({
         id: "boxes",
-        data: [...shown],
+        data: selected ? [...under, selected] : under,
         getPath: (mark) => mark.outline,
         getColor: (mark) => [...mark.colour, faded(mark)],
         getWidth: (mark) => (mark === selected ? 4.5 : mark.hollow ? 1.2 : 2),
@@ -125,13 +126,14 @@ var viewer = (() => {
   }
 
   function filter() {
+    const chosen = (mark) => [mark.group, "both"].includes($("show").value);
     const passes = (mark) =>
-      [mark.group, "both"].includes($("show").value) &&
+      chosen(mark) &&
       ($("kind").selectedIndex === 0 || mark.kind === $("kind").value) &&
       (mark.score ?? 1) >= $("score").valueAsNumber;
     shown = marks.filter(passes);
     for (const mark of marks) mark.row.hidden = !passes(mark);
-    $("count").textContent = `${shown.length} of ${marks.length} boxes`;
+    $("count").textContent = `${shown.length} of ${marks.filter(chosen).length} boxes`;
     $("score").nextSibling.value = $("score").valueAsNumber.toFixed(2);
     $("ceiling").nextSibling.value = `${($("ceiling").value - cloud.ends[0][2]).toFixed(1)} m`;
     select(shown.includes(selected) ? selected : null);

@@ -12,6 +12,8 @@ from pvcap.scene import Scene
 from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots, class_colour, outlines, thinned
 from pvcap.viz.view import Mark, View
 
+MADE_BY = "Made by pvcap"
+"""Near a file's start, it lets that file be replaced."""
 TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("pvcap.viz", ""), autoescape=True)
 
 
@@ -48,7 +50,7 @@ def page(views: Sequence[View]) -> str:
         ],
     }
     return TEMPLATES.get_template("viewer.html").render(
-        title=views[0].title, content=content, library=cdn_picker(offline=True)
+        made_by=MADE_BY, title=views[0].title, content=content, library=cdn_picker(offline=True)
     )
 
 

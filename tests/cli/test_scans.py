@@ -169,6 +169,13 @@ def test_the_latest_run_is_the_default_and_mistakes_are_named(saved, shell, lear
     shutil.copy(learned("tiny").folder.model, "pvcap-work/runs/demo")
     assert "only procedural rooms" in shell("pvcap caption a.npy").stderr
     assert "must end in .json or" in shell("pvcap caption a.npy -o a.npy", 1).stderr
+    Path("texture.png").write_bytes(b"mine")
+    assert "was kept" in shell("pvcap caption a.npy -o texture.png", 1).stderr
+    for _ in range(2):
+        shell("pvcap caption a.npy -o a.png -o a.html -o a.json")
+    mixed = shell("pvcap ground a.npy 'the Stuhl' 'a mauve door'", 1)
+    assert "no word of 'the Stuhl'" in mixed.stderr and "not know: mauve" in mixed.stderr
+    assert "door" in mixed.stdout
     assert "--up is one of" in shell("pvcap caption a.npy --up Z+", 1).stderr
     assert "no such checkpoint" in shell("pvcap caption a.npy --checkpoint x", 1).stderr
 

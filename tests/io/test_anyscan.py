@@ -65,6 +65,26 @@ def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
         read_scan(path)
 
 
+@pytest.mark.parametrize("shift", [0, 5e5])
+def test_strays_and_zeros_change_nothing(db, tmp_path, shift):
+    xyz, random = db[0].xyz + np.float64(shift), np.random.default_rng(0)
+    strays = random.normal(shift, 15, (len(xyz) // 50, 3))
+    np.save(tmp_path / "a.npy", np.vstack([xyz, strays, np.zeros((len(xyz) // 3, 3))]))
+    scene, notes = open_scan(tmp_path / "a.npy", None, None)
+    assert "z up, in m" in notes[0] and "stray" in notes[-2]
+    assert 0 <= len(scene.xyz) - len(xyz) < 5
+
+
+def test_an_obj_as_scanners_write_it(tmp_path):
+    rows = [
+        f"v {x} {y} {z} {r} {g} {b}" for (x, y, z), (r, g, b) in zip(POINTS, COLOURS, strict=True)
+    ]
+    (tmp_path / "a.obj").write_text("\n".join([*rows, "mtllib gone.mtl", "f 1 2 3"]), "utf-8-sig")
+    scene, notes = open_scan(tmp_path / "a.obj", "z", "m")
+    assert scene.rgb.mean(axis=0) == pytest.approx(np.mean(COLOURS, axis=0), abs=2)
+    assert "Could not find gone.mtl." in notes
+
+
 def test_a_coarse_mesh_is_sampled_with_its_texture(tmp_path):
     image = Image.fromarray(np.uint8([[[255, 0, 0]] * 4] * 2 + [[[0, 0, 255]] * 4] * 2))
     uv = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
@@ -103,6 +123,9 @@ def test_a_binary_ply_with_faces_of_several_sizes(tmp_path, order):
         "\ufeffR,G,B,X,Y,Z\r\n255,0,0,0,0,0.5\r\n0,128,0,1.5,0,0\r\n\r\n7,8,9,0,2,0\r\n",
         "//X;Y;Z;R;G;B\n3\n0;0;0,5;255;0;0\n1,5;0;0;0;128;0\n0;2;0;7;8;9\n",
         "3\n0 0 .5 -900 255 0 0\n1.5 0 0 12 0 128 0\nnan nan nan 0 0 0 0\n0 2 0 -3 7 8 9\n",
+        ",x,y,z,red,green,blue,name\n0,0,0,0.5,255,0,0,a\n1,1.5,0,0,0,128,0,b\n2,0,2,0,7,8,9,c\n",
+        "Id no\tR\tG\tB\tX (m)\tY (m)\tZ (m)\n7 255 0 0 0 0 .5\n8 0 128 0 1.5 0 0\n9 7 8 9 0 2 0",
+        "2\n0 0 0,5 255 0 0\n1,5 0 0 0 128 0\n1\n0 2 0 7 8 9\n",
         "0\t0\t0.5\t65535\t0\t0\n1.5\t0\t0\t0\t32896\t0\n0\t2\t0\t1799\t2056\t2313\n",
         "0 0 0.5 0 0 1 1 0 0.001\n1.5 0 0 0 0 1 0 0.502 0\n0 2 0 0 1 0 0.028 0.031 0.035\n",
     ],
@@ -125,7 +148,10 @@ def test_text_as_people_save_it(tmp_path, text):
         ("a.npy", b"\x93NUMPY\x01\x00v\x00{'shape': (900000000, 3)}\n", "limit is 20,000,000"),
         ("a.pcd", b"FIELDS x y z\nPOINTS 0\nDATA ascii\n", "no points"),
         ("a.xyz", b"nan nan nan\n", "no points"),
-        ("a.xyz", b"1 2 3\n1 2\n", "columns"),
+        ("a.xyz", b"x y z\n1 2 3\n\n1 2\n4 5 6", "line 4 should have 3 columns"),
+        ("a.xyz", b"1 2 3\n1 2 n/a\n4 5 6\n", "line 2 "),
+        ("a.xyz", b"1 2 n/a\n4 5 6\n", "line 1 "),
+        ("a.pts", b"3\n1 2 3\n", "declares 3 points"),
         ("a.off", b"OFF\n1 1 0\n0 0 0\n3 0 1 2\n", "does not have"),
         *((f"a.{kind}", b"<html>Not found</html>", "") for kind in ("obj", "glb", "laz", "npy")),
     ],

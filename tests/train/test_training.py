@@ -82,7 +82,9 @@ def test_samples_are_training_scans_or_pseudo_frames_at_the_set_rate(db):
 def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one_room):
     model, scene = load_checkpoint(run.folder.model, "cpu").model, one_room[0]
     cloud = prepare(scene, model.config)
-    [everything] = Teacher(model, TeacherConfig(min_confidence=0)).label([cloud])
+    [everything] = Teacher(model, TeacherConfig(min_confidence=0)).label(
+        [cloud], [scene.objects.names]
+    )
     named = [
         subject_of(" ".join(t))[0] == scene.objects.names[r] for r, (t, _) in everything.items()
     ]
@@ -90,7 +92,7 @@ def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one
 
     middle = np.median([confidence for _, confidence in everything.values()])
     strict = Teacher(model, TeacherConfig(min_confidence=middle))
-    assert strict.label([cloud]) == [
+    assert strict.label([cloud], [scene.objects.names]) == [
         {r: said for r, said in everything.items() if said[1] >= middle}
     ]
     assert strict.outcomes["unsure"] > 0 and strict.outcomes.total() == len(scene.objects)

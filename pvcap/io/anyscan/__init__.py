@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pvcap.errors import PvcapError, count, reading
+from pvcap.errors import PvcapError, reading
 from pvcap.geometry import (
     bounds,
     estimate_normals,
@@ -18,7 +18,7 @@ from pvcap.geometry import (
     turn_normals,
 )
 from pvcap.io import scannet
-from pvcap.io.anyscan import bearings, clouds, meshes
+from pvcap.io.anyscan import bearings, clouds, meshes, models, text
 from pvcap.io.anyscan.bearings import UNITS, UPS, Survey
 from pvcap.io.anyscan.surface import Surface
 from pvcap.io.limits import MAX_POINTS, MAX_SCAN_BYTES, check_point_count
@@ -28,9 +28,9 @@ from pvcap.scene import Scene
 
 READERS: dict[str, Callable[[Path], Surface]] = {
     ".ply": meshes.read_ply,
-    **dict.fromkeys((".obj", ".glb", ".gltf"), meshes.read_model),
+    **dict.fromkeys((".obj", ".glb", ".gltf"), models.read_model),
     ".off": meshes.read_off,
-    **dict.fromkeys((".xyz", ".pts", ".txt", ".csv"), clouds.read_text),
+    **dict.fromkeys((".xyz", ".xyzrgb", ".xyzn", ".pts", ".txt", ".csv"), text.read_text),
     ".pcd": clouds.read_pcd,
     **dict.fromkeys((".las", ".laz"), clouds.read_las),
     ".npy": clouds.read_npy,
@@ -66,13 +66,17 @@ def open_scan(
     check_options(up, units)
     if path.is_dir():
         return _read_folder(path, up, units, align)
-    surface, notes = _read_file(path)
+    surface = whole = _read_file(path)
+    if align and surface.faces is None:
+        surface = surface.only(bearings.in_the_scan(surface.xyz), "that stray far from the rest")
     try:
         matrix, found = _find_frame(surface, up, units, align, insist)
     except PvcapError as error:
         raise PvcapError(f"{path}: {error}") from None
     if matrix is None:
         log.warning("%s: shows no room, so it is taken as it is: in metres, with z up.", path)
+        surface = whole
+    notes = list(surface.notes)
     scale = 1 if matrix is None else np.linalg.norm(matrix[0, :3])
     if matrix is not None and surface.faces is not None:
         areas = np.linalg.norm(surface.face_vectors(), axis=1) * scale**2
@@ -98,7 +102,7 @@ def check_options(up: str | None, units: str | None) -> None:
             raise PvcapError(f"--{name} is one of {', '.join(choices)}, not '{given}'.")
 
 
-def _read_file(path: Path) -> tuple[Surface, list[str]]:
+def _read_file(path: Path) -> Surface:
     kind = path.suffix.lower()
     with reading(path, f"a readable {kind[1:].upper()} file", EOFError, AttributeError):
         if (size := path.stat().st_size) > MAX_SCAN_BYTES:
@@ -114,12 +118,11 @@ def _read_file(path: Path) -> tuple[Surface, list[str]]:
             surface = surface._replace(faces=faces.astype(np.int32) if len(faces) else None)
     if surface.xyz.dtype not in (np.float32, np.float64):
         surface = surface._replace(xyz=surface.xyz.astype(np.float64))
-    finite = surface.finite()
-    check_point_count(path, len(finite.xyz))
-    if max(-finite.xyz.min(), finite.xyz.max()) > 1e15:
+    surface = surface.only(np.isfinite(surface.xyz).all(axis=1), "without coordinates")
+    check_point_count(path, len(surface.xyz))
+    if max(-surface.xyz.min(), surface.xyz.max()) > 1e15:
         raise PvcapError(f"{path}: has coordinates past 1e15, so it is probably damaged")
-    lost = len(surface.xyz) - len(finite.xyz)
-    return finite, [f"Left out {count(lost, 'point')} without coordinates."] * (lost > 0)
+    return surface
 
 
 def _find_frame(

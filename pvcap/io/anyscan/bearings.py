@@ -54,6 +54,26 @@ class Survey(NamedTuple):
         return np.percentile(self.xyz, _ENDS, axis=0)
 
 
+def in_the_scan(xyz: np.ndarray) -> np.ndarray:
+    """(N,) false for strays beyond the surfaces, and for the zeros that stand for no answer."""
+    zero = (xyz[:, 0] == 0) & (xyz[:, 1] == 0) & (xyz[:, 2] == 0)
+    kept = ~zero if zero.sum() > 1 else np.ones(len(xyz), bool)
+    some = xyz[kept][:: 1 + len(xyz) // 500_000].astype(np.float64)
+    if len(some) < 1000:
+        return np.ones(len(xyz), bool)
+    low, high = np.percentile(some, (5, 95), axis=0)
+    size = (high - low).max() or 1.0
+    some = some[((some > low - 20 * size) & (some < high + 20 * size)).all(axis=1)]
+    cell = thin(some - low, size / 12)[1]
+    company = np.bincount(cell)[cell]
+    some = some[company > min(3, np.median(company) / 10)]
+    for axis, column in enumerate(some.T):
+        kept &= (xyz[:, axis] > column.min() - size / 40) & (
+            xyz[:, axis] < column.max() + size / 40
+        )
+    return kept
+
+
 def find_up(survey: Survey) -> str | None:
     """None if no way up makes a room of it."""
     merits = {up: _merit(survey.turned(np.array(turn))) for up, turn in UPS.items()}

@@ -1,17 +1,14 @@
-"""PCD, LAS and LAZ, and tables of points as text or as NumPy arrays."""
+"""PCD, LAS and LAZ, and tables of points as NumPy arrays."""
 
 import re
 import struct
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from pvcap.extras import optional
-from pvcap.io.anyscan.surface import Surface, eight_bit, plain_name
-from pvcap.io.limits import MAX_POINTS, check_point_count
-
-_NUMBER = re.compile(r"[-+]?(\.?\d|nan\b|inf\b)", re.IGNORECASE)
+from pvcap.io.anyscan.surface import Surface, eight_bit
+from pvcap.io.limits import check_point_count
 
 
 def read_pcd(path: Path) -> Surface:
@@ -22,7 +19,7 @@ def read_pcd(path: Path) -> Surface:
     check_point_count(path, int(declared[1]))
     try:
         table = np.atleast_1d(pypcd4.PointCloud.from_path(path).pc_data)
-    except (struct.error, RuntimeError) as error:
+    except (struct.error, RuntimeError, ValueError) as error:
         raise ValueError("it is cut short, or damaged") from error
     if len(table) < int(declared[1]):
         raise ValueError("it holds fewer points than its header declares")
@@ -41,8 +38,8 @@ def read_las(path: Path) -> Surface:
         with laspy.open(path) as file:
             check_point_count(path, size := file.header.point_count)
             points = file.read_points(size)
-    except (laspy.LaspyException, RuntimeError) as error:
-        raise ValueError(error) from error
+    except (laspy.LaspyException, RuntimeError, ValueError) as error:
+        raise ValueError(f"it is cut short, or damaged ({error})") from error
     if len(points) < size:
         raise ValueError("it holds fewer points than its header declares")
     colours = {"red", "green", "blue"} & set(points.point_format.dimension_names)
@@ -57,37 +54,10 @@ def read_npy(path: Path) -> Surface:
     table = np.load(path, allow_pickle=False)
     if table.dtype.names:
         return Surface.of_columns({name: table[name].ravel() for name in table.dtype.names})
-    return _unnamed(table)
+    return of_table(table)
 
 
-def read_text(path: Path) -> Surface:
-    """One point on each line. Above them may be titles, a count, and the columns' names."""
-    with path.open(encoding="utf-8-sig") as file:
-        above: list[list[str]] = []
-        for line in file:
-            # Between numbers that are already apart, a comma is a decimal one.
-            commas = ";" not in line and not re.search(r"\d,\d\S*\s+[-+\d]", line)
-            table = str.maketrans({",": " " if commas else ".", ";": " ", '"': None})
-            cells = line.translate(table).split()
-            if len(cells) >= 3 and all(map(_NUMBER.match, cells)):
-                break
-            if len(cells) == 1 and cells[0].isdecimal():
-                check_point_count(path, int(cells[0]))
-            if len(above := [*above, cells]) > 100:
-                raise ValueError("none of its first 100 lines has three numbers")
-        else:
-            raise ValueError("no line has three numbers")
-        lines = (own.translate(table) for own in chain([line], file))
-        rows = np.loadtxt(filter(str.strip, lines), ndmin=2, max_rows=MAX_POINTS + 1)
-    check_point_count(path, len(rows))
-    for cells in reversed(above):
-        names = list(filter(None, map(plain_name, cells)))
-        if {"x", "y", "z"} <= set(names) and len(names) == rows.shape[1]:
-            return Surface.of_columns(dict(zip(names, rows.T, strict=True)))
-    return _unnamed(rows)
-
-
-def _unnamed(table: np.ndarray) -> Surface:
+def of_table(table: np.ndarray) -> Surface:
     """After x, y and z, three columns of unit length are normals, and three others colours."""
     if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind not in "fiu":
         raise ValueError(f"it should have a row of numbers for each point, not {table.shape}")

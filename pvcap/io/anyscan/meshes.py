@@ -1,19 +1,16 @@
-"""PLY, OBJ, glTF and OFF."""
+"""PLY and OFF."""
 
 import re
 import struct
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import orjson
 
-from pvcap.io.anyscan.surface import Surface, Texture, eight_bit, look_up
+from pvcap.io.anyscan.models import read_model
+from pvcap.io.anyscan.surface import Surface, eight_bit
 from pvcap.io.limits import check_point_count
 from pvcap.io.ply import TYPES, load_ply
-
-_GREY = 128
 
 
 def read_ply(path: Path) -> Surface:
@@ -32,11 +29,20 @@ def read_ply(path: Path) -> Surface:
             raise ValueError("it is cut short, or damaged") from None
     if b"texturefile" in header.lower():
         return read_model(path)
-    rgb, faces = mesh.get("vertex_colors"), mesh.get("faces")
-    if faces is not None and len(faces) and faces.shape[1] > 3:
-        faces = np.concatenate([faces[:, [0, k, k + 1]] for k in range(1, faces.shape[1] - 1)])
-    rgb = rgb if rgb is None else eight_bit(rgb)
-    return Surface(mesh["vertices"], rgb, mesh.get("vertex_normals"), faces)
+    raw, faces = mesh["metadata"]["_ply_raw"], mesh.get("faces")
+    data, size = raw["vertex"]["data"], len(mesh["vertices"])
+    columns = {n: data[n].ravel() for n in raw["vertex"]["properties"] if data[n].size == size}
+    cloud = Surface.of_columns(columns)._replace(xyz=mesh["vertices"])
+    if faces is None or not len(faces):
+        return cloud
+    if len(faces) < raw["face"]["length"]:
+        raise ValueError("it holds fewer faces than its header declares")
+    corners, painted = faces.shape[1], mesh.get("face_colors")
+    if cloud.rgb is None and painted is not None and len(painted) == len(faces):
+        cloud = Surface(cloud.xyz[faces.ravel()], eight_bit(painted.repeat(corners, axis=0)))
+        faces = np.arange(faces.size).reshape(faces.shape)
+    fan = [faces[:, [0, k, k + 1]] for k in range(1, corners - 1)]
+    return cloud._replace(faces=faces if corners == 3 else np.concatenate(fan))
 
 
 def _read_mixed_polygons(path: Path) -> Surface:
@@ -71,8 +77,8 @@ def read_off(path: Path) -> Surface:
     """trimesh leaves out its colours."""
     with path.open(encoding="utf-8-sig") as file:
         lines = filter(None, (line.partition("#")[0].strip() for line in file))
-        if not (start := re.fullmatch(r"(C?)OFF\s*(.*)", next(lines, ""))):
-            raise ValueError("it should start with OFF or COFF")
+        if not (start := re.fullmatch(r"(C?N?|NC)OFF\s*(.*)", next(lines, ""))):
+            raise ValueError("it should start with OFF, COFF, NOFF or CNOFF")
         check_point_count(path, size := int((start[2] or next(lines, "0")).split()[0]))
         table = np.loadtxt(islice(lines, size), ndmin=2)
         faces = [
@@ -82,76 +88,6 @@ def read_off(path: Path) -> Surface:
         ]
     if len(table) < size or table.shape[1] < 3:
         raise ValueError("it holds fewer vertices than its header declares")
-    rgb = eight_bit(table[:, 3:6]) if table.shape[1] >= 6 else None
+    rest = table[:, 6 if "N" in start[1] else 3 :]
+    rgb = eight_bit(rest[:, :3]) if rest.shape[1] >= 3 else None
     return Surface(table[:, :3], rgb, None, np.array(faces) if faces else None)
-
-
-def read_model(path: Path) -> Surface:
-    """All its parts, each where the file puts it. Beside meshes, loose points are left out."""
-    import trimesh  # on use: it takes longer than all of pvcap
-
-    if path.suffix.lower() in (".glb", ".gltf"):
-        _check_gltf(path)
-    model = trimesh.load_scene(path, process=False)
-    placed = [model.graph[node] for node in model.graph.nodes_geometry]
-    parts = [(matrix, model.geometry[name]) for matrix, name in placed]
-    meshes = [(matrix, part) for matrix, part in parts if len(getattr(part, "faces", ()))]
-    parts = meshes or [(m, part) for m, part in parts if isinstance(part, trimesh.PointCloud)]
-    check_point_count(path, sum(len(part.vertices) for _, part in parts))
-
-    xyz, rgb, uv, faces, textures, points, sides = [], [], [], [], [], 0, 0
-    for matrix, part in parts:
-        xyz.append(np.asarray(part.vertices) @ matrix[:3, :3].T + matrix[:3, 3])
-        colours, places, image = _paint(part)
-        rgb.append(colours)
-        uv.append(places)
-        if meshes:
-            mirrored = np.linalg.det(matrix[:3, :3]) < 0
-            faces.append(np.asarray(part.faces)[:, :: -1 if mirrored else 1] + points)
-            if image is not None:
-                textures.append(Texture(slice(sides, sides + len(part.faces)), image))
-            points, sides = points + len(part.vertices), sides + len(part.faces)
-    painted = any((colours != _GREY).any() for colours in rgb) or textures
-    return Surface(
-        np.concatenate(xyz),
-        np.concatenate(rgb) if painted else None,
-        None,
-        np.concatenate(faces) if faces else None,
-        np.concatenate(uv) if textures else None,
-        textures,
-    )
-
-
-def _paint(part: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """Each vertex's colour and place in the texture, and the texture if there is one."""
-    visual, size = part.visual, len(part.vertices)
-    rgb, uv = np.full((size, 3), _GREY, np.uint8), np.zeros((size, 2))
-    if visual.kind == "texture":
-        material = visual.material
-        image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
-        if image is not None and visual.uv is not None and min(image.size) > 2:  # not a stand-in
-            image = np.asarray(image.convert("RGB"))
-            return look_up(image, visual.uv), visual.uv, image
-        if (given := visual.vertex_attributes.get("color")) is not None:
-            rgb[:] = _GREY if (own := eight_bit(np.asarray(given))) is None else own
-        elif material.main_color[:3].tolist() != [102] * 3:  # trimesh's colour for none
-            rgb[:] = material.main_color[:3]
-    elif visual.kind is not None and len(visual.vertex_colors) == size:
-        rgb[:] = visual.vertex_colors[:, :3]
-    return rgb, uv, None
-
-
-def _check_gltf(path: Path) -> None:
-    """From its JSON alone, so that a claim of too many points costs nothing."""
-    with path.open("rb") as file:
-        if (start := file.read(20))[:4] == b"glTF":
-            text = file.read(int.from_bytes(start[12:16], "little"))
-        else:
-            text = start + file.read()
-    header = orjson.loads(text)
-    for name in header.get("extensionsRequired", ()):
-        if "compression" in name:
-            raise ValueError(f"it uses {name}. Export it without compression.")
-    shapes = (shape for mesh in header.get("meshes", ()) for shape in mesh["primitives"])
-    used = {shape["attributes"]["POSITION"] for shape in shapes}
-    check_point_count(path, sum(header["accessors"][number]["count"] for number in used))

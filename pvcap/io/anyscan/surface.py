@@ -6,7 +6,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-_NAMES = {"red": "r", "green": "g", "blue": "b", "normalx": "nx", "normaly": "ny", "normalz": "nz"}
+from pvcap.errors import count
+
+_NAMES = {
+    alias: name[0]
+    for name in ("red", "green", "blue")
+    for alias in (name, f"diffuse{name}", f"{name[0]}f")
+} | {f"normal{axis}": f"n{axis}" for axis in "xyz"}
+_HARMONIC = 0.28209479  # a Gaussian splat's colour is 0.5 and this times its f_dc
 
 
 class Texture(NamedTuple):
@@ -26,10 +33,15 @@ class Surface(NamedTuple):
     uv: np.ndarray | None = None
     """(N, 2), if there are `textures`."""
     textures: Sequence[Texture] = ()
+    notes: Sequence[str] = ()
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
-        columns = {plain_name(name): column for name, column in columns.items()}
+        splat = [
+            0.5 + _HARMONIC * columns[n] for n in ("f_dc_0", "f_dc_1", "f_dc_2") if n in columns
+        ]
+        columns = {plain_name(name): column for name, column in reversed([*columns.items()])}
+        columns = {n: own.clip(0, 1) for n, own in zip("rgb", splat, strict=False)} | columns
         rgb, normal = (
             np.column_stack([columns[name] for name in names]) if {*names} <= {*columns} else None
             for names in ("rgb", ("nx", "ny", "nz"))
@@ -37,15 +49,16 @@ class Surface(NamedTuple):
         xyz = np.column_stack([columns[axis] for axis in "xyz"])
         return cls(xyz, rgb if rgb is None else eight_bit(rgb), normal)
 
-    def finite(self) -> Self:
-        """Without points that are NaN or infinite, as depth cameras write for no answer."""
-        if (kept := np.isfinite(self.xyz).all(axis=1)).all():
+    def only(self, kept: np.ndarray, others: str) -> Self:
+        """`others` completes the note 'Left out 3 points'."""
+        if kept.all():
             return self
         rgb, normal, uv = (a if a is None else a[kept] for a in (self.rgb, self.normal, self.uv))
         faces = self.faces
         if faces is not None:  # a face that loses a corner shrinks to nothing, and keeps its place
             faces = (kept.cumsum() - 1)[faces] * kept[faces].all(axis=1, keepdims=True)
-        return self._replace(xyz=self.xyz[kept], rgb=rgb, normal=normal, faces=faces, uv=uv)
+        notes = [*self.notes, f"Left out {count(int((~kept).sum()), 'point')} {others}."]
+        return type(self)(self.xyz[kept], rgb, normal, faces, uv, self.textures, notes)
 
     def face_vectors(self) -> np.ndarray:
         """(F, 3): each face's normal, as long as the face is large."""
@@ -76,11 +89,11 @@ class Surface(NamedTuple):
             for faces, image in self.textures:
                 own = slice(*np.searchsorted(face, [faces.start, faces.stop]))
                 rgb[own] = look_up(image, uv[own])
-        return Surface(mixed(self.xyz), rgb, vectors[face] / areas[face, None])
+        return Surface(mixed(self.xyz), rgb, vectors[face] / areas[face, None], notes=self.notes)
 
 
 def plain_name(column: str) -> str:
-    name = re.sub("[^a-z]", "", column.lower())
+    name = re.sub(r"[(\[].*|[^a-z]", "", column.lower())  # without units, as in 'X (m)'
     return _NAMES.get(name, name)
 
 
@@ -97,8 +110,8 @@ def eight_bit(colours: np.ndarray) -> np.ndarray | None:
     """From 0 to 1, to 255 or to 65,535. None if all are black, as where a format must have some."""
     if colours.dtype != np.uint8:
         colours = np.nan_to_num(colours)
-        if colours.dtype.kind == "f" and colours.max() <= 1:
-            colours = ((colours + 1) / 2 if colours.min() < 0 else colours) * 255 + 0.5
+        if colours.dtype.kind == "f" and colours.max() < 1.5:
+            colours = ((colours + 1) / 2 if colours.min() < -0.2 else colours) * 255 + 0.5
         elif colours.max() > 255:
             colours = colours / 256
         colours = colours.clip(0, 255)

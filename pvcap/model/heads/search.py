@@ -7,31 +7,33 @@ from pvcap.model.heads.caption import CaptionHead
 from pvcap.model.heads.recurrent import RecurrentHead
 from pvcap.text import Vocabulary
 
+Head = CaptionHead | RecurrentHead
+
 
 def beam_search(
-    head: CaptionHead | RecurrentHead, objects: Tensor, context: Tensor, beams: int, keep: int = 1
+    head: Head, objects: Tensor, context: Tensor, beams: int, keep: int = 1, look: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Each object's best captions as (B, keep, T) padded ids, and their mean log-probabilities.
 
     Beams grow by summed log-probability. One that ends stops growing, and competes by its mean.
+    Every `look` words, the objects that are done leave. That makes the host wait for a GPU, and
+    changes no result. With 0 it never does, and no shape depends on the data.
     """
     length, device = head.config.max_tokens, objects.device
+    look = (1 if device.type == "cpu" else 8) if look is None else look
     best_words = torch.full((len(objects), keep, length), Vocabulary.PAD, device=device)
     best = torch.full((len(objects), keep), -torch.inf, device=device)
 
     decoding = head.start(objects, context)
-    open_objects = torch.arange(len(objects), device=device)
+    rows = open_objects = torch.arange(len(objects), device=device)
     words, sums = best_words[:, :1].clone(), torch.zeros(len(objects), 1, device=device)
     for position in range(length):
-        scores = decoding.log_probabilities().unflatten(0, sums.shape) + sums[..., None]
-        scores[..., [Vocabulary.PAD, Vocabulary.UNKNOWN]] = -torch.inf
-        if position == 0:
-            scores[..., Vocabulary.END] = -torch.inf
-        elif position == length - 1:
-            scores[..., Vocabulary.END + 1 :] = -torch.inf
+        scores = decoding.log_probabilities().unflatten(0, sums.shape).add_(sums[..., None])
+        scores[..., : Vocabulary.END + (position == 0)].fill_(-torch.inf)  # padding and unknown too
+        if position == length - 1:
+            scores[..., Vocabulary.END + 1 :].fill_(-torch.inf)
         width, vocabulary = scores.shape[1:]
         sums, chosen = scores.flatten(1).topk(min(beams, width * vocabulary))
-        rows = torch.arange(len(sums), device=device)
         parent, word = rows[:, None] * width + chosen // vocabulary, chosen % vocabulary
         words = words.flatten(0, 1)[parent]
         words[..., position] = word
@@ -41,17 +43,53 @@ def beam_search(
             [best[open_objects], sums.masked_fill(~ended, -torch.inf) / (position + 1)], 1
         )
         means, order = (part[:, :keep] for part in means.sort(descending=True, stable=True))
-        best_words[open_objects] = torch.cat([best_words[open_objects], words], 1)[
-            rows[:, None], order
-        ]
-        best[open_objects] = means
-        sums = sums.masked_fill(ended, -torch.inf)
+        pool = torch.cat([best_words[open_objects], words], 1)
+        best_words.index_copy_(0, open_objects, pool[rows[:, None], order])
+        best.index_copy_(0, open_objects, means)
+        sums, remaining = sums.masked_fill(ended, -torch.inf), None
 
-        # Sums only fall, so no beam can end with a mean above its sum over the longest length.
-        hopeful = (sums.amax(1) / length > best[open_objects, -1]).nonzero()[:, 0]
-        if len(hopeful) == 0:
-            break
-        remaining = hopeful if len(hopeful) < len(sums) else None
-        open_objects, words, sums = open_objects[hopeful], words[hopeful], sums[hopeful]
-        decoding.advance(parent[hopeful].flatten(), word[hopeful].flatten(), remaining)
+        if look and (position + 1) % look == 0:
+            # Sums only fall, so no beam can end with a mean above its sum over the longest length.
+            hopeful = (sums.amax(1) / length > means[:, -1]).nonzero()[:, 0]
+            if len(hopeful) == 0:
+                break
+            if len(hopeful) < len(sums):
+                remaining, rows = hopeful, rows[: len(hopeful)]
+                columns = open_objects, words, sums, parent, word
+                open_objects, words, sums, parent, word = (own[hopeful] for own in columns)
+        decoding.advance(parent.flatten(), word.flatten(), remaining)
     return best_words, best
+
+
+class GraphedSearch:
+    """The whole search as one CUDA graph, recorded once for each size of batch.
+
+    It reads the head's weights where they lie, so the head must not move afterwards.
+    """
+
+    def __init__(self) -> None:
+        self._graphs: dict[
+            object, tuple[torch.cuda.CUDAGraph, list[Tensor], tuple[Tensor, ...]]
+        ] = {}
+
+    @torch.no_grad()
+    @torch.autocast("cuda", enabled=False)
+    def __call__(
+        self, head: Head, objects: Tensor, context: Tensor, beams: int, keep: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        size = max(16, 1 << (len(objects) - 1).bit_length())
+        key = size, context.shape[1], beams, keep, next(head.parameters()).data_ptr()
+        if key not in self._graphs:
+            inputs = [own.new_zeros(size, *own.shape[1:]).float() for own in (objects, context)]
+            with torch.cuda.device(objects.device):
+                (side := torch.cuda.Stream()).wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):  # libraries must set themselves up outside a graph
+                    beam_search(head, inputs[0], inputs[1], beams, keep, look=0)
+                with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=side):
+                    found = beam_search(head, inputs[0], inputs[1], beams, keep, look=0)
+            self._graphs[key] = graph, inputs, found
+        graph, inputs, outputs = self._graphs[key]
+        for place, own in zip(inputs, (objects, context), strict=True):
+            place[: len(own)] = own
+        graph.replay()
+        return outputs[0][: len(objects)].clone(), outputs[1][: len(objects)].clone()
