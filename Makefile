@@ -17,7 +17,7 @@ lint: .venv/installed
 
 # make bench ARGS="scannet/ --only mixing"
 bench: .venv/installed
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[open3d]"
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[bench]"
 	$(BIN)/python -m benchmarks $(ARGS)
 
 wheel-check: .venv/installed

@@ -10,7 +10,7 @@ import torch
 import typer
 
 import pvcap
-from benchmarks import ingest, mixing, network, scoring
+from benchmarks import decoding, ingest, mixing, network
 from benchmarks.timing import Row
 from pvcap.db import build_database
 from pvcap.synth import write_dataset
@@ -22,7 +22,7 @@ def main(
     ] = None,
     only: Annotated[
         str, typer.Option(help="Which parts to run.")
-    ] = "ingest,mixing,scoring,points,network",
+    ] = "ingest,mixing,loading,scoring,points,decoding,network",
     checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
     captions: Annotated[
         list[Path] | None, typer.Option(help="Sentences to time scoring on.")
@@ -33,11 +33,13 @@ def main(
         scratch = Path(name)
         if folder is None:
             write_dataset(folder := scratch / "rooms", 30)
-        print("| Work | pvcap, ms | First call, ms | Peer | Peer, ms | Lead |\n" + "|---" * 6 + "|")
+        print("| Work | pvcap, ms | First call, ms | Peer | Peer, ms | Lead | Floor, ms | Share |")
+        print("|---" * 8 + "|")
         for row in _rows(folder, scratch, only.split(","), checkpoint, captions or []):
             cells = [row.work, _ms(row.ours), _ms(row.first_call), "", "", ""]
             if row.peer:
                 cells[3:] = row.peer_name, _ms(row.peer), f"{row.peer / row.ours:.1f}×"
+            cells += [_ms(row.floor), f"{row.floor / row.ours:.0%}"] if row.floor else ["", ""]
             print("| " + " | ".join(cells) + " |", flush=True)
 
 
@@ -49,11 +51,19 @@ def _rows(
     db = build_database(folder, scratch / "db.zarr")
     if "mixing" in parts:
         yield from mixing.rows(db)
+    if "loading" in parts:
+        from benchmarks import loading
+
+        yield from loading.rows(db, scratch)
     if "scoring" in parts:
+        from benchmarks import scoring
+
         yield from scoring.rows(db, captions)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if "points" in parts:
         yield from network.point_rows(db[0], device)
+    if "decoding" in parts:
+        yield from decoding.rows(device)
     if "network" in parts:
         yield from network.rows(db[0], device)
         if torch.cuda.is_available():

@@ -4,4 +4,4 @@
 set -euo pipefail
 python -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torch.__version__)'
 python -m pytest -q -m gpu tests/model tests/train
-python -m benchmarks --only points,network "$@"
+python -m benchmarks --only points,decoding,network "$@"

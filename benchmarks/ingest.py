@@ -31,7 +31,15 @@ def rows(folder: Path, scratch: Path) -> Iterator[Row]:
             logging.warning("Open3D is left out, since it does not import: %s", error)
     row = compare("", ours, "Open3D, mesh and normals only", peer, repeats=25)
     points = len(scan.read(found.label_set).scene.xyz)
-    yield row._replace(work=f"Read, crop, measure and write a scan of {points:,} points")
+    files = [path for path in scan.inputs()[0] if path.exists()]
+
+    def copy() -> None:
+        Path(tempfile.mkdtemp(dir=scratch), "copy").write_bytes(
+            b"".join(map(Path.read_bytes, files))
+        )
+
+    work = f"Read, crop, measure and write a scan of {points:,} points"
+    yield row._replace(work=work, floor=compare("", copy, repeats=10).ours)
 
     def build() -> None:
         build_database(folder, tempfile.mkdtemp(dir=scratch), workers=1)

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks import floors
 from benchmarks.timing import Row, compare
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import Store
@@ -68,9 +69,13 @@ def rows(db: Store) -> Iterator[Row]:
         peer = "The paper mode in plain NumPy, cropped beforehand, in memory"
         row = compare("", repeat(mixer.frame), peer, repeat(plain.frame), per=_FRAMES)
         frames = map(mixer.frame, range(_FRAMES))
-        points, objects = np.mean([(len(f.xyz), len(f.objects)) for f in frames], axis=0)
+        sizes = [
+            (len(f.xyz), len(f.objects), sum(a.nbytes for a in f.arrays.values())) for f in frames
+        ]
+        points, objects, size = np.mean(sizes, axis=0)
         yield row._replace(
-            work=f"Mix a {mode} frame of {points:,.0f} points, {objects:.0f} objects"
+            work=f"Mix a {mode} frame of {points:,.0f} points, {objects:.0f} objects",
+            floor=floors.copying(size),
         )
         peer = "The same, cropping by mask as it goes"
         yield compare(

@@ -1,16 +1,19 @@
 """SparseUNet beside spconv, neighbour maps included; and on a GPU, the whole model."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks import floors
 from benchmarks.plain_spconv import PlainUNet
-from benchmarks.timing import Row, compare
+from benchmarks.scan_files import resampled
+from benchmarks.timing import Row, compare, waited
 from pvcap.db import Store
 from pvcap.errors import count
 from pvcap.model import ModelConfig, Network, UNetConfig, VoxelCapNet
@@ -54,7 +57,7 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
 
     with torch.no_grad():
         peer_name = name if on_gpu else "spconv, one thread"
-        timed = _waited(ours), peer_name, peer and _waited(peer)
+        timed = waited(ours), peer_name, peer and waited(peer)
         row = compare(f"{title}: forward", *timed, repeats=30 if on_gpu else 5)
         if peer:
             theirs, wanted = peer(), ours()
@@ -62,19 +65,27 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
             order = Grid.of(where[:, 0], where[:, 1:], grid.backend)[1]
             error = (theirs.features - wanted[order]).norm() / wanted.norm()
             assert error < 1e-2, f"The two networks differ by {error:.1e}"
-    yield row
+        with FlopCounterMode(display=False) as counter:
+            ours("torch")
+    floor = floors.arithmetic(counter.get_total_flops(), device)
+    yield row._replace(floor=floor)
 
     net.train()
-    step, plain_step = (_waited(lambda b=b: ours(b).sum().backward()) for b in ("auto", "torch"))
-    yield compare(f"{title}: forward and backward", step, "our torch back end", plain_step, 3)
+    step, plain_step = (waited(lambda b=b: ours(b).sum().backward()) for b in ("auto", "torch"))
+    row = compare(f"{title}: forward and backward", step, "our torch back end", plain_step, 2)
+    yield row._replace(floor=3 * floor)
+    for dtype in (torch.bfloat16, torch.float16) if on_gpu else ():
+        halved = torch.autocast("cuda", dtype)(ours)
+        timed = waited(lambda f=halved: f().sum().backward()), "ours in TF32", step
+        yield compare(f"The same in {dtype}", *timed)
 
 
 def model_rows(model: Network, scene: Scene) -> Iterator[Row]:
     work = f"Points to boxes and captions, {len(scene.xyz):,} points, {model.device.type}"
-    yield compare(work, _waited(lambda: model.caption(scene)))
+    yield compare(work, waited(lambda: model.caption(scene)))
     for size in (1, 100) if model.grounder else ():
         ask = partial(model.ground, scene, ["the chair next to the table"] * size)
-        yield compare(f"The same, to the boxes of {count(size, 'sentence')}", _waited(ask))
+        yield compare(f"The same, to the boxes of {count(size, 'sentence')}", waited(ask))
 
 
 def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
@@ -87,7 +98,7 @@ def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
         ("Farthest-point sampling of 2,048", partial(farthest, xyz, 2048)),
         ("Ball query round 2,048", partial(within, xyz, centres, 0.2, 64)),
     ):
-        ours, plain = (_waited(partial(work, backend)) for backend in backends)
+        ours, plain = (waited(partial(work, backend)) for backend in backends)
         title = f"{title} among {len(rows):,} points, {device.type}"
         yield compare(title, ours, "our torch back end", plain, 5)
 
@@ -116,13 +127,5 @@ def training_rows(db: Store, device: torch.device) -> Iterator[Row]:
     work = (
         f"`pvcap-sparseunet` training step, batch {len(scenes)}, {points:,} points, {device.type}"
     )
-    yield compare(work, _waited(step))
-
-
-def _waited(function: Callable[[], object]) -> Callable[[], None]:
-    def run() -> None:
-        function()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-
-    return run
+    yield compare(work, waited(step))
+    yield from model_rows(model.eval(), resampled(scenes[0], 150_000))

@@ -40,7 +40,7 @@ ARMS: dict[str, dict[str, Any]] = {
 
 _SPACING, _TRAINING_ROOMS, _TEST_ROOMS = 0.05, 30, 60
 _TEST_SEEDS, _TUNING_SEEDS = (1000, 1001), (2000, 2001)  # for usual and unusual layouts
-_START = {"epochs": 100, "learning_rate": 4e-3}
+_START = {"epochs": 200, "learning_rate": 4e-3}
 _MORE = {"epochs": 40, "learning_rate": 2e-3}
 
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
+
 
 class Row(NamedTuple):
     work: str
@@ -14,6 +16,8 @@ class Row(NamedTuple):
     peer: float | None = None
     first_call: float = 0.0
     """Ours, with compiling or loading the compiled kernels."""
+    floor: float | None = None
+    """What the same arithmetic or copy takes at this machine's best."""
 
 
 def seconds(function: Callable[[], object]) -> float:
@@ -35,3 +39,12 @@ def compare(
     times = [[seconds(function) for function in functions] for _ in range(1 + repeats)]
     medians = [statistics.median(column) / per for column in zip(*times[1:], strict=True)]
     return Row(work, medians[0], peer_name, medians[1] if peer else None, times[0][0])
+
+
+def waited(function: Callable[[], object]) -> Callable[[], None]:
+    def run() -> None:
+        function()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+
+    return run

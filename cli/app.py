@@ -1,5 +1,7 @@
 """What the three programs share: default paths, common options, and how errors end them."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -38,6 +40,10 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         log, handler = logging.getLogger("pvcap"), logging.StreamHandler()
         log.addHandler(handler)
+        # Importing torch and Numba makes a million lasting objects. Searching those for cycles,
+        # again and again and then at exit, would take a quarter of a short command's time.
+        gc.set_threshold(100_000, 50, 100)
+        atexit.register(gc.freeze)
         log.setLevel(logging.INFO)
         try:
             return super().invoke(ctx)

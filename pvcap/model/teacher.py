@@ -22,11 +22,14 @@ class TeacherConfig(Config):
     beams: int = Field(default=3, ge=1, le=32)
     check: bool = False
     """Take the best beam that the frame's names and boxes do not contradict."""
+    mend: bool = False
+    """With `check`: before passing over a beam, try it with a neighbour that is really there."""
     known_boxes: bool = False
     """Read the features at each known object, so that it need not be detected."""
 
 
-_DROPPED = {
+_REMARKS = {
+    "mended": "For {} of those, the neighbour was mended.",
     "undetected": "It missed {}.",
     "unsure": "It was unsure of {}.",
     "subject": "It misnamed {}.",
@@ -36,11 +39,13 @@ _DROPPED = {
 
 
 class Outcomes(Counter[str]):
-    """How many objects were `kept`, and how many were dropped for each reason."""
+    """How many objects were `kept` or `mended`, and how many were dropped for each reason."""
 
     def __str__(self) -> str:
-        reasons = (text.format(f"{self[key]:,}") for key, text in _DROPPED.items() if self[key])
-        kept = f"The teacher captioned {self['kept']:,} of {self.total():,} objects."
+        reasons = (text.format(f"{self[key]:,}") for key, text in _REMARKS.items() if self[key])
+        kept = (
+            f"The teacher captioned {self['kept'] + self['mended']:,} of {self.total():,} objects."
+        )
         return " ".join([kept, *reasons])
 
 
@@ -87,6 +92,10 @@ class Teacher:
             if not (fault := facts and facts.objection(said.tokens, row)):
                 self.outcomes["kept"] += 1
                 return said
+            tokens = facts.mended(said.tokens, row) if facts and self.config.mend else None
+            if tokens and all(word in self.model.vocabulary for word in tokens):
+                self.outcomes["mended"] += 1
+                return said._replace(tokens=tokens)
             faults.append(fault)
         self.outcomes[faults[0] if faults else "unsure"] += 1
         return None

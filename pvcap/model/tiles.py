@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from pvcap.errors import PvcapError, count
-from pvcap.geometry import box_iou, group_order, thinned_rows
+from pvcap.geometry import group_order, thinned_rows
+from pvcap.geometry.boxes import pair_iou
 from pvcap.progress import track
 from pvcap.scene import Scene
 
@@ -68,13 +70,23 @@ def once(
     boxes: np.ndarray, classes: np.ndarray, scores: np.ndarray, tile: np.ndarray
 ) -> np.ndarray:
     """The rows, best first, without those that another tile has already reported."""
-    order, kept = np.argsort(-scores, kind="stable"), np.ones(len(boxes), bool)
-    padded = boxes + _PADDING
-    for row in order if tile.any() else ():
-        if kept[row]:
-            [iou] = box_iou(padded[[row]], padded)
-            kept &= (tile == tile[row]) | (iou <= np.where(classes == classes[row], 0.2, 0.5))
-    return order[kept[order]]
+    order = np.argsort(-scores, kind="stable")
+    return (
+        order[_unreported(boxes[order] + _PADDING, classes[order], tile[order])]
+        if tile.any()
+        else order
+    )
+
+
+@numba.njit(cache=True)
+def _unreported(boxes: np.ndarray, classes: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    kept = np.ones(len(boxes), np.bool_)
+    for i in range(len(boxes)):
+        for j in range(i):
+            most = 0.2 if classes[i] == classes[j] else 0.5
+            if kept[j] and tile[i] != tile[j] and pair_iou(boxes[i], boxes[j]) > most:
+                kept[i] = False
+    return kept
 
 
 def _lighter(scene: Scene) -> Scene:

@@ -109,13 +109,31 @@ def read(tokens: tuple[str, ...]) -> Reading:
     return Reading(subject, tuple(dict.fromkeys(claims)))
 
 
-def _mentions(words: Sequence[str]) -> Iterator[_Mention]:
+def around_neighbour(tokens: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The words before the one neighbour that it names, and those after. Else both are empty.
+
+    A neighbour with an adjective does not count, since another would not fit that.
+    """
+    nouns = [noun for claim in read(tokens).claims for noun in claim.nouns]
+    for noun, start, end in _spans(tokens)[::-1] if len(nouns) == 1 else ():
+        start -= tokens[start - 1 : start] == ("other",)
+        if noun == nouns[0] and tokens[start - 1 : start] in (("the",), ("a",)):
+            return tokens[:start], tokens[end:]
+    return (), ()
+
+
+def _spans(words: Sequence[str]) -> list[tuple[str, int, int]]:
     spans, start = [], 0
     while start < len(words):
         noun, end = noun_at(words, start)
-        if noun and (noun != "light" or words[end : end + 1] in ([], ["is"], ["on"])):
+        if noun and (noun != "light" or [*words[end : end + 1]] in ([], ["is"], ["on"])):
             spans.append((noun, start, end))
         start = max(end, start + 1)
+    return spans
+
+
+def _mentions(words: Sequence[str]) -> Iterator[_Mention]:
+    spans = _spans(words)
     ends, starts = [0, *(span[2] for span in spans)], [*(span[1] for span in spans), len(words)]
     for k, (noun, start, end) in enumerate(spans):
         yield _Mention(noun, " ".join(words[ends[k] : start]), " ".join(words[end : starts[k + 1]]))

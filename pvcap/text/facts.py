@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.text.claims import Claim, read
+from pvcap.text.claims import Claim, around_neighbour, read
 from pvcap.text.nouns import (
     FURNITURE,
     NAMED_BY_CLASS,
@@ -16,6 +16,7 @@ from pvcap.text.nouns import (
     heads,
     untold,
 )
+from pvcap.text.sides import mirror_tokens
 from pvcap.text.tokens import tokenize
 
 Objection = Literal["subject", "neighbour", "relation"]
@@ -38,6 +39,7 @@ _LEEWAY = {
 
 _MERELY_NEAR = frozenset(["beside", "near", "around", "facing"])
 _CLEARLY = 0.07  # the misfit by which another object of the same name must do better
+_TRIED = 3  # neighbours, to mend a sentence
 _GUESS = 0.25  # the most misfit that rests on where the speaker stood
 _SYNONYM = 0.12  # for an anchor by another name, where some object has the very name
 
@@ -87,6 +89,23 @@ class Facts:
         if own.max() <= 1 and own.sum() <= misfits.sum(axis=0).min() + _CLEARLY:
             return None
         return "neighbour" if claims[own.argmax()].relation in _MERELY_NEAR else "relation"
+
+    def mended(self, tokens: Sequence[str], index: int) -> tuple[str, ...] | None:
+        """The sentence about the nearest object that makes it true, if it names one neighbour."""
+        own, (before, after) = np.array([index]), around_neighbour(tuple(tokens))
+        apart = abs(self._centres - self._centres[index]) - self._halves - self._halves[index]
+        nearest = np.argsort(np.linalg.norm(apart.clip(0), axis=1), kind="stable")
+        for row in nearest[nearest != index][:_TRIED] if before else ():
+            other = ["other"] * (self._names[row] == self._names[index] and before[-1] == "the")
+            named = (*before, *other, *tokenize(self._names[row].replace("_", " ")), *after)
+            if heads(self._names[row]):
+                misfit, best = min(
+                    (sum(self._misfit(claim, own)[0].clip(0) for claim in read(said).claims), said)
+                    for said in (named, mirror_tokens(named) or named)
+                )
+                if misfit <= _CLEARLY and not self.objection(best, index):
+                    return best
+        return None
 
     def _misnames(self, subject: str, name: str, claims: Sequence[Claim]) -> bool:
         """People are loose about small things, and may start with another than their subject."""

@@ -5,14 +5,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import laspy
 import numpy as np
 import pytest
 import trimesh
-from pypcd4 import Encoding, PointCloud
 from scipy.spatial.transform import Rotation
 
 import pvcap
+from benchmarks.scan_files import CLOUDS, MESHES, write
 from pvcap.geometry import box_iou, estimate_normals, face_open_space
 from pvcap.model import tiles
 from pvcap.scene import Objects, Scene
@@ -34,39 +33,6 @@ FRAMES = {
     "far": matrix(shift=(300e3, 400e3, 120)),
     "all": matrix(30, True, 1000, (300e3, 400e3, 120)),
 }
-
-
-def write(path, xyz, rgb, faces):
-    table = np.column_stack([xyz, rgb])
-    if path.suffix in (".las", ".laz"):
-        las = laspy.create(point_format=2)
-        las.header.offsets, las.header.scales = xyz.min(axis=0), [np.ptp(xyz) * 1e-9 + 1e-3] * 3
-        las.x, las.y, las.z = xyz.T
-        las.red, las.green, las.blue = rgb.T.astype(np.uint16) * 257
-        las.write(path)
-    elif path.suffix == ".pcd":
-        cloud = PointCloud.from_xyzrgb_points(np.column_stack([xyz, PointCloud.encode_rgb(rgb)]))
-        cloud.save(path, Encoding.BINARY_COMPRESSED)
-    elif path.suffix == ".npy":
-        np.save(path, np.concatenate([table / [1, 1, 1, 255, 255, 255], np.full((9, 6), np.nan)]))
-    elif path.suffix == ".xyz":
-        np.savetxt(path, table, "%.4f")
-    elif path.suffix == ".off":
-        with path.open("w") as file:
-            print("COFF", len(xyz), len(faces), 0, file=file)
-            np.savetxt(file, table, "%.4f")
-            np.savetxt(file, faces, "3 %d %d %d")
-    elif path.stem == "double":
-        names = [f"double {axis}" for axis in "xyz"] + [
-            f"uchar {c}" for c in ("red", "green", "blue")
-        ]
-        head = f"ply\nformat binary_big_endian 1.0\nelement vertex {len(xyz)}\n"
-        head += "".join(f"property {name}\n" for name in names) + "end_header\n"
-        body = np.rec.fromarrays(table.T, formats=[">f8"] * 3 + ["u1"] * 3)
-        path.write_bytes(head.encode() + body.tobytes())
-    else:
-        options = {"encoding": "ascii"} if path.stem == "ascii" else {}
-        trimesh.Trimesh(xyz, faces, vertex_colors=rgb, process=False).export(path, **options)
 
 
 @pytest.fixture(scope="module")
@@ -104,10 +70,6 @@ def boxes_of(objects, frame):
 def assert_finds_each_once(boxes, classes, truth):
     right = (box_iou(boxes, truth.boxes) > 0.25) & (np.array(classes)[:, None] == truth.classes)
     assert right.sum(axis=0).tolist() == [1] * len(truth) and len(boxes) == len(truth)
-
-
-MESHES = ["a.ply", "ascii.ply", "a.obj", "a.glb", "a.off"]
-CLOUDS = ["double.ply", "a.xyz", "a.las", "a.laz", "a.npy", "a.pcd"]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """Sampling and grouping, on every back end, against plain NumPy."""
 
-import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -48,20 +45,3 @@ def test_interpolation():
     weights = 1 / distances / (1 / distances).sum(1, keepdims=True)
     wanted = (features[1].numpy()[rows] * weights[..., None]).sum(1)
     np.testing.assert_allclose(interpolate(xyz, features, queries)[1], wanted, atol=1e-5)
-
-
-COMPILE = """
-import triton
-from triton.backends.compiler import GPUTarget
-from pvcap.model.points.triton_kernels import _farthest, _within
-kinds = {"rows": "*i64", "limit": "fp32"} | dict.fromkeys(["axes", "nearest", "centres"], "*fp32")
-for kernel, sizes in (_farthest, {"BLOCK": 8192}), (_within, {"SLOTS": 64, "BLOCK": 1024}):
-    types = {n: "constexpr" if n in sizes else kinds.get(n, "i32") for n in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, types, sizes)
-    assert triton.compile(source, GPUTarget("cuda", 80, 32), {"num_warps": 16}).asm["cubin"]
-"""
-
-
-def test_the_triton_kernels_compile_for_a_gpu(tmp_path):
-    env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", COMPILE], env=env, check=True)

@@ -1,12 +1,14 @@
 """Batched, cached search against a plain one that recomputes each sentence."""
 
+from functools import partial
+
 import pytest
 import torch
 
 from pvcap.model import CaptionConfig
 from pvcap.model.config import JointConfig
 from pvcap.model.heads import CaptionHead, RecurrentHead
-from pvcap.model.heads.search import beam_search
+from pvcap.model.heads.search import GraphedSearch, beam_search
 from pvcap.text import Vocabulary
 
 LENGTH, WORDS, END = 7, 9, Vocabulary.END
@@ -45,10 +47,16 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     wanted = [found for prompt in prompts for found in plain_search(head, *prompt, beams)[:keep]]
     assert len({len(sentence) for _, sentence in wanted}) > 1  # so some objects leave early
 
-    found = beam_search(head.to(device), features.to(device), contexts.to(device), beams, keep)
-    words, means = (part.flatten(0, 1) for part in found)
-    assert [[w for w in row if w] for row in words.tolist()] == [sentence for _, sentence in wanted]
-    assert means.tolist() == pytest.approx([mean for mean, _ in wanted], abs=1e-4)
+    asked = head.to(device), features.to(device), contexts.to(device), beams, keep
+    searches = [partial(beam_search, look=look) for look in (1, 3, 0)]
+    for search in searches + [GraphedSearch()] * 2 * (device == "cuda"):
+        words, means = (part.flatten(0, 1).tolist() for part in search(*asked))
+        assert [[w for w in row if w] for row in words] == [sentence for _, sentence in wanted]
+        assert means == pytest.approx([mean for mean, _ in wanted], abs=1e-4)
+
+    # A meta tensor has no values, so this would fail if the host ever read one.
+    blind = beam_search(*(own.to("meta") for own in asked[:3]), beams, keep, look=0)
+    assert blind[0].shape == (16, keep, LENGTH)
 
 
 @torch.no_grad()

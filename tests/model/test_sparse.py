@@ -1,11 +1,15 @@
 """Every back end against dense convolution, in values and gradients."""
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
-from pvcap.model.sparse import Conv, Down, Grid, GroupedNorm, Up, choose_backend
+from pvcap.model.sparse import Conv, Down, Grid, GroupedNorm, Norm, Up, choose_backend
 from pvcap.model.sparse.spconv_backend import SpconvBackend
 
 SIDE = 12
@@ -41,7 +45,7 @@ def dense_twin(layer, x, weight, fine, coarse):
     return out.movedim(1, 4)[target.scene.cpu(), *target.cells.cpu().T]
 
 
-def compare(backend, device, kind, size, channels, points=1500, gradients=True):
+def compare(backend, device, kind, size, channels, points=1500, gradients=True, slack=2e-4):
     torch.manual_seed(size)
     scene, cells = torch.randint(2, (points,)), torch.randint(SIDE, (points, 3))
     fine, _ = Grid.of(scene.to(device), cells.to(device), backend)
@@ -58,7 +62,7 @@ def compare(backend, device, kind, size, channels, points=1500, gradients=True):
         got += torch.autograd.grad(got[0], (x, layer.weight), direction.float().to(device))
         wanted += torch.autograd.grad(wanted[0], twins, direction)
     for ours, dense in zip(got, wanted, strict=True):
-        torch.testing.assert_close(ours.cpu().double(), dense, rtol=1e-4, atol=2e-4)
+        torch.testing.assert_close(ours.cpu().double(), dense, rtol=1e-4, atol=slack)
 
 
 @pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
@@ -115,6 +119,58 @@ def test_triton_kernels_in_the_interpreter(kind, size):
     compare(TritonBackend(), "cpu", kind, size, (37, 19), points=400)
 
 
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [
+        ("cpu", torch.float16),  # the interpreter has no arithmetic for bf16
+        pytest.param("cuda", torch.float16, marks=pytest.mark.gpu),
+        pytest.param("cuda", torch.bfloat16, marks=pytest.mark.gpu),
+    ],
+)
+def test_triton_kernels_in_half_precision(device, dtype):
+    if device == "cpu" and torch.cuda.is_available():
+        pytest.skip("the compiled kernels are tested instead")
+    backend = pytest.importorskip("pvcap.model.sparse.triton_backend").TritonBackend()
+    with torch.autocast(device, dtype):
+        compare(backend, device, Conv, 3, (37, 19), points=400, slack=20 * torch.finfo(dtype).eps)
+        with pytest.raises(AssertionError):  # so it did round
+            compare(backend, device, Conv, 3, (37, 19), points=50)
+
+
+@pytest.mark.parametrize(("kind", "size"), [(Conv, 3), (Down, 2), (Up, 2)])
+@pytest.mark.parametrize("residual", [False, True])
+def test_the_fused_norm_residual_and_relu(kind, size, residual):
+    torch.manual_seed(0)
+    cells, backend = torch.randint(SIDE, (900, 3)), backend_for("numba", "cpu")
+    grid, _ = Grid.of(torch.zeros(900).long(), cells, backend)
+    layer, norm, where = kind(7, 19, size, std=0.3), Norm(19).eval(), grid.pooling(2)
+    for values in (norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var):
+        values.uniform_(0.2, 2)
+    x, where = (
+        torch.randn(len(where.coarse if kind is Up else grid), 7),
+        grid if kind is Conv else where,
+    )
+    plain = norm(layer(x, where))
+    extra = [torch.randn_like(plain)] * residual
+    with torch.no_grad():
+        torch.testing.assert_close(
+            layer.activated(x, where, norm, *extra), (plain + sum(extra)).relu()
+        )
+
+
+@given(
+    arrays(
+        np.int64,
+        st.tuples(st.integers(0, 60), st.just(4)),
+        elements=st.sampled_from([0, 1, 2, 300, 32000]),
+    )
+)
+def test_numba_sorts_cells_as_torch_does(table):
+    table, backends = torch.from_numpy(table), (backend_for(n, "cpu") for n in ("numba", "torch"))
+    (ours, rows), (plain, wanted) = (Grid.of(table[:, 0], table[:, 1:], b) for b in backends)
+    assert ours.keys.equal(plain.keys) and rows.equal(wanted)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("kind", "size"), LAYERS)
 def test_spconv_forward_on_one_cpu_thread(one_thread, kind, size):
@@ -122,7 +178,7 @@ def test_spconv_forward_on_one_cpu_thread(one_thread, kind, size):
     compare(backend, "cpu", kind, size, (7, 19), gradients=False)
 
 
-def test_numba_gives_the_same_bits_on_any_number_of_threads(request):
+def test_numba_gives_the_same_bits_on_any_number_of_threads(one_thread):
     def run():
         torch.manual_seed(0)
         cells = torch.randint(20, (4000, 3))
@@ -131,10 +187,10 @@ def test_numba_gives_the_same_bits_on_any_number_of_threads(request):
         out = layer(x, grid)
         return out, *torch.autograd.grad(out, (x, layer.weight), torch.randn_like(out))
 
-    many = run()
-    request.getfixturevalue("one_thread")
-    assert all(map(torch.equal, many, run()))
+    one = run()
     assert torch.get_num_threads() == 1
+    torch.set_num_threads(2)
+    assert all(map(torch.equal, one, run()))
 
 
 def test_spconv_is_refused_on_a_cpu():

@@ -13,6 +13,7 @@ from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.model.inputs import prepare
 from pvcap.model.teacher import Teacher, TeacherConfig
 from pvcap.synth import subject_of
+from pvcap.text.facts import Facts
 from pvcap.train.evaluate import evaluate
 from pvcap.train.label import label_frames
 from pvcap.train.objectives import Rewards
@@ -98,6 +99,28 @@ def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one
     assert strict.outcomes["unsure"] > 0 and strict.outcomes.total() == len(scene.objects)
 
 
+def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
+    model, frames = load_checkpoint(run.folder.model, "cpu").model, Mixer(one_room).frame
+    scenes = [frames(index) for index in range(6)]
+    clouds, names = [prepare(s, model.config) for s in scenes], [s.objects.names for s in scenes]
+
+    def faults(**settings):
+        teacher = Teacher(model, TeacherConfig(min_confidence=0, **settings))
+        found = [
+            Facts(own, cloud.boxes, complete=True).objection(said.tokens, row)
+            for own, cloud, kept in zip(names, clouds, teacher.label(clouds, names), strict=True)
+            for row, said in kept.items()
+        ]
+        assert teacher.outcomes.total() == sum(map(len, names))
+        return sum(map(bool, found)), teacher.outcomes
+
+    (wrong, plain), (none, checked) = faults(), faults(check=True, known_boxes=True, beams=5)
+    assert wrong > 0 == none and checked["undetected"] < plain["undetected"]
+    assert f"captioned {checked['kept']} of {checked.total()}" in str(checked)
+    none, mended = faults(check=True, mend=True)
+    assert none == 0 < mended["mended"]
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, monkeypatch, device):
     frames = Mixer(one_room).write(tmp_path / "frames.zarr", 20)
@@ -122,9 +145,9 @@ def test_the_live_teacher_supervises_fresh_frames_and_stays_frozen(
 ):
     seen, label = [], Teacher.label
 
-    def watched(self, clouds):
+    def watched(self, clouds, names):
         seen.append(self.model.backbone.stem.weight.cpu().clone())
-        return label(self, clouds)
+        return label(self, clouds, names)
 
     monkeypatch.setattr(Teacher, "label", watched)
     assert any("caption" in step for step in pseudo_only(run, one_room, tmp_path, None, device))

@@ -2,7 +2,9 @@
 
 import re
 import struct
-from itertools import islice, pairwise
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import dropwhile, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,18 @@ from pvcap.io.anyscan.surface import Surface, eight_bit
 from pvcap.io.limits import check_point_count
 from pvcap.io.ply import TYPES, load_ply
 
+_COMMENT = re.compile(r"(?im)^(comment(?! texturefile)|obj_info).*\n")
+_PLAIN_TEXT = re.compile(
+    r"ply\s+format ascii \S+\s+element vertex (\d+)\s+((?:property \w+ \S+\s+)+)"
+    r"(?:element face (\d+)\s+property list \w+ \w+ vertex_ind\w+\s+)?"
+)
+
 
 def read_ply(path: Path) -> Surface:
     with path.open("rb") as file:
         header = file.read(1 << 16).partition(b"end_header")[0]
+    if plain := _PLAIN_TEXT.fullmatch(_COMMENT.sub("", header.decode("latin-1"))):
+        return _read_plain_text(path, int(plain[1]), plain[2].split()[2::3], int(plain[3] or 0))
     try:
         mesh = load_ply(path)
     except ValueError as error:
@@ -41,8 +51,43 @@ def read_ply(path: Path) -> Surface:
     if cloud.rgb is None and painted is not None and len(painted) == len(faces):
         cloud = Surface(cloud.xyz[faces.ravel()], eight_bit(painted.repeat(corners, axis=0)))
         faces = np.arange(faces.size).reshape(faces.shape)
-    fan = [faces[:, [0, k, k + 1]] for k in range(1, corners - 1)]
-    return cloud._replace(faces=faces if corners == 3 else np.concatenate(fan))
+    return cloud._replace(faces=_fan(faces))
+
+
+def _read_plain_text(path: Path, vertices: int, names: list[str], faces: int) -> Surface:
+    """Most ASCII files are so plain, and trimesh takes five times as long over them."""
+    with path.open(encoding="latin-1") as file:
+        lines = dropwhile(lambda line: "end_header" not in line, filter(str.strip, file))
+        table, triangles = _tables(path, islice(lines, 1, None), vertices, faces)
+    return Surface.of_columns(dict(zip(names, table.T, strict=True)))._replace(faces=triangles)
+
+
+def _tables(
+    path: Path, lines: Iterator[str], vertices: int, faces: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows of the vertices, and the polygons after those as triangles."""
+    check_point_count(path, vertices)
+    rows, by_corners = list(islice(lines, vertices)), defaultdict(list)
+    for line in islice(lines, faces):
+        by_corners[line.split(None, 1)[0]].append(line)
+    for kind, found, declared in (
+        ("vertices", len(rows), vertices),
+        ("faces", sum(map(len, by_corners.values())), faces),
+    ):
+        if found < declared:
+            raise ValueError(f"it holds fewer {kind} than its header declares")
+    fans = [
+        _fan(np.loadtxt(own, np.int64, usecols=range(1, min(int(size), len(own[0])) + 1), ndmin=2))
+        for size, own in by_corners.items()
+        if int(size) > 2
+    ]
+    return np.loadtxt(rows, ndmin=2), np.concatenate(fans) if fans else None
+
+
+def _fan(polygons: np.ndarray) -> np.ndarray:
+    """(F, corners) as triangles."""
+    corners = range(1, polygons.shape[1] - 1)
+    return np.concatenate([polygons[:, [0, k, k + 1]] for k in corners] or [polygons[:0, [0] * 3]])
 
 
 def _read_mixed_polygons(path: Path) -> Surface:
@@ -79,15 +124,10 @@ def read_off(path: Path) -> Surface:
         lines = filter(None, (line.partition("#")[0].strip() for line in file))
         if not (start := re.fullmatch(r"(C?N?|NC)OFF\s*(.*)", next(lines, ""))):
             raise ValueError("it should start with OFF, COFF, NOFF or CNOFF")
-        check_point_count(path, size := int((start[2] or next(lines, "0")).split()[0]))
-        table = np.loadtxt(islice(lines, size), ndmin=2)
-        faces = [
-            (int(row[1]), int(row[k]), int(row[k + 1]))
-            for row in map(str.split, lines)
-            for k in range(2, int(row[0]))
-        ]
-    if len(table) < size or table.shape[1] < 3:
-        raise ValueError("it holds fewer vertices than its header declares")
+        vertices, faces, *_ = map(int, f"{start[2] or next(lines, '0')} 0".split())
+        table, triangles = _tables(path, lines, vertices, faces)
+    if table.shape[1] < 3:
+        raise ValueError("a vertex should have three numbers")
     rest = table[:, 6 if "N" in start[1] else 3 :]
     rgb = eight_bit(rest[:, :3]) if rest.shape[1] >= 3 else None
-    return Surface(table[:, :3], rgb, None, np.array(faces) if faces else None)
+    return Surface(table[:, :3], rgb, None, triangles)

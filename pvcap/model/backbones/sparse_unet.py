@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pvcap.model.config import UNetConfig
 from pvcap.model.sparse import Conv, Down, Grid, Norm, Pooling, Up
 
-_MakeNorm = Callable[[int], nn.Module]
+_MakeNorm = Callable[[int], Norm]
 
 
 class SparseUNet(nn.Module):
@@ -29,7 +29,7 @@ class SparseUNet(nn.Module):
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:
         """(voxels, inputs) on `grid` -> (voxels, width) on `grid.pooling(2).coarse`."""
-        x = self.stem_norm(self.stem(x, grid)).relu_()
+        x = self.stem.activated(x, grid, self.stem_norm)
         skips = []
         for stage in self.encoder:
             pooling = grid.pooling(2)
@@ -55,7 +55,7 @@ class _Stage(nn.Module):
     def forward(
         self, x: Tensor, pooling: Pooling, grid: Grid, skip: Tensor | None = None
     ) -> Tensor:
-        x = self.norm(self.resample(x, pooling)).relu_()
+        x = self.resample.activated(x, pooling, self.norm)
         if skip is not None:
             x = torch.cat([x, skip], 1)
         for block in self.blocks:
@@ -73,5 +73,5 @@ class _Block(nn.Module):
             self.shortcut.extend([nn.Linear(inputs, width, bias=False), norm(width)])
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        y = self.norm1(self.conv1(x, grid)).relu_()
-        return self.norm2(self.conv2(y, grid)).add_(self.shortcut(x)).relu_()
+        y = self.conv1.activated(x, grid, self.norm1)
+        return self.conv2.activated(y, grid, self.norm2, self.shortcut(x))

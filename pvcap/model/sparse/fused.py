@@ -13,11 +13,16 @@ from pvcap.model.sparse.torch_backend import Backend
 class FusedBackend(Backend, ABC):
     """Two kernels suffice: the input gradient is the product again, with everything transposed.
 
-    They get float32, and contiguous features.
+    They get contiguous features, and give float32.
     """
 
+    takes_halves = False
+    """Whether under autocast their inputs are bf16 or fp16, and not float32."""
+
     def convolve(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-        return _Convolve.apply(x.float().contiguous(), weight.float(), pairs, self)
+        halves = self.takes_halves and torch.is_autocast_enabled(x.device.type)
+        dtype = torch.get_autocast_dtype(x.device.type) if halves else torch.float32
+        return _Convolve.apply(x, weight, pairs, self, dtype)
 
     @abstractmethod
     def product(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
@@ -30,7 +35,10 @@ class FusedBackend(Backend, ABC):
 
 class _Convolve(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, pairs: Pairs, kernels: FusedBackend) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, pairs: Pairs, kernels: FusedBackend, dtype: torch.dtype
+    ) -> Tensor:
+        x, weight = x.to(dtype).contiguous(), weight.to(dtype)
         ctx.save_for_backward(x, weight)
         ctx.pairs, ctx.kernels = pairs, kernels
         return kernels.product(x, weight, pairs)
@@ -38,10 +46,11 @@ class _Convolve(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), pairs, gradient = ctx.saved_tensors, ctx.pairs, gradient.contiguous()
+        (x, weight), pairs = ctx.saved_tensors, ctx.pairs
+        gradient = gradient.to(x.dtype).contiguous()
         for_x = for_weight = None
         if ctx.needs_input_grad[0]:
             for_x = ctx.kernels.product(gradient, weight.mT, pairs.transposed())
         if ctx.needs_input_grad[1]:
             for_weight = ctx.kernels.weight_gradient(x, gradient, pairs)
-        return for_x, for_weight, None, None
+        return for_x, for_weight, None, None, None

@@ -12,13 +12,13 @@ from torch import Tensor
 if TYPE_CHECKING:
     from pvcap.model.sparse.torch_backend import Backend
 
-_BITS = 16
-MAX_CELL = (1 << _BITS) - 16
+BITS = 16
+MAX_CELL = (1 << BITS) - 16
 """Per axis. The gap above it keeps a neighbour's key from wrapping into another row."""
 
 
 def _key(scene: Any, x: Any, y: Any, z: Any) -> Any:
-    return (scene << 3 * _BITS) + (x << 2 * _BITS) + (y << _BITS) + z
+    return (scene << 3 * BITS) + (x << 2 * BITS) + (y << BITS) + z
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Grid:
         cls, scene: Tensor, cells: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1
     ) -> tuple[Self, Tensor]:
         """The grid of (N, 3) `cells`, each from 0 to MAX_CELL; and each one's row in it."""
-        keys, rows = torch.unique(_key(scene, *cells.unbind(1)), return_inverse=True)
+        keys, rows = backend.unique(_key(scene, *cells.unbind(1)))
         return cls(keys, backend, groups, scenes), rows
 
     def __len__(self) -> int:
@@ -68,13 +68,13 @@ class Grid:
     @cached_property
     def scene(self) -> Tensor:
         """(M,)."""
-        return self.keys >> 3 * _BITS
+        return self.keys >> 3 * BITS
 
     @cached_property
     def cells(self) -> Tensor:
         """(M, 3)."""
-        shifted = torch.stack([self.keys >> 2 * _BITS, self.keys >> _BITS, self.keys], 1)
-        return shifted & (1 << _BITS) - 1
+        shifted = torch.stack([self.keys >> 2 * BITS, self.keys >> BITS, self.keys], 1)
+        return shifted & (1 << BITS) - 1
 
     @cached_property
     def group(self) -> Tensor:

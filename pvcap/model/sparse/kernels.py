@@ -10,6 +10,7 @@ import numpy as np
 from pvcap.model.sparse.tile import COLUMNS, ROWS, add_tile
 
 _BLOCK = 512  # output rows at a time: their sums stay in cache while the offsets pass
+_CACHED = 1 << 17  # floats that stay in a core's own cache
 _CHUNK = 128  # pairs at a time, for the weight gradient
 
 
@@ -21,11 +22,17 @@ def convolve(
     targets: np.ndarray,
     starts: np.ndarray,
     threads: int,
+    norm: np.ndarray,
+    residual: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out[target] = Σ x[source] @ weight. `panels` is (offsets, column groups, inputs, COLUMNS)."""
+    """out[target] = Σ x[source] @ weight. `panels` is (offsets, column groups, inputs, COLUMNS).
+
+    If `norm` has rows, a scale and a shift, those follow; then any `residual`; then ReLU.
+    """
     for thread in numba.prange(threads):
-        _convolve_share(x, panels, sources, targets, starts, np.int64(thread), threads, out)
+        share = np.int64(thread)
+        _convolve_share(x, panels, sources, targets, starts, share, threads, norm, residual, out)
 
 
 @numba.njit(cache=True)
@@ -37,6 +44,8 @@ def _convolve_share(
     starts: np.ndarray,
     thread: int,
     threads: int,
+    norm: np.ndarray,
+    residual: np.ndarray,
     out: np.ndarray,
 ) -> None:
     offsets, groups, inputs, _ = panels.shape
@@ -62,7 +71,13 @@ def _convolve_share(
                 for i in range(0, count, ROWS):
                     add_tile(x, reads, (inputs, 1), panels, panel, sums, writes, columns, i, inputs)
         for row in range(high - low):
-            _copy_row(out, low + row, sums, row, out.shape[1])
+            if len(norm) == 0:
+                _copy_row(out, low + row, sums, row, out.shape[1])
+                continue
+            for c in range(np.uint64(out.shape[1])):
+                value = sums[row, c] * norm[0, c] + norm[1, c]
+                value += residual[low + row, c] if len(residual) else np.float32(0)
+                out[low + row, c] = np.float32(0) if value < 0 else value
 
 
 @numba.njit(cache=True, parallel=True)
@@ -96,23 +111,34 @@ def _gradient_share(
     # One spare group of columns, so that rows a power of two long don't share cache sets.
     pitch = width + COLUMNS
     left, right = np.zeros((_CHUNK, height), np.float32), np.zeros((_CHUNK, pitch), np.float32)
-    sums, rows = np.empty((height, width), np.float32), np.arange(height, dtype=np.int32)
-    for k in range(offsets):
-        # An offset belongs to the thread in whose share of all the pairs its middle falls.
-        if (starts[k] + starts[k + 1]) * threads // (2 * starts[-1] + 1) != thread:
-            continue
+    rows = np.arange(height, dtype=np.int32)
+    # An offset belongs to the thread in whose share of all the pairs its middle falls.
+    owners = (starts[:-1] + starts[1:]) * threads // (2 * starts[-1] + 1)
+    first, last = (
+        _first_at_least(owners, 0, offsets, thread),
+        _first_at_least(owners, 0, offsets, thread + 1),
+    )
+    # Several offsets go through the rows together, so that each row is fetched from memory once.
+    together = max(1, min(27, _CACHED // (height * width)))
+    sums = np.empty((together, height, width), np.float32)
+    for base in range(first, last, together):
         sums.fill(0)
-        for pair in range(starts[k], starts[k + 1], _CHUNK):
-            count = min(_CHUNK, starts[k + 1] - pair)
-            for i in range(count):
-                _copy_row(left, i, x, sources[pair + i], inputs)
-                _copy_row(right, i, gradient, targets[pair + i], outputs)
-            for column in range(0, width, COLUMNS):
-                panel, columns = (column, pitch), (column, width)
-                for i in range(0, height, ROWS):
-                    add_tile(left, rows, (1, height), right, panel, sums, rows, columns, i, count)
-        for row in range(inputs):
-            _copy_row(out[k], row, sums, row, outputs)
+        done = starts[base : min(base + together, last)].copy()
+        for limit in range(_BLOCK, len(gradient) + _BLOCK, _BLOCK):
+            for k in range(len(done)):
+                while done[k] < starts[base + k + 1] and targets[done[k]] < limit:
+                    count, own = min(_CHUNK, starts[base + k + 1] - done[k]), sums[k]
+                    for i in range(count):
+                        _copy_row(left, i, x, sources[done[k] + i], inputs)
+                        _copy_row(right, i, gradient, targets[done[k] + i], outputs)
+                    for column in range(0, width, COLUMNS):
+                        panel, to = (column, pitch), (column, width)
+                        for i in range(0, height, ROWS):
+                            add_tile(left, rows, (1, height), right, panel, own, rows, to, i, count)
+                    done[k] += count
+        for k in range(len(done)):
+            for row in range(inputs):
+                _copy_row(out[base + k], row, sums[k], row, outputs)
 
 
 @numba.njit(cache=True, inline="always")
@@ -162,3 +188,33 @@ def _merge(keys: np.ndarray, offset: int, sources: np.ndarray, targets: np.ndarr
         source += np.uint64(have <= want)
         target += np.uint64(have >= want)
     return int(count)
+
+
+@numba.njit(cache=True)
+def unique(keys: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, sorted, and each key's place among them.
+
+    A key is four fields of `bits`, which take few values, so each needs one counting sort.
+    """
+    order, spare = np.arange(len(keys), dtype=np.int32), np.empty(len(keys), np.int32)
+    mask, used = (1 << bits) - 1, 0
+    for key in keys:
+        used |= key
+    for shift in range(0, 4 * bits, bits):
+        if used >> shift & mask:
+            cursor = np.zeros((used >> shift & mask) + 2, np.uint32)
+            for key in keys:
+                cursor[np.uint64((key >> shift & mask) + 1)] += 1
+            for value in range(1, len(cursor)):
+                cursor[value] += cursor[value - 1]
+            for row in order:
+                value = np.uint64(keys[np.uint32(row)] >> shift & mask)
+                spare[cursor[value]] = row
+                cursor[value] += 1
+            order, spare = spare, order
+    distinct, places, found, last = np.empty_like(keys), np.empty_like(keys), 0, -1
+    for row in order:
+        key = keys[np.uint32(row)]
+        found += key != last
+        distinct[found - 1], places[np.uint32(row)], last = key, found - 1, key
+    return distinct[:found], places

@@ -1,10 +1,13 @@
 """Layers on (voxels, channels) features. None has a bias: a norm follows each."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from pvcap.model import ranks
-from pvcap.model.sparse.grid import Grid, Pooling
+from pvcap.model.sparse.grid import Grid, Pairs, Pooling
+from pvcap.model.sparse.numba_backend import NumbaBackend
 
 
 class _Kernel(nn.Module):
@@ -15,12 +18,31 @@ class _Kernel(nn.Module):
         self.size = size
         self.weight = nn.Parameter(torch.empty(size**3 * groups, inputs, outputs).normal_(std=std))
 
+    def pairs(self, where: Any) -> Pairs:
+        raise NotImplementedError
+
+    def activated(self, x: Tensor, where: Any, norm: "Norm", *residual: Tensor) -> Tensor:
+        """relu(norm(self(x)) + residual). For inference on a CPU, that is one kernel."""
+        backend = getattr(where, "coarse", where).backend
+        if norm.training or torch.is_grad_enabled() or not isinstance(backend, NumbaBackend):
+            x = norm(self(x, where))
+            return (x.add_(*residual) if residual else x).relu_()
+        assert norm.running_mean is not None and norm.running_var is not None
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        ending = torch.stack([scale, norm.bias - scale * norm.running_mean]), *residual
+        return backend.product(
+            x.float(), self.weight, self.pairs(where), *map(Tensor.float, ending)
+        )
+
 
 class Conv(_Kernel):
     """Submanifold convolution: its output has its input's voxels."""
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:
         return grid.backend.submanifold(x, self.weight, grid, self.size)
+
+    def pairs(self, where: Grid) -> Pairs:
+        return where.neighbours(self.size)
 
 
 class Down(_Kernel):
@@ -29,12 +51,18 @@ class Down(_Kernel):
     def forward(self, x: Tensor, pooling: Pooling) -> Tensor:
         return pooling.coarse.backend.down(x, self.weight, pooling)
 
+    def pairs(self, where: Pooling) -> Pairs:
+        return where.pairs
+
 
 class Up(_Kernel):
     """The transpose of `Down`, back onto the fine voxels."""
 
     def forward(self, x: Tensor, pooling: Pooling) -> Tensor:
         return pooling.coarse.backend.up(x, self.weight, pooling)
+
+    def pairs(self, where: Pooling) -> Pairs:
+        return where.pairs.transposed()
 
 
 class Norm(nn.BatchNorm1d):

@@ -7,26 +7,41 @@ from torch import Tensor
 
 from pvcap.model.sparse import kernels
 from pvcap.model.sparse.fused import FusedBackend
-from pvcap.model.sparse.grid import Pairs
+from pvcap.model.sparse.grid import BITS, Pairs
 from pvcap.model.sparse.tile import COLUMNS
+
+_NONE = torch.empty(0, 0)
 
 
 class NumbaBackend(FusedBackend):
     name = "numba"
 
-    def product(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
+    def product(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        pairs: Pairs,
+        norm: Tensor = _NONE,
+        residual: Tensor = _NONE,
+    ) -> Tensor:
+        """With `norm`, a scale over a shift, it also applies that, the `residual` and ReLU."""
         offsets, inputs, outputs = weight.shape
         if outputs % COLUMNS:
             weight = torch.nn.functional.pad(weight, (0, -outputs % COLUMNS))
         panels = weight.reshape(offsets, inputs, -1, COLUMNS).transpose(1, 2)
         out = x.new_empty(pairs.outputs, outputs)
-        kernels.convolve(_array(x), _array(panels), *_lists(pairs), threads(), out.numpy())
+        ending = _array(norm), _array(residual), out.numpy()
+        kernels.convolve(_array(x), _array(panels), *_lists(pairs), threads(), *ending)
         return out
 
     def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
         out = x.new_empty(len(pairs.counts), x.shape[1], gradient.shape[1])
         kernels.weight_gradient(_array(x), _array(gradient), *_lists(pairs), threads(), out.numpy())
         return out
+
+    def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        distinct, places = kernels.unique(keys.numpy(), BITS)
+        return torch.from_numpy(distinct), torch.from_numpy(places)
 
     def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
         threads()

@@ -1,7 +1,7 @@
 """The innermost loop of sparse convolution, written in LLVM's vector types.
 
-A tile of ROWS by COLUMNS sums stays in twelve 256-bit registers, which Numba's own vectoriser
-does not manage. LLVM splits the vectors on processors whose registers are narrower.
+A tile of ROWS by COLUMNS sums stays in registers, which Numba's own vectoriser does not manage:
+12 of AVX2's 16, 12 of AVX-512's 32, and 24 of NEON's 32, into which LLVM splits the vectors.
 """
 
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-ROWS, COLUMNS = 6, 16
-_LANES = 8
+_FEATURES = numba.config.CPU_FEATURES
+_WIDE = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+ROWS, COLUMNS, _LANES = (12, 16, 16) if _WIDE else (6, 16, 8)
 
 
 @intrinsic

@@ -30,6 +30,10 @@ class Backend:
         out = x.new_zeros(pairs.outputs, weight.shape[2], dtype=torch.float32)
         return out.index_add(0, pairs.targets.long(), products.float())
 
+    def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """The distinct keys, sorted, and each key's place among them."""
+        return torch.unique(keys, return_inverse=True)
+
     def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
         """Offset by offset, the rows with keys[source] = keys[target] + offset; and their count."""
         wanted = keys + keys.new_tensor(offsets)[:, None]

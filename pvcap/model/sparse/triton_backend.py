@@ -1,7 +1,7 @@
 """The CUDA back end: gather, product and scatter fused in one Triton kernel, over pair lists.
 
 Sums are atomic, so results vary between runs by rounding. Like cuDNN's convolutions, products
-are in TF32 unless `torch.backends.cudnn.allow_tf32` is off.
+are in TF32 unless `torch.backends.cudnn.allow_tf32` is off, and under autocast in bf16 or fp16.
 """
 
 import numpy as np
@@ -19,11 +19,11 @@ _STEP = 32  # along the axis that a product sums over
 
 
 class TritonBackend(FusedBackend):
-    name = "triton"
+    name, takes_halves = "triton", True
 
     def product(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
         _, inputs, outputs = weight.shape
-        out = x.new_zeros(pairs.outputs, outputs)
+        out = x.new_zeros(pairs.outputs, outputs, dtype=torch.float32)
         by_output = weight.mT.contiguous()  # TF32 products are twice as fast with this order
         pieces, columns = _pieces(pairs, _TILE), _block(outputs)
         with torch.cuda.device_of(x):
@@ -35,7 +35,7 @@ class TritonBackend(FusedBackend):
 
     def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
         inputs, outputs = x.shape[1], gradient.shape[1]
-        out = x.new_zeros(len(pairs.counts), inputs, outputs)
+        out = x.new_zeros(len(pairs.counts), inputs, outputs, dtype=torch.float32)
         pieces, rows, columns = _pieces(pairs, _RUN), _block(inputs), _block(outputs)
         with torch.cuda.device_of(x):
             _weight_gradient[len(pieces), triton.cdiv(inputs, rows), triton.cdiv(outputs, columns)](
