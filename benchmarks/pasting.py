@@ -22,7 +22,7 @@ from pvcap.train.run import train
 _FOLDS = 3
 ARMS = {
     "0. No pasting": {"pseudocap": {"probability": 0}},
-    "1. Plausible pasting": {"mix": {"mode": "plausible", "keep_objects": True}},
+    "1. Plausible pasting": {},
 }
 
 
@@ -33,7 +33,7 @@ def main(
     seed: Annotated[list[int] | None, typer.Option(help="By default 1.")] = None,
     epochs: float = 100,
 ) -> None:
-    """Both arms start from random weights. In the second, half the samples gain objects."""
+    """Both arms start from random weights. The second pastes as `tiny` does in PseudoCap."""
     source = open_store(db)
     rooms = sorted({room_of(name) for name in source.names})
     base = tiny().updated({"pseudocap": {"epochs": epochs, "learning_rate": 4e-3}})

@@ -24,21 +24,21 @@ from pvcap.synth.dataset import FACTS
 from pvcap.text import detokenize
 from pvcap.train.config import TrainConfig
 from pvcap.train.evaluate import evaluate
-from pvcap.train.presets import tiny
+from pvcap.train.presets import OUR_PSEUDOCAP, tiny
 from pvcap.train.run import train
 
-_PAPER = {"check": False, "known_boxes": False, "beams": 3, "min_confidence": 0.5}
-_CHECKED = {"check": True, "known_boxes": True, "beams": 8, "min_confidence": 0.5}
+_PLAUSIBLE, _CHECKED = {"mode": "plausible"}, {"check": True, "known_boxes": True, "beams": 8}
 ARMS: dict[str, dict[str, Any]] = {
     "0. The starting checkpoint": {},
     "1. Real frames only": {"pseudocap": {"probability": 0}},
-    "2. The paper's PseudoCap": {"mix": {"mode": "paper"}, "teacher": _PAPER},
-    "3. Plausible frames": {"mix": {"mode": "plausible"}, "teacher": _PAPER},
-    "4a. The paper's frames, checked": {"mix": {"mode": "paper"}, "teacher": _CHECKED},
-    "4b. Plausible frames, checked": {"mix": {"mode": "plausible"}, "teacher": _CHECKED},
+    "2. The paper's PseudoCap": {"mix": {"mode": "paper"}},
+    "3. Plausible frames": {"mix": _PLAUSIBLE},
+    "4a. The paper's frames, checked": {"teacher": _CHECKED},
+    "4b. Plausible frames, checked": {"mix": _PLAUSIBLE, "teacher": _CHECKED},
+    "5. Ours": OUR_PSEUDOCAP,
 }
 
-_SPACING, _TRAINING_ROOMS, _TEST_ROOMS = 0.05, 30, 60
+_SPACING, _TRAINING_ROOMS, _TEST_ROOMS = 0.05, 30, 100
 _TEST_SEEDS, _TUNING_SEEDS = (1000, 1001), (2000, 2001)  # for usual and unusual layouts
 _START = {"epochs": 200, "learning_rate": 4e-3}
 _MORE = {"epochs": 40, "learning_rate": 2e-3}
@@ -95,7 +95,8 @@ def main(
             ("usual", "unusual"), _TUNING_SEEDS if tuning else _TEST_SEEDS, strict=True
         )
     }
-    base = tiny().updated({"model": {"grounding": {"enabled": False}}})
+    papers = TrainConfig().model_dump(include=set(OUR_PSEUDOCAP))
+    base = tiny().updated(papers | {"model": {"grounding": {"enabled": False}}})
     results: dict[str, dict[str, list[dict[str, Figure]]]] = {layout: {} for layout in tests}
     for number in seed or (1, 2, 3):
         db, start = rooms(folder, _TRAINING_ROOMS, number), folder / f"{number}-0"

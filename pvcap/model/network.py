@@ -218,7 +218,7 @@ class Network(nn.Module, Generic[C]):
             raise PvcapError(f"Search needs at least one beam, not {beams}.")
         if self.captioner is None:
             return [()] * len(found.rows)
-        return [best.tokens for [best] in self.candidates(*self.prompt(found), beams, 1)]
+        return [best.tokens for [best] in self.candidates(*self.prompt(found), self.search, beams)]
 
     @torch.no_grad()
     def prompt(self, found: Detections[C]) -> tuple[Tensor, Tensor]:
@@ -227,14 +227,14 @@ class Network(nn.Module, Generic[C]):
 
     @torch.no_grad()
     def candidates(
-        self, features: Tensor, context: Tensor, beams: int, keep: int
+        self, features: Tensor, context: Tensor, search: Callable[..., Any], *options: object
     ) -> list[list[Candidate]]:
-        """For each prompt, `keep` captions, best first."""
+        """For each prompt, the captions that `search` finds with those `options`."""
         assert self.captioner is not None
         found = []
         for first in range(0, len(features), _AT_ONCE):
             prompt = features[first : first + _AT_ONCE], context[first : first + _AT_ONCE]
-            words, means = self.search(self.captioner, *prompt, beams, keep)
+            words, means = search(self.captioner, *prompt, *options)
             for rows, odds in zip(words.tolist(), means.exp().tolist(), strict=True):
                 found.append(list(map(Candidate, map(self.vocabulary.decode, rows), odds)))
         return found

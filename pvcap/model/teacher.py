@@ -1,14 +1,18 @@
 """PseudoCap's teacher: a frozen model that captions the known objects of pseudo frames."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor
 
 from pvcap.config import Config
-from pvcap.metrics import match_boxes
+from pvcap.metrics import References, match_boxes
+from pvcap.model.heads.search import draw
 from pvcap.model.inputs import Cloud
 from pvcap.model.network import FAINTEST, Candidate, Network
 from pvcap.text.facts import Facts
@@ -20,6 +24,8 @@ class TeacherConfig(Config):
     min_confidence: float = Field(default=0.5, ge=0, le=1)
     """A caption is dropped if its tokens' geometric mean probability is lower."""
     beams: int = Field(default=3, ge=1, le=32)
+    draws: int = Field(default=0, ge=0, le=64)
+    """In place of beams: draw so many captions, and take the one that agrees best with the rest."""
     check: bool = False
     """Take the best beam that the frame's names and boxes do not contradict."""
     mend: bool = False
@@ -60,12 +66,17 @@ class Teacher:
         self, clouds: Sequence[Cloud], names: Sequence[Sequence[str]]
     ) -> list[dict[int, Candidate]]:
         """For each frame, by object row: the captions that are kept. `names` are the objects'."""
-        config, labels = self.config, []
+        config, model, labels = self.config, self.model, []
         for cloud, own, (rows, *prompt) in zip(clouds, names, self._prompts(clouds), strict=True):
-            facts = Facts(own, cloud.boxes.cpu().numpy(), complete=True) if config.check else None
-            beams = self.model.candidates(*prompt, config.beams, config.beams if facts else 1)
-            chosen = (self._choose(said, row, facts) for row, said in zip(rows, beams, strict=True))
-            labels.append({row: said for row, said in zip(rows, chosen, strict=True) if said})
+            boxes = cloud.boxes.cpu().numpy()
+            facts = Facts(own, boxes, complete=True) if config.check else None
+            search: tuple[Any, ...] = model.search, config.beams, config.beams if facts else 1
+            if config.draws:  # a frame gets the same ones, whichever process labels it
+                seeded = torch.Generator(model.device).manual_seed(zlib.crc32(boxes.tobytes()))
+                search = draw, config.draws, seeded
+            offered = zip(rows, model.candidates(*prompt, *search), strict=True)
+            passed = {row: fit for row, said in offered if (fit := self._vet(said, row, facts))}
+            labels.append(self._choose(passed))
             self.outcomes["undetected"] += len(own) - len(rows)
         return labels
 
@@ -83,19 +94,34 @@ class Teacher:
             rows = np.flatnonzero(matches >= 0)
             yield rows.tolist(), *self.model.prompt(seen.take(matches[rows]))
 
-    def _choose(self, beams: list[Candidate], row: int, facts: Facts | None) -> Candidate | None:
-        """If none will do, the best one's fault is counted."""
-        faults = []
-        for said in beams:
-            if said.confidence < self.config.min_confidence:
-                break
+    def _vet(
+        self, offered: list[Candidate], row: int, facts: Facts | None
+    ) -> list[tuple[Candidate, str]]:
+        """Those that will do, as they are or mended. If none will, the first fault is counted."""
+        config, faults, passed = self.config, [], []
+        for said in (
+            own for own in offered if own.tokens and own.confidence >= config.min_confidence
+        ):
             if not (fault := facts and facts.objection(said.tokens, row)):
-                self.outcomes["kept"] += 1
-                return said
-            tokens = facts.mended(said.tokens, row) if facts and self.config.mend else None
-            if tokens and all(word in self.model.vocabulary for word in tokens):
-                self.outcomes["mended"] += 1
-                return said._replace(tokens=tokens)
-            faults.append(fault)
-        self.outcomes[faults[0] if faults else "unsure"] += 1
-        return None
+                passed.append((said, "kept"))
+            elif facts and config.mend and (tokens := facts.mended(said.tokens, row)):
+                known = all(word in self.model.vocabulary for word in tokens)
+                passed += [(said._replace(tokens=tokens), "mended")] * known
+            faults += [fault] if fault else []
+            if passed and not config.draws:
+                break
+        if not passed:
+            self.outcomes[faults[0] if faults else "unsure"] += 1
+        return passed
+
+    def _choose(self, passed: dict[int, list[tuple[Candidate, str]]]) -> dict[int, Candidate]:
+        """Of an object's captions, the one with the best CIDEr-D against them all."""
+        places = [0] * len(passed)
+        if self.config.draws > 1 and passed:
+            encode = self.model.vocabulary.encode
+            ids = [[encode(s.tokens, len(s.tokens) + 1) for s, _ in own] for own in passed.values()]
+            references = References(ids)
+            places = [references.cider(own, [k] * len(own)).argmax() for k, own in enumerate(ids)]
+        chosen = {row: own[k] for (row, own), k in zip(passed.items(), places, strict=True)}
+        self.outcomes.update(how for _, how in chosen.values())
+        return {row: said for row, (said, _) in chosen.items()}

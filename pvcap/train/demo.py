@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from pvcap import metrics
-from pvcap.augment import MixConfig, Mixer
+from pvcap.augment import Mixer
 from pvcap.db import Store, build_database
 from pvcap.db.manifest import read_header, read_manifest
 from pvcap.db.storage import storage_at
@@ -55,7 +55,7 @@ def run_demo(
     log.info("[4/6] pvcap-mix build: mixing %d frames", frames)
     if frames_path.exists():  # an earlier demo's, whose labels a build would protect
         shutil.rmtree(frames_path)
-    store = Mixer(db, MixConfig(seed=seed)).write(frames_path, frames)
+    store = Mixer(db, config.mix.updated({"seed": seed})).write(frames_path, frames)
     preview(store).save(run_folder.path / "preview.png")
     log.info("[5/6] pvcap label")
     log.info("%s", label_frames(run_folder.model, store, device=device))

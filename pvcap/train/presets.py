@@ -1,6 +1,7 @@
 """Named settings, from a demo's to the paper's."""
 
 from collections.abc import Callable
+from typing import Any
 
 from pvcap.augment import AugmentConfig
 from pvcap.errors import PvcapError
@@ -12,6 +13,12 @@ from pvcap.text.erasing import ErasingConfig
 from pvcap.train.config import MLEConfig, PseudoCapConfig, SCSTConfig, TrainConfig
 
 _OFF = {"enabled": False}
+OUR_PSEUDOCAP: dict[str, Any] = {
+    "pseudocap": {"probability": 0.8},
+    "mix": {"mode": "plausible", "keep_objects": True, "scale": 0.15},
+    "teacher": {"draws": 12, "check": True, "mend": True, "known_boxes": True},
+}
+"""What did best in `benchmarks/pseudocap.py`."""
 
 
 def tiny() -> TrainConfig:
@@ -44,7 +51,7 @@ def tiny() -> TrainConfig:
         pseudocap=PseudoCapConfig(epochs=2, learning_rate=5e-4),
         scst=SCSTConfig(epochs=2, learning_rate=2e-4),
         validate_epochs=0,
-    )
+    ).updated(OUR_PSEUDOCAP)
 
 
 def small() -> TrainConfig:
@@ -63,6 +70,11 @@ def small() -> TrainConfig:
     }
     schedule |= {"scst": {"epochs": 10, "learning_rate": 5e-5}}
     return tiny().updated({"model": model, "detection_weight": 1, **schedule})
+
+
+def large() -> TrainConfig:
+    """The paper's wide SparseUNet, with our PseudoCap."""
+    return TrainConfig().updated(OUR_PSEUDOCAP)
 
 
 def tiny_ptv2() -> TrainConfig:
@@ -161,6 +173,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny-swin3d": tiny_swin3d,
     "tiny-3djcg": tiny_jcg,
     "small": small,
+    "large": large,
     "pvcap-sparseunet": TrainConfig,
     "pvcap-ptv2": ptv2,
     "pvcap-swin3d": swin3d,
@@ -186,6 +199,6 @@ def choose(
         config = TrainConfig(model=init.model.config)
         return "continued", config.updated(init.training, "the checkpoint's settings")
     on_gpu = choose_device(device).type == "cuda"
-    name = "pvcap-sparseunet" if on_gpu else "small"
+    name = "large" if on_gpu else "small"
     log.info("Using the preset '%s', which suits a %s.", name, "GPU" if on_gpu else "CPU")
     return name, preset(name)

@@ -61,6 +61,32 @@ def beam_search(
     return best_words, best
 
 
+def draw(
+    head: Head, objects: Tensor, context: Tensor, count: int, random: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """As `beam_search`, but each of an object's captions is drawn word by word, by its odds."""
+    decoding, size, device = head.start(objects, context), len(objects) * count, objects.device
+    parents = (rows := torch.arange(size, device=device)) // count
+    words, sums, going = (
+        [],
+        objects.new_zeros(size).float(),
+        torch.ones_like(rows, dtype=torch.bool),
+    )
+    for position in range(head.config.max_tokens):
+        scores = decoding.log_probabilities()[parents]
+        scores[:, : Vocabulary.END + (position == 0)] = -torch.inf
+        words.append(torch.multinomial(scores.softmax(1), 1, generator=random)[:, 0] * going)
+        sums += scores.gather(1, words[-1][:, None])[:, 0].where(going, 0)
+        going &= words[-1] != Vocabulary.END
+        if not going.any():
+            break
+        decoding.advance(parents, words[-1], None)
+        parents = rows
+    said = torch.stack(words, 1)
+    means = (sums / said.count_nonzero(1)).masked_fill(going, -torch.inf)
+    return said.unflatten(0, (-1, count)), means.view(-1, count)
+
+
 class GraphedSearch:
     """The whole search as one CUDA graph, recorded once for each size of batch.
 
