@@ -34,6 +34,7 @@ def rows(device: torch.device) -> Iterator[Row]:
         gpt = GPT2LMHeadModel(own).to(device).eval()
         length = {"min_new_tokens": _WORDS, "max_new_tokens": _WORDS}
         prompt = {"inputs_embeds": objects[:, None], "encoder_hidden_states": context}
+        prompt["attention_mask"] = torch.ones(_OBJECTS, 1, device=device)
         peer = waited(lambda: gpt.generate(**prompt, **length, num_beams=_BEAMS, use_cache=True))
     else:
         logging.warning("transformers is left out, since it is not installed.")

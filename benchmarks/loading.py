@@ -48,12 +48,15 @@ def rows(db: Store, scratch: Path) -> Iterator[Row]:
         frame_of = Mixer(dense, MixConfig(mode=mode)).frame
         samples = Samples(dense, config, "scanrefer", "pseudocap", _SAMPLES, frame_of)
 
-        def feed(samples: Samples = samples) -> None:
-            for index in range(_SAMPLES):
-                voxelise([samples[index].cloud], backend)
+        def feed(sort: bool, samples: Samples = samples) -> None:
+            for cloud in (samples[index].cloud for index in range(_SAMPLES)):
+                if sort:
+                    voxelise([cloud], backend)
 
-        work = f"Load, mix ({mode}), augment and voxelise a scan of {_POINTS:,} points, one core"
-        yield compare(work, feed, repeats=2, per=_SAMPLES)
+        work = f"A loader's sample of {_POINTS:,} points, {mode}: mixed, augmented and in cells"
+        yield compare(work, partial(feed, False), repeats=2, per=_SAMPLES)
+        work = "The same, and merged into voxels, which in training is the network's device's work"
+        yield compare(work, partial(feed, True), repeats=2, per=_SAMPLES)
     torch.set_num_threads(threads)
 
     run = partial(subprocess.run, check=True, capture_output=True)

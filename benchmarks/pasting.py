@@ -31,7 +31,7 @@ def main(
     folder: Path,
     fold: Annotated[list[int] | None, typer.Option(help="By default 0, 1 and 2.")] = None,
     seed: Annotated[list[int] | None, typer.Option(help="By default 1.")] = None,
-    epochs: float = 100,
+    epochs: float = 200,
 ) -> None:
     """Both arms start from random weights. The second pastes as `tiny` does in PseudoCap."""
     source = open_store(db)

@@ -41,6 +41,7 @@ ARMS: dict[str, dict[str, Any]] = {
 _SPACING, _TRAINING_ROOMS, _TEST_ROOMS = 0.05, 30, 100
 _TEST_SEEDS, _TUNING_SEEDS = (1000, 1001), (2000, 2001)  # for usual and unusual layouts
 _START = {"epochs": 200, "learning_rate": 4e-3}
+_SCST = {"epochs": 15, "learning_rate": 2e-4}
 _MORE = {"epochs": 40, "learning_rate": 2e-3}
 
 
@@ -76,8 +77,8 @@ def scored(model: Network, db: Store) -> dict[str, Figure]:
     }
 
 
-def trained(db: Store, config: TrainConfig, run: Path, start: Path | None) -> Network:
-    init, stage = (load_checkpoint(start), "pseudocap") if start else (None, "mle")
+def trained(db: Store, config: TrainConfig, stage: str, run: Path, start: Path) -> Network:
+    init = None if stage == "mle" else load_checkpoint(start)
     return train(db, config, run, stages=stage, init=init, resume=True).model
 
 
@@ -86,7 +87,8 @@ def main(
     seed: Annotated[list[int] | None, typer.Option(help="By default 1, 2 and 3.")] = None,
     arm: Annotated[list[str] | None, typer.Option(help="Such as 4b. By default all.")] = None,
     tuning: Annotated[bool, typer.Option(help="Score on other rooms than the test's.")] = False,
-    settings: Annotated[list[str] | None, typer.Option("--set", help="For arms 1 to 4.")] = None,
+    scst: Annotated[bool, typer.Option(help="Follow each arm with SCST.")] = False,
+    settings: Annotated[list[str] | None, typer.Option("--set", help="For all but arm 0.")] = None,
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     tests = {
@@ -107,9 +109,13 @@ def main(
                 continue
             extra = (settings or []) if changes else []
             run = folder / "-".join([str(number), short, *extra])
-            if not (saved := run / f"{'tuning' if tuning else 'test'}.json").exists():
+            last = run.with_name(f"{run.name}-scst") if scst else run
+            if not (saved := last / f"{'tuning' if tuning else 'test'}.json").exists():
                 own = config.updated(changes).overridden(None, extra)
-                model = trained(db, own, run, start if changes else None)
+                if not (run / "metrics.json").exists() or not scst:
+                    model = trained(db, own, "pseudocap" if changes else "mle", run, start)
+                if scst:
+                    model = trained(db, own.updated({"scst": _SCST}), "scst", last, run)
                 saved.write_text(json.dumps({k: scored(model, v) for k, v in tests.items()}))
             for layout, figures in json.loads(saved.read_text()).items():
                 figures = {key: Figure(*value) for key, value in figures.items()}

@@ -107,7 +107,7 @@ def _run(
     pictures = [output for output in outputs if output.suffix.lower() != ".json"]
     points = points_for_each(len(paths)) if pictures or window else 0
 
-    records, views = [], []
+    records, views = list[dict[str, Any]](), []
     for path in paths:
         loading = False
         try:

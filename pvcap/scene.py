@@ -64,9 +64,9 @@ class Objects:
 
     def rows_of(self, instance: np.ndarray) -> np.ndarray:
         """(N,) int32: the row of each id in `instance`, or -1 where no object has that id."""
-        table = np.full(self.ids.max(initial=0) + 2, -1, np.int32)
-        table[self.ids] = np.arange(len(self))
-        return table[instance.clip(-1, len(table) - 1)]
+        table = np.full(self.ids.max(initial=0) + 3, -1, np.int32)
+        table[self.ids + 1] = np.arange(len(self))
+        return table.take(np.add(instance, 1, dtype=np.intp), mode="clip")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

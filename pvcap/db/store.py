@@ -70,12 +70,16 @@ class Store:
 
     def __getitem__(self, key: int | str) -> Scene:
         """A scan's points come in its file's order."""
+        return self.read(key)
+
+    def read(self, key: int | str, ordered: bool = True) -> Scene:
+        """Unless `ordered`, each object's points lie together, which is quicker."""
         row = self.row(key)
         table = self.scene_table
         part, first, points = table.part[row], table.first_point[row], table.points[row]
         if names := self.manifest.parts[part].arrays:
             arrays = {name: self.array(part, name)[first : first + points] for name in names}
-            arrays = uncrop(arrays)
+            arrays = uncrop({n: a for n, a in arrays.items() if ordered or n != "vertex"})
         else:
             db = self.database
             arrays = assemble(db, self.layout(row), "", db.pasteable_arrays).arrays

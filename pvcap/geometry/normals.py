@@ -3,9 +3,10 @@
 import numba
 import numpy as np
 
-from pvcap.geometry.points import bounds
+from pvcap.geometry.points import bounds, thin
 
 _POINTS_PER_CELL = 4
+_RUN = 256  # the most points from three cells, which keeps time linear where they pile up
 _BITS = 20  # of a cell's key, per axis
 
 
@@ -47,7 +48,7 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     smallest = max(room[3:].max(), 1e-3) / 2 ** (_BITS - 1)
     # Points lie on surfaces, so a cell's share of them goes with the square of its side.
     side = max(0.1, smallest)
-    occupied = 1 + np.count_nonzero(np.diff(np.sort(_cell_keys(xyz, low, side))))
+    occupied = len(thin(xyz - low, side)[0])
     side = max(side * np.sqrt(_POINTS_PER_CELL * occupied / len(xyz)), smallest)
     keys = _cell_keys(xyz, low, side)
     order = np.argsort(keys, kind="stable")
@@ -109,34 +110,60 @@ def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
 @numba.njit(cache=True, fastmath={"contract"})
 def _fit_planes(xyz: np.ndarray, keys: np.ndarray, side: float, eye: np.ndarray) -> np.ndarray:
     """`xyz` is sorted by cell, so the 27 cells round a point are nine runs, which only advance."""
-    count, falloff = len(xyz), 4 / side**2
-    normal = np.empty((count, 3), np.float32)
+    count, falloff = len(xyz), np.float32(4 / side**2)
+    normal, near, size = np.empty((count, 3), np.float32), np.empty((3, 9 * _RUN), np.float32), 0
     starts, stops = np.zeros(9, np.int64), np.zeros(9, np.int64)
     for i in range(count):
         if i == 0 or keys[i] != keys[i - 1]:
+            size = 0
             for run in range(9):
                 middle = keys[i] + ((run // 3 - 1) << 2 * _BITS) + ((run % 3 - 1) << _BITS)
                 while starts[run] < count and keys[starts[run]] < middle - 1:
                     starts[run] += 1
                 while stops[run] < count and keys[stops[run]] <= middle + 1:
                     stops[run] += 1
-        px, py, pz = np.float64(xyz[i, 0]), np.float64(xyz[i, 1]), np.float64(xyz[i, 2])
-        total = sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
-        for run in range(9):
-            # The cap keeps time linear where points pile up in one spot.
-            for j in range(np.uint64(starts[run]), np.uint64(min(stops[run], starts[run] + 256))):
-                x, y, z = xyz[j, 0] - px, xyz[j, 1] - py, xyz[j, 2] - pz
-                weight = 1 / (1 + falloff * (x * x + y * y + z * z)) ** 4
-                wx, wy, wz = weight * x, weight * y, weight * z
-                total, sx, sy, sz = total + weight, sx + wx, sy + wy, sz + wz
-                xx, xy, xz = xx + wx * x, xy + wx * y, xz + wx * z
-                yy, yz, zz = yy + wy * y, yz + wy * z, zz + wz * z
+                for j in range(
+                    np.uint64(starts[run]), np.uint64(min(stops[run], starts[run] + _RUN))
+                ):
+                    at, size = np.uint64(size), size + 1
+                    near[0, at], near[1, at], near[2, at] = xyz[j, 0], xyz[j, 1], xyz[j, 2]
+        px, py, pz = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        total, sx, sy, sz, xx, xy, xz, yy, yz, zz = _moments(near, size, px, py, pz, falloff)
         u = total * xx - sx * sx, total * xy - sx * sy, total * xz - sx * sz
         v = u[1], total * yy - sy * sy, total * yz - sy * sz
         x, y, z = _least_variance(u, v, (u[2], v[2], total * zz - sz * sz))
         sign = 1.0 if x * (eye[0] - px) + y * (eye[1] - py) + z * (eye[2] - pz) >= 0 else -1.0
         normal[i, 0], normal[i, 1], normal[i, 2] = sign * x, sign * y, sign * z
     return normal
+
+
+@numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
+def _moments(
+    near: np.ndarray, size: int, px: float, py: float, pz: float, falloff: float
+) -> tuple[float, ...]:
+    """The weighted sums of the offsets and their products. In float32, this is a vector loop."""
+    total = sx = sy = sz = xx = xy = xz = yy = yz = zz = np.float32(0)
+    for j in range(np.uint64(size)):
+        x, y, z = near[0, j] - px, near[1, j] - py, near[2, j] - pz
+        root = np.float32(1) / (np.float32(1) + falloff * (x * x + y * y + z * z))
+        weight = root * root * root * root
+        wx, wy, wz = weight * x, weight * y, weight * z
+        total, sx, sy, sz = total + weight, sx + wx, sy + wy, sz + wz
+        xx, xy, xz = xx + wx * x, xy + wx * y, xz + wx * z
+        yy, yz, zz = yy + wy * y, yz + wy * z, zz + wz * z
+    wide = np.float64
+    return (
+        wide(total),
+        wide(sx),
+        wide(sy),
+        wide(sz),
+        wide(xx),
+        wide(xy),
+        wide(xz),
+        wide(yy),
+        wide(yz),
+        wide(zz),
+    )
 
 
 Vector = tuple[float, float, float]

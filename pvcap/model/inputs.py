@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ from torch import Tensor
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds, estimate_normals
 from pvcap.model.config import ModelConfig
-from pvcap.model.sparse import Backend, Grid, mean_by
+from pvcap.model.sparse import Backend, Grid, choose_backend
 from pvcap.model.sparse.grid import MAX_CELL
 from pvcap.scene import Scene
 
@@ -59,43 +60,61 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
     origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(
         xyz.dtype
     )
-    position = (torch.from_numpy(xyz) - torch.from_numpy(origin)).div_(config.voxel).clamp_(min=0)
-    cells = position.int()
-
-    columns = []
+    position = np.empty_like(xyz)
+    _put(position, 0, xyz, -origin, config.voxel)
+    cells, features = position.astype(np.int32), np.empty((len(xyz), len(config.channels)), "f4")
     for name in config.inputs:
-        if name == "colour":
-            rgb = np.full(xyz.shape, 128) if scene.rgb is None else scene.rgb
-            colour = torch.tensor(rgb, dtype=torch.float32)
-            columns.append(
-                colour.div_(255) if config.colours == "unit" else colour.div_(127.5).sub_(1)
-            )
-        elif name == "multiview":
-            features = scene.extras.get(name)
-            if features is None or features.shape[1:] != (config.multiview_channels,):
-                raise PvcapError(
-                    f"{scene.name}: this model needs the extra multiview, "
-                    f"with {config.multiview_channels} channels for each point"
-                )
-            columns.append(torch.tensor(features, dtype=torch.float32))
-        elif name == "normal":
-            normal = estimate_normals(xyz) if scene.normal is None else scene.normal
-            columns.append(torch.tensor(normal, dtype=torch.float32))
-        elif name == "height":
-            lowest = np.partition(xyz[:, 2], len(xyz) // 100)[len(xyz) // 100]
-            columns.append(torch.from_numpy(xyz[:, 2:] - (lowest + 1)))
-        else:
-            columns.append((position - cells).mul_(2).sub_(1))
+        values, shift, unit = _input(name, scene, xyz, config, position, cells)
+        shifts = np.full(values.shape[1], shift, np.float32)
+        _put(features, config.channels.index(name), values, shifts, float(unit))
     objects = scene.objects
     return Cloud(
         torch.from_numpy(origin),
         torch.from_numpy(xyz),
-        cells,
-        torch.cat(columns, 1),
+        torch.from_numpy(cells),
+        torch.from_numpy(features),
         torch.from_numpy(objects.rows_of(scene.instance)),
         torch.tensor(objects.boxes, dtype=torch.float32),
         torch.tensor(objects.classes, dtype=torch.int64),
     )
+
+
+def _input(
+    name: str,
+    scene: Scene,
+    xyz: np.ndarray,
+    config: ModelConfig,
+    position: np.ndarray,
+    cells: np.ndarray,
+) -> tuple[np.ndarray, float, float]:
+    """Its values, what to add to them, and what then to divide by."""
+    if name == "colour":
+        rgb = np.full(xyz.shape, 128, np.uint8) if scene.rgb is None else scene.rgb
+        return (rgb, 0, 255) if config.colours == "unit" else (rgb, -127.5, 127.5)
+    if name == "multiview":
+        features = scene.extras.get(name)
+        if features is None or features.shape[1:] != (config.multiview_channels,):
+            raise PvcapError(
+                f"{scene.name}: this model needs the extra multiview, "
+                f"with {config.multiview_channels} channels for each point"
+            )
+        return features.astype(np.float32, copy=False), 0, 1
+    if name == "normal":
+        return estimate_normals(xyz) if scene.normal is None else scene.normal, 0, 1
+    if name == "height":
+        lowest = np.partition(xyz[:, 2], len(xyz) // 100)[len(xyz) // 100]
+        return xyz[:, 2:].copy(), -(lowest + 1), 1
+    return np.subtract(position, cells, dtype=np.float32), -0.5, 0.5
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _put(table: np.ndarray, first: int, values: np.ndarray, shift: np.ndarray, unit: float) -> None:
+    """Into the columns from `first`. NumPy and torch are slow over rows as short as these."""
+    for block in range(0, len(table), 1024):
+        for column in range(np.uint64(values.shape[1])):
+            at, add, times = np.uint64(first) + column, shift[column], np.float32(1 / unit)
+            for row in range(np.uint64(block), np.uint64(min(block + 1024, len(table)))):
+                table[row, at] = (np.float32(values[row, column]) + add) * times
 
 
 def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:
@@ -106,7 +125,8 @@ def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:
     objects = torch.arange(len(cloud.boxes))
     if len(cloud.cells) <= most:
         return cloud, objects.tolist()
-    grid, voxel = Grid.of(torch.zeros_like(cloud.owner).long(), cloud.cells.long(), Backend())
+    backend = choose_backend("auto", cloud.cells.device)
+    grid, voxel = Grid.of(torch.zeros_like(cloud.owner).long(), cloud.cells, backend)
     if len(grid) <= most:
         return cloud, objects.tolist()
     apart = (grid.cells[:, :2] - grid.cells[int(spot * len(grid)), :2]).square().sum(1)
@@ -132,13 +152,15 @@ def middles(scenes: Sequence[Tensor]) -> Tensor:
 
 def scene_of_each(rows: Sequence[Tensor]) -> Tensor:
     """For the concatenation of one tensor per scene, each row's scene."""
-    return torch.cat(
-        [torch.full((len(part),), scene, device=part.device) for scene, part in enumerate(rows)]
-    )
+    return _joined([torch.full((len(own),), k, device=own.device) for k, own in enumerate(rows)])
 
 
 def voxelise(clouds: Sequence[Cloud], backend: Backend) -> tuple[Grid, Tensor, Tensor]:
     """The batch's grid, the mean features of each voxel's points, and each point's voxel."""
-    cells = [cloud.cells for cloud in clouds]
-    grid, voxel = Grid.of(scene_of_each(cells), torch.cat(cells).long(), backend)
-    return grid, mean_by(torch.cat([cloud.features for cloud in clouds]), voxel, len(grid)), voxel
+    cells, features = [cloud.cells for cloud in clouds], [cloud.features for cloud in clouds]
+    grid, voxel = Grid.of(scene_of_each(cells), _joined(cells), backend)
+    return grid, backend.mean_by(_joined(features), voxel, len(grid)), voxel
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)

@@ -67,14 +67,16 @@ class Teacher:
     ) -> list[dict[int, Candidate]]:
         """For each frame, by object row: the captions that are kept. `names` are the objects'."""
         config, model, labels = self.config, self.model, []
-        for cloud, own, (rows, *prompt) in zip(clouds, names, self._prompts(clouds), strict=True):
+        for cloud, own, (rows, features, context) in zip(
+            clouds, names, self._prompts(clouds), strict=True
+        ):
             boxes = cloud.boxes.cpu().numpy()
             facts = Facts(own, boxes, complete=True) if config.check else None
             search: tuple[Any, ...] = model.search, config.beams, config.beams if facts else 1
             if config.draws:  # a frame gets the same ones, whichever process labels it
                 seeded = torch.Generator(model.device).manual_seed(zlib.crc32(boxes.tobytes()))
                 search = draw, config.draws, seeded
-            offered = zip(rows, model.candidates(*prompt, *search), strict=True)
+            offered = zip(rows, model.candidates(features, context, *search), strict=True)
             passed = {row: fit for row, said in offered if (fit := self._vet(said, row, facts))}
             labels.append(self._choose(passed))
             self.outcomes["undetected"] += len(own) - len(rows)
@@ -121,7 +123,9 @@ class Teacher:
             encode = self.model.vocabulary.encode
             ids = [[encode(s.tokens, len(s.tokens) + 1) for s, _ in own] for own in passed.values()]
             references = References(ids)
-            places = [references.cider(own, [k] * len(own)).argmax() for k, own in enumerate(ids)]
+            places = [
+                int(references.cider(own, [k] * len(own)).argmax()) for k, own in enumerate(ids)
+            ]
         chosen = {row: own[k] for (row, own), k in zip(passed.items(), places, strict=True)}
         self.outcomes.update(how for _, how in chosen.values())
         return {row: said for row, (said, _) in chosen.items()}

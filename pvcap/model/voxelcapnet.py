@@ -15,7 +15,7 @@ from pvcap.model.heads import CAGroupHead, Enhancement, FlatHead, Proposals, Sla
 from pvcap.model.heads.losses import paired_iou
 from pvcap.model.inputs import COLOUR_GAIN, Cloud, middles, prepare, voxelise
 from pvcap.model.network import FAINTEST, Detections, Network, Tokens
-from pvcap.model.sparse import choose_backend, mean_by
+from pvcap.model.sparse import choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 
@@ -50,7 +50,7 @@ class VoxelCapNet(Network[Voxels]):
         features, half = self.backbone(inputs, grid), grid.pooling(2)
         origins = torch.stack([cloud.origin for cloud in clouds])
         xyz = origins[half.coarse.scene] + (half.coarse.cells + 0.5) * (2 * self.config.voxel)
-        looks = mean_by(inputs, half.parent, len(xyz))
+        looks = grid.backend.mean_by(inputs, half.parent, len(xyz))
         return Voxels(xyz, features, half.coarse, origins, half.parent[voxel], looks)
 
     def _propose(self, clouds: Sequence[Cloud]) -> tuple[Proposals, Voxels]:

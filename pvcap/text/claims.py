@@ -36,6 +36,10 @@ _OF_IT += r"\b(its|to the|it 's) (?P<side>left|right)\b(?! (of|side|hand))"
 _AFTER, _BEFORE = re.compile(rf"^(?:\w+ ){{0,5}}?(?:{_OF_IT})"), re.compile(_OF_IT)
 _INVERSE = {"on": "under", "above": "under", "under": "above", "left": "right", "right": "left"}
 _INVERSE |= {"beside": "beside", "facing": "facing"}
+_OUTERMOST = (
+    r"{side} ?(- )?most|(far|f[au]rthest)( to the)? {side}|one on the {side}|{side} one|"
+    r"(on|to) the {side}(?! \w)"
+)
 _PLACES = re.compile(
     _any_of(
         {
@@ -43,16 +47,14 @@ _PLACES = re.compile(
             r"(\w+ ){0,2}corner(?! of(?! \w+ \w*room))",
             "middle": r"(middle|center|centre) of (the|a) \w*room|away from the walls",
             "wall": r"(against|on|along|by|at|to) (the|a) (\w+ ){0,2}wall",
-            "upper": r"upper|(the|a) top(?! (of|left|right|is|has))",
-            "lower": r"lower|(the|a) bottom(?! (of|left|right|is|has))",
-            "large": r"large(r|st)?|big(ger|gest)?|long(er|est)?",
-            "small": r"small(er|est)?|little|mini",
+            "upper": r"upper|highe(r|st)|topmost|(the|a) top(?! (of|left|right|is|has))",
+            "lower": r"lowe(r|st)|(the|a) bottom(?! (of|left|right|is|has))",
+            "large": r"large(r|st)?|big(ger|gest)?|taller|tallest|wider|widest|long(er|est)?",
+            "small": r"small(er|est)?|little|mini|shorter|shortest",
             "inner": r"the (middle|center) one|(middle|center) of (the )?(\w+ )?(row|three)",
             "floor": r"on the (floor|ground)",
-            "leftmost": r"left ?(- )?most|(far|f[au]rthest)( to the)? left|one on the left|"
-            r"left one|is on the left(?! \w)",
-            "rightmost": r"right ?(- )?most|(far|f[au]rthest)( to the)? right|one on the right|"
-            r"right one|is on the right(?! \w)",
+            "leftmost": _OUTERMOST.format(side="left"),
+            "rightmost": _OUTERMOST.format(side="right"),
         }
     )
 )
@@ -65,6 +67,11 @@ _DOUBT = re.compile(
 _DENIAL = re.compile(
     r"\b(not|n't|no|without|away|far|like|than|same|match\w*|enter\w*|walk\w*|you)\b"
 )
+_VIEWPOINT = re.compile(
+    r"^(when|if|while|as you|facing|face|looking|standing|from|imagine|with your)\b"
+    r".*?( ,|$|(?= (it (is|'s|will|would)|its|this|choose|select|pick)\b))"
+)
+_SUPERLATIVE = re.compile(r"\b(closest|nearest|f[au]rthest) ((?:\w+ ){0,2}?\w+) (from|to)\b")
 _OTHER = re.compile(r"\b(another|other|similar|identical|two|three|four|a)\b( \w+){0,3}$")
 _PARTS = frozenset(["drawer", "door", "seat", "screen", "frame", "shelf", "rack", "cushion", "bar"])
 
@@ -94,6 +101,7 @@ class _Mention(NamedTuple):
 def read(tokens: tuple[str, ...]) -> Reading:
     subject, claims = None, list[Claim]()
     for number, sentence in enumerate(re.split(r" ?[.;!?] ?", " ".join(tokens))):
+        sentence = _VIEWPOINT.sub("", _SUPERLATIVE.sub(r"\2 \1 \3", sentence))
         mentions = list(_mentions(sentence.split()))
         start = mentions[0].before if mentions else sentence
         leads = bool(mentions) and not _RELATION.search(start)
@@ -142,9 +150,9 @@ def _mentions(words: Sequence[str]) -> Iterator[_Mention]:
 def _is_subject(mention: _Mention, subject: str | None) -> bool:
     """'The chair' is, and 'another chair' is not. After 'it is', 'a chair' is too."""
     same = subject is None or mention.noun in callings(subject)
-    restated = re.match(r"(it|this) (is|'s)\b", mention.before)
-    restated = restated and not _RELATION.search(mention.before)
-    return bool(restated or (same and not _OTHER.search(mention.before)))
+    if re.match(r"(it|this) (is|'s)\b", mention.before) and not _RELATION.search(mention.before):
+        return True
+    return same and not _OTHER.search(mention.before)
 
 
 def _places(words: str) -> Iterator[Claim]:
@@ -167,7 +175,9 @@ def _relations(
         if k == 0 and leads and ours:
             continue
         if back := _AFTER.search(after) or (k == 0 and _BEFORE.search(before)):
-            if not _DOUBT.search(f"{before} {back[0]}"):  # 'a lamp on it', 'under it is a box'
+            # As in 'a lamp on it', unless 'it' is the last neighbour.
+            neighbours = relation and re.match("with|that|which", before)
+            if not (neighbours or _DOUBT.search(f"{before} {back[0]}")):
                 yield Claim(_INVERSE.get(back["side"] or str(back.lastgroup), "near"), (noun,))
             relation = None
             continue
@@ -187,6 +197,8 @@ def _relations(
                 yield Claim(_INVERSE.get(relation, "near"), (mentions[0].noun,))
             if relation not in ("left", "right") or not direct:
                 continue
+        if relation == "on" and noun in ("bar", "rod", "rack", "rail", "rug", "mat", "door"):
+            relation = "beside"  # it hangs, or stands no higher
         if noun in _PARTS and (not found or re.search(r"\b(with|has|have)\b", before)):
             continue
         if relation and (direct or (ours and relation in ("closest", "left", "right", "beside"))):

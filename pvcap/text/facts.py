@@ -22,16 +22,16 @@ from pvcap.text.tokens import tokenize
 Objection = Literal["subject", "neighbour", "relation"]
 
 _LEEWAY = {
-    **dict.fromkeys(["on", "above", "under"], (0.1, 0.7)),
+    **dict.fromkeys(["on", "above", "under"], (0.15, 0.9)),
     **dict.fromkeys(["beside", "end"], (0.25, 1.2)),
     **dict.fromkeys(["near", "front", "behind"], (0.4, 2.0)),
     **dict.fromkeys(["left", "right"], (0.6, 2.2)),
-    **dict.fromkeys(["between", "closest", "farthest"], (0.1, 1.1)),
+    **dict.fromkeys(["between", "closest", "farthest"], (0.2, 1.2)),
     **dict.fromkeys(["corner", "middle"], (0.2, 2.2)),
     **dict.fromkeys(["floor", "upper", "lower"], (0.35, 1.3)),
     **dict.fromkeys(["large", "small"], (0.5, 2.0)),
-    "around": (0.5, 5.0),
-    "facing": (0.8, 4.0),
+    "around": (0.7, 8.0),
+    "facing": (1.0, 8.0),
     "wall": (0.4, 2.4),
     "inner": (0.0, 2.0),
 }
@@ -110,7 +110,7 @@ class Facts:
     def _misnames(self, subject: str, name: str, claims: Sequence[Claim]) -> bool:
         """People are loose about small things, and may start with another than their subject."""
         own = callings(name)
-        if not own or own & callings(subject):
+        if not own or subject in own:
             return False
         plain = subject not in OFTEN_MISSED and FURNITURE & {subject, *heads(name)}
         later = any(claim.relation == "around" and claim.nouns[0] in own for claim in claims)
@@ -147,8 +147,11 @@ class Facts:
             return np.minimum(self._detour(rows, firsts, anchors) - allowed, 1)
         if relation in ("closest", "farthest"):
             far = gaps + 0.3 * np.linalg.norm(self._offsets(rows, anchors)[..., :2], axis=2) + loose
-            far = np.where(itself, np.inf, far).min(axis=1)
-            lag = far - far.min() if relation == "closest" else far.max() - far
+            if relation == "closest":
+                far = np.where(itself, np.inf, far).min(axis=1)
+                lag = far - far.min()
+            else:
+                lag = (far.max(axis=0) - far + loose).min(axis=1)
             return np.minimum(lag - allowed, 1)
         misfit = np.maximum(weight * (gaps - allowed), self._astray(relation, rows, anchors))
         if claim.nouns[0] in OFTEN_MISSED and not self._complete:

@@ -11,14 +11,16 @@ chair armchair sofa_chair arm_chair seat stool recliner barstool loveseat bench 
 sofa couch loveseat futon sectional armchair sofa_chair arm_chair recliner settee bench
 ottoman footrest footstool stool bench coffee_table
 coffee_table end_table side_table table
-table desk counter countertop island workstation tabletop desktop nightstand stand bar bench
+table desk counter countertop island workstation tabletop desktop nightstand stand bar
 nightstand night_stand dresser drawer end_table side_table bedside_table cabinet
 cabinet cupboard dresser drawer wardrobe closet armoire vanity chest locker counter stand cabinetry
 shelf bookshelf bookcase shelving rack cabinet cupboard ledge organizer cubby stand
 book bookshelf bookcase binder
 bed mattress bunk futon crib
+closet wardrobe door
 door doorway doorframe entrance entry entryway exit
 window windowsill sill blind curtain
+frame window door
 curtain drape blind
 toilet commode urinal
 sink basin vanity faucet washbasin
@@ -34,7 +36,7 @@ picture painting photo poster artwork art frame photograph portrait decoration p
 whiteboard board blackboard chalkboard
 lamp light lantern
 pillow cushion
-box carton crate container case bin basket hamper
+box carton crate bucket container case bin basket hamper
 bag backpack purse suitcase luggage bookbag
 printer copier machine scanner photocopier
 machine washer dryer dishwasher

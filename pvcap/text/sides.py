@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 
 def _words(text: str) -> frozenset[str]:
@@ -35,6 +36,11 @@ _DOUBTFUL = _words("front back rear and or on") | _PLACES
 
 def mirror_tokens(tokens: Sequence[str]) -> tuple[str, ...] | None:
     """The sentence with its sides swapped, or None if that cannot be done safely."""
+    return _mirrored(tuple(tokens))
+
+
+@lru_cache(1 << 17)  # training meets each sentence in every epoch
+def _mirrored(tokens: tuple[str, ...]) -> tuple[str, ...] | None:
     mirrored: list[str] = []
     padded = ("", "", *map(str.lower, tokens), "", "")
     for i, token in enumerate(tokens, 2):

@@ -1,7 +1,9 @@
 """The stream of training samples."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +51,14 @@ def _sentences(objects: Objects, corpus: str | None) -> list[Caption]:
     return [caption for caption in objects.caption_table if caption.corpus == corpus]
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc would hand each sample's arrays back, and faulting them in again takes as long."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
+
+
 class Samples(Dataset[Sample]):
     """Sample i depends on the seed, the stage and i alone, however many workers draw them.
 
@@ -75,6 +85,7 @@ class Samples(Dataset[Sample]):
         return self._length
 
     def __getitem__(self, index: int) -> Sample:
+        _keep_freed_memory()
         config, random = self._config, np.random.default_rng((*self._seed, 1, index))
         pseudo = self._frame is not None and random.random() < config.pseudocap.probability
         if pseudo:
@@ -109,7 +120,7 @@ class Samples(Dataset[Sample]):
     def _scan(self, epoch: int, turn: int) -> Scene:
         order = np.random.default_rng((*self._seed, 2, epoch)).permutation(len(self._epoch))
         row, group = self._epoch[order[turn]]
-        scene, size = self._db[row], self._config.sentences
+        scene, size = self._db.read(row, ordered=False), self._config.sentences
         if group is None:
             return scene
         table = _sentences(scene.objects, self._corpus)

@@ -169,6 +169,8 @@ def test_numba_sorts_cells_as_torch_does(table):
     table, backends = torch.from_numpy(table), (backend_for(n, "cpu") for n in ("numba", "torch"))
     (ours, rows), (plain, wanted) = (Grid.of(table[:, 0], table[:, 1:], b) for b in backends)
     assert ours.keys.equal(plain.keys) and rows.equal(wanted)
+    values = torch.randn(len(rows), 5)
+    torch.testing.assert_close(*(g.backend.mean_by(values, rows, len(g)) for g in (ours, plain)))
 
 
 @pytest.mark.filterwarnings("ignore")

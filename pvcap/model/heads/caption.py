@@ -4,6 +4,7 @@ Shapes: B objects, W beams, T tokens, K context rows, H heads, D the width.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +21,7 @@ class _Cache:
     context: Tensor
     """(2, B, H, K, D / H). An object's beams share them."""
     words: Tensor | None = None
-    """(2, B * W, H, T, D / H), while decoding."""
+    """(2, B, H, places, D / H), while decoding: of every word that any beam has had."""
 
 
 class CaptionHead(nn.Module):
@@ -70,34 +71,45 @@ class CaptionHead(nn.Module):
             if isinstance(layer, _Layer)
         ]
 
-    def _logits(self, x: Tensor, caches: list[_Cache]) -> Tensor:
+    def _logits(self, x: Tensor, caches: list[_Cache], past: Tensor | None = None) -> Tensor:
         x = self.dropout(x)
         for layer, cache in zip(self.layers, caches, strict=True):
-            x = layer(x, cache)
+            x = layer(x, cache, past)
         return linear(self.norm(x), self.embedding.weight)
 
 
 class Decoding:
-    """Word-by-word decoding, which keeps the keys and values of everything before."""
+    """Word-by-word decoding. Keys and values stay where they are, and each beam has a mask."""
 
     def __init__(self, head: CaptionHead, objects: Tensor, context: Tensor) -> None:
         self._head, self._caches, self._position = head, head._caches(context), 0
-        self._x = head.prefix(objects)
+        self._x = head.prefix(objects)[:, None]
+        self._past = objects.new_ones(len(objects), 1, 1, dtype=torch.bool)
+        """(B, W, places so far): which are a beam's own. The last W are the newest words."""
+        for cache in self._caches:
+            cache.words = torch.empty_like(cache.context[..., :1, :])
 
     def log_probabilities(self) -> Tensor:
         """(B * W, vocabulary) for each beam's next word. At first W is 1."""
-        x = (self._x + self._head.positions[self._position])[:, None]
-        return self._head._logits(x, self._caches)[:, 0].float().log_softmax(1)
+        x = self._x + self._head.positions[self._position]
+        logits = self._head._logits(x, self._caches, self._past[:, None])
+        return logits.flatten(0, 1).float().log_softmax(1)
 
     def advance(self, beams: Tensor, words: Tensor, objects: Tensor | None) -> None:
         """Continue the rows `beams` with `words`. If some objects are done, only `objects` stay."""
+        shape, used = (len(self._x if objects is None else objects), -1), self._past.shape[2]
+        self._x, self._position = self._head._embed(words).unflatten(0, shape), self._position + 1
+        width, left = self._x.shape[1], self._head.config.max_tokens - self._position
+        newest = torch.eye(width, dtype=torch.bool, device=beams.device).expand(shape[0], -1, -1)
+        self._past = torch.cat([self._past.flatten(0, 1)[beams].unflatten(0, shape), newest], 2)
         for cache in self._caches:
             assert cache.words is not None
-            cache.words = cache.words.index_select(1, beams)
             if objects is not None:
                 cache.context = cache.context.index_select(1, objects)
-        self._x = self._head._embed(words)
-        self._position += 1
+            if objects is not None or used + width > cache.words.shape[3]:
+                kept = cache.words[:, slice(None) if objects is None else objects, :, :used]
+                cache.words = kept.new_empty(*kept.shape[:3], used + width * left, kept.shape[4])
+                cache.words[..., :used, :] = kept
 
 
 def _heads(x: Tensor, parts: int, heads: int) -> Tensor:
@@ -126,22 +138,21 @@ class _Layer(nn.Module):
                 nn.init.normal_(module.weight, std=0.02)
                 nn.init.zeros_(module.bias)
 
-    def forward(self, x: Tensor, cache: _Cache) -> Tensor:
-        """`x` is whole sentences, (B, T, D), or each beam's newest word, (B * W, 1, D)."""
+    def forward(self, x: Tensor, cache: _Cache, past: Tensor | None) -> Tensor:
+        """`x` is whole sentences, (B, T, D), or with `past` each beam's newest word, (B, W, D)."""
         projected = _heads(self.word_keys(x), 3, self._heads)
-        whole, words = cache.words is None, projected[1:]
-        cache.words = words if cache.words is None else torch.cat([cache.words, words], 3)
-        attended = self._attend(projected[0], cache.words, causal=whole)
+        words = projected[1:]
+        if past is not None and cache.words is not None:
+            words = cache.words[..., : past.shape[3], :]
+            words[..., -x.shape[1] :, :] = projected[1:]
+        attended = self._attend(projected[0], words, attn_mask=past, is_causal=past is None)
         x = x + self.dropout(self.word_out(attended))
-
-        # To the context, an object's beams are just more positions.
-        query = self.context_query(x).reshape(cache.context.shape[1], -1, x.shape[2])
-        attended = self._attend(_heads(query, 1, self._heads)[0], cache.context, causal=False)
-        x = x + self.dropout(self.context_out(attended)).view_as(x)
+        attended = self._attend(_heads(self.context_query(x), 1, self._heads)[0], cache.context)
+        x = x + self.dropout(self.context_out(attended))
         return x + self.dropout(self.feed_forward(x))
 
-    def _attend(self, query: Tensor, keys_and_values: Tensor, causal: bool) -> Tensor:
+    def _attend(self, query: Tensor, keys_and_values: Tensor, **masks: Any) -> Tensor:
         keys, values = keys_and_values
         dropout = self.dropout.p if self.training else 0.0
-        out = scaled_dot_product_attention(query, keys, values, dropout_p=dropout, is_causal=causal)
+        out = scaled_dot_product_attention(query, keys, values, dropout_p=dropout, **masks)
         return out.transpose(1, 2).flatten(2)

@@ -17,7 +17,7 @@ MAX_CELL = (1 << BITS) - 16
 """Per axis. The gap above it keeps a neighbour's key from wrapping into another row."""
 
 
-def _key(scene: Any, x: Any, y: Any, z: Any) -> Any:
+def cell_key(scene: Any, x: Any, y: Any, z: Any) -> Any:
     return (scene << 3 * BITS) + (x << 2 * BITS) + (y << BITS) + z
 
 
@@ -59,7 +59,7 @@ class Grid:
         cls, scene: Tensor, cells: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1
     ) -> tuple[Self, Tensor]:
         """The grid of (N, 3) `cells`, each from 0 to MAX_CELL; and each one's row in it."""
-        keys, rows = backend.unique(_key(scene, *cells.unbind(1)))
+        keys, rows = backend.unique(scene, cells)
         return cls(keys, backend, groups, scenes), rows
 
     def __len__(self) -> int:
@@ -93,7 +93,9 @@ class Grid:
             sources, targets, counts = own, own, [len(self)]
             if size > 1:
                 reach = range(-(size // 2), size // 2 + 1)
-                before = [_key(0, *offset) for offset in product(reach, repeat=3)][: size**3 // 2]
+                before = [cell_key(0, *offset) for offset in product(reach, repeat=3)][
+                    : size**3 // 2
+                ]
                 ahead, behind, half = self.backend.find(self.keys, before)
                 # The offsets after the centre mirror those before it, with the two ends swapped.
                 sources = torch.cat([ahead, own, *behind.split(half)[::-1]])

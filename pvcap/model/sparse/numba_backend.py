@@ -5,9 +5,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pvcap.model.sparse import kernels
+from pvcap.model.sparse import cell_kernels, kernels
 from pvcap.model.sparse.fused import FusedBackend
-from pvcap.model.sparse.grid import BITS, Pairs
+from pvcap.model.sparse.grid import Pairs
 from pvcap.model.sparse.tile import COLUMNS
 
 _NONE = torch.empty(0, 0)
@@ -39,13 +39,16 @@ class NumbaBackend(FusedBackend):
         kernels.weight_gradient(_array(x), _array(gradient), *_lists(pairs), threads(), out.numpy())
         return out
 
-    def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        distinct, places = kernels.unique(keys.numpy(), BITS)
+    def unique(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        distinct, places = cell_kernels.unique(_array(scene), _array(cells))
         return torch.from_numpy(distinct), torch.from_numpy(places)
+
+    def mean_by(self, values: Tensor, group: Tensor, groups: int) -> Tensor:
+        return torch.from_numpy(cell_kernels.mean_by(_array(values), _array(group), groups))
 
     def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
         threads()
-        sources, targets, counts = kernels.find(keys.numpy(), np.array(offsets))
+        sources, targets, counts = cell_kernels.find(keys.numpy(), np.array(offsets))
         return torch.from_numpy(sources), torch.from_numpy(targets), counts.tolist()
 
 

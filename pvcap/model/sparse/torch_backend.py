@@ -6,7 +6,7 @@ A weight is (offsets, inputs, outputs), with the offsets in x, y, z order.
 import torch
 from torch import Tensor
 
-from pvcap.model.sparse.grid import Grid, Pairs, Pooling
+from pvcap.model.sparse.grid import Grid, Pairs, Pooling, cell_key, mean_by
 
 
 class Backend:
@@ -30,9 +30,13 @@ class Backend:
         out = x.new_zeros(pairs.outputs, weight.shape[2], dtype=torch.float32)
         return out.index_add(0, pairs.targets.long(), products.float())
 
-    def unique(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """The distinct keys, sorted, and each key's place among them."""
-        return torch.unique(keys, return_inverse=True)
+    def unique(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """The distinct cells' keys, sorted, and each cell's place among them."""
+        return torch.unique(cell_key(scene, *cells.long().unbind(1)), return_inverse=True)
+
+    def mean_by(self, values: Tensor, group: Tensor, groups: int) -> Tensor:
+        """For inputs, which need no gradient."""
+        return mean_by(values, group, groups)
 
     def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
         """Offset by offset, the rows with keys[source] = keys[target] + offset; and their count."""
