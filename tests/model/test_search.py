@@ -8,7 +8,7 @@ import torch
 from pvcap.model import CaptionConfig
 from pvcap.model.config import JointConfig
 from pvcap.model.heads import CaptionHead, RecurrentHead
-from pvcap.model.heads.search import GraphedSearch, beam_search
+from pvcap.model.heads.search import GraphedSearch, beam_search, draw
 from pvcap.text import Vocabulary
 
 LENGTH, WORDS, END = 7, 9, Vocabulary.END
@@ -57,6 +57,23 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     # A meta tensor has no values, so this would fail if the host ever read one.
     blind = beam_search(*(own.to("meta") for own in asked[:3]), beams, keep, look=0)
     assert blind[0].shape == (16, keep, LENGTH)
+
+
+@torch.no_grad()
+def test_drawn_captions_follow_the_heads_odds():
+    torch.manual_seed(0)
+    head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
+    head.embedding.weight.mul_(15)
+    prompt = torch.randn(2, 5), torch.randn(2, 6, 4)
+    words, means = draw(head, *prompt, 1000, torch.Generator().manual_seed(0))
+    repeated, said = (own.repeat_interleave(1000, 0) for own in prompt), words.flatten(0, 1)
+    odds = head(*repeated, said).log_softmax(2)
+    wanted = (odds.gather(2, said[..., None])[..., 0] * (said > 0)).sum(1) / (said > 0).sum(1)
+    ended = (said == END).any(1)
+    torch.testing.assert_close(means.flatten(), wanted.where(ended, -torch.inf))
+    for own, first in zip(words, odds[::1000, 0], strict=True):
+        shares = own[:, 0].bincount(minlength=WORDS)[END + 1 :] / 1000
+        torch.testing.assert_close(shares, first[END + 1 :].softmax(0), atol=0.05, rtol=0)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The generator, judged from the files that it writes."""
 
+import json
 import re
 
 import numpy as np
@@ -119,3 +120,13 @@ def test_a_folder_with_a_users_file_is_refused(own_rooms, file):
     with pytest.raises(PvcapError, match=file):
         write_dataset(own_rooms, 1)
     assert len(list((own_rooms / "scans").iterdir())) == 10
+
+
+def test_unusual_rooms_break_the_usual_company(tmp_path):
+    def chairs_at_tables(folder, unusual):
+        write_dataset(folder, 12, spacing=0.1, unusual=unusual)
+        records = json.loads((folder / "ScanRefer_filtered_train.json").read_text())
+        said = [own["description"] for own in records if own["object_name"] == "chair"]
+        return np.mean(["next to the table" in text or "next to the desk" in text for text in said])
+
+    assert chairs_at_tables(tmp_path / "a", True) < chairs_at_tables(tmp_path / "b", False) / 2

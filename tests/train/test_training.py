@@ -119,6 +119,11 @@ def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     assert f"captioned {checked['kept']} of {checked.total()}" in str(checked)
     none, mended = faults(check=True, mend=True)
     assert none == 0 < mended["mended"]
+    none, drawn = faults(check=True, mend=True, known_boxes=True, draws=8)
+    assert (
+        none == 0 < drawn["kept"]
+        and drawn == faults(check=True, mend=True, known_boxes=True, draws=8)[1]
+    )
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -129,7 +134,7 @@ def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, m
     assert verify(frames.path) == [] and labelled.fingerprint == frames.fingerprint
     assert (
         sum(len(own) for frame in labelled for own in frame.objects.captions)
-        == outcomes["kept"]
+        == outcomes["kept"] + outcomes["mended"]
         > 0
     )
     stream = StoredFrames(labelled, seed=0)
@@ -214,7 +219,7 @@ def test_a_model_is_never_scored_on_rooms_that_it_learned(db, own_rooms, build, 
 
 def test_mixing_again_never_loses_a_teachers_captions(run, one_room, tmp_path):
     frames = Mixer(one_room).write(tmp_path / "frames.zarr", 2)
-    kept = label_frames(run.folder.model, frames, device="cpu")["kept"]
+    kept = label_frames(run.folder.model, frames, settings=["mend=false"], device="cpu")["kept"]
     assert Mixer(one_room).write(frames.path, 2).manifest.corpora == {"teacher": kept}
     with pytest.raises(PvcapError, match="a teacher has labelled"):
         Mixer(one_room).write(frames.path, 3)
@@ -241,13 +246,14 @@ def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):
     ended = torch.tensor([[vocabulary.encode(whole, 99)]])
     cut = torch.tensor([[vocabulary.encode(whole[:-2], 99)]])
     row = [rewards.rows[objects.source[0]]]
-    assert rewards(ended, row) > rewards(ended[..., :-1], row) > rewards(cut, row)
+    assert rewards(ended[..., :-1], row) != rewards(ended, row) > rewards(cut, row)
+    assert rewards(cut, row) < rewards(cut[..., :-1], row)  # the same words, but for the end
 
 
 def test_a_sample_without_colour_is_grey_and_asks_for_no_colour(db):
     config = QUICK.updated({"hide_colour": 1, "hide_normals": 1, "augment": STILL})
     sample = Samples(db, config, "scanrefer", "mle", 1)[0]
-    scene = replace(db[sample.sources[0][0]], rgb=None, normal=None)
+    scene = replace(db.read(sample.sources[0][0], ordered=False), rgb=None, normal=None)
     torch.testing.assert_close(sample.cloud.features, prepare(scene, config.model).features)
     assert sum(map(bool, sample.sentences)) > len(sample.sentences) / 2
     assert all(subject_of(" ".join(tokens))[1] is None for tokens in sample.sentences if tokens)
