@@ -14,6 +14,7 @@ from pvcap import metrics
 from pvcap.augment import Mixer
 from pvcap.db import Store, open_store
 from pvcap.db.crop import EXTRA
+from pvcap.db.frames import TEACHER_CORPUS
 from pvcap.errors import PvcapError, count, some
 from pvcap.metrics import splits
 from pvcap.model import Checkpoint, Network, load_checkpoint, ranks
@@ -219,7 +220,7 @@ class _Trainer:
             log.info(
                 "%s has %s, so no teacher runs and the mix and teacher settings do not apply.",
                 frames.path,
-                count(sum(frames.manifest.corpora.values()), "pseudo caption"),
+                count(frames.manifest.corpora.get(TEACHER_CORPUS, 0), "pseudo caption"),
             )
             return None
         if self.model.captioner is None:
