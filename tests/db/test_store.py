@@ -166,7 +166,7 @@ def test_the_summary_counts_what_the_scenes_hold(db):
     assert summary["splits"] == {"train": 8, "val": 2}
     assert summary["points"] == sum(len(scene.xyz) for scene in db)
     assert summary["classes"]["door"] == sum(scene.objects.names.count("door") for scene in db)
-    assert summary["captions"] == {"scanrefer": 5 * summary["objects"]}
+    assert summary["captions"] == {"scanrefer": sum(len(s.objects.caption_table) for s in db)}
 
 
 def test_heights_are_measured_from_the_floor_underneath(db):

@@ -37,7 +37,7 @@ def losses(model, scenes):
 
 
 def test_many_sentences_share_one_pass_and_get_what_each_would_alone(model, db):
-    passes, texts = [], ["A red chair.", "the sofa by the bed, " * 60, "the zebra"]
+    passes, texts = [], ["A red chair.", "the sofa by the bed, " * 60, "the red zebra"]
     model.backbone.register_forward_hook(lambda *_: passes.append(1))
     together = model.ground(db[0], texts, top=1000)
     assert len(passes) == 1 and model.ground(db[0], []) == []
@@ -49,7 +49,7 @@ def test_many_sentences_share_one_pass_and_get_what_each_would_alone(model, db):
     assert not np.allclose(together[0].scores[:2], together[1].scores[:2])
 
 
-@pytest.mark.parametrize("text", ["", " . ", "ein Stuhl"])
+@pytest.mark.parametrize("text", ["", " . ", "ein Stuhl", "the zebra"])
 def test_a_sentence_without_a_known_word_is_refused(model, db, text):
     with pytest.raises(PvcapError, match="knows no word"):
         model.ground(db[0], text)
