@@ -29,7 +29,7 @@ def main(
     db: str,
     name: Annotated[str, typer.Option("--preset")] = "tiny",
     points: Annotated[int, typer.Option(help="The first scan is brought to this many.")] = 150_000,
-    steps: Annotated[int, typer.Option(help="Timed, after one that is not.")] = 2,
+    steps: Annotated[int, typer.Option(min=1, help="Timed, after one that is not.")] = 2,
     settings: Annotated[list[str] | None, typer.Option("--set")] = None,
 ) -> None:
     """Each step has one scan."""
