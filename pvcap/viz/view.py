@@ -98,7 +98,8 @@ def _known(scene: Scene, corpus: str | None) -> list[Mark]:
     for row, sentences in enumerate(own.caption_rows(corpus)):
         (scan, id_), category = own.source[row], int(own.classes[row])
         notes = [f"From {scan}, object {id_}."] * (scan != scene.name)
-        if sentences and sentences[0].corpus == TEACHER_CORPUS:
+        if taught := [said for said in sentences if said.corpus == TEACHER_CORPUS]:
+            sentences = taught
             notes.append(f"The teacher's caption, with confidence {sentences[0].confidence:.2f}.")
         text = sentences[0].text if sentences else ""
         kind = scene.label_set.classes[category]

@@ -2,12 +2,14 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from pvcap import PvcapError
+from pvcap.db import build_database
 from pvcap.io.glove import read_glove
 from pvcap.model import load_checkpoint
 from pvcap.text.erasing import ERASED, ErasingConfig, erased
@@ -29,6 +31,16 @@ def steps(run, stage="mle"):
 def test_one_model_learns_both_tasks_in_a_room(name, learned):
     scores = learned(name).evaluation.scores
     assert scores["acc@0.25"] > 55 and scores["cider@0.25"] > 100
+
+
+def test_3djcg_trains_on_multiview_features(db, tmp_path):
+    scenes = (replace(scene, extras={"multiview": scene.rgb / np.float32(255)}) for scene in db)
+    seen = build_database(scenes, tmp_path / "db.zarr")
+    model = {"inputs": ["multiview", "normal", "height"], "multiview_channels": 3}
+    run = train(seen, JCG.updated({"model": model}), tmp_path / "run", max_steps=2, device="cpu")
+    assert {"caption", "place"} <= set(steps(run)[-1])
+    with pytest.raises(PvcapError, match="needs the extra multiview"):
+        run.model.caption(db[0])
 
 
 def test_an_epoch_of_sentences_has_each_once_for_both_heads(db):

@@ -94,7 +94,8 @@ def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
 def test_a_frame_shows_its_sources_and_the_teachers_confidence(db, opened, tmp_path):
     frame = Mixer(db).frame(0)
     said = Caption(frame.name, int(frame.objects.ids[0]), "teacher", "0", "a thing", (), 0.75)
-    frame = replace(frame, objects=replace(frame.objects, caption_table=(said,)))
+    own = said._replace(corpus="scanrefer", text="its scan's sentence", confidence=1)
+    frame = replace(frame, objects=replace(frame.objects, caption_table=(own, said)))
     save([View.of(db[0]), View.of(frame)], tmp_path / "page.html")
     page = opened(tmp_path / "page.html")
     page.select_option("#view", index=1)
