@@ -39,12 +39,12 @@ def rows(device: torch.device) -> Iterator[Row]:
     else:
         logging.warning("transformers is left out, since it is not installed.")
 
-    with FlopCounterMode(display=False) as counter:
+    with torch.enable_grad(), FlopCounterMode(display=False) as counter:  # so that torch does it
         words, _ = beam_search(head, objects, context, _BEAMS)
     assert words[..., -1].count_nonzero() > 0.9 * _OBJECTS, "The captions ended early"
     work = f"Decode {_OBJECTS} objects, beam {_BEAMS}, {_WORDS} words, {device.type}"
     ours = waited(lambda: beam_search(head, objects, context, _BEAMS))
-    row = compare(work, ours, "transformers' `generate`, cached", peer)
+    row = compare(work, ours, "transformers' `generate`, cached", peer, 15)
     yield row._replace(floor=floors.arithmetic(counter.get_total_flops(), device))
     if device.type == "cuda":
         search = GraphedSearch()

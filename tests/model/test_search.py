@@ -4,10 +4,12 @@ from functools import partial
 
 import pytest
 import torch
+from torch.nn.functional import pad
 
 from pvcap.model import CaptionConfig
 from pvcap.model.config import JointConfig
 from pvcap.model.heads import CaptionHead, RecurrentHead
+from pvcap.model.heads.compiled import CompiledDecoding
 from pvcap.model.heads.search import GraphedSearch, beam_search, draw
 from pvcap.text import Vocabulary
 
@@ -49,6 +51,7 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
 
     asked = head.to(device), features.to(device), contexts.to(device), beams, keep
     searches = [partial(beam_search, look=look) for look in (1, 3, 0)]
+    searches += [torch.enable_grad()(search) for search in searches]  # in torch, not in Numba
     for search in searches + [GraphedSearch()] * 2 * (device == "cuda"):
         words, means = (part.flatten(0, 1).tolist() for part in search(*asked))
         assert [[w for w in row if w] for row in words] == [sentence for _, sentence in wanted]
@@ -57,6 +60,37 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     # A meta tensor has no values, so this would fail if the host ever read one.
     blind = beam_search(*(own.to("meta") for own in asked[:3]), beams, keep, look=0)
     assert blind[0].shape == (16, keep, LENGTH)
+
+
+@pytest.mark.parametrize(
+    ("width", "heads", "context", "words", "objects", "beams"),
+    [
+        (256, 4, 128, 700, 3, 5),
+        (96, 4, 16, 65, 90, 7),
+        (6, 3, 1, 5, 1, 1),
+        (136, 1, 70, 128, 2, 13),
+    ],
+)
+@torch.no_grad()
+def test_compiled_steps_give_what_whole_sentences_do(width, heads, context, words, objects, beams):
+    torch.manual_seed(0)
+    head = CaptionHead(5, 11, words, CaptionConfig(width=width, heads=heads)).eval()
+    for parameter in head.parameters():
+        parameter.add_(width**-0.5 * torch.randn_like(parameter))
+    prompt = torch.randn(objects, 5), 3 * torch.randn(objects, context, 11)
+    owners, said = torch.arange(objects), torch.zeros(objects, 0, dtype=torch.int64)
+    decoding = head.start(*prompt)
+    assert isinstance(decoding, CompiledDecoding)
+    for _ in range(4):
+        whole = head(*(part[owners] for part in prompt), pad(said, (0, 1)))[:, -1]
+        torch.testing.assert_close(
+            decoding.log_probabilities(), whole.log_softmax(1), atol=1e-4, rtol=1e-4
+        )
+        so_far, grown = len(owners) // objects, torch.arange(objects).repeat_interleave(beams)
+        parents = grown * so_far + torch.randint(so_far, grown.shape)
+        owners, newest = grown, torch.randint(words, grown.shape)
+        said = torch.cat([said[parents], newest[:, None]], 1)
+        decoding.advance(parents, newest, None)
 
 
 @torch.no_grad()

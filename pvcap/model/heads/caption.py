@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear, scaled_dot_product_attention
 
 from pvcap.model.config import CaptionConfig
+from pvcap.model.heads.compiled import CompiledDecoding
 from pvcap.text import Vocabulary
 
 
@@ -49,7 +50,7 @@ class CaptionHead(nn.Module):
 
     def forward(self, objects: Tensor, context: Tensor, words: Tensor) -> Tensor:
         """(B, T, vocabulary): the logits of each of `words`, given those before it."""
-        x = torch.cat([self.prefix(objects)[:, None], self._embed(words[:, :-1])], 1)
+        x = torch.cat([self.prefix(objects)[:, None], self.embed(words[:, :-1])], 1)
         return self._logits(x + self.positions[: words.shape[1]], self._caches(context))
 
     def loss(self, objects: Tensor, context: Tensor, words: Tensor) -> Tensor:
@@ -57,10 +58,13 @@ class CaptionHead(nn.Module):
         logits = self(objects, context, words).flatten(0, 1)
         return cross_entropy(logits, words.flatten(), ignore_index=Vocabulary.PAD)
 
-    def start(self, objects: Tensor, context: Tensor) -> "Decoding":
-        return Decoding(self, objects, context)
+    def start(self, objects: Tensor, context: Tensor) -> "Decoding | CompiledDecoding":
+        """The compiled one has no dropout, gradients or half precision."""
+        plain = self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+        compiled = objects.is_cpu and objects.dtype == torch.float32 and not plain
+        return (CompiledDecoding if compiled else Decoding)(self, objects, context)
 
-    def _embed(self, words: Tensor) -> Tensor:
+    def embed(self, words: Tensor) -> Tensor:
         return self.embedding(words) * self.config.width**0.5
 
     def _caches(self, context: Tensor) -> list[_Cache]:
@@ -98,7 +102,7 @@ class Decoding:
     def advance(self, beams: Tensor, words: Tensor, objects: Tensor | None) -> None:
         """Continue the rows `beams` with `words`. If some objects are done, only `objects` stay."""
         shape, used = (len(self._x if objects is None else objects), -1), self._past.shape[2]
-        self._x, self._position = self._head._embed(words).unflatten(0, shape), self._position + 1
+        self._x, self._position = self._head.embed(words).unflatten(0, shape), self._position + 1
         width, left = self._x.shape[1], self._head.config.max_tokens - self._position
         newest = torch.eye(width, dtype=torch.bool, device=beams.device).expand(shape[0], -1, -1)
         self._past = torch.cat([self._past.flatten(0, 1)[beams].unflatten(0, shape), newest], 2)

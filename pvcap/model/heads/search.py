@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pvcap.model.heads.caption import CaptionHead
 from pvcap.model.heads.recurrent import RecurrentHead
+from pvcap.model.heads.word_kernels import likeliest
 from pvcap.text import Vocabulary
 
 Head = CaptionHead | RecurrentHead
@@ -28,12 +29,11 @@ def beam_search(
     rows = open_objects = torch.arange(len(objects), device=device)
     words, sums = best_words[:, :1].clone(), torch.zeros(len(objects), 1, device=device)
     for position in range(length):
-        scores = decoding.log_probabilities().unflatten(0, sums.shape).add_(sums[..., None])
-        scores[..., : Vocabulary.END + (position == 0)].fill_(-torch.inf)  # padding and unknown too
-        if position == length - 1:
-            scores[..., Vocabulary.END + 1 :].fill_(-torch.inf)
+        scores = decoding.log_probabilities().unflatten(0, sums.shape)
         width, vocabulary = scores.shape[1:]
-        sums, chosen = scores.flatten(1).topk(min(beams, width * vocabulary))
+        low = Vocabulary.END + (position == 0)  # padding and unknown come before it
+        high = Vocabulary.END + 1 if position == length - 1 else vocabulary
+        sums, chosen = _likeliest(scores, sums, low, high, min(beams, width * vocabulary))
         parent, word = rows[:, None] * width + chosen // vocabulary, chosen % vocabulary
         words = words.flatten(0, 1)[parent]
         words[..., position] = word
@@ -59,6 +59,22 @@ def beam_search(
                 open_objects, words, sums, parent, word = (own[hopeful] for own in columns)
         decoding.advance(parent.flatten(), word.flatten(), remaining)
     return best_words, best
+
+
+def _likeliest(
+    scores: Tensor, sums: Tensor, low: int, high: int, count: int
+) -> tuple[Tensor, Tensor]:
+    """The top of each object's `scores + sums`, among the words from `low` to `high`."""
+    if scores.is_cpu and not scores.requires_grad:
+        best = torch.full((len(scores), count), -torch.inf)
+        chosen = torch.zeros_like(best, dtype=torch.int64)
+        likeliest(scores.numpy(), sums.numpy(), low, high, best.numpy(), chosen.numpy())
+        return best, chosen
+    scores = scores + sums[..., None]
+    for barred in (scores[..., :low], scores[..., high:]):
+        barred.fill_(-torch.inf)
+    best, chosen = scores.flatten(1).topk(count)
+    return best, chosen
 
 
 def draw(

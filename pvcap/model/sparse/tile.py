@@ -1,9 +1,10 @@
-"""The innermost loop of sparse convolution, written in LLVM's vector types.
+"""The innermost loop of our matrix products, written in LLVM's vector types.
 
-A tile of ROWS by COLUMNS sums stays in registers, which Numba's own vectoriser does not manage:
-12 of AVX2's 16, 12 of AVX-512's 32, and 24 of NEON's 32, into which LLVM splits the vectors.
+A tile of sums stays in registers, which Numba's own vectoriser does not manage. ROWS by COLUMNS
+take 12 of AVX2's 16, 12 of AVX-512's 32, and 24 of NEON's 32, into which LLVM splits the vectors.
 """
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -13,37 +14,45 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 _FEATURES = numba.config.CPU_FEATURES
-_WIDE = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
-ROWS, COLUMNS, _LANES = (12, 16, 16) if _WIDE else (6, 16, 8)
+AVX512 = "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES)
+ROWS, COLUMNS, _LANES = (12, 16, 16) if AVX512 else (6, 16, 8)
 
 
-@intrinsic
-def add_tile(
-    _context: Any,
-    a: Any,
-    a_rows: Any,
-    a_strides: Any,
-    b: Any,
-    b_place: Any,
-    out: Any,
-    out_rows: Any,
-    out_place: Any,
-    first: Any,
-    depth: Any,
+def tile(rows: int, columns: int) -> Any:
+    """The function that adds a tile of that size. Its `columns` must fill whole vectors."""
+    emit = partial(_emit, rows, columns)
+
+    @intrinsic
+    def add_tile(
+        _context: Any,
+        a: Any,
+        a_rows: Any,
+        a_strides: Any,
+        b: Any,
+        b_place: Any,
+        out: Any,
+        out_rows: Any,
+        out_place: Any,
+        first: Any,
+        depth: Any,
+    ) -> Any:
+        """For the `rows` values of i from `first`, and every c under `columns`, in flat float32:
+
+        out[out_rows[i] * out_stride + out_start + c] +=
+            Σ over t < depth of  a[a_rows[i] * a_row + t * a_step] * b[b_start + t * b_step + c]
+
+        `a_strides` is (a_row, a_step), `b_place` is (b_start, b_step), and `out_place` is
+        (out_start, out_stride).
+        """
+        index, pair = numba.int64, numba.types.UniTuple(numba.int64, 2)
+        return numba.void(a, a_rows, pair, b, pair, out, out_rows, pair, index, index), emit
+
+    return add_tile
+
+
+def _emit(
+    height: int, width: int, context: Any, builder: Any, signature: Any, arguments: Any
 ) -> Any:
-    """For the ROWS values of i from `first`, and every c under COLUMNS, on flat float32 memory:
-
-    out[out_rows[i] * out_stride + out_start + c] +=
-        Σ over t < depth of  a[a_rows[i] * a_row + t * a_step] * b[b_start + t * b_step + c]
-
-    `a_strides` is (a_row, a_step), `b_place` is (b_start, b_step), and `out_place` is
-    (out_start, out_stride).
-    """
-    index, pair = numba.int64, numba.types.UniTuple(numba.int64, 2)
-    return numba.void(a, a_rows, pair, b, pair, out, out_rows, pair, index, index), _emit
-
-
-def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     a, a_rows, b, out, out_rows = (
         context.make_array(signature.args[i])(context, builder, arguments[i]).data
         for i in (0, 1, 3, 5, 6)
@@ -58,18 +67,18 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     )
 
     def row_starts(base: Any, rows: Any, stride: Any) -> list[Any]:
-        entries = (builder.gep(rows, [builder.add(first, int64(i))]) for i in range(ROWS))
+        entries = (builder.gep(rows, [builder.add(first, int64(i))]) for i in range(height))
         numbers = (builder.sext(builder.load(entry), int64) for entry in entries)
         return [builder.gep(base, [builder.mul(number, stride)]) for number in numbers]
 
     def vectors(base: Any, start: Any) -> list[Any]:
-        places = (builder.add(start, int64(lane)) for lane in range(0, COLUMNS, _LANES))
+        places = (builder.add(start, int64(lane)) for lane in range(0, width, _LANES))
         return [builder.bitcast(builder.gep(base, [at]), vector.as_pointer()) for at in places]
 
     zero = vector([0.0] * _LANES)
     sums = [
-        [cgutils.alloca_once_value(builder, zero) for _ in range(COLUMNS // _LANES)]
-        for _ in range(ROWS)
+        [cgutils.alloca_once_value(builder, zero) for _ in range(width // _LANES)]
+        for _ in range(height)
     ]
     lefts = row_starts(a, a_rows, a_row)
     with cgutils.for_range(builder, depth) as loop:
@@ -88,3 +97,6 @@ def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             updated = builder.fadd(builder.load(pointer, align=4), builder.load(total))
             builder.store(updated, pointer, align=4)
     return context.get_dummy_value()
+
+
+add_tile = tile(ROWS, COLUMNS)
