@@ -53,9 +53,7 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     keys = _cell_keys(xyz, low, side)
     order = np.argsort(keys, kind="stable")
     eye = np.array([room[0], room[1], low[2] + 1.5])
-    normal = np.empty((len(xyz), 3), np.float32)
-    normal[order] = _fit_planes(xyz.take(order, axis=0), keys[order], side, eye)
-    return normal
+    return _fit_planes(xyz.take(order, axis=0), keys.take(order), order, side, eye)
 
 
 def face_open_space(xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
@@ -102,14 +100,23 @@ def _open_sides(cells: np.ndarray, normal: np.ndarray, filled: np.ndarray) -> np
     return signs
 
 
+@numba.njit(cache=True, error_model="numpy")
 def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
-    x, y, z = ((xyz - low) / side).astype(np.int64).T
-    return (x << 2 * _BITS) + (y << _BITS) + z
+    keys = np.zeros(len(xyz), np.int64)
+    for i in range(len(xyz)):
+        for axis in range(3):
+            keys[i] = (keys[i] << _BITS) + np.int64((xyz[i, axis] - low[axis]) / side)
+    return keys
 
 
 @numba.njit(cache=True, fastmath={"contract"})
-def _fit_planes(xyz: np.ndarray, keys: np.ndarray, side: float, eye: np.ndarray) -> np.ndarray:
-    """`xyz` is sorted by cell, so the 27 cells round a point are nine runs, which only advance."""
+def _fit_planes(
+    xyz: np.ndarray, keys: np.ndarray, order: np.ndarray, side: float, eye: np.ndarray
+) -> np.ndarray:
+    """`xyz` is sorted by cell, so the 27 cells round a point are nine runs, which only advance.
+
+    The normals go back to the rows that `order` took the points from.
+    """
     count, falloff = len(xyz), np.float32(4 / side**2)
     normal, near, size = np.empty((count, 3), np.float32), np.empty((3, 9 * _RUN), np.float32), 0
     starts, stops = np.zeros(9, np.int64), np.zeros(9, np.int64)
@@ -133,7 +140,8 @@ def _fit_planes(xyz: np.ndarray, keys: np.ndarray, side: float, eye: np.ndarray)
         v = u[1], total * yy - sy * sy, total * yz - sy * sz
         x, y, z = _least_variance(u, v, (u[2], v[2], total * zz - sz * sz))
         sign = 1.0 if x * (eye[0] - px) + y * (eye[1] - py) + z * (eye[2] - pz) >= 0 else -1.0
-        normal[i, 0], normal[i, 1], normal[i, 2] = sign * x, sign * y, sign * z
+        own = order[i]
+        normal[own, 0], normal[own, 1], normal[own, 2] = sign * x, sign * y, sign * z
     return normal
 
 
@@ -173,10 +181,12 @@ Vector = tuple[float, float, float]
 def _least_variance(u: Vector, v: Vector, w: Vector) -> Vector:
     """For the rows of a covariance, by inverse iteration with its adjugate."""
     a, b, c = _cross(v, w), _cross(w, u), _cross(u, v)
-    normal = _unit(a if a[0] >= max(b[1], c[2]) else b if b[1] >= c[2] else c)
+    normal = a if a[0] >= max(b[1], c[2]) else b if b[1] >= c[2] else c
+    scale = 1 / np.sqrt(_dot(a, a) + _dot(b, b) + _dot(c, c) + 1e-300)  # against underflow
     for _ in range(3):
-        normal = _unit((_dot(a, normal), _dot(b, normal), _dot(c, normal)))
-    return normal
+        normal = scale * normal[0], scale * normal[1], scale * normal[2]
+        normal = _dot(a, normal), _dot(b, normal), _dot(c, normal)
+    return _unit(normal)
 
 
 @numba.njit(cache=True)

@@ -8,10 +8,12 @@ import numpy as np
 def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """(N, 3) float32: `xyz` under a 4×4 matrix, computed in the matrix's precision."""
     moved = np.empty((len(xyz), 3), np.float32)
+    (a, b, c, d), (e, f, g, h), (p, q, r, s) = matrix[0], matrix[1], matrix[2]  # in registers
     for i in range(len(xyz)):
         x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        for r in range(3):
-            moved[i, r] = matrix[r, 0] * x + matrix[r, 1] * y + matrix[r, 2] * z + matrix[r, 3]
+        moved[i, 0] = a * x + b * y + c * z + d
+        moved[i, 1] = e * x + f * y + g * z + h
+        moved[i, 2] = p * x + q * y + r * z + s
     return moved
 
 

@@ -1,7 +1,7 @@
 """A scene as tensors, and a batch of those as voxels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,6 +12,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import bounds, estimate_normals
 from pvcap.model.config import ModelConfig
 from pvcap.model.sparse import Backend, Grid, choose_backend
+from pvcap.model.sparse.cell_kernels import unrolled
 from pvcap.model.sparse.grid import MAX_CELL
 from pvcap.scene import Scene
 
@@ -61,11 +62,11 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
         xyz.dtype
     )
     position = np.empty_like(xyz)
-    _put(position, 0, xyz, -origin, config.voxel)
+    _put(position, 0, xyz, unrolled(-origin), config.voxel)
     cells, features = position.astype(np.int32), np.empty((len(xyz), len(config.channels)), "f4")
     for name in config.inputs:
         values, shift, unit = _input(name, scene, xyz, config, position, cells)
-        shifts = np.full(values.shape[1], shift, np.float32)
+        shifts = unrolled(np.full(values.shape[1], shift, np.float32))
         _put(features, config.channels.index(name), values, shifts, float(unit))
     objects = scene.objects
     return Cloud(
@@ -108,13 +109,13 @@ def _input(
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _put(table: np.ndarray, first: int, values: np.ndarray, shift: np.ndarray, unit: float) -> None:
+def _put(table: np.ndarray, first: int, values: np.ndarray, shift: Any, unit: float) -> None:
     """Into the columns from `first`. NumPy and torch are slow over rows as short as these."""
-    for block in range(0, len(table), 1024):
-        for column in range(np.uint64(values.shape[1])):
-            at, add, times = np.uint64(first) + column, shift[column], np.float32(1 / unit)
-            for row in range(np.uint64(block), np.uint64(min(block + 1024, len(table)))):
-                table[row, at] = (np.float32(values[row, column]) + add) * times
+    times, at = np.float32(1 / unit), np.uint32(first)
+    for row in range(len(table)):
+        for column in range(len(shift)):
+            shifted = np.float32(values[row, column]) + shift[column]
+            table[row, at + np.uint32(column)] = shifted * times
 
 
 def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:

@@ -1,5 +1,7 @@
 """Numba kernels that sort points into cells, and find each cell's neighbours."""
 
+from collections.abc import Sequence, Sized
+
 import numba
 import numpy as np
 
@@ -51,17 +53,22 @@ def unique(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray
     for i in range(len(keys)):
         keys[i] = _key(scene[i], cells[i, 0], cells[i, 1], cells[i, 2])
         used |= keys[i]
+    most = 0
     for shift in range(0, 4 * BITS, BITS):
-        if used >> shift & mask:
-            cursor = np.zeros((used >> shift & mask) + 2, np.uint32)
-            for key in keys:
-                cursor[np.uint64((key >> shift & mask) + 1)] += 1
+        most = max(most, used >> shift & mask)
+    cursors = np.zeros((4, most + 2), np.uint32)
+    for i in range(len(keys)):
+        for part in range(4):
+            cursors[part, np.uint64((keys[i] >> part * BITS & mask) + 1)] += 1
+    for part, cursor in enumerate(cursors):
+        if used >> part * BITS & mask:
             for value in range(1, len(cursor)):
                 cursor[value] += cursor[value - 1]
-            for row in order:
-                field = np.uint64(keys[np.uint32(row)] >> shift & mask)
-                spare[cursor[field]] = row
-                cursor[field] += 1
+            for i in range(len(keys)):
+                row = order[i]
+                field = np.uint64(keys[np.uint32(row)] >> part * BITS & mask)
+                place, cursor[field] = cursor[field], cursor[field] + 1
+                spare[place] = row
             order, spare = spare, order
     distinct, places, found, last = np.empty_like(keys), np.empty_like(keys), 0, -1
     for row in order:
@@ -71,14 +78,23 @@ def unique(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return distinct[:found], places
 
 
-@numba.njit(cache=True, error_model="numpy")
 def mean_by(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    return _mean_by(values, group, groups, unrolled(np.zeros(values.shape[1])))
+
+
+def unrolled(row: np.ndarray) -> Sequence[float] | np.ndarray:
+    """A short row as a tuple. Numba compiles for its length, and unrolls loops over it."""
+    return tuple(row) if 0 < len(row) <= 16 else row
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _mean_by(values: np.ndarray, group: np.ndarray, groups: int, columns: Sized) -> np.ndarray:
     means, sizes = np.zeros((groups, values.shape[1]), values.dtype), np.zeros(groups, values.dtype)
     for place in group:
         sizes[np.uint64(place)] += 1
     for row in range(len(values)):
         own = np.uint64(group[row])
         share = np.float32(1) / sizes[own]
-        for column in range(np.uint64(values.shape[1])):
+        for column in range(len(columns)):
             means[own, column] += share * values[row, column]
     return means
