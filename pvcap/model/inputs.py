@@ -50,9 +50,10 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
         raise PvcapError(
             f"{scene.name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}."
         )
-    if not np.isfinite(xyz).all():
+    with np.errstate(all="ignore"):
+        box = bounds(xyz)
+    if not np.isfinite(box).all():
         raise PvcapError(f"{scene.name}: has points that are NaN or infinite")
-    box = bounds(xyz)
     if box[3:].max() / config.voxel > MAX_CELL - 4:
         raise PvcapError(
             f"{scene.name}: is {box[3:].max():,.0f} m across, and the limit is "
@@ -61,11 +62,11 @@ def prepare(scene: Scene, config: ModelConfig) -> Cloud:
     origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(
         xyz.dtype
     )
-    position = np.empty_like(xyz)
-    _put(position, 0, xyz, unrolled(-origin), config.voxel)
-    cells, features = position.astype(np.int32), np.empty((len(xyz), len(config.channels)), "f4")
+    cells = np.empty(xyz.shape, np.int32)
+    _put(cells, 0, xyz, unrolled(-origin), config.voxel)
+    features = np.empty((len(xyz), len(config.channels)), np.float32)
     for name in config.inputs:
-        values, shift, unit = _input(name, scene, xyz, config, position, cells)
+        values, shift, unit = _input(name, scene, xyz, config, origin, cells)
         shifts = unrolled(np.full(values.shape[1], shift, np.float32))
         _put(features, config.channels.index(name), values, shifts, float(unit))
     objects = scene.objects
@@ -85,7 +86,7 @@ def _input(
     scene: Scene,
     xyz: np.ndarray,
     config: ModelConfig,
-    position: np.ndarray,
+    origin: np.ndarray,
     cells: np.ndarray,
 ) -> tuple[np.ndarray, float, float]:
     """Its values, what to add to them, and what then to divide by."""
@@ -105,6 +106,7 @@ def _input(
     if name == "height":
         lowest = np.partition(xyz[:, 2], len(xyz) // 100)[len(xyz) // 100]
         return xyz[:, 2:].copy(), -(lowest + 1), 1
+    position = (xyz - origin) * np.float32(1 / config.voxel)
     return np.subtract(position, cells, dtype=np.float32), -0.5, 0.5
 
 
