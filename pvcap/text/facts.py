@@ -6,42 +6,42 @@ from typing import Literal
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.text.claims import Claim, around_neighbour, read
+from pvcap.text.claims import Claim, Thing
+from pvcap.text.layout import STRICT, Layout
 from pvcap.text.nouns import (
     FURNITURE,
+    KNOWN,
     NAMED_BY_CLASS,
     OFTEN_MISSED,
+    PARTS,
     SELDOM_MISSED,
     callings,
     heads,
+    noun_at,
+    singular,
     untold,
 )
+from pvcap.text.reading import read
 from pvcap.text.sides import mirror_tokens
 from pvcap.text.tokens import tokenize
 
 Objection = Literal["subject", "neighbour", "relation"]
 
-_LEEWAY = {
-    **dict.fromkeys(["on", "above", "under"], (0.15, 0.9)),
-    **dict.fromkeys(["beside", "end"], (0.25, 1.2)),
-    **dict.fromkeys(["near", "front", "behind"], (0.4, 2.0)),
-    **dict.fromkeys(["left", "right"], (0.6, 2.2)),
-    **dict.fromkeys(["between", "closest", "farthest"], (0.2, 1.2)),
-    **dict.fromkeys(["corner", "middle"], (0.2, 2.2)),
-    **dict.fromkeys(["floor", "upper", "lower"], (0.35, 1.3)),
-    **dict.fromkeys(["large", "small"], (0.5, 2.0)),
-    "around": (0.7, 8.0),
-    "facing": (1.0, 8.0),
-    "wall": (0.4, 2.4),
-    "inner": (0.0, 2.0),
-}
-"""For each relation, the metres by which it may be off: up to a misfit of 0, and at one of 1."""
+MAX_OBJECTS = 2_000
 
-_MERELY_NEAR = frozenset(["beside", "near", "around", "facing"])
-_CLEARLY = 0.07  # the misfit by which another object of the same name must do better
+_MERELY_NEAR = frozenset(["beside", "near", "around", "facing", "with"])
+_VAGUE = frozenset(["around", "facing", "with", "across"])
+_CHOOSING = frozenset(
+    ["closest", "farthest", "leftmost", "rightmost", "inner", "outer", "wallward"]
+)
+_MARKED = (KNOWN - PARTS - OFTEN_MISSED) | NAMED_BY_CLASS
+_SLIP = 0.015  # the odds that a claim is misspoken or misread
 _TRIED = 3  # neighbours, to mend a sentence
-_GUESS = 0.25  # the most misfit that rests on where the speaker stood
-_SYNONYM = 0.12  # for an anchor by another name, where some object has the very name
+# These are misfits, as in `Layout`.
+_CLEARLY = 0.35  # by which the others of its name must do better
+_OTHER_NAME = 1.5  # of an anchor, where another has the very noun; again, the very adjectives
+_UNMARKED = 1.5  # the most, where the thing that was meant may have no box
+_OF_ANCHOR = 2.0  # the most, for each claim about an anchor
 
 
 def contradicts(
@@ -68,172 +68,135 @@ class Facts:
         boxes = np.asarray(boxes, float)
         if boxes.shape != (len(names), 6) or not np.isfinite(boxes).all():
             raise PvcapError(f"Give {len(names)} finite boxes of 6 numbers, one for each name.")
-        self._names, self._complete = np.array(names), complete
-        self._called = dict[str, tuple[np.ndarray, np.ndarray]]()
-        self._centres, self._halves = boxes[:, :3], boxes[:, 3:] / 2
-        self._low, self._high = self._centres - self._halves, self._centres + self._halves
-        self._room = self._low.min(axis=0, initial=np.inf), self._high.max(axis=0, initial=-np.inf)
+        if len(names) > MAX_OBJECTS:
+            raise PvcapError(f"A scene may have {MAX_OBJECTS:,} objects, not {len(names):,}.")
+        self._names, self._layout, self._complete = np.array(names), Layout(boxes), complete
+        self._words = [[*map(singular, tokenize(name.replace("_", " ")))] for name in names]
+        self._called = dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]]()
 
     def objection(self, tokens: Sequence[str], index: int) -> Objection | None:
         """What is wrong: its `subject`, a `neighbour` that is not near, or another `relation`."""
         if not 0 <= index < len(self._names):
             raise PvcapError(f"There is no object {index} among {len(self._names)}.")
-        (subject, claims), name = read(tuple(tokens)), self._names[index]
-        if subject and self._misnames(subject, name, claims):
-            return "subject"
-        if not claims:
-            return None
-        rows = np.flatnonzero(self._names == name)
-        misfits = np.array([self._misfit(claim, rows) for claim in claims]).clip(0, 3)
-        own = misfits[:, rows.searchsorted(index)]
-        if own.max() <= 1 and own.sum() <= misfits.sum(axis=0).min() + _CLEARLY:
-            return None
-        return "neighbour" if claims[own.argmax()].relation in _MERELY_NEAR else "relation"
+        (subject, topics), name = read(tuple(tokens)), self._names[index]
+        if subject.noun and (own := callings(name)) and subject.noun not in own:
+            if own & topics and not self._complete:  # people may start with something else
+                subject = read(tuple(tokens), min(own & topics)).subject
+            elif self._misnames(subject, name):
+                return "subject"
+        wrong = next((claim for claim in subject.claims if self._rules_out(claim, index)), None)
+        if wrong := wrong or self._fits_others(subject.claims, index):
+            return "neighbour" if wrong.relation in _MERELY_NEAR else "relation"
+        return None
 
     def mended(self, tokens: Sequence[str], index: int) -> tuple[str, ...] | None:
         """The sentence about the nearest object that makes it true, if it names one neighbour."""
-        own, (before, after) = np.array([index]), around_neighbour(tuple(tokens))
-        apart = abs(self._centres - self._centres[index]) - self._halves - self._halves[index]
-        nearest = np.argsort(np.linalg.norm(apart.clip(0), axis=1), kind="stable")
-        for row in nearest[nearest != index][:_TRIED] if before else ():
+        own, (before, after) = np.array([index]), _around_neighbour(tuple(tokens))
+        for row in self._layout.nearest(index)[:_TRIED] if before else ():
             other = ["other"] * (self._names[row] == self._names[index] and before[-1] == "the")
             named = (*before, *other, *tokenize(self._names[row].replace("_", " ")), *after)
-            if heads(self._names[row]):
-                misfit, best = min(
-                    (sum(self._misfit(claim, own)[0].clip(0) for claim in read(said).claims), said)
-                    for said in (named, mirror_tokens(named) or named)
-                )
-                if misfit <= _CLEARLY and not self.objection(best, index):
-                    return best
+            for said in (named, mirror_tokens(named)) if heads(self._names[row]) else ():
+                claims = [claim for claim in read(said or ()).subject.claims if claim.things]
+                fits = claims and sum(self._misfit(claim, own)[0] for claim in claims) <= _CLEARLY
+                if said and fits and not self.objection(said, index):
+                    return said
         return None
 
-    def _misnames(self, subject: str, name: str, claims: Sequence[Claim]) -> bool:
-        """People are loose about small things, and may start with another than their subject."""
-        own = callings(name)
-        if not own or subject in own:
-            return False
-        plain = subject not in OFTEN_MISSED and FURNITURE & {subject, *heads(name)}
-        later = any(claim.relation == "around" and claim.nouns[0] in own for claim in claims)
-        return self._complete or bool(plain and not later)
+    def _misnames(self, subject: Thing, name: str) -> bool:
+        """People are loose about small things, and may name a part, as in 'a toilet seat'."""
+        partly = "of" in subject.words or callings(name) & {*map(singular, subject.words)}
+        plain = subject.noun not in OFTEN_MISSED and FURNITURE & {subject.noun, *heads(name)}
+        return self._complete or bool(plain and not partly)
 
-    def _anchors(self, noun: str) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that it may mean, and which of them it only could, as others have that name."""
-        if noun not in self._called:
-            unnamed = noun not in NAMED_BY_CLASS
-            rows = np.flatnonzero(
-                [noun in callings(name) or (unnamed and untold(name)) for name in self._names]
-            )
-            exact = np.array([noun in heads(name) for name in self._names[rows]], bool)
-            self._called[noun] = rows, ~exact & exact.any()
-        return self._called[noun]
+    def _rules_out(self, claim: Claim, index: int) -> bool:
+        sides = []
+        for thing in claim.things if claim.relation in STRICT else ():
+            anchors, _ = self._anchors(thing)
+            others, certain = anchors[anchors != index], self._complete and thing.noun in KNOWN
+            if len(others) and (certain or thing.noun in _MARKED):
+                sides.append(others)
+            elif certain or (thing.noun in SELDOM_MISSED and len(anchors) == 0):
+                return True
+        if claim.relation == "between" and len(sides) == 1 and len(sides[0]) > 1:
+            sides *= 1 + (len(claim.things) == 1 and claim.things[0].plural)
+        return not self._layout.allows(claim.relation, index, *sides)
+
+    def _fits_others(self, claims: Sequence[Claim], index: int) -> Claim | None:
+        """If the others of its name are likelier, on average: the claim that most makes them so."""
+        rows = np.flatnonzero(self._names == self._names[index])
+        if len(rows) == 1 or not claims:
+            return None
+        misfits = -np.log(_SLIP + np.exp([-self._misfit(claim, rows) for claim in claims]))
+        leads = misfits[:, rows == index] - misfits[:, rows != index]
+        if np.logaddexp.reduce(leads.sum(axis=0)) - np.log(len(rows) - 1) <= _CLEARLY:
+            return None
+        return claims[leads.mean(axis=1).argmax()]
+
+    def _anchors(self, thing: Thing) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that it may mean, and the misfit of their names."""
+        if (key := (noun := thing.noun, *thing.words)) not in self._called:
+            unnamed, said = noun in KNOWN - NAMED_BY_CLASS, {*map(singular, thing.words)}
+            found = [
+                (row, noun in heads(name) or noun in words, len(words) > 1 and said >= {*words})
+                for row, (name, words) in enumerate(zip(self._names, self._words, strict=True))
+                if noun in callings(name) or noun in words[-1:] or (unnamed and untold(name))
+            ]
+            rows, by_noun, in_full = np.array(found, int).reshape(-1, 3).T
+            outdone = (own.max(initial=0) - own for own in (by_noun | in_full, in_full))
+            self._called[key] = rows, _OTHER_NAME * np.add(*outdone)
+        return self._called[key]
+
+    def _candidates(self, thing: Thing, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its anchors, and for (rows, anchors) the misfit of all that is said of it."""
+        anchors, misfits = self._anchors(thing)
+        misfits = np.where(rows[:, None] == anchors, np.inf, misfits)
+        for claim in thing.claims if len(anchors) else ():
+            own = np.minimum(self._misfit(claim, anchors), _OF_ANCHOR)
+            if claim.loose:  # nobody chooses among one
+                share = 0.1 if claim.relation in _CHOOSING and len(anchors) == 1 else 0.5
+                of_rows = np.exp(-self._misfit(claim, rows))[:, None]
+                own = -np.log(share * np.exp(-own) + (1 - share) * of_rows)
+            misfits += np.minimum(own - own.min(), _OF_ANCHOR)
+        return anchors, misfits
 
     def _misfit(self, claim: Claim, rows: np.ndarray) -> np.ndarray:
-        """For each of `rows`, how badly it fails the claim. Over 1, that is ruled out."""
-        relation = claim.relation
-        if relation.endswith("most"):
-            return _GUESS * self._out_of_turn(claim, rows)
-        allowed, limit = _LEEWAY[relation]
-        weight = 1 / (limit - allowed)
-        if not claim.nouns:
-            return weight * np.minimum(self._off_place(relation, rows) - allowed, 1)
-        (firsts, _), (anchors, loose) = map(self._anchors, (claim.nouns[0], claim.nouns[-1]))
-        if not (len(firsts) and len(anchors)):
-            certain = self._complete or (claim.nouns[-1] in SELDOM_MISSED and not len(anchors))
-            return np.full(len(rows), np.inf if certain and relation != "around" else 0)
-        if (itself := rows[:, None] == anchors).all(axis=1).any():  # 'next to the other chair'
-            return np.full(len(rows), np.inf if self._complete and relation != "around" else 0)
-        gaps = self._gaps(rows, anchors)
-        if relation == "between":
-            return np.minimum(self._detour(rows, firsts, anchors) - allowed, 1)
+        """(rows,)."""
+        if not claim.things:
+            return self._layout.place(claim, rows)
+        relation, thing = claim.relation, claim.things[-1]
+        sides = [self._candidates(own, rows) for own in claim.things]
+        if not (sides := [side for side in sides if np.isfinite(side[1]).any(axis=1).all()]):
+            said = [self._misfit(own, rows) for own in thing.claims if own.loose and own.things]
+            return np.minimum(sum(said, np.zeros(len(rows))), _OF_ANCHOR)
+        anchors, misfits = sides[-1]
         if relation in ("closest", "farthest"):
-            far = gaps + 0.3 * np.linalg.norm(self._offsets(rows, anchors)[..., :2], axis=2) + loose
-            if relation == "closest":
-                far = np.where(itself, np.inf, far).min(axis=1)
-                lag = far - far.min()
-            else:
-                lag = (far.max(axis=0) - far + loose).min(axis=1)
-            return np.minimum(lag - allowed, 1)
-        misfit = np.maximum(weight * (gaps - allowed), self._astray(relation, rows, anchors))
-        if claim.nouns[0] in OFTEN_MISSED and not self._complete:
-            misfit = np.minimum(misfit, 0.8)
-        return np.where(itself, np.inf, misfit.clip(0) + _SYNONYM * loose).min(axis=1)
+            return self._outdone(claim, self._layout.remoteness(rows, anchors), 2 * misfits)
+        both = relation in ("between", "middle") and (len(sides) > 1 or thing.plural)
+        if both and np.isfinite(own := self._layout.between(rows, sides[0], sides[-1])).all():
+            return own
+        own = self._layout.misfit(relation, rows, anchors)
+        unmarked = not self._complete and (thing.noun in OFTEN_MISSED or thing.noun not in KNOWN)
+        if unmarked or relation in _VAGUE:
+            own = np.minimum(own, _UNMARKED)
+        return (own + misfits).min(axis=1)
 
-    def _offsets(self, rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        return self._centres[rows, None] - self._centres[anchors]
+    @staticmethod
+    def _outdone(claim: Claim, metres: np.ndarray, misfits: np.ndarray) -> np.ndarray:
+        if claim.relation == "farthest":
+            return (2.5 * (metres.max(axis=0) - metres) + misfits).min(axis=1)
+        far = (2 * metres + misfits).min(axis=1)
+        return abs(far - np.sort(far)[min(claim.rank, len(far) - 1)])
 
-    def _gaps(self, rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        """(rows, anchors), on the floor plan."""
-        apart = abs(self._offsets(rows, anchors)) - self._halves[rows, None] - self._halves[anchors]
-        return np.linalg.norm(apart[..., :2].clip(0), axis=2)
 
-    def _astray(self, relation: str, rows: np.ndarray, anchors: np.ndarray) -> np.ndarray | float:
-        """How far each is from lying in the right direction from each anchor."""
-        offsets = self._offsets(rows, anchors)
-        if relation == "on":
-            sunk = self._low[anchors, 2] + 0.15 - self._low[rows, None, 2]
-            return 3 * sunk * (offsets[..., 2] < 0.1)
-        if relation in ("above", "under"):
-            return 3 * (-offsets[..., 2] if relation == "above" else offsets[..., 2] - 0.2)
-        if relation == "end":
-            long = self._halves[anchors, :2].argmax(axis=1)
-            inside = (self._halves[anchors] - abs(offsets))[:, np.arange(len(anchors)), long]
-            return np.minimum(inside - 0.3, _GUESS)
-        if relation in _MERELY_NEAR:
-            return 0.0
-        right, ahead = self._seen(rows, anchors)
-        wrong = {
-            "left": right + 0.1,
-            "right": -right + 0.1,
-            "front": ahead - 0.2,
-            "behind": -ahead - 0.2,
-        }
-        return np.minimum(wrong[relation], _GUESS)
+def _around_neighbour(tokens: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The words before the one neighbour that it names, and those after. Else both are empty.
 
-    def _seen(self, rows: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far each is to the right of each anchor, and beyond it, from inside the room.
-
-        Both shrink toward the room's middle, where a speaker could stand on any side.
-        """
-        (low, high), (x, y, _) = (
-            np.array(self._room)[:, :2],
-            self._offsets(rows, anchors).transpose(2, 0, 1),
-        )
-        spot = (self._centres[rows, None, :2] + self._centres[anchors, :2]) / 2
-        to_wall = np.exp((spot - high) / 0.7) - np.exp((low - spot) / 0.7)
-        gaze = (2 * spot - low - high) / (high - low).clip(0.1) + 0.4 * to_wall
-        gaze /= np.linalg.norm(gaze, axis=2, keepdims=True).clip(2)
-        return x * gaze[..., 1] - y * gaze[..., 0], x * gaze[..., 0] + y * gaze[..., 1]
-
-    def _out_of_turn(self, claim: Claim, rows: np.ndarray) -> np.ndarray:
-        """Whether too many of its kind, or too few, lie farther out."""
-        inward = self._seen(rows, rows)[0] * (-1 if claim.relation == "rightmost" else 1)
-        close = self._gaps(rows, rows) < 1.5 * (1 + claim.rank)
-        surely, maybe = ((inward > 0.1) & close).sum(axis=1), (inward > -0.1).sum(axis=1) - 1
-        return (surely > claim.rank) | (maybe < claim.rank)
-
-    def _detour(self, rows: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-        """What it adds, at least, to the way from one of `firsts` to one of `seconds`."""
-        to_first, to_second, direct = (
-            np.where(a[:, None] == b, np.nan, np.linalg.norm(self._offsets(a, b)[..., :2], axis=2))
-            for a, b in ((rows, firsts), (rows, seconds), (firsts, seconds))
-        )
-        detours = to_first[..., None] + to_second[:, None] - direct
-        return np.nan_to_num(np.fmin.reduce(detours.reshape(len(rows), -1), axis=1))
-
-    def _off_place(self, place: str, rows: np.ndarray) -> np.ndarray:
-        """The walls are taken to lie round all the boxes."""
-        to_walls = np.minimum(self._low[rows] - self._room[0], self._room[1] - self._high[rows])
-        sizes = np.linalg.norm(self._halves[rows], axis=1).clip(0.01)
-        along = self._centres[rows, np.ptp(self._centres[rows, :2], axis=0).argmax()]
-        heights = self._centres[rows, 2]
-        return {
-            "corner": to_walls[:, :2].max(axis=1),
-            "wall": to_walls[:, :2].min(axis=1),
-            "middle": 1.2 - to_walls[:, :2].min(axis=1),
-            "floor": self._low[rows, 2] - min(self._room[0][2], 0),
-            "large": np.log(sizes.max() / sizes),
-            "small": np.log(sizes / sizes.min()),
-            "inner": 0.5 * np.isin(np.arange(len(rows)), [along.argmin(), along.argmax()]),
-            "upper": heights.max() - heights,
-            "lower": heights - heights.min(),
-        }[place]
+    A neighbour that is described does not count, since another would not fit that.
+    """
+    things = [thing for claim in read(tokens).subject.claims for thing in claim.things]
+    if len(things) == 1 and not things[0].claims:
+        words, end = things[0].words, things[0].end
+        bare = noun_at(words, 1 + ("other" in words))
+        if words[0] in ("the", "a") and bare == (things[0].noun, len(words)):
+            return tokens[: end - len(words) + 1], tokens[end:]
+    return (), ()

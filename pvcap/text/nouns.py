@@ -14,13 +14,14 @@ coffee_table end_table side_table table
 table desk counter countertop island workstation tabletop desktop nightstand stand bar
 nightstand night_stand dresser drawer end_table side_table bedside_table cabinet
 cabinet cupboard dresser drawer wardrobe closet armoire vanity chest locker counter stand cabinetry
-shelf bookshelf bookcase shelving rack cabinet cupboard ledge organizer cubby stand
+shelf bookshelf bookcase shelving rack cabinet cupboard ledge organizer cubby stand dresser
 book bookshelf bookcase binder
 bed mattress bunk futon crib
 closet wardrobe door
 door doorway doorframe entrance entry entryway exit
 window windowsill sill blind curtain
-frame window door
+frame window
+frame door
 curtain drape blind
 toilet commode urinal
 sink basin vanity faucet washbasin
@@ -29,7 +30,8 @@ refrigerator fridge freezer minifridge
 stove oven range stovetop cooktop
 tv television monitor screen computer laptop display pc desktop tower imac
 trash_can trashcan garbage_can trash garbage bin wastebasket basket recycling_can waste_can bucket
-radiator heater air_conditioner
+trash_can container
+radiator heater air_conditioner vent
 """
 _THINGS = """
 picture painting photo poster artwork art frame photograph portrait decoration print sign
@@ -40,7 +42,7 @@ box carton crate bucket container case bin basket hamper
 bag backpack purse suitcase luggage bookbag
 printer copier machine scanner photocopier
 machine washer dryer dishwasher
-plant flower vase pot planter tree
+plant flower vase pot planter tree flowerpot
 towel cloth rag
 clothes clothing jacket coat shirt
 toilet_paper paper tissue roll
@@ -64,6 +66,7 @@ fountain guitar hat jar ladder mailbox mirror mouse outlet pipe plunger projecto
 soap speaker switch tray vacuum vent podium easel treadmill partition divider mop
 """
 _UNTOLD = frozenset(["object", "other", "otherprop", "otherfurniture", "furniture", "clutter"])
+_AFTER_A_LIGHT = ".", ",", "is", "on", "in", "above", "that", "switch", "fixture"
 _IRREGULAR = {"shelves": "shelf", "bookshelves": "bookshelf", "clothes": "clothes"}
 
 
@@ -73,6 +76,13 @@ def _families(table: str) -> list[frozenset[str]]:
 
 FAMILIES = _families(_FURNITURE) + _families(_THINGS) + _families("\n".join(_ALONE.split()))
 KNOWN = frozenset[str]().union(*FAMILIES)
+[ROOMS, _OTHER_SPACES, PARTS] = _families("""
+room kitchen bathroom bedroom office hall hallway classroom library garage area scene space
+wall floor ground ceiling row line group
+drawer door seat screen frame shelf rack cushion bar
+""")
+SPACES = ROOMS | _OTHER_SPACES
+"""Nouns that have no box."""
 FURNITURE = frozenset[str]().union(*_families(_FURNITURE))
 [SELDOM_MISSED] = _families(
     "table desk bed sofa couch chair toilet sink bathtub refrigerator fridge window door bookshelf"
@@ -80,12 +90,13 @@ FURNITURE = frozenset[str]().union(*_families(_FURNITURE))
 """Those that a scan's annotators do not pass over, so that if none is marked, there is none."""
 [OFTEN_MISSED] = _families(
     "box paper toilet_paper clothes plant rack bag book bottle towel shoe cup case machine stand "
-    "entrance"
+    "entrance rug mat cloth bowl board outlet switch clothing blanket pipe"
 )
 NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture"}
 """Where only classes are known, these would not be among the 'others'."""
 
 
+@lru_cache(1 << 16)
 def singular(word: str) -> str:
     if word in _IRREGULAR or word.endswith("ss") or len(word) < 3:
         return _IRREGULAR.get(word, word)
@@ -93,14 +104,16 @@ def singular(word: str) -> str:
 
 
 def noun_at(words: Sequence[str], start: int) -> tuple[str | None, int]:
-    """The known noun that starts there, and where it ends. Of 'desk lamp', that is the lamp."""
+    """The known noun or space that starts there, and where it ends. 'Desk lamp' is a lamp."""
     noun, end = None, start
     while end < len(words):
-        pair = "_".join([words[end], *map(singular, words[end + 1 : end + 2])])
-        if end + 1 < len(words) and pair in KNOWN:
+        word, following = singular(words[end]), words[end + 1] if end + 1 < len(words) else "."
+        if (pair := f"{words[end]}_{singular(following)}") in KNOWN:
             noun, end = pair, end + 2
-        elif singular(words[end]) in KNOWN:
-            noun, end = singular(words[end]), end + 1
+        elif words[end] == "light" and following not in _AFTER_A_LIGHT:
+            break
+        elif word in KNOWN or word == "wall" or (word in SPACES and noun not in KNOWN):
+            noun, end = word, end + 1
         else:
             break
     return noun, end
