@@ -35,7 +35,7 @@ _KINDS = {  # of two that match, the first counts
     r"made (out )?(of|from|with)|left to right|right to left|"
     r"right(?= (next|beside|above|under|below|behind|in|by|against|up|between|across|near|at) )",
     "aside": r"when|if|while|as (you|one)|imagine|with your|from (the|your|this) (view|persp)\w*|"
-    r"(up)?on entering|looking|standing(?= (at|in|with|facing) [^.]{0,200} (facing|looking|,))",
+    r"(up)?on entering|looking(?! for)|standing(?= (at|in|with|facing) [^.]{0,200} (facing|looking|,))",
     "not": r"not|n't|no|without|nothing|away(?! from the wall)|like|than|same as|match\w*|"
     r"parallel|perpendicular",
     "its": r"(to|on|at) (its|it 's|their) (\w+ )?(left|right)( hand)?( side)?",
@@ -96,8 +96,9 @@ def _phrases(tokens: tuple[str, ...]) -> Iterator[Phrase]:
 
 def _without_asides(sentence: list[Phrase]) -> Iterator[Phrase]:
     """Such as 'when you face the window', which lasts until a comma or the main clause."""
-    aside = sentence[0].kind == "facing" or sentence[0].words[0] in ("face", "from", "stand")
+    aside = sentence[0].kind == "facing" or sentence[0].words[0] in ("from", "stand")
     aside = aside and any(own.words == (",",) or own.kind == "is" for own in sentence)
+    aside |= sentence[0].words[0] == "face"
     for k, phrase in enumerate(sentence):
         after = sentence[min(k + 1, len(sentence) - 1)]
         if phrase.kind == "aside":

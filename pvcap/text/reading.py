@@ -10,6 +10,8 @@ from pvcap.text.phrases import RELATIONS, Phrase, sentences
 _INDEFINITE = {"a", "an", "another", "other", "similar", "identical", "some", "one", "more"}
 _MOVING = {"enter", "entering", "enters", "walk", "walking", "come", "coming", "turn", "sit"}
 _PARTS_OF = "corner", "left", "right", "end", "middle", "near", "front", "on"
+_OUTWEIGHS = {"closest": ("beside", "on"), "across": ("end", "front", "near")}
+_LEVEL = "door", "rack", "rod", "bar", "rail", "rug", "mat"  # what is on these is no higher
 _DEEPEST = 6
 
 
@@ -82,10 +84,11 @@ class _Sentence:
             self._turn(kind)
 
     def _relate(self, phrase: Phrase) -> None:
-        """Of relations in a row, as in 'at the end of', the last counts."""
+        """Of relations in a row, as in 'at the end of', the last mostly counts."""
         if self._relation in ("corner", "end"):
             self._dangle()
-        if self._relation != "closest" or phrase.kind not in ("beside", "on"):
+        self._denied |= self._relation == "farthest" and phrase.kind in ("corner", "middle", "end")
+        if phrase.kind not in _OUTWEIGHS.get(self._relation, ()):
             self._relation = phrase.kind
         if phrase.words[0] in ("has", "have") and not self._sure:
             self._last = None
@@ -236,6 +239,7 @@ class _Sentence:
     def _ground(self, thing: Thing, joined: bool = False) -> None:
         """The thing that the waiting relation leads to. It may be `joined` to the last by 'and'."""
         relation, self._relation, ahead = self._relation, "", self._ahead[0].kind
+        relation = "beside" if relation == "on" and thing.noun in _LEVEL else relation
         if joined:
             self._last = None if self._holder in (self._topic, self._subject) else self._holder
         self._depth = self._depth + 1 if self._last else 0
