@@ -36,6 +36,7 @@ _CHOOSING = frozenset(
 )
 _MARKED = (KNOWN - PARTS - OFTEN_MISSED) | NAMED_BY_CLASS
 _SLIP = 0.015  # the odds that a claim is misspoken or misread
+_SLACK = 1.5  # on gaps, in a real scan, where a box holds only the part that was seen
 _TRIED = 3  # neighbours, to mend a sentence
 # These are misfits, as in `Layout`.
 _CLEARLY = 0.35  # by which the others of its name must do better
@@ -119,7 +120,9 @@ class Facts:
                 return True
         if claim.relation == "between" and len(sides) == 1 and len(sides[0]) > 1:
             sides *= 1 + (len(claim.things) == 1 and claim.things[0].plural)
-        return not self._layout.allows(claim.relation, index, *sides)
+        return not self._layout.allows(
+            claim.relation, index, sides, 1 if self._complete else _SLACK
+        )
 
     def _fits_others(self, claims: Sequence[Claim], index: int) -> Claim | None:
         """If the others of its name are likelier, on average: the claim that most makes them so."""

@@ -70,14 +70,17 @@ class Layout:
         order = np.argsort(np.linalg.norm(apart.clip(0), axis=1), kind="stable")
         return order[order != row]
 
-    def allows(self, relation: str, row: int, *sides: np.ndarray) -> bool:
-        """Whether a `STRICT` relation can hold with some anchor of each side. `between` has two."""
+    def allows(self, relation: str, row: int, sides: list[np.ndarray], slack: float) -> bool:
+        """Whether a `STRICT` relation can hold with some anchor of each side. `between` has two.
+
+        The gaps may be `slack` times as wide as they usually may.
+        """
         ways = []
         for anchors in sides:
             [offsets], _, [gaps] = self._pairs(np.array([row]), anchors)
             rise, sunk = offsets[:, 2], self._low[anchors, 2] - self._low[row, 2] > 0.15
             wrong = {"on": sunk & (rise < 0), "above": rise < -0.3, "under": rise > 0.5}
-            near = (gaps < _REACH[relation].most) > wrong.get(relation, False)
+            near = (gaps < slack * _REACH[relation].most) > wrong.get(relation, False)
             if not near.any():
                 return False
             ways.append(

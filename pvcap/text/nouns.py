@@ -38,6 +38,10 @@ picture painting photo poster artwork art frame photograph portrait decoration p
 whiteboard board blackboard chalkboard
 lamp light lantern
 pillow cushion
+cushion ottoman
+drawer bin
+cart shelf rack
+podium stand
 box carton crate bucket container case bin basket hamper
 bag backpack purse suitcase luggage bookbag
 printer copier machine scanner photocopier
@@ -61,9 +65,9 @@ bicycle bike
 cup mug
 """
 _ALONE = """
-ball bottle bowl broom calendar candle cart clock cooler cutter dumbbell extinguisher fan fireplace
+ball bottle bowl broom calendar candle clock cooler cutter dumbbell extinguisher fan fireplace
 fountain guitar hat jar ladder mailbox mirror mouse outlet pipe plunger projector scale shredder
-soap speaker switch tray vacuum vent podium easel treadmill partition divider mop
+soap speaker switch tray vacuum easel treadmill partition divider mop
 """
 _UNTOLD = frozenset(["object", "other", "otherprop", "otherfurniture", "furniture", "clutter"])
 _AFTER_A_LIGHT = ".", ",", "is", "on", "in", "above", "that", "switch", "fixture"
@@ -85,14 +89,14 @@ SPACES = ROOMS | _OTHER_SPACES
 """Nouns that have no box."""
 FURNITURE = frozenset[str]().union(*_families(_FURNITURE))
 [SELDOM_MISSED] = _families(
-    "table desk bed sofa couch chair toilet sink bathtub refrigerator fridge window door bookshelf"
+    "table desk bed sofa couch chair toilet sink bathtub refrigerator fridge bookshelf"
 )
 """Those that a scan's annotators do not pass over, so that if none is marked, there is none."""
 [OFTEN_MISSED] = _families(
     "box paper toilet_paper clothes plant rack bag book bottle towel shoe cup case machine stand "
     "entrance rug mat cloth bowl board outlet switch clothing blanket pipe"
 )
-NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture"}
+NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture", "window", "door"}
 """Where only classes are known, these would not be among the 'others'."""
 
 

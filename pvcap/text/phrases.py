@@ -32,10 +32,11 @@ RELATIONS = {
 _KINDS = {  # of two that match, the first counts
     "stop": r"[.;!?]",
     "idiom": r"(?<=stove )top|(?<=table )top|(?<=counter )top|in (colou?r|shape|size)|"
-    r"made (out )?(of|from|with)|left to right|right to left|"
+    r"made (out )?(of|from|with)|left to right|right to left|(picture|photo) (shows|contains)|"
     r"right(?= (next|beside|above|under|below|behind|in|by|against|up|between|across|near|at) )",
     "aside": r"when|if|while|as (you|one)|imagine|with your|from (the|your|this) (view|persp)\w*|"
-    r"(up)?on entering|looking(?! for)|standing(?= (at|in|with|facing) [^.]{0,200} (facing|looking|,))",
+    r"(up)?on entering|looking(?! for)|"
+    r"standing(?= (at|in|with|facing) [^.]{0,200} (facing|looking|,))",
     "not": r"not|n't|no|without|nothing|away(?! from the wall)|like|than|same as|match\w*|"
     r"parallel|perpendicular",
     "its": r"(to|on|at) (its|it 's|their) (\w+ )?(left|right)( hand)?( side)?",
