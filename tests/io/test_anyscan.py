@@ -151,6 +151,7 @@ def test_text_as_people_save_it(tmp_path, text):
         ("a.xyz", b"x y z\n1 2 3\n\n1 2\n4 5 6", "line 4 should have 3 columns"),
         ("a.xyz", b"1 2 3\n1 2 n/a\n4 5 6\n", "line 2 "),
         ("a.xyz", b"1 2 n/a\n4 5 6\n", "line 1 "),
+        ("a.csv", b"x,y,z,red,green,blue\n1,2,3,n/a,5,6\n", "line 2 has no number for red"),
         ("a.pts", b"3\n1 2 3\n", "declares 3 points"),
         ("a.off", b"OFF\n1 1 0\n0 0 0\n3 0 1 2\n", "does not have"),
         *((f"a.{kind}", b"<html>Not found</html>", "") for kind in ("obj", "glb", "laz", "npy")),

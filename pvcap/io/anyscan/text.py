@@ -34,6 +34,9 @@ def read_text(path: Path) -> Surface:
         names = _names(above, separator, len(numeric))
         if not names and not all(numeric[:3]):
             raise ValueError(f"line {len(above) + 1} should start with three numbers")
+        for name, fine in zip(names, numeric, strict=False):
+            if not fine and plain_name(name) in [*"xyzrgb"]:
+                raise ValueError(f"line {len(above) + 1} has no number for {name.strip()}")
         columns = np.flatnonzero(numeric).tolist()
         counts = [int(line) for line in above if line.strip().isdecimal()][-1:]
         number, line = 0, ""

@@ -1,9 +1,20 @@
 """Window attention on a CPU. One voxel's pairs are all that is ever in memory."""
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 
 _OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+
+class Given(NamedTuple):
+    qkv: np.ndarray
+    tables: np.ndarray
+    starts: np.ndarray
+    signal: np.ndarray
+    limits: np.ndarray
+    heads: int
 
 
 @numba.njit(**_OPTIONS)
@@ -11,17 +22,14 @@ def _weigh(
     i: int,
     first: int,
     size: int,
-    qkv: np.ndarray,
-    tables: np.ndarray,
-    signal: np.ndarray,
-    limits: np.ndarray,
+    given: Given,
     rows: np.ndarray,
     sums: np.ndarray,
     weights: np.ndarray,
     products: np.ndarray,
 ) -> None:
     """For voxel `i` and each of its window: the table `rows`, their `sums`, and the `weights`."""
-    width, heads = len(products), weights.shape[1]
+    (qkv, tables, _, signal, limits, heads), width = given, len(products)
     depth, own = width // heads, qkv[i]
     for j in range(size):
         total, other = sums[j], qkv[first + j, width:]
@@ -78,38 +86,19 @@ def _scratch(starts: np.ndarray, parts: int, width: int, heads: int) -> tuple[np
 
 
 @numba.njit(parallel=True, **_OPTIONS)
-def forward(
-    qkv: np.ndarray,
-    tables: np.ndarray,
-    starts: np.ndarray,
-    signal: np.ndarray,
-    limits: np.ndarray,
-    heads: int,
-    threads: int,
-    out: np.ndarray,
-) -> None:
+def forward(given: Given, threads: int, out: np.ndarray) -> None:
     for thread in numba.prange(threads):
-        _forward(qkv, tables, starts, signal, limits, heads, np.int64(thread), threads, out)
+        _forward(given, np.int64(thread), threads, out)
 
 
 @numba.njit(**_OPTIONS)
-def _forward(
-    qkv: np.ndarray,
-    tables: np.ndarray,
-    starts: np.ndarray,
-    signal: np.ndarray,
-    limits: np.ndarray,
-    heads: int,
-    thread: int,
-    threads: int,
-    out: np.ndarray,
-) -> None:
-    width = out.shape[1]
+def _forward(given: Given, thread: int, threads: int, out: np.ndarray) -> None:
+    (qkv, _, starts, signal, _, heads), width = given, out.shape[1]
     rows, sums, weights, wide = _scratch(starts, signal.shape[1], width, heads)
     for window in range(thread, len(starts) - 1, threads):
         first, size = starts[window], starts[window + 1] - starts[window]
         for i in range(first, first + size):
-            _weigh(i, first, size, qkv, tables, signal, limits, rows, sums, weights, wide)
+            _weigh(i, first, size, given, rows, sums, weights, wide)
             result = out[i]
             result.fill(0)
             for j in range(size):
@@ -121,45 +110,18 @@ def _forward(
 
 @numba.njit(parallel=True, **_OPTIONS)
 def backward(
-    qkv: np.ndarray,
-    tables: np.ndarray,
-    starts: np.ndarray,
-    signal: np.ndarray,
-    limits: np.ndarray,
-    heads: int,
-    gradient: np.ndarray,
-    for_qkv: np.ndarray,
-    for_tables: np.ndarray,
+    given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray
 ) -> None:
     """`for_tables` has a copy for each thread. Both it and `for_qkv` start as zeros."""
     for thread in numba.prange(len(for_tables)):
-        _backward(
-            qkv,
-            tables,
-            starts,
-            signal,
-            limits,
-            heads,
-            gradient,
-            for_qkv,
-            for_tables,
-            np.int64(thread),
-        )
+        _backward(given, gradient, for_qkv, for_tables, np.int64(thread))
 
 
 @numba.njit(**_OPTIONS)
 def _backward(
-    qkv: np.ndarray,
-    tables: np.ndarray,
-    starts: np.ndarray,
-    signal: np.ndarray,
-    limits: np.ndarray,
-    heads: int,
-    gradient: np.ndarray,
-    for_qkv: np.ndarray,
-    for_tables: np.ndarray,
-    thread: int,
+    given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray, thread: int
 ) -> None:
+    qkv, _, starts, signal, _, heads = given
     width, depth = gradient.shape[1], gradient.shape[1] // heads
     rows, sums, weights, wide = _scratch(starts, signal.shape[1], width, heads)
     _, changes, for_logits, wide_logits = _scratch(starts, 0, width, heads)
@@ -168,7 +130,7 @@ def _backward(
     for window in range(thread, len(starts) - 1, len(for_tables)):
         first, size = starts[window], starts[window + 1] - starts[window]
         for i in range(first, first + size):
-            _weigh(i, first, size, qkv, tables, signal, limits, rows, sums, weights, wide)
+            _weigh(i, first, size, given, rows, sums, weights, wide)
             query, for_query, arriving = qkv[i], for_qkv[i], gradient[i]
             for j in range(size):
                 value, extra = qkv[first + j, 2 * width :], sums[j, 2 * width :]

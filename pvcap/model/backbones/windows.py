@@ -110,7 +110,7 @@ class _Fused(torch.autograd.Function):
         ctx.save_for_backward(qkv, tables)
         ctx.windows, ctx.heads = windows, heads
         out = qkv.new_empty(len(qkv), qkv.shape[1] // 3)
-        window_kernels.forward(*_arrays(qkv, tables, windows), heads, threads(), out.numpy())
+        window_kernels.forward(_given(qkv, tables, windows, heads), threads(), out.numpy())
         return out
 
     @staticmethod
@@ -119,10 +119,12 @@ class _Fused(torch.autograd.Function):
         qkv, tables = ctx.saved_tensors
         for_qkv, for_tables = torch.zeros_like(qkv), tables.new_zeros(threads(), *tables.shape)
         outputs = gradient.contiguous().numpy(), for_qkv.numpy(), for_tables.numpy()
-        window_kernels.backward(*_arrays(qkv, tables, ctx.windows), ctx.heads, *outputs)
+        window_kernels.backward(_given(qkv, tables, ctx.windows, ctx.heads), *outputs)
         return for_qkv, for_tables.sum(0), None, None
 
 
-def _arrays(qkv: Tensor, tables: Tensor, windows: Windows) -> list[Any]:
+def _given(qkv: Tensor, tables: Tensor, windows: Windows, heads: int) -> window_kernels.Given:
     tensors = qkv, tables, windows.starts, windows.signal, windows.limits
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    return window_kernels.Given._make(
+        [*(own.detach().contiguous().numpy() for own in tensors), heads]
+    )
