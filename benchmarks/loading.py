@@ -54,9 +54,9 @@ def rows(db: Store, scratch: Path) -> Iterator[Row]:
                     voxelise([cloud], backend)
 
         work = f"A loader's sample of {_POINTS:,} points, {mode}: mixed, augmented and in cells"
-        yield compare(work, partial(feed, False), repeats=2, per=_SAMPLES)
+        yield compare(work, partial(feed, False), repeats=5, per=_SAMPLES)
         work = "The same, and merged into voxels, which in training is the network's device's work"
-        yield compare(work, partial(feed, True), repeats=2, per=_SAMPLES)
+        yield compare(work, partial(feed, True), repeats=5, per=_SAMPLES)
     torch.set_num_threads(threads)
 
     run = partial(subprocess.run, check=True, capture_output=True)

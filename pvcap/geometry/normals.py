@@ -3,10 +3,11 @@
 import numba
 import numpy as np
 
-from pvcap.geometry.points import bounds, thin
+from pvcap.geometry.points import bounds, thin, transform_points
 
 _POINTS_PER_CELL = 4
 _RUN = 256  # the most points from three cells, which keeps time linear where they pile up
+_BLOCK = 256
 _BITS = 20  # of a cell's key, per axis
 
 
@@ -48,7 +49,8 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     smallest = max(room[3:].max(), 1e-3) / 2 ** (_BITS - 1)
     # Points lie on surfaces, so a cell's share of them goes with the square of its side.
     side = max(0.1, smallest)
-    occupied = len(thin(xyz - low, side)[0])
+    shift = np.column_stack([np.eye(3), -low])  # NumPy is slow over rows as short as these
+    occupied = len(thin(transform_points(xyz, shift), side)[0])
     side = max(side * np.sqrt(_POINTS_PER_CELL * occupied / len(xyz)), smallest)
     keys = _cell_keys(xyz, low, side)
     order = np.argsort(keys, kind="stable")
@@ -120,6 +122,7 @@ def _fit_planes(
     count, falloff = len(xyz), np.float32(4 / side**2)
     normal, near, size = np.empty((count, 3), np.float32), np.empty((3, 9 * _RUN), np.float32), 0
     starts, stops = np.zeros(9, np.int64), np.zeros(9, np.int64)
+    spreads = np.empty((6, _BLOCK))
     for i in range(count):
         if i == 0 or keys[i] != keys[i - 1]:
             size = 0
@@ -136,13 +139,29 @@ def _fit_planes(
                     near[0, at], near[1, at], near[2, at] = xyz[j, 0], xyz[j, 1], xyz[j, 2]
         px, py, pz = xyz[i, 0], xyz[i, 1], xyz[i, 2]
         total, sx, sy, sz, xx, xy, xz, yy, yz, zz = _moments(near, size, px, py, pz, falloff)
-        u = total * xx - sx * sx, total * xy - sx * sy, total * xz - sx * sz
-        v = u[1], total * yy - sy * sy, total * yz - sy * sz
-        x, y, z = _least_variance(u, v, (u[2], v[2], total * zz - sz * sz))
-        sign = 1.0 if x * (eye[0] - px) + y * (eye[1] - py) + z * (eye[2] - pz) >= 0 else -1.0
-        own = order[i]
-        normal[own, 0], normal[own, 1], normal[own, 2] = sign * x, sign * y, sign * z
+        k = i % _BLOCK
+        spreads[0, k], spreads[1, k] = total * xx - sx * sx, total * xy - sx * sy
+        spreads[2, k], spreads[3, k] = total * xz - sx * sz, total * yy - sy * sy
+        spreads[4, k], spreads[5, k] = total * yz - sy * sz, total * zz - sz * sz
+        if k == _BLOCK - 1 or i == count - 1:
+            _solve(spreads, xyz[i - k : i + 1], order[i - k : i + 1], eye, normal)
     return normal
+
+
+@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+def _solve(
+    spreads: np.ndarray, xyz: np.ndarray, order: np.ndarray, eye: np.ndarray, normal: np.ndarray
+) -> None:
+    """A block of covariances at a time, since each alone is one long chain of waiting."""
+    xx, xy, xz, yy, yz, zz = spreads[0], spreads[1], spreads[2], spreads[3], spreads[4], spreads[5]
+    for k in range(len(xyz)):
+        u, v, w = (xx[k], xy[k], xz[k]), (xy[k], yy[k], yz[k]), (xz[k], yz[k], zz[k])
+        xx[k], xy[k], xz[k] = _least_variance(u, v, w)
+    for k, own in enumerate(order):
+        found = xx[k], xy[k], xz[k]
+        facing = _dot(found, (eye[0] - xyz[k, 0], eye[1] - xyz[k, 1], eye[2] - xyz[k, 2])) >= 0
+        for axis in range(3):
+            normal[own, axis] = found[axis] if facing else -found[axis]
 
 
 @numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
@@ -177,7 +196,7 @@ def _moments(
 Vector = tuple[float, float, float]
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy", inline="always")
 def _least_variance(u: Vector, v: Vector, w: Vector) -> Vector:
     """For the rows of a covariance, by inverse iteration with its adjugate."""
     a, b, c = _cross(v, w), _cross(w, u), _cross(u, v)
@@ -199,7 +218,7 @@ def _dot(u: Vector, v: Vector) -> float:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy")
 def _unit(u: Vector) -> Vector:
     x, y, z = np.float64(u[0]), np.float64(u[1]), np.float64(u[2])
     length = np.sqrt(x * x + y * y + z * z)
