@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from pvcap.geometry.points import bounds, thin, transform_points
+from pvcap.geometry.points import bounds, group_order, thin, transform_points
 
 _POINTS_PER_CELL = 4
 _RUN = 256  # the most points from three cells, which keeps time linear where they pile up
@@ -53,7 +53,10 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     occupied = len(thin(transform_points(xyz, shift), side)[0])
     side = max(side * np.sqrt(_POINTS_PER_CELL * occupied / len(xyz)), smallest)
     keys = _cell_keys(xyz, low, side)
-    order = np.argsort(keys, kind="stable")
+    order = np.arange(len(xyz))
+    for axis in range(3):  # three counting sorts take half the time of one by comparison
+        cells = keys.take(order) >> axis * _BITS & (1 << _BITS) - 1
+        order = order.take(group_order(cells, cells.max() + 1)[0])
     eye = np.array([room[0], room[1], low[2] + 1.5])
     return _fit_planes(xyz.take(order, axis=0), keys.take(order), order, side, eye)
 

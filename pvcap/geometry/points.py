@@ -7,14 +7,16 @@ import numpy as np
 @numba.njit(cache=True)
 def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """(N, 3) float32: `xyz` under a 4×4 matrix, computed in the matrix's precision."""
-    moved = np.empty((len(xyz), 3), np.float32)
+    given = xyz.ravel().reshape(3 * len(xyz))  # flat and unsigned, so that the loop is vectorised
+    moved, one, two = np.empty(len(given), np.float32), np.uint64(1), np.uint64(2)
     (a, b, c, d), (e, f, g, h), (p, q, r, s) = matrix[0], matrix[1], matrix[2]  # in registers
-    for i in range(len(xyz)):
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        moved[i, 0] = a * x + b * y + c * z + d
-        moved[i, 1] = e * x + f * y + g * z + h
-        moved[i, 2] = p * x + q * y + r * z + s
-    return moved
+    for row in range(np.uint64(len(xyz))):
+        i = np.uint64(3) * row
+        x, y, z = given[i], given[i + one], given[i + two]
+        moved[i] = a * x + b * y + c * z + d
+        moved[i + one] = e * x + f * y + g * z + h
+        moved[i + two] = p * x + q * y + r * z + s
+    return moved.reshape(len(xyz), 3)
 
 
 @numba.njit(cache=True)

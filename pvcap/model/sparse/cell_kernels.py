@@ -70,7 +70,7 @@ def unique(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray
                 place, cursor[field] = cursor[field], cursor[field] + 1
                 spare[place] = row
             order, spare = spare, order
-    distinct, places, found, last = np.empty_like(keys), np.empty_like(keys), 0, -1
+    distinct, places, found, last = np.empty_like(keys), keys, 0, -1  # each key is read once more
     for row in order:
         key = keys[np.uint32(row)]
         found += key != last
