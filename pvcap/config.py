@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -30,9 +31,13 @@ class Config(BaseModel):
         if file is not None:
             with reading(file, "a TOML file"):
                 config = config.updated(tomllib.loads(file.read_text("utf-8-sig")), file)
+        changes, origin = dict[str, Any](), ""
         for assignment in assignments:
-            config = config.updated(_parse(assignment), f"--set {assignment}")
-        return config
+            changes = _merge(None, changes, _parse(assignment))
+            origin = f"{origin} --set {assignment}".lstrip()
+            with suppress(PvcapError):  # it may be valid only with a later one
+                config, changes, origin = config.updated(changes), {}, ""
+        return config.updated(changes, origin) if changes else config
 
 
 def explain(error: ValidationError, most: int = 3) -> str:
