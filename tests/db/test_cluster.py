@@ -64,11 +64,14 @@ def s3(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cluster(s3):
-    port = free_port()
+def cluster(s3, tmp_path_factory):
+    port, home = free_port(), tmp_path_factory.mktemp("home")
+    # Without this file, Ray's head asks the clouds' metadata addresses which of them it is on.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
     options = f"--head --block --port={port} --num-cpus=2 --node-ip-address=127.0.0.1"
     options += " --include-dashboard=false --disable-usage-stats --object-store-memory=100000000"
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", uuid.uuid4().hex)
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: loopback alone
