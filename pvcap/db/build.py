@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -173,7 +172,7 @@ def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: f
         notes.append(
             f"Over {MAX_SIDE} m across, which is no room: {some(huge)}. Are they in metres?"
         )
-    _warn_of_scans_no_longer_held_out(root, splits)
+    _compare_with_earlier(root, scenes, splits)
     training = [scan for scan, split in zip(scans, scenes.split, strict=True) if split == "train"]
     notes += _check_arrays(training)
     by_part, caption_notes = _join_captions(found.captions, scans)
@@ -192,12 +191,19 @@ def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: f
     commit(root, manifest)
 
 
-def _warn_of_scans_no_longer_held_out(root: Storage, splits: dict[str, str]) -> None:
-    with suppress(PvcapError):
+def _compare_with_earlier(root: Storage, scenes: SceneTable, splits: dict[str, str]) -> None:
+    try:
         before = SceneTable.read(root, read_manifest(root).scenes)
-        held_out = before.name[before.split != "train"]
-        if moved := [name for name in held_out if splits.get(name) == "train"]:
-            log.warning("Held out in the earlier database, and now for training: %s.", some(moved))
+    except PvcapError:
+        return
+    if before.points.any() and not scenes.points.any():
+        raise PvcapError(
+            f"{root}: holds whole scans, and these are boxes alone. "
+            "Delete it, or choose another path."
+        )
+    held_out = before.name[before.split != "train"]
+    if moved := [name for name in held_out if splits.get(name) == "train"]:
+        log.warning("Held out in the earlier database, and now for training: %s.", some(moved))
 
 
 def _check_arrays(scans: Sequence[Ingested]) -> list[str]:

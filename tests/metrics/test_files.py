@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from pvcap import PvcapError
 from pvcap.augment import Mixer
-from pvcap.db import build_database
+from pvcap.db import build_database, verify
 from pvcap.metrics import protocol, score_file, score_files
 
 SIGNS = np.array([[x, y, z] for x in (1, -1) for y in (-1, 1) for z in (1, -1)])
@@ -79,6 +79,14 @@ def test_boxes_alone_score_as_the_scans_do_under_the_same_fingerprint(
     assert score({}, split="train").about["data"] != scores["data"]
     with pytest.raises(PvcapError, match="only for scoring"):
         Mixer(boxes_only)
+
+
+def test_boxes_alone_do_not_replace_whole_scans(db, boxes_only, tmp_path, contents):
+    whole = shutil.copytree(db.path, tmp_path / "db.zarr")
+    with pytest.raises(PvcapError, match="boxes alone"):
+        build_database(Path(boxes_only.path).parent, whole)
+    assert contents(db.path).items() <= contents(whole).items()
+    assert verify(whole) == []
 
 
 def test_an_omitted_scene_counts_as_missed(perfect, score):
