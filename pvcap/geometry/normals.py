@@ -167,7 +167,8 @@ def _solve(
             normal[own, axis] = found[axis] if facing else -found[axis]
 
 
-@numba.njit(cache=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
+# Inlined, or a fresh compilation and the cache could each call a copy with another order of sums.
+@numba.njit(fastmath={"contract", "reassoc", "nsz"}, error_model="numpy", forceinline=True)
 def _moments(
     near: np.ndarray, size: int, px: float, py: float, pz: float, falloff: float
 ) -> tuple[float, ...]:

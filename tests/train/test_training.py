@@ -101,7 +101,7 @@ def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one
 
 def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     model, frames = load_checkpoint(run.folder.model, "cpu").model, Mixer(one_room).frame
-    scenes = [frames(index) for index in range(6)]
+    scenes = [frames(index) for index in range(72)]  # few sentences can be mended
     clouds, names = [prepare(s, model.config) for s in scenes], [s.objects.names for s in scenes]
 
     def faults(**settings):
@@ -117,7 +117,7 @@ def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     (wrong, plain), (none, checked) = faults(), faults(check=True, known_boxes=True, beams=5)
     assert wrong > 0 == none and checked["undetected"] < plain["undetected"]
     assert f"captioned {checked['kept']} of {checked.total()}" in str(checked)
-    none, mended = faults(check=True, mend=True)
+    none, mended = faults(check=True, mend=True, known_boxes=True)
     assert none == 0 < mended["mended"]
     none, drawn = faults(check=True, mend=True, known_boxes=True, draws=8)
     assert (

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+from pvcap.model.sums import total
+
+_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 class Given(NamedTuple):
@@ -32,7 +34,7 @@ def _weigh(
     (qkv, tables, _, signal, limits, heads), width = given, len(products)
     depth, own = width // heads, qkv[i]
     for j in range(size):
-        total, other = sums[j], qkv[first + j, width:]
+        summed, other = sums[j], qkv[first + j, width:]
         for part in range(signal.shape[1]):
             steps = limits[part + 1] - limits[part]
             step = int(np.floor(signal[i, part] - signal[first + j, part])) + steps // 2
@@ -40,14 +42,14 @@ def _weigh(
         for part in range(0, signal.shape[1], 3):  # the parts come in threes
             x, y, z = tables[rows[j, part]], tables[rows[j, part + 1]], tables[rows[j, part + 2]]
             if part:
-                for c in range(len(total)):
-                    total[c] += x[c] + y[c] + z[c]
+                for c in range(len(summed)):
+                    summed[c] += x[c] + y[c] + z[c]
             else:
-                for c in range(len(total)):
-                    total[c] = x[c] + y[c] + z[c]
-        for_key = total[width:]
+                for c in range(len(summed)):
+                    summed[c] = x[c] + y[c] + z[c]
+        for_key = summed[width:]
         for c in range(width):
-            products[c] = own[c] * (other[c] + total[c]) + other[c] * for_key[c]
+            products[c] = own[c] * (other[c] + summed[c]) + other[c] * for_key[c]
         _add_by_head(products, depth, weights[j])
     for h in range(heads):
         top, whole = weights[0, h], np.float32(0)
@@ -63,10 +65,7 @@ def _weigh(
 @numba.njit(inline="always", **_OPTIONS)
 def _add_by_head(values: np.ndarray, depth: int, out: np.ndarray) -> None:
     for h in range(len(out)):
-        total = np.float32(0)
-        for c in range(np.uint32(h * depth), np.uint32((h + 1) * depth)):
-            total += values[c]
-        out[h] = total
+        out[h] = total(values, (h * depth,), depth)
 
 
 @numba.njit(inline="always", **_OPTIONS)

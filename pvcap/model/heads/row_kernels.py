@@ -8,9 +8,10 @@ import numba
 import numpy as np
 
 from pvcap.model.sparse.tile import AVX512, tile
+from pvcap.model.sums import dot, total
 
 ROWS, COLUMNS = 6, 64 if AVX512 else 16
-OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
 INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _add_tile, _F, _U = tile(ROWS, COLUMNS), np.float32, np.uint64
 
@@ -51,15 +52,13 @@ def layer_norm(x: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
     """`norm` is a scale over a shift."""
     width = _U(norm.shape[1])
     for row in range(len(x)):
-        mean, spread = _F(0), _F(0)
+        mean = total(x, (row, 0), width) / _F(width)
         for c in range(width):
-            mean += x[row, c]
-        mean /= _F(width)
-        for c in range(width):
-            spread += (x[row, c] - mean) * (x[row, c] - mean)
+            out[row, c] = x[row, c] - mean
+        spread = dot(out, (row, 0), out, (row, 0), width)
         scale = _F(1) / np.sqrt(spread / _F(width) + _F(1e-5))
         for c in range(width):
-            out[row, c] = (x[row, c] - mean) * scale * norm[0, c] + norm[1, c]
+            out[row, c] = out[row, c] * scale * norm[0, c] + norm[1, c]
 
 
 @numba.njit(**INNER)
@@ -79,15 +78,15 @@ def gelu(x: np.ndarray) -> None:
             x[row, c] = own / (_F(1) + _exp(inner))
 
 
-@numba.njit(**INNER | {"fastmath": {"contract", "reassoc", "nsz", "nnan"}})
+@numba.njit(**INNER | {"fastmath": {"contract", "nsz", "nnan"}})
 def softmax(logits: np.ndarray, row: int, size: int, out: np.ndarray) -> float:
     """Of a row's first `size`, into that row of `out`. It returns their log-sum-exp."""
-    top, whole = logits[row, 0], _F(0)
+    top = logits[row, 0]
     for c in range(_U(size)):
         top = logits[row, c] if logits[row, c] > top else top
     for c in range(_U(size)):
         out[row, c] = _exp(logits[row, c] - top)
-        whole += out[row, c]
+    whole = total(out, (row, 0), size)
     scale = _F(1) / whole
     for c in range(_U(size)):
         out[row, c] *= scale

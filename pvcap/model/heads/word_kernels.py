@@ -20,6 +20,7 @@ from pvcap.model.heads.row_kernels import (
     scratch,
     softmax,
 )
+from pvcap.model.sums import dot
 
 _F, _U = np.float32, np.uint64
 
@@ -153,10 +154,8 @@ def _attend_to_words(
         for t in range(length):
             place = _U(past[row, t])
             for h in range(_U(heads)):
-                total = _F(0)
-                for c in range(depth):
-                    total += projected[row, h * depth + c] * words[place, layer, h * depth + c]
-                odds[h, t] = total * scale
+                query, key = (row, h * depth), (place, layer, h * depth)
+                odds[h, t] = dot(projected, query, words, key, depth) * scale
         for h in range(heads):
             softmax(odds, h, length, shares)
         for c in range(width):
