@@ -94,7 +94,7 @@ class PointNetConfig(Config):
 
 
 class HeadConfig(Config):
-    kind: Literal["cagroup", "flat", "votenet"] = "cagroup"
+    kind: Literal["cagroup", "faces", "flat", "votenet"] = "cagroup"
     width: PositiveInt = 64
     proposals: int = Field(default=256, ge=1, le=2048)
     """VoteNet's clusters; for the others, the most boxes that the grounding head chooses among."""
@@ -169,6 +169,8 @@ class ModelConfig(Config):
     """`height` is above the scan's lowest points, and `offset` is the position in the voxel."""
     colours: Literal["signed", "unit"] = "signed"
     """Whether they run from -1 to 1, or from 0 to 1."""
+    normals: Literal["given", "estimated"] = "given"
+    """With `estimated`, a scan's own normals are never used, so their signs cannot matter."""
     multiview_channels: PositiveInt = 128
     backbone: UNetConfig | PTv2Config | Swin3DConfig | PointNetConfig = Field(
         default=UNetConfig(), discriminator="kind"

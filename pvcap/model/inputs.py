@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import bounds, estimate_normals
+from pvcap.geometry import bounds, estimate_normals, thin
 from pvcap.model.config import ModelConfig
 from pvcap.model.sparse import Backend, Grid, choose_backend
 from pvcap.model.sparse.cell_kernels import unrolled
@@ -101,6 +101,9 @@ def _input(
                 f"with {config.multiview_channels} channels for each point"
             )
         return features.astype(np.float32, copy=False), 0, 1
+    if name == "normal" and config.normals == "estimated":
+        rows, places = thin(xyz, config.voxel / 2)  # closer than that, points show mostly noise
+        return estimate_normals(xyz.take(rows, axis=0)).take(places, axis=0), 0, 1
     if name == "normal":
         return estimate_normals(xyz) if scene.normal is None else scene.normal, 0, 1
     if name == "height":

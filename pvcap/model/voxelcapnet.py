@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from pvcap.geometry import consensus, nms
+from pvcap.geometry.instances import group_votes
 from pvcap.labels import LabelSet
 from pvcap.model.backbones import make_backbone
 from pvcap.model.config import ModelConfig
-from pvcap.model.heads import CAGroupHead, Enhancement, FlatHead, Proposals, Slate, Truth, Voxels
+from pvcap.model.heads import CAGroupHead, Enhancement, FacesHead, FlatHead, Proposals, Slate, Truth, Voxels
 from pvcap.model.heads.losses import paired_iou
 from pvcap.model.inputs import COLOUR_GAIN, Cloud, middles, prepare, voxelise
 from pvcap.model.network import FAINTEST, Detections, Network, Tokens
@@ -29,11 +30,13 @@ class VoxelCapNet(Network[Voxels]):
         super().__init__(config, label_set, vocabulary, heard)
         self.backbone = make_backbone(config)
         shared = self.backbone.width, len(label_set.classes), config.head
-        self.head: FlatHead | CAGroupHead = (
-            FlatHead(*shared)
-            if config.head.kind == "flat"
-            else CAGroupHead(*shared, 2 * config.voxel)
-        )
+        self.head: FacesHead | FlatHead | CAGroupHead
+        if config.head.kind == "faces":
+            self.head = FacesHead(*shared)
+        elif config.head.kind == "flat":
+            self.head = FlatHead(*shared)
+        else:
+            self.head = CAGroupHead(*shared, 2 * config.voxel)
         extra = 3 * config.caption.colour_shortcut
         self._shortcut = [i for i, name in enumerate(config.channels) if name == "colour"][:extra]
         self._add_heads(config.head.width + extra, self.backbone.width + extra)
@@ -51,7 +54,10 @@ class VoxelCapNet(Network[Voxels]):
         origins = torch.stack([cloud.origin for cloud in clouds])
         xyz = origins[half.coarse.scene] + (half.coarse.cells + 0.5) * (2 * self.config.voxel)
         looks = grid.backend.mean_by(inputs, half.parent, len(xyz))
-        return Voxels(xyz, features, half.coarse, origins, half.parent[voxel], looks)
+        of_point = half.parent[voxel]
+        points = torch.cat([cloud.xyz for cloud in clouds])
+        centroids = grid.backend.mean_by(points, of_point, len(xyz))
+        return Voxels(xyz, features, half.coarse, origins, of_point, looks, centroids)
 
     def _propose(self, clouds: Sequence[Cloud]) -> tuple[Proposals, Voxels]:
         voxels = self(clouds)
@@ -68,6 +74,9 @@ class VoxelCapNet(Network[Voxels]):
     def _suppress(self, found: Detections[Voxels], xyz: np.ndarray) -> Detections[Voxels]:
         if isinstance(self.head, CAGroupHead):
             return super()._suppress(found, xyz)
+        if isinstance(self.head, FacesHead):
+            boxes, class_scores, leaders = group_votes(xyz, found.boxes, found.class_scores)
+            return replace(found, boxes=boxes, class_scores=class_scores, rows=found.rows[leaders])
         # In the flat head all of an object's voxels propose its box. Their mean is better than
         # the best of them, and a box that the voxels inside it don't agree with is a stray.
         columns = found.boxes, found.class_scores.max(axis=1), found.class_scores.argmax(axis=1)

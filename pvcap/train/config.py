@@ -62,6 +62,8 @@ class TrainConfig(Config):
     accumulate: PositiveInt = 1
     """The parts in which each process takes its share of them, to save memory."""
     precision: Literal["float32", "bf16", "fp16"] = "float32"
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """With `muon`, the backbone's matrices take Muon's steps, and all other weights AdamW's."""
     weight_decay: float = Field(default=1e-4, ge=0)
     gradient_clip: float = Field(default=10.0, ge=0)
     """0 is none."""
@@ -86,6 +88,8 @@ class TrainConfig(Config):
     """The chance that a sample has no colour, and so no colour words."""
     hide_normals: float = Field(default=0.05, ge=0, le=1)
     """The chance that its normals are estimated, as for a scan that has none."""
+    drop_points: float = Field(default=0, ge=0, lt=1)
+    """The largest share of a sample's points that is left out, as in a sparser scan."""
     max_voxels: int = Field(default=200_000, ge=100)
     """A larger training scan is cut to this many, round a random spot."""
     mix: MixConfig = MixConfig()

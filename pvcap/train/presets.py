@@ -72,6 +72,32 @@ def small() -> TrainConfig:
     return tiny().updated({"model": model, "detection_weight": 1, **schedule})
 
 
+def indoor() -> TrainConfig:
+    """The included model's, for rooms from `pvcap synth`."""
+    backbone = {"widths": (32, 64, 112, 128, 112, 80, 64), "blocks": (1, 2, 2, 1, 1, 1, 1)}
+    model = {
+        "voxel": 0.04,
+        "normals": "estimated",
+        "backbone": backbone,
+        "head": {"kind": "faces", "width": 96, "proposals": 64},
+    }
+    changes = {
+        "model": model,
+        "stages": ("mle",),
+        "optimiser": "muon",
+        "precision": "bf16",
+        "weight_decay": 0.05,
+        "detection_weight": 1,
+        "caption_weight": 0.3,
+        "hide_colour": 0.3,
+        "hide_normals": 0,
+        "drop_points": 0.6,
+        "max_voxels": 40_000,
+        "mle": {"epochs": 4, "learning_rate": 3e-3, "warm_up": 0.03},
+    }
+    return tiny().updated(changes)
+
+
 def large() -> TrainConfig:
     """The paper's wide SparseUNet, with our PseudoCap."""
     return TrainConfig().updated(OUR_PSEUDOCAP)
@@ -173,6 +199,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny-swin3d": tiny_swin3d,
     "tiny-3djcg": tiny_jcg,
     "small": small,
+    "indoor": indoor,
     "large": large,
     "pvcap-sparseunet": TrainConfig,
     "pvcap-ptv2": ptv2,

@@ -94,6 +94,9 @@ class Samples(Dataset[Sample]):
         else:
             scene = self._scan(*divmod(index, len(self._epoch)))
         scene = augment(scene, config.augment, random)
+        if config.drop_points:
+            kept = round(len(scene.xyz) * (1 - random.uniform(0, config.drop_points)))
+            scene = scene.with_points(random.choice(len(scene.xyz), max(kept, 1), replace=False))
         # Hidden as a scan would lack them: colour is then mid-grey, and normals are estimated.
         colourless = random.random() < config.hide_colour or scene.rgb is None
         normal = None if random.random() < config.hide_normals else scene.normal

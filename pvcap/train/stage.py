@@ -16,9 +16,10 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from pvcap.errors import PvcapError
-from pvcap.model import ranks
+from pvcap.model import Network, ranks
 from pvcap.progress import Progress, log
 from pvcap.train.config import STAGES, StageConfig, TrainConfig
+from pvcap.train.muon import Muon
 from pvcap.train.objectives import Figures, Objective
 from pvcap.train.samples import Sample, Samples, batches
 
@@ -37,14 +38,7 @@ class Stage:
         self._objective, self._samples, self._config = objective, samples, config
         self._device = objective.model.device
         self._weights = [weight for weight in objective.parameters() if weight.requires_grad]
-        kinds, paces = defaultdict(list), dict.fromkeys(("backbone", "head"), config.detector_rate)
-        paces |= dict.fromkeys(("enhancement", "grounder"), config.grounding_rate)
-        for name, weight in objective.model.named_parameters():
-            pace = paces.get(name.partition(".")[0], 1)
-            if weight.requires_grad:
-                kinds[pace, config.weight_decay * (weight.ndim > 1)].append(weight)
-        groups = [{"params": own, "pace": k[0], "weight_decay": k[1]} for k, own in kinds.items()]
-        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        self._optimisers = _optimisers(objective.model, config)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=config.precision == "fp16")
 
     def state(self) -> dict[str, Any]:
@@ -59,11 +53,7 @@ class Stage:
         log.info("Resuming %s after step %s.", self.name, f"{len(self.history):,}")
 
     def _parts(self) -> dict[str, Any]:
-        return {
-            "model": self._objective.model,
-            "optimiser": self._optimiser,
-            "scaler": self._scaler,
-        }
+        return {"model": self._objective.model, "scaler": self._scaler, **self._optimisers}
 
     def learning_rate(self, step: int, pace: float = 1) -> float:
         """A linear rise and a cosine fall. Unlike torch's own, it takes any number of steps."""
@@ -127,7 +117,8 @@ class Stage:
                 figures[name].append(value)
         means = {name: sum(values) / len(values) for name, values in figures.items()}
 
-        self._scaler.unscale_(self._optimiser)
+        for optimiser in self._optimisers.values():
+            self._scaler.unscale_(optimiser)
         norm = torch.nn.utils.clip_grad_norm_(
             self._weights, config.gradient_clip or math.inf
         ).item()
@@ -138,11 +129,12 @@ class Stage:
                 f"The loss or its gradient is not finite at step {step + 1} of {self.name}: "
                 f"{means}. Nothing of that step was saved. Try a lower {self.name}.learning_rate."
             )
-        for group in self._optimiser.param_groups:
-            group["lr"] = self.learning_rate(step, group["pace"])
-        self._scaler.step(self._optimiser)
+        for optimiser in self._optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = self.learning_rate(step, group["pace"])
+            self._scaler.step(optimiser)
+            optimiser.zero_grad()
         self._scaler.update()
-        self._optimiser.zero_grad()
         self.history.append(means)
 
     def _anywhere(self, here: bool) -> bool:
@@ -152,6 +144,34 @@ class Stage:
             if ranks.world() > 1
             else here
         )
+
+
+def _optimisers(model: Network, config: TrainConfig) -> dict[str, torch.optim.Optimizer]:
+    """By their keys in a saved state. A group's `pace` multiplies the stage's learning rate."""
+    paces = dict.fromkeys(("backbone", "head"), config.detector_rate)
+    paces |= dict.fromkeys(("enhancement", "grounder"), config.grounding_rate)
+    adam_weights, matrices = defaultdict(list), []
+    for name, weight in model.named_parameters():
+        part = name.partition(".")[0]
+        if not weight.requires_grad:
+            continue
+        if config.optimiser == "muon" and part == "backbone" and weight.ndim > 1:
+            matrices.append(weight)
+        else:
+            decay = config.weight_decay if weight.ndim > 1 else 0.0
+            adam_weights[paces.get(part, 1), decay].append(weight)
+
+    groups = [
+        {"params": weights, "pace": pace, "weight_decay": decay}
+        for (pace, decay), weights in adam_weights.items()
+    ]
+    optimisers: dict[str, torch.optim.Optimizer] = {
+        "optimiser": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+    }
+    if matrices:
+        group = {"params": matrices, "pace": paces["backbone"], "weight_decay": config.weight_decay}
+        optimisers["muon"] = Muon([group], _TYPES.get(config.precision, torch.float32))
+    return optimisers
 
 
 @contextmanager

@@ -34,10 +34,7 @@ class FlatHead(nn.Module):
         They are weighted so that small objects count nearly as much as large ones.
         """
         proposals, owner = self(voxels), truth.owner
-        rows = (owner >= 0).nonzero()[:, 0]
-        own = owner[rows]
-        weight = torch.bincount(own)[own] ** -0.75
-        weight = weight / weight.sum()
+        rows, weight = truth.positives(-0.75)
 
         targets = truth.one_hot(owner, proposals.class_logits.shape[1])
         entropy = binary_cross_entropy_with_logits(
@@ -45,7 +42,7 @@ class FlatHead(nn.Module):
         )
         class_weight = torch.full_like(entropy[:, 0], 1 / len(owner)).index_copy(0, rows, weight)
 
-        boxes, wanted = proposals.boxes.index_select(0, rows), truth.boxes[own]
+        boxes, wanted = proposals.boxes.index_select(0, rows), truth.boxes[owner[rows]]
         iou = paired_iou(boxes, wanted)
         # IoU has no gradient until boxes overlap, and thin ones seldom do at first.
         error = ((boxes - wanted).abs() / (wanted[:, 3:] + 0.2).repeat(1, 2)).mean(1)

@@ -1,12 +1,13 @@
 """What passes between the backbone and the heads. Rows of all the batch's scenes lie together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from pvcap.model.inputs import Cloud, scene_of_each
 from pvcap.model.sparse import Grid
@@ -27,6 +28,8 @@ class Voxels:
     """(N,) each input point's voxel."""
     looks: Tensor
     """(M, channels): the mean of the inputs in each."""
+    centroids: Tensor
+    """(M, 3): the mean of the points in each."""
 
     @cached_property
     def runs(self) -> list[slice]:
@@ -51,9 +54,17 @@ class Proposals:
     """(P, classes)."""
     quality_logits: Tensor
     """(P,) how good the box is likely to be."""
+    exclusive: bool = field(default=False, kw_only=True)
+    """Whether the classes share one softmax with the background, whose logit is 0."""
+
+    def class_probabilities(self) -> Tensor:
+        """(P, classes)."""
+        logits = self.class_logits.float()
+        return pad(logits, (0, 1)).softmax(1)[:, :-1] if self.exclusive else logits.sigmoid()
 
     def class_scores(self) -> Tensor:
-        return self.class_logits.float().sigmoid() * self.quality_logits.float().sigmoid()[:, None]
+        """(P, classes): each class's probability, times the box's quality."""
+        return self.class_probabilities() * self.quality_logits.float().sigmoid()[:, None]
 
 
 class Truth(NamedTuple):
@@ -80,6 +91,16 @@ class Truth(NamedTuple):
             torch.cat([cloud.classes for cloud in clouds]),
             torch.cat([by_size, none])[rank],
         )
+
+    def positives(self, size_power: float) -> tuple[Tensor, Tensor]:
+        """The rows of the voxels that lie on objects, and their weights, which sum to 1.
+
+        A voxel's weight goes with its object's number of voxels to the `size_power`.
+        """
+        rows = (self.owner >= 0).nonzero()[:, 0]
+        objects = self.owner[rows]
+        weights = torch.bincount(objects)[objects] ** size_power
+        return rows, weights / weights.sum()
 
     def one_hot(self, owner: Tensor, classes: int) -> Tensor:
         """(rows, classes): 1 at the class of each row's owner. All 0 where `owner` is -1."""

@@ -16,12 +16,13 @@ class FusedBackend(Backend, ABC):
     They get contiguous features, and give float32.
     """
 
-    takes_halves = False
-    """Whether under autocast their inputs are bf16 or fp16, and not float32."""
+    half_types: tuple[torch.dtype, ...] = ()
+    """Under autocast to one of these, their inputs have that type, and not float32."""
 
     def convolve(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-        halves = self.takes_halves and torch.is_autocast_enabled(x.device.type)
-        dtype = torch.get_autocast_dtype(x.device.type) if halves else torch.float32
+        dtype = torch.get_autocast_dtype(x.device.type)
+        if not torch.is_autocast_enabled(x.device.type) or dtype not in self.half_types:
+            dtype = torch.float32
         return _Convolve.apply(x, weight, pairs, self, dtype)
 
     @abstractmethod

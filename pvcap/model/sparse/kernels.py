@@ -88,11 +88,17 @@ def weight_gradient(
     targets: np.ndarray,
     starts: np.ndarray,
     threads: int,
+    operand: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out[offset] = Σ outer(x[source], gradient[target]) over the offset's pairs."""
+    """out[offset] = Σ outer(x[source], gradient[target]) over the offset's pairs.
+
+    The inputs are float32, or bf16 as uint16. `operand` has the type that the tile multiplies:
+    float32, or int32 for pairs of bf16.
+    """
     for thread in numba.prange(threads):
-        _gradient_share(x, gradient, sources, targets, starts, np.int64(thread), threads, out)
+        share = np.int64(thread)
+        _gradient_share(x, gradient, sources, targets, starts, share, threads, operand, out)
 
 
 @numba.njit(cache=True)
@@ -104,13 +110,15 @@ def _gradient_share(
     starts: np.ndarray,
     thread: int,
     threads: int,
+    operand: np.ndarray,
     out: np.ndarray,
 ) -> None:
     offsets, inputs, outputs = out.shape
     height, width = -(-inputs // ROWS) * ROWS, -(-outputs // COLUMNS) * COLUMNS
     # One spare group of columns, so that rows a power of two long don't share cache sets.
     pitch = width + COLUMNS
-    left, right = np.zeros((_CHUNK, height), np.float32), np.zeros((_CHUNK, pitch), np.float32)
+    left = np.zeros((_CHUNK, height), operand.dtype)
+    right = np.zeros((_CHUNK, pitch), operand.dtype)
     rows = np.arange(height, dtype=np.int32)
     # An offset belongs to the thread in whose share of all the pairs its middle falls.
     owners = (starts[:-1] + starts[1:]) * threads // (2 * starts[-1] + 1)
@@ -128,17 +136,32 @@ def _gradient_share(
             for k in range(len(done)):
                 while done[k] < starts[base + k + 1] and targets[done[k]] < limit:
                     count, own = min(_CHUNK, starts[base + k + 1] - done[k]), sums[k]
-                    for i in range(count):
-                        _copy_row(left, i, x, sources[done[k] + i], inputs)
-                        _copy_row(right, i, gradient, targets[done[k] + i], outputs)
+                    _gather(left, x, sources, done[k], count)
+                    depth = _gather(right, gradient, targets, done[k], count)
                     for column in range(0, width, COLUMNS):
                         panel, to = (column, pitch), (column, width)
                         for i in range(0, height, ROWS):
-                            add_tile(left, rows, (1, height), right, panel, own, rows, to, i, count)
+                            add_tile(left, rows, (1, height), right, panel, own, rows, to, i, depth)
                     done[k] += count
         for k in range(len(done)):
             for row in range(inputs):
                 _copy_row(out[base + k], row, sums[k], row, outputs)
+
+
+@numba.njit(cache=True)
+def _gather(to: np.ndarray, source: np.ndarray, rows: np.ndarray, first: int, count: int) -> int:
+    """Copy `count` rows, and return how many of `to` they fill. Two rows of bf16 share one."""
+    if source.itemsize == to.itemsize:
+        for i in range(count):
+            _copy_row(to, i, source, rows[first + i], source.shape[1])
+        return count
+    for i in range(count // 2):
+        low, high = rows[first + 2 * i], rows[first + 2 * i + 1]
+        for column in range(np.uint64(source.shape[1])):
+            to[i, column] = np.int32(source[low, column]) + np.int32(source[high, column]) * 65536
+    if count % 2:
+        _copy_row(to, count // 2, source, rows[first + count - 1], source.shape[1])
+    return (count + 1) // 2
 
 
 @numba.njit(cache=True, inline="always")

@@ -8,13 +8,14 @@ from torch import Tensor
 from pvcap.model.sparse import cell_kernels, kernels
 from pvcap.model.sparse.fused import FusedBackend
 from pvcap.model.sparse.grid import Pairs
-from pvcap.model.sparse.tile import COLUMNS
+from pvcap.model.sparse.tile import BF16_DOT, COLUMNS
 
 _NONE = torch.empty(0, 0)
 
 
 class NumbaBackend(FusedBackend):
     name = "numba"
+    half_types = (torch.bfloat16,) if BF16_DOT else ()
 
     def product(
         self,
@@ -25,18 +26,26 @@ class NumbaBackend(FusedBackend):
         residual: Tensor = _NONE,
     ) -> Tensor:
         """With `norm`, a scale over a shift, it also applies that, the `residual` and ReLU."""
+        if x.dtype == torch.bfloat16:
+            x, weight = _paired(x), _paired(weight.mT).mT
         offsets, inputs, outputs = weight.shape
         if outputs % COLUMNS:
             weight = torch.nn.functional.pad(weight, (0, -outputs % COLUMNS))
         panels = weight.reshape(offsets, inputs, -1, COLUMNS).transpose(1, 2)
-        out = x.new_empty(pairs.outputs, outputs)
+        out = torch.empty(pairs.outputs, outputs)
         ending = _array(norm), _array(residual), out.numpy()
         kernels.convolve(_array(x), _array(panels), *_lists(pairs), threads(), *ending)
         return out
 
     def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
-        out = x.new_empty(len(pairs.counts), x.shape[1], gradient.shape[1])
-        kernels.weight_gradient(_array(x), _array(gradient), *_lists(pairs), threads(), out.numpy())
+        out = torch.empty(len(pairs.counts), x.shape[1], gradient.shape[1])
+        operand = np.empty(0, np.float32)
+        if x.dtype == torch.bfloat16:
+            x, gradient = x.view(torch.uint16), gradient.view(torch.uint16)
+            operand = np.empty(0, np.int32)
+        kernels.weight_gradient(
+            _array(x), _array(gradient), *_lists(pairs), threads(), operand, out.numpy()
+        )
         return out
 
     def unique(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,6 +59,13 @@ class NumbaBackend(FusedBackend):
         threads()
         sources, targets, counts = cell_kernels.find(keys.numpy(), np.array(offsets))
         return torch.from_numpy(sources), torch.from_numpy(targets), counts.tolist()
+
+
+def _paired(halves: Tensor) -> Tensor:
+    """bf16 (…, C) -> int32 (…, C / 2), whose elements each hold two neighbouring values."""
+    if halves.shape[-1] % 2:
+        halves = torch.nn.functional.pad(halves, (0, 1))
+    return halves.detach().contiguous().view(torch.int32)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -19,7 +19,8 @@ _STEP = 32  # along the axis that a product sums over
 
 
 class TritonBackend(FusedBackend):
-    name, takes_halves = "triton", True
+    name = "triton"
+    half_types = (torch.bfloat16, torch.float16)
 
     def product(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
         _, inputs, outputs = weight.shape
