@@ -15,7 +15,9 @@ from .scans import caption, ground
 
 app = program("Train, score and run models that find and describe the objects in 3D indoor scans.")
 
-CheckpointPath = Annotated[Path, typer.Argument(help="A .safetensors file, or a run's folder.")]
+CheckpointPath = Annotated[
+    Path, typer.Argument(help="A .safetensors file, a run's folder, or indoor.")
+]
 Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
 Database = Annotated[str, typer.Option(help="The instance database.")]
 Split = Annotated[str, typer.Option(help="val, train or test.")]
@@ -51,7 +53,9 @@ app.command()(ground)
 
 @app.command()
 def synth(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A new folder, or NAME.zarr for a database.")
+    ],
     scenes: Annotated[
         int, typer.Option(help="How many rooms. Every fifth is for validation.")
     ] = 40,
@@ -60,13 +64,20 @@ def synth(
     unusual: Annotated[
         bool, typer.Option("--unusual", help="Put any furniture anywhere, unlike people.")
     ] = False,
+    furniture: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="More furniture: .sh3f libraries, or chair/*.obj."),
+    ] = None,
     workers: Workers = None,
 ) -> None:
-    """Generate rooms and sentences, in ScanNet's and ScanRefer's formats."""
+    """Simulate scans of rooms, with sentences, in ScanNet's and ScanRefer's formats."""
     from pvcap import errors
-    from pvcap.synth import write_dataset
+    from pvcap.synth import write_database, write_dataset
 
-    write_dataset(folder, scenes, seed, spacing=spacing, unusual=unusual, workers=workers)
+    write = write_database if folder.suffix == ".zarr" else write_dataset
+    write(
+        folder, scenes, seed, spacing=spacing, unusual=unusual, furniture=furniture, workers=workers
+    )
     print(f"Wrote {errors.count(scenes, 'room')} to {folder}")
 
 

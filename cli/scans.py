@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pvcap import PvcapError, load
+from pvcap import PvcapError, load, weights
 from pvcap.errors import count
 
 from .app import RUNS, Device, Json, Window
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 _FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
 Checkpoint = Annotated[
     Path | None,
-    typer.Option(help=f"A .safetensors file, or a run's folder.  [default: the latest in {RUNS}]"),
+    typer.Option(
+        help="A .safetensors file, a run's folder, or indoor for the included model.  "
+        f"[default: your latest run in {RUNS}, or else indoor]"
+    ),
 ]
 Outputs = Annotated[
     list[Path] | None,
@@ -41,7 +44,10 @@ def caption(
     window: Window = False,
     up: Up = None,
     units: Units = None,
-    min_score: Annotated[float, typer.Option(min=0, max=1, help="Leave out fainter boxes.")] = 0.25,
+    min_score: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Leave out fainter boxes.  [default: the model's own]"),
+    ] = None,
     json: Json = False,
     device: Device = None,
 ) -> None:
@@ -102,7 +108,11 @@ def _run(
         check_output(output, expected, (".json", ".html", ".png"))
     if window:
         require_window()
-    checkpoint = checkpoint or _latest()
+    checkpoint = checkpoint or _default_checkpoint()
+    is_included = (file := weights.locate(checkpoint)) == weights.PATH
+    print(
+        f"Using {f'the included model, {weights.NAME}' if is_included else file}.", file=sys.stderr
+    )
     model = cache(lambda: load(checkpoint, device))  # a bad file should not wait for torch
     pictures = [output for output in outputs if output.suffix.lower() != ".json"]
     points = points_for_each(len(paths)) if pictures or window else 0
@@ -150,16 +160,10 @@ def _failed(records: Sequence[dict[str, Any]]) -> int:
     return sum("error" in record for record in records)
 
 
-def _latest() -> Path:
-    found = sorted(RUNS.glob("*/model.safetensors"), key=lambda path: path.stat().st_mtime)
-    if not found:
-        raise PvcapError(
-            f"{RUNS}: holds no model. Name one with --checkpoint, "
-            "or make one with `pvcap train` or `pvcap demo`."
-        )
-    remark = ", which knows only procedural rooms" if found[-1].parent.name == "demo" else ""
-    print(f"Using {found[-1]}{remark}.", file=sys.stderr)
-    return found[-1]
+def _default_checkpoint() -> Path:
+    """The user's latest run, or else the included model. The demo's run does not count."""
+    found = [path for path in RUNS.glob("*/model.safetensors") if path.parent.name != "demo"]
+    return max(found, key=lambda path: path.stat().st_mtime, default=Path(weights.NAME))
 
 
 def _print(record: dict[str, Any]) -> None:

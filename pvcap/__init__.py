@@ -11,8 +11,14 @@ if TYPE_CHECKING:
 __all__ = ["PvcapError", "load"]
 
 
-def load(path: str | PathLike[str], device: str | None = None) -> "Network":
-    """Open a checkpoint, ready for inference. The default device is the GPU if there is one."""
+def load(path: str | PathLike[str] | None = None, device: str | None = None) -> "Network":
+    """Open a model, ready for inference.
+
+    Args:
+        path: A .safetensors file or a run's folder. By default `indoor`, the included model.
+        device: Such as `cpu` or `cuda:0`. By default the GPU, if there is one.
+    """
+    from pvcap import weights
     from pvcap.model import load_checkpoint
 
-    return load_checkpoint(path, device).model
+    return load_checkpoint(weights.PATH if path is None else path, device).model

@@ -26,8 +26,9 @@ class Answer(NamedTuple):
     views: list[View]
 
 
-def caption(model: "Network", scan: Scan, min_score: float, points: int) -> Answer:
+def caption(model: "Network", scan: Scan, min_score: float | None, points: int) -> Answer:
     """Its view has at most `points`. With 0 there is none."""
+    min_score = model.config.head.min_score if min_score is None else min_score
     found = model.caption(scan.scene, min_score=min_score)
     views = _views(model, scan, [str(scan.path)], [found], points)
     record = _about(scan) | {"objects": _objects(model, scan.scene, found)}

@@ -48,3 +48,44 @@ keyboard piano, case of water bottles, coat rack, storage organizer, folded chai
 power strip, calendar, poster, potted plant, luggage, mattress
 """
 SCANNET200 = tuple(name.strip() for name in _SCANNET200.split(","))
+
+_INDOOR = {
+    "cabinet": "cabinet, file cabinet",
+    "bed": "bed",
+    "chair": "chair, office chair, armchair",
+    "sofa": "sofa",
+    "table": "table, coffee table, end table",
+    "door": "door, door frame",
+    "window": "window",
+    "bookshelf": "bookshelf",
+    "picture": "picture",
+    "counter": "counter",
+    "desk": "desk",
+    "shelves": "shelf",
+    "curtain": "curtain",
+    "dresser": "dresser",
+    "pillow": "pillow",
+    "mirror": "mirror",
+    "clothes": "clothes",
+    "books": "books",
+    "refrigerator": "refrigerator",
+    "television": "tv",
+    "towel": "towel",
+    "shower curtain": "shower curtain",
+    "box": "box",
+    "whiteboard": "whiteboard",
+    "person": "person",
+    "night stand": "nightstand",
+    "toilet": "toilet",
+    "sink": "sink",
+    "lamp": "lamp",
+    "bathtub": "bathtub",
+    "bag": "bag",
+    "otherstructure": "stove, dishwasher, range hood, partition, fireplace",
+    "otherfurniture": "trash can, ottoman, bench, wardrobe, tv stand, piano, washing machine, "
+    "radiator",
+    "otherprop": "stool, microwave, monitor, laptop, keyboard, computer, dispenser, printer, "
+    "copier, coffee maker, plant, basket, backpack, suitcase, shoes, bottle, toilet paper, object",
+}
+INDOOR = {name: label for label, names in _INDOOR.items() for name in names.split(", ")}
+"""The simulator's and the included model's classes, each with its NYU40 label."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from pvcap.errors import PvcapError, some
-from pvcap.label_names import NYU40, S3DIS, SCANNET20, SCANNET200
+from pvcap.label_names import INDOOR, NYU40, S3DIS, SCANNET20, SCANNET200
 
 MAX_LABEL = 32_767
 
@@ -124,6 +124,7 @@ LABEL_SETS = {
     for labels in (
         SCANREFER18,
         SCANNET18,
+        LabelSet.named(("unannotated", *_ROOM, *INDOOR), name="indoor"),
         LabelSet.named(SCANNET200, name="scannet200"),
         LabelSet.named(S3DIS, (*_ROOM, "beam", "column"), "s3dis"),
     )

@@ -13,7 +13,7 @@ from pvcap.geometry.points import (
     group_boxes,
     group_order,
     thin,
-    thinned_rows,
+    thin_to,
     transform_points,
 )
 from pvcap.geometry.shell import guess_shell
@@ -37,7 +37,7 @@ __all__ = [
     "points_in_boxes",
     "smallest_box",
     "thin",
-    "thinned_rows",
+    "thin_to",
     "transform_points",
     "turn_normals",
 ]

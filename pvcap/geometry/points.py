@@ -84,10 +84,12 @@ def thin(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     return rows[:found], places
 
 
-def thinned_rows(xyz: np.ndarray, most: int) -> np.ndarray:
-    """At most so many points, evenly spread."""
-    rows, side = np.arange(len(xyz)), 0.01
+def thin_to(xyz: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `thin`, with cells so large that at most `most` points stay."""
+    rows = places = np.arange(len(xyz), dtype=np.int32)
+    side = 0.01
     while len(rows) > most:
-        rows = rows[thin(xyz.take(rows, axis=0), side)[0]]
+        kept, merged = thin(xyz.take(rows, axis=0), side)
+        rows, places = rows[kept], merged[places]
         side *= max(np.sqrt(len(rows) / most), 1.1)  # they lie on surfaces
-    return rows
+    return rows, places

@@ -10,7 +10,8 @@ from pvcap.model.config import (
     UNetConfig,
 )
 from pvcap.model.jcg import JCG
-from pvcap.model.network import Described, Grounded, Network
+from pvcap.model.network import Network
+from pvcap.model.results import Described, Grounded
 from pvcap.model.voxelcapnet import VoxelCapNet
 
 __all__ = [

@@ -9,6 +9,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from pvcap import weights
 from pvcap.config import Config
 from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError, reading
@@ -19,7 +20,7 @@ from pvcap.model.network import Network, Tokens
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.text import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Checkpoint(NamedTuple):
@@ -62,8 +63,8 @@ def choose_device(name: str | None = None) -> torch.device:
     raise PvcapError(f"There is no device '{name}' here. Choose from {choices}.")
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
-    """Write `path` atomically."""
+def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: bool = False) -> None:
+    """Write `path` atomically. With `half`, matrices are stored as float16, in half the space."""
     model, path = checkpoint.model, Path(path)
     header = _Header(
         model=model.config,
@@ -76,13 +77,15 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str]) -> None:
     )
     content = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    if half:
+        tensors |= {name: tensor.half() for name, tensor in tensors.items() if tensor.ndim > 1}
     data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()})
     Disk(path.parent).write(path.name, data)
 
 
 def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
-    """A checkpoint, or a run's folder. The model is in evaluation mode."""
-    path = Path(path) / "model.safetensors" if Path(path).is_dir() else Path(path)
+    """A checkpoint, a run's folder, or `indoor`. The model is in evaluation mode."""
+    path = weights.locate(path)
     if not path.exists():
         raise PvcapError(f"{path}: no such checkpoint. `pvcap train` or `pvcap demo` makes one.")
     with (

@@ -103,6 +103,8 @@ class HeadConfig(Config):
     wide_kernel: _Kernel = 5
     """CAGroup3D only: the kernel on each class's grid of three times the cell size."""
     nms_iou: float = Field(default=0.5, ge=0, le=1)
+    min_score: float = Field(default=0.25, ge=0, le=1)
+    """The default threshold of `caption`."""
 
 
 class JointConfig(Config):
@@ -152,6 +154,8 @@ class CaptionConfig(Config):
 
     Detection gives the backbone no reason to keep colour, and a short run never learns to.
     """
+    constrained: bool = False
+    """Whether `caption` only chooses among sentences that are true of the boxes that it found."""
     max_tokens: int = Field(default=32, ge=2, le=256)
     """The longest caption, with its end marker."""
 

@@ -2,23 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pvcap.class_map import best_classes
 from pvcap.errors import PvcapError, some
-from pvcap.geometry import nms
+from pvcap.geometry import nms, smallest_box
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
 from pvcap.model.heads import CaptionHead, GroundingHead, Proposals, RecurrentHead, Slate
 from pvcap.model.heads.search import beam_search
 from pvcap.model.inputs import Cloud, prepare
+from pvcap.model.results import Candidate, Described, Grounded
 from pvcap.model.tiles import once, tiles
 from pvcap.progress import log
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize, tokenize
+from pvcap.text.colour_names import object_colours
+from pvcap.text.true_sentences import true_sentences
 
 C = TypeVar("C")
 """What a network keeps of a batch, besides its proposals."""
@@ -33,34 +37,6 @@ FAINTEST = 0.05
 _AT_ONCE = 256  # objects or sentences, to bound the memory
 _EMPTY_WORDS = {"a", "an", "the", "this", "that", "it", "is", "there", "of", "to", "and", "find"}
 _SAME_OBJECT = 0.25  # IoU
-
-
-class Described(NamedTuple):
-    """A scene's objects, best first."""
-
-    boxes: np.ndarray
-    """(K, 6)."""
-    classes: np.ndarray
-    """(K,) indices into the model's `label_set.classes`."""
-    scores: np.ndarray
-    """(K,) from 0 to 1."""
-    captions: list[str]
-    """Empty strings, if the model does not caption."""
-
-
-class Candidate(NamedTuple):
-    tokens: tuple[str, ...]
-    confidence: float
-    """Their geometric mean probability."""
-
-
-class Grounded(NamedTuple):
-    """The objects that a sentence may mean, likeliest first."""
-
-    boxes: np.ndarray
-    classes: np.ndarray
-    scores: np.ndarray
-    """Over all the scene's objects they sum to 1, even if the sentence fits none."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,20 +109,73 @@ class Network(nn.Module, Generic[C]):
     def device(self) -> torch.device:
         return self.head.out.weight.device
 
-    def caption(self, scene: Scene, *, min_score: float = 0.25, beams: int = 5) -> Described:
-        """Find the scene's objects, and describe each. A large scene is read in tiles."""
+    def caption(self, scene: Scene, *, min_score: float | None = None, beams: int = 5) -> Described:
+        """Find the scene's objects, and describe each. A large scene is read in tiles.
+
+        Args:
+            scene: In metres, with z up, as `read_scan` gives it.
+            min_score: Fainter boxes are left out. By default the model's `head.min_score`.
+            beams: The width of the search for each caption.
+        """
+        min_score = self.config.head.min_score if min_score is None else min_score
         parts, captions = [], list[str]()
+        instance = np.full(len(scene.xyz), -1, np.int32)
         for number, tile in enumerate(tiles(scene)):
-            [found] = self.detect([prepare(tile.scene, self.config)], min_score)
-            scores, classes = found.class_scores.max(axis=1), found.class_scores.argmax(axis=1)
+            [found] = self.detect([prepare(tile.scene, self.config)], min(min_score, FAINTEST))
+            classes, scores = best_classes(found.class_scores, self.label_set)
             rows = nms(found.boxes, scores, classes, _SAME_OBJECT)
-            found = found.take(rows[tile.owns(found.boxes[rows])])
-            captions += map(detokenize, self.describe(found, beams))
-            parts.append((found.boxes, found.class_scores, np.full(len(found.boxes), number)))
+            found = found.take(rows[scores[rows] > min_score])
+            masks = self._masks(found, tile.scene.xyz)
+            sentences = self._captions(found, masks, tile.scene.rgb, beams)
+
+            owned = np.flatnonzero(tile.owns(found.boxes))
+            masks = _renumbered(masks, owned, len(found.boxes), first=len(captions))[tile.places]
+            instance[tile.rows[masks >= 0]] = masks[masks >= 0]
+            captions += [detokenize(sentences[row]) for row in owned]
+            parts.append(
+                (found.boxes[owned], found.class_scores[owned], np.full(len(owned), number))
+            )
+
         boxes, class_scores, tile_of = map(np.concatenate, zip(*parts, strict=True))
-        classes, scores = class_scores.argmax(axis=1), class_scores.max(axis=1)
-        rows = once(boxes, classes, scores, tile_of)
-        return Described(boxes[rows], classes[rows], scores[rows], [captions[k] for k in rows])
+        classes, scores = best_classes(class_scores, self.label_set)
+        rows, stands_for = once(boxes, classes, scores, tile_of)
+        return Described(
+            boxes=boxes[rows],
+            classes=classes[rows],
+            scores=scores[rows],
+            captions=[captions[row] for row in rows],
+            names=[self.label_set.classes[category] for category in classes[rows]],
+            instance=np.append(stands_for, -1).astype(np.int32)[instance],
+        )
+
+    def _masks(self, found: Detections[C], xyz: np.ndarray) -> np.ndarray:
+        """(N,) each point's row in `found`, or -1. By default, of the smallest box round it."""
+        of_any_class = np.full(len(xyz), -2, np.int32)
+        return smallest_box(xyz, of_any_class, found.boxes, np.zeros(len(found.boxes), np.int32))
+
+    @torch.no_grad()
+    def _captions(
+        self, found: Detections[C], masks: np.ndarray, rgb: np.ndarray | None, beams: int
+    ) -> list[tuple[str, ...]]:
+        """As `describe`. With `caption.constrained`, the likeliest of the true sentences."""
+        if self.captioner is None or not self.config.caption.constrained:
+            return self.describe(found, beams)
+        classes, scores = best_classes(found.class_scores, self.label_set)
+        names = [self.label_set.classes[category] for category in classes]
+        colours = [None] * len(names) if rgb is None else object_colours(rgb, masks, len(names))
+        options = true_sentences(names, colours, found.boxes, scores)
+        chosen = []
+        for sentences, *prompt in zip(options, *self.prompt(found), strict=True):
+            repeated = [part.expand(len(sentences), *part.shape) for part in prompt]
+            chosen.append(sentences[self._log_likelihoods(repeated, sentences).argmax()])
+        return chosen
+
+    def _log_likelihoods(self, prompt: Sequence[Tensor], sentences: Sequence[Tokens]) -> np.ndarray:
+        """(S,) of each sentence, given its row of the prompt. Unknown words do not count."""
+        assert self.captioner is not None
+        ids = self._ids(sentences, self.vocabulary, self.config.caption.max_tokens)
+        log_probs = self.captioner(*prompt, ids).float().log_softmax(2).gather(2, ids[..., None])
+        return (log_probs[..., 0] * (ids >= Vocabulary.END)).sum(1).cpu().numpy()
 
     @overload
     def ground(self, scene: Scene, text: str, *, top: int = 5) -> Grounded: ...  # type: ignore[overload-overlap]
@@ -274,12 +303,8 @@ class Network(nn.Module, Generic[C]):
         logits = np.tile(np.log(found.class_scores.max(axis=1)), (len(sentences), 1))
         if len(rows := found.rows):
             prompt = self.prompt(found)
-            for own, sentence in zip(logits, sentences, strict=True):
-                ids = self._ids(
-                    [sentence] * len(rows), self.vocabulary, self.config.caption.max_tokens
-                )
-                odds = self.captioner(*prompt, ids).float().log_softmax(2).gather(2, ids[..., None])
-                own += odds[:, ids[0] != Vocabulary.UNKNOWN, 0].sum(1).cpu().numpy()
+            for box_logits, sentence in zip(logits, sentences, strict=True):
+                box_logits += self._log_likelihoods(prompt, [sentence] * len(rows))
         return found.boxes, found.class_scores, logits
 
     def losses(
@@ -331,6 +356,13 @@ class Network(nn.Module, Generic[C]):
         longest = max(map(len, ids))
         padded = [own + [Vocabulary.PAD] * (longest - len(own)) for own in ids]
         return torch.tensor(padded, device=self.device)
+
+
+def _renumbered(masks: np.ndarray, kept: np.ndarray, objects: int, first: int) -> np.ndarray:
+    """The masks of the rows `kept`, numbered from `first`. All other points get -1."""
+    numbers = np.full(objects + 1, -1, np.int32)
+    numbers[kept] = first + np.arange(len(kept))
+    return numbers[masks]
 
 
 def _ranked(top: int, *candidates: np.ndarray) -> list[Grounded]:

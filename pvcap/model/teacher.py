@@ -14,7 +14,8 @@ from pvcap.config import Config
 from pvcap.metrics import References, match_boxes
 from pvcap.model.heads.search import draw
 from pvcap.model.inputs import Cloud
-from pvcap.model.network import FAINTEST, Candidate, Network
+from pvcap.model.network import FAINTEST, Network
+from pvcap.model.results import Candidate
 from pvcap.text.facts import Facts
 
 

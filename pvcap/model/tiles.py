@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from pvcap.errors import PvcapError, count
-from pvcap.geometry import group_order, thinned_rows
+from pvcap.geometry import group_order, thin_to
 from pvcap.geometry.boxes import pair_iou
 from pvcap.progress import track
 from pvcap.scene import Scene
@@ -28,6 +28,10 @@ class Tile(NamedTuple):
     scene: Scene
     core: np.ndarray
     """(2, 2): the low and the high corner of the square whose objects it reports."""
+    rows: np.ndarray
+    """The scan's points that it covers."""
+    places: np.ndarray
+    """For each of those, the point of `scene` that stands for it."""
 
     def owns(self, boxes: np.ndarray) -> np.ndarray:
         centres = boxes[:, :2]
@@ -38,7 +42,7 @@ def tiles(scene: Scene) -> Iterator[Tile]:
     """Time and memory follow the points, however far apart they lie."""
     plan = np.ascontiguousarray(scene.xyz[:, :2].T)
     if not len(scene.xyz) or not np.isfinite(plan).all() or np.ptp(plan, axis=1).max() <= ROOM:
-        yield Tile(_lighter(scene), np.array([[-np.inf], [np.inf]]))
+        yield _tile(scene, np.arange(len(scene.xyz)), np.array([[-np.inf], [np.inf]]))
         return
     low, high = np.percentile(plan[:, :: 1 + len(scene.xyz) // 100_000], (0.1, 99.9), axis=1)
     low, sides = low - 1, high - low + 2
@@ -63,33 +67,39 @@ def tiles(scene: Scene) -> Iterator[Tile]:
         rows = np.concatenate([members[near] for near in around if near in members])
         apart = abs(plan[:, rows] - core.mean(axis=0)[:, None])
         rows = rows[(apart <= sides[:, None] / 2 + _MARGIN).all(axis=0)]
-        yield Tile(_lighter(scene.with_points(rows)), core)
+        yield _tile(scene.with_points(rows), rows, core)
 
 
 def once(
     boxes: np.ndarray, classes: np.ndarray, scores: np.ndarray, tile: np.ndarray
-) -> np.ndarray:
-    """The rows, best first, without those that another tile has already reported."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, best first, without those that another tile has already reported.
+
+    Also returns, for every row, the place among those of the one that stands for it.
+    """
     order = np.argsort(-scores, kind="stable")
-    return (
-        order[_unreported(boxes[order] + _PADDING, classes[order], tile[order])]
-        if tile.any()
-        else order
-    )
+    first = np.arange(len(order))
+    if tile.any():
+        first = _first_reports(boxes[order] + _PADDING, classes[order], tile[order])
+    kept, places = np.unique(first, return_inverse=True)
+    return order[kept], places[np.argsort(order)]
 
 
 @numba.njit(cache=True)
-def _unreported(boxes: np.ndarray, classes: np.ndarray, tile: np.ndarray) -> np.ndarray:
-    kept = np.ones(len(boxes), np.bool_)
+def _first_reports(boxes: np.ndarray, classes: np.ndarray, tile: np.ndarray) -> np.ndarray:
+    first = np.arange(len(boxes))
     for i in range(len(boxes)):
         for j in range(i):
             most = 0.2 if classes[i] == classes[j] else 0.5
-            if kept[j] and tile[i] != tile[j] and pair_iou(boxes[i], boxes[j]) > most:
-                kept[i] = False
-    return kept
+            if first[j] == j and tile[i] != tile[j] and pair_iou(boxes[i], boxes[j]) > most:
+                first[i] = j
+                break
+    return first
 
 
-def _lighter(scene: Scene) -> Scene:
-    if len(scene.xyz) <= _MOST_POINTS or not np.isfinite(scene.xyz).all():
-        return scene
-    return scene.with_points(thinned_rows(scene.xyz, _MOST_POINTS))
+def _tile(part: Scene, rows: np.ndarray, core: np.ndarray) -> Tile:
+    """`part` is those `rows` of the scan. It is thinned if it has too many points."""
+    if len(rows) <= _MOST_POINTS or not np.isfinite(part.xyz).all():
+        return Tile(part, core, rows, np.arange(len(rows)))
+    kept, places = thin_to(part.xyz, _MOST_POINTS)
+    return Tile(part.with_points(kept), core, rows, places)

@@ -8,11 +8,20 @@ import torch
 from torch import Tensor
 
 from pvcap.geometry import consensus, nms
-from pvcap.geometry.instances import group_votes
+from pvcap.geometry.instances import assign_votes, group_votes
 from pvcap.labels import LabelSet
 from pvcap.model.backbones import make_backbone
 from pvcap.model.config import ModelConfig
-from pvcap.model.heads import CAGroupHead, Enhancement, FacesHead, FlatHead, Proposals, Slate, Truth, Voxels
+from pvcap.model.heads import (
+    CAGroupHead,
+    Enhancement,
+    FacesHead,
+    FlatHead,
+    Proposals,
+    Slate,
+    Truth,
+    Voxels,
+)
 from pvcap.model.heads.losses import paired_iou
 from pvcap.model.inputs import COLOUR_GAIN, Cloud, middles, prepare, voxelise
 from pvcap.model.network import FAINTEST, Detections, Network, Tokens
@@ -21,6 +30,8 @@ from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 
 _AGREEING_IOU = 0.25
+_FOREGROUND = 0.4  # the least probability that a voxel of a mask is on any object
+_MASK_MARGIN = 0.03  # metres
 
 
 class VoxelCapNet(Network[Voxels]):
@@ -84,6 +95,21 @@ class VoxelCapNet(Network[Voxels]):
         boxes, shares = consensus(*columns, xyz, kept, _AGREEING_IOU, self.config.voxel)
         found = found.take(kept)
         return replace(found, boxes=boxes, class_scores=found.class_scores * shares[:, None] ** 0.5)
+
+    def _masks(self, found: Detections[Voxels], xyz: np.ndarray) -> np.ndarray:
+        """Where every voxel proposes its own object's box, it goes to the box that agrees."""
+        if isinstance(self.head, CAGroupHead) or not len(found.boxes):
+            return super()._masks(found, xyz)
+        proposals = found.proposals
+        probabilities = proposals.class_probabilities().cpu().numpy()
+        votes = proposals.boxes.cpu().numpy()
+        of_voxel = assign_votes(votes, probabilities, found.boxes, found.class_scores)
+        of_voxel[probabilities.sum(axis=1) < _FOREGROUND] = -1
+        rows = of_voxel[found.context.of_point.cpu().numpy()]
+        # A voxel on an object's edge also holds points of the floor or the wall.
+        boxes = found.boxes[rows]
+        inside = (abs(xyz - boxes[:, :3]) <= boxes[:, 3:] / 2 + _MASK_MARGIN).all(axis=1)
+        return np.where(inside, rows, -1)
 
     def _prompt(self, proposals: Proposals, context: Voxels, rows: Tensor) -> tuple[Tensor, Tensor]:
         nearest = _nearest(proposals, context, rows, self.config.caption.context)

@@ -96,6 +96,8 @@ FURNITURE = frozenset[str]().union(*_families(_FURNITURE))
     "box paper toilet_paper clothes plant rack bag book bottle towel shoe cup case machine stand "
     "entrance rug mat cloth bowl board outlet switch clothing blanket pipe"
 )
+PLURAL_NAMES = frozenset(["books", "clothes", "shoes"])
+"""Classes whose one object is several things."""
 NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture", "window", "door"}
 """Where only classes are known, these would not be among the 'others'."""
 

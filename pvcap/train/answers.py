@@ -1,11 +1,13 @@
 """What a model says of one scan under a protocol, and the same from all of a job's processes."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from torch import tensor
 
+from pvcap.class_map import class_map, summed_scores
 from pvcap.metrics import Predictions, Protocol
 from pvcap.metrics.records import SentenceKey, keyed
 from pvcap.model import Network, ranks
@@ -25,6 +27,11 @@ def answer(
 ) -> Answers:
     """The scan is read once for both tasks. Only the boxes that will be scored get a caption."""
     [found] = model.detect([prepare(scene, model.config)], rules.min_score)
+    if model.label_set.classes != scene.label_set.classes:
+        mapping = class_map(model.label_set, scene.label_set)
+        assert mapping is not None
+        class_scores = summed_scores(found.class_scores, mapping, len(scene.label_set.classes))
+        found = replace(found, class_scores=class_scores)
     found = found.take(rules.survivors(found.boxes, found.class_scores, scene.xyz))
     sentences = model.describe(found, rules.beams) if caption else [()] * len(found.boxes)
     if corpus == "nr3d" and rules.splits_nr3d:

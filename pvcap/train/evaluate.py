@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pvcap import metrics
+from pvcap.class_map import class_map
 from pvcap.db import Store
 from pvcap.db.splits import room_of
 from pvcap.errors import PvcapError, count, some
@@ -114,7 +115,8 @@ def run_split(
     """
     labelled, frame = splits.labelled_scans(db, split), splits.choose_frame(frame, split)
     db.require_points()
-    check_classes(model, db)
+    if class_map(model.label_set, db.label_set) is None:
+        check_classes(model, db)
     check_unseen(model, db, split)
     rules, corpus = metrics.protocol(protocol), splits.choose_corpus(db, corpus)
     if task not in TASKS:

@@ -80,6 +80,7 @@ def indoor() -> TrainConfig:
         "normals": "estimated",
         "backbone": backbone,
         "head": {"kind": "faces", "width": 96, "proposals": 64},
+        "caption": {"constrained": True},
     }
     changes = {
         "model": model,

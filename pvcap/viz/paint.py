@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pvcap.geometry import corners, smallest_box, thinned_rows
+from pvcap.geometry import corners, smallest_box, thin_to
 from pvcap.scene import Scene
 
 AZIMUTH, ELEVATION = 28, 56
@@ -59,7 +59,7 @@ def outlines(boxes: Any) -> np.ndarray:
 
 def thinned(scene: Scene, most: int) -> Scene:
     """With at most so many points."""
-    return scene if len(scene.xyz) <= most else scene.with_points(thinned_rows(scene.xyz, most))
+    return scene if len(scene.xyz) <= most else scene.with_points(thin_to(scene.xyz, most)[0])
 
 
 def _spacings(scene: Scene) -> np.ndarray:

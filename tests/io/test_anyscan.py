@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from pvcap import PvcapError
-from pvcap.geometry import thin, thinned_rows
+from pvcap.geometry import thin, thin_to
 from pvcap.io import boxes_in_file, read_scan
 from pvcap.io.anyscan import open_scan
 from pvcap.io.anyscan.bearings import UPS
@@ -176,4 +176,4 @@ def test_thinning_keeps_the_first_point_of_each_cell(seed, side):
     cells, (rows, places) = np.floor(xyz / side), thin(xyz, side)
     assert rows.tolist() == sorted(np.unique(cells, axis=0, return_index=True)[1])
     assert (cells[rows][places] == cells).all()
-    assert 20 < len(thinned_rows(xyz, 100)) <= 100
+    assert 20 < len(thin_to(xyz, 100)[0]) <= 100

@@ -1,0 +1,60 @@
+"""The plain English name of an object's colour."""
+
+import numba
+import numpy as np
+
+COLOUR_NAMES = (
+    *("black", "gray", "white", "brown", "beige", "red"),
+    *("orange", "yellow", "green", "blue", "purple", "pink"),
+)
+_BLACK, _GRAY, _WHITE, _BROWN, _BEIGE, _RED, _ORANGE, _YELLOW, _GREEN, _BLUE, _PURPLE, _PINK = (
+    range(12)
+)
+_MIN_SHARE = 0.5
+
+
+def object_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> list[str | None]:
+    """For each object, the colour of at least half its points. None if there is no such colour.
+
+    Args:
+        rgb: (N, 3) uint8.
+        rows: (N,) each point's object, or -1.
+        objects: How many there are.
+    """
+    counts = _count_colours(rgb, rows.astype(np.int64), objects)
+    clear = counts.max(axis=1) >= np.maximum(_MIN_SHARE * counts.sum(axis=1), 1)
+    commonest = counts.argmax(axis=1)
+    return [
+        COLOUR_NAMES[k] if is_clear else None for k, is_clear in zip(commonest, clear, strict=True)
+    ]
+
+
+@numba.njit(cache=True)
+def _count_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> np.ndarray:
+    counts = np.zeros((objects, len(COLOUR_NAMES)), np.int64)
+    for point, row in enumerate(rows):
+        if row >= 0:
+            counts[row, _colour(rgb[point, 0] / 255, rgb[point, 1] / 255, rgb[point, 2] / 255)] += 1
+    return counts
+
+
+@numba.njit(cache=True)
+def _colour(red: float, green: float, blue: float) -> int:
+    """By hue, saturation and value. Indoor light is warm, so a faint warm tint counts as none."""
+    value = max(red, green, blue)
+    chroma = value - min(red, green, blue)
+    if value < 0.24 and chroma < 0.1:
+        return _BLACK
+    hue = np.degrees(np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue)) % 360
+    saturation = chroma / value
+    if saturation < 0.24:
+        return _WHITE if value > 0.62 else _GRAY
+    if hue < 12 or hue >= 325:
+        return _PINK if value > 0.65 and saturation < 0.45 else _RED
+    if hue < 68:
+        if value > 0.55 and saturation < 0.48:
+            return _BEIGE
+        if value > 0.6 and hue > 44:
+            return _YELLOW
+        return _ORANGE if value > 0.75 and saturation > 0.72 else _BROWN
+    return _GREEN if hue < 170 else _BLUE if hue < 258 else _PURPLE
