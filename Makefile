@@ -1,13 +1,24 @@
 PYTHON ?= $(firstword $(shell command -v python3.11) python3)
 BIN := .venv/bin
 
-.PHONY: demo test lint bench wheel-check lock
+.PHONY: indoor demo test lint bench wheel-check lock
 
 demo: .venv/installed
 	$(BIN)/pvcap demo
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# The included model, made again: make indoor FURNITURE=/usr/share/sweethome3d/furniture
+# After an interruption, the same command goes on.
+INDOOR := pvcap-work/indoor
+indoor: .venv/installed
+	test -e $(INDOOR)/rooms.done || $(BIN)/pvcap synth $(INDOOR)/rooms.zarr \
+		--scenes 7000 --seed 1 --furniture "$(FURNITURE)"
+	touch $(INDOOR)/rooms.done
+	$(BIN)/pvcap train --preset indoor --db $(INDOOR)/rooms.zarr -o $(INDOOR)/run --resume
+	$(BIN)/python -c "from pvcap.model import load_checkpoint, save_checkpoint; \
+		save_checkpoint(load_checkpoint('$(INDOOR)/run'), '$(INDOOR)/indoor.safetensors', half=True)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ from pvcap.db import Store, build_database, open_store
 from pvcap.metrics import match_boxes
 from pvcap.model import Network, load_checkpoint
 from pvcap.synth import phrases_in, write_dataset
-from pvcap.synth.dataset import FACTS
+from pvcap.synth.scannet_files import FACTS
 from pvcap.text import detokenize
 from pvcap.train.config import TrainConfig
 from pvcap.train.evaluate import evaluate

@@ -51,7 +51,7 @@ def main(
         store = build_database([scan], scratch, hold_out=0)
         sentences = [caption.tokens for caption in scan.objects.caption_table]
         model = starting_model(store, config, sentences, None).to(device)
-        model.backend, objective = config.backend, Supervised(model, config, None, 0)
+        model.backend, objective = config.backend, Supervised(model, config, None, False)
         model.backbone.register_forward_pre_hook(lambda *_: spent.subtract(Backbone=now()))
         model.backbone.register_forward_hook(lambda *_: spent.update(Backbone=now()))
         samples = Samples(store, config, splits.choose_corpus(store, None), "mle", steps + 1)

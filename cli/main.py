@@ -37,7 +37,7 @@ def demo(
     seed: Seed = 0,
     device: Device = None,
 ) -> None:
-    """Run the whole job on procedural rooms, in a few minutes."""
+    """Caption a simulated room, and then train a small model, in a few minutes."""
     from pvcap.train.demo import run_demo
 
     run, checks = run_demo(folder, seed=seed, device=device)

@@ -134,8 +134,13 @@ def add_windows(room: Room, curtains: float) -> None:
         for piece in pieces:
             item = room.add(piece, wall.pose.at(along, 0, sill), hangs=True)
             # Low furniture may stand in front of it.
-            item.bounds = Bounds.of(item.pose, centred(width), (0, 0.1), (0.3, height))
+            item.bounds = Bounds.of(
+                item.pose, centred(width), (0, 0.1), (dice.choice((0.3, 0.6)), height)
+            )
     pose = wall.pose.at(middle)
+    for _ in dice.times(0, 4) if recess > 0.15 and count == 1 and dice.chance(0.4) else ():
+        ornament = room.catalogue.make(dice.choice(("object", "plant", "books")), depth=0.18)
+        room.add(ornament, pose.at(dice.uniform(-0.4, 0.4) * width, -0.12, sill), hangs=True)
     if dice.chance(0.25) and sill > 0.6:
         radiator = room.catalogue.make("radiator", width=min(span, 2.5), height=sill - 0.1)
         room.put(radiator, pose)

@@ -4,11 +4,9 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-import numpy as np
 import orjson
 import xxhash
 
@@ -16,15 +14,13 @@ from pvcap.db import Store, build_database
 from pvcap.db.manifest import read_header
 from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
-from pvcap.io import make_scene, scannet
+from pvcap.io import scannet
 from pvcap.io.folder import GENERATED
 from pvcap.label_names import INDOOR, NYU40
-from pvcap.labels import LABEL_SETS
 from pvcap.parallel import run_tasks
-from pvcap.scene import Scene
 from pvcap.synth.furniture.files import pack_models
 from pvcap.synth.scannet_files import SUFFIXES, write_scan
-from pvcap.synth.simulation import Recipe, scan_name, simulate
+from pvcap.synth.simulation import Recipe, scan_name, simulate_scene
 
 MAX_SCENES = 10_000
 
@@ -93,8 +89,9 @@ def write_database(
     if Path(path).exists() and "manifest" in read_header(storage_at(path)):
         raise PvcapError(f"{path}: holds a store already. Name a new one, or delete that first.")
     with _recipe(scenes, seed, spacing, unusual, furniture, workers) as recipe:
-        tasks = [(recipe, index) for index in range(scenes)]
-        simulated = run_tasks(_scene, tasks, "Generating rooms", workers, _WORTH_A_PROCESS)
+        held_out = range(4, 5 * _MOST_HELD_OUT, 5)
+        tasks = [(recipe, k, "val" if k in held_out else "train") for k in range(scenes)]
+        simulated = run_tasks(simulate_scene, tasks, "Generating rooms", workers, _WORTH_A_PROCESS)
         return build_database(simulated, path, hold_out=0)
 
 
@@ -114,24 +111,6 @@ def _recipe(
     with tempfile.TemporaryDirectory() as scratch:
         models = None if furniture is None else pack_models(Path(furniture), Path(scratch), workers)
         yield Recipe(seed, spacing, unusual, models)
-
-
-def _scene(recipe: Recipe, index: int) -> Scene:
-    simulation, label_set = simulate(recipe, index), LABEL_SETS["indoor"]
-    mesh = simulation.mesh
-    labels = np.array([*map(label_set.labels.index, simulation.labels), label_set.no_label])
-    scene = make_scene(
-        scan_name(index),
-        mesh.xyz,
-        rgb=mesh.rgb,
-        semantic=labels[mesh.item],
-        instance=mesh.item,
-        label_set=label_set,
-        split="val" if index % 5 == 4 and index < 5 * _MOST_HELD_OUT else "train",
-        aligned=True,
-        strict=False,
-    )
-    return replace(scene, objects=replace(scene.objects, caption_table=tuple(simulation.captions)))
 
 
 def _write_marker(root: Path, names: list[str], finished: bool) -> None:

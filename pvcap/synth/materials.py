@@ -105,7 +105,9 @@ def fabric(dice: Dice, bumps: float = 0.004) -> Material:
 def printed(dice: Dice) -> Material:
     """For pictures, packets and the spines of books."""
     rgb = _any_hue(dice, 0.6) if dice.chance(0.6) else _near(dice, _WHITES + _GREYS + _CLOTHS)
-    return Material(*rgb, dice.uniform(0.15, 0.6), dice.uniform(0.03, 0.3), dice.uniform(0.04, 0.2))
+    return Material(
+        *rgb, dice.uniform(0.15, 0.6), dice.uniform(0.03, 0.3), dice.uniform(0.03, 0.15)
+    )
 
 
 def cardboard(dice: Dice) -> Material:
@@ -139,8 +141,8 @@ def paint(dice: Dice) -> Material:
     if dice.chance(0.72):
         return Material(*_near(dice, (*_WHITES, (210, 195, 160), (185, 175, 155))), contrast=0.03)
     if dice.chance(0.5):
-        return Material(*_any_hue(dice, 0.5), contrast=0.03)
-    return dice.choice((wood, stone, fabric))(dice)
+        return Material(*_any_hue(dice, 0.4), contrast=0.03)
+    return dice.choice((wood, stone))(dice)
 
 
 def flooring(dice: Dice) -> Material:

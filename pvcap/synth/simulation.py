@@ -1,12 +1,15 @@
 """One simulated scan, from an empty floor plan to its annotations and sentences."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pvcap.geometry import group_boxes
-from pvcap.scene import Caption
+from pvcap.io import make_scene
+from pvcap.labels import LABEL_SETS
+from pvcap.scene import Caption, Scene
 from pvcap.synth.dice import Dice
 from pvcap.synth.facts import Facts
 from pvcap.synth.furniture import Catalogue
@@ -27,10 +30,10 @@ _MIN_SHARE = 0.25  # of the whole object's longest side
 class Recipe(NamedTuple):
     """What all the rooms of a data set share."""
 
-    seed: int
-    spacing: float
-    unusual: bool
-    furniture: Path | None
+    seed: int = 0
+    spacing: float = 0.025
+    unusual: bool = False
+    furniture: Path | None = None
     """A file from `pack_models`."""
 
 
@@ -84,3 +87,22 @@ def simulate(recipe: Recipe, index: int) -> Simulation:
     mesh = mesh._replace(xyz=mesh.xyz - np.array([width / 2, depth / 2, 0], np.float32), item=rows)
     labels = facts.names + [items[k].name for k in shell]
     return Simulation(rooms[0].kind, mesh, labels, facts, captions)
+
+
+def simulate_scene(recipe: Recipe, index: int, split: str = "test") -> Scene:
+    """The same scan as a scene, with the label set `indoor` and no normals."""
+    simulation, label_set = simulate(recipe, index), LABEL_SETS["indoor"]
+    mesh = simulation.mesh
+    labels = np.array([*map(label_set.labels.index, simulation.labels), label_set.no_label])
+    scene = make_scene(
+        scan_name(index),
+        mesh.xyz,
+        rgb=mesh.rgb,
+        semantic=labels[mesh.item],
+        instance=mesh.item,
+        label_set=label_set,
+        split=split,
+        aligned=True,
+        strict=False,
+    )
+    return replace(scene, objects=replace(scene.objects, caption_table=tuple(simulation.captions)))

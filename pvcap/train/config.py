@@ -30,6 +30,8 @@ class StageConfig(Config):
 class MLEConfig(StageConfig):
     captions_from: float = Field(default=0, ge=0, lt=1)
     """The share of the steps that pass before the caption loss counts."""
+    grounding_from: float = Field(default=0, ge=0, lt=1)
+    """The same for the grounding losses."""
 
 
 class PseudoCapConfig(StageConfig):

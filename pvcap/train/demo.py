@@ -1,4 +1,4 @@
-"""The whole job on procedural rooms, by the stored path, with checks that the model learned."""
+"""The included model on a simulated room; then the whole job, with checks that a model learned."""
 
 import logging
 import shutil
@@ -7,6 +7,7 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+import pvcap
 from pvcap import metrics
 from pvcap.augment import Mixer
 from pvcap.db import Store, build_database
@@ -15,16 +16,20 @@ from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of, write_dataset
+from pvcap.synth.simulation import Recipe, simulate_scene
 from pvcap.train.evaluate import Evaluation
 from pvcap.train.label import label_frames
 from pvcap.train.presets import tiny
 from pvcap.train.run import Run, train
 from pvcap.train.run_folder import RunFolder
-from pvcap.viz import preview
+from pvcap.viz import View, preview, save
+from pvcap.viz.files import check_output
 
 log = logging.getLogger("pvcap")
 
 _SPACING = 0.04
+_FIRST_ROOM = 4  # it is held out from all training, whatever the seed
+_LISTED = 8  # of its captions
 
 
 def run_demo(
@@ -41,25 +46,28 @@ def run_demo(
     db_path, frames_path, stamp = root / "db.zarr", root / "frames.zarr", root / "demo.txt"
     run_folder = RunFolder(root / "runs" / "demo")
     _refuse_to_replace_work([db_path, frames_path], run_folder, stamp)
+    check_output(page := root / "room.html", 1, (".html",))
     config = tiny().updated({"seed": seed})
 
-    log.info("[1/6] pvcap synth: generating %d rooms", scenes)
+    log.info("[1/7] pvcap caption: a simulated room, with the included model")
+    _caption_a_room(page, seed, device)
+    log.info("[2/7] pvcap synth: generating %d rooms", scenes)
     write_dataset(root / "rooms", scenes, seed, spacing=_SPACING)
-    log.info("[2/6] pvcap-db build")
+    log.info("[3/7] pvcap-db build")
     db = build_database(root / "rooms", db_path)
     with stamp.open("a") as file:
         file.write(f"`pvcap demo` made the database {db.fingerprint}, and may replace it.\n")
-    log.info("[3/6] pvcap train --stages mle")
+    log.info("[4/7] pvcap train --stages mle")
     run_folder.clear()
     train(db, config, run_folder.path, stages=["mle"], max_steps=max_steps, device=device)
-    log.info("[4/6] pvcap-mix build: mixing %d frames", frames)
+    log.info("[5/7] pvcap-mix build: mixing %d frames", frames)
     if frames_path.exists():  # an earlier demo's, whose labels a build would protect
         shutil.rmtree(frames_path)
     store = Mixer(db, config.mix.updated({"seed": seed})).write(frames_path, frames)
     preview(store).save(run_folder.path / "preview.png")
-    log.info("[5/6] pvcap label")
+    log.info("[6/7] pvcap label")
     log.info("%s", label_frames(run_folder.model, store, device=device))
-    log.info("[6/6] pvcap train --init --frames --stages pseudocap,scst")
+    log.info("[7/7] pvcap train --init --frames --stages pseudocap,scst")
     run = train(
         db,
         config,
@@ -82,6 +90,17 @@ def run_demo(
     }
     run_folder.publish(run.evaluation, db, checks)
     return run, checks
+
+
+def _caption_a_room(page: Path, seed: int, device: str | None) -> None:
+    model, scene = pvcap.load(device=device), simulate_scene(Recipe(seed), _FIRST_ROOM)
+    found = model.caption(scene)
+    for score, caption in zip(found.scores, found.captions[:_LISTED], strict=False):
+        log.info("  %.2f  %s", score, caption)
+    save(View.of(scene, found, title="A simulated room"), page)
+    log.info(
+        "Open %s to see all %d objects, while the demo trains its own.", page, len(found.boxes)
+    )
 
 
 def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Path) -> None:

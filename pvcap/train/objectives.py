@@ -38,10 +38,13 @@ class Supervised(Objective):
     """Detection; cross-entropy on people's sentences or a teacher's; grounding, on people's."""
 
     def __init__(
-        self, model: Network, config: TrainConfig, teacher: Teacher | None, captions_from: float
+        self, model: Network, config: TrainConfig, teacher: Teacher | None, first_stage: bool
     ) -> None:
+        """In the `first_stage`, the heads may wait for the detector, as `config.mle` says."""
         super().__init__(model.train().requires_grad_(True))
-        self._config, self._teacher, self._captions_from = config, teacher, captions_from
+        self._config, self._teacher = config, teacher
+        self._captions_from = config.mle.captions_from if first_stage else 0
+        self._grounding_from = config.mle.grounding_from if first_stage else 0
 
     def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, Figures]:
         if isinstance(self.model.head, CAGroupHead):
@@ -58,7 +61,8 @@ class Supervised(Objective):
             figures["teacher_kept"] = sum(offered) / len(offered)
         config, silent = self._config, progress < self._captions_from
         sentences = [[()] * len(s.sentences) if silent else s.sentences for s in batch]
-        losses = self.model.losses([s.cloud for s in batch], sentences, [s.queries for s in batch])
+        queries = [sample.queries for sample in batch] if progress >= self._grounding_from else []
+        losses = self.model.losses([sample.cloud for sample in batch], sentences, queries)
         values = torch.stack([loss.float() for loss in losses.values()])
         weights = dict.fromkeys(("place", "subject"), config.grounding_weight)
         weights["caption"] = config.caption_weight

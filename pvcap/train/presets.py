@@ -85,6 +85,7 @@ def indoor() -> TrainConfig:
     changes = {
         "model": model,
         "stages": ("mle",),
+        "batch_size": 4,
         "optimiser": "muon",
         "precision": "bf16",
         "weight_decay": 0.05,
@@ -92,9 +93,15 @@ def indoor() -> TrainConfig:
         "caption_weight": 0.3,
         "hide_colour": 0.3,
         "hide_normals": 0,
-        "drop_points": 0.6,
+        "drop_points": 0.7,
         "max_voxels": 40_000,
-        "mle": {"epochs": 4, "learning_rate": 3e-3, "warm_up": 0.03},
+        "mle": {
+            "epochs": 4,
+            "learning_rate": 6e-3,
+            "warm_up": 0.03,
+            "captions_from": 0.6,
+            "grounding_from": 0.6,
+        },
     }
     return tiny().updated(changes)
 

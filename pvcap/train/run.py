@@ -167,7 +167,7 @@ class _Trainer:
                 self.model, config.scst, Rewards(self.db, self.corpus, self.model.vocabulary)
             )
             if name == "scst"
-            else Supervised(self.model, config, teacher, config.mle.captions_from * (name == "mle"))
+            else Supervised(self.model, config, teacher, first_stage=name == "mle")
         )
         samples = Samples(self.db, config, self.corpus, name, steps * config.batch_size, frame)
         stage = Stage(name, objective, samples, config)

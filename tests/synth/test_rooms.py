@@ -1,4 +1,4 @@
-"""The generator, judged from the files that it writes."""
+"""The simulator, judged from what it writes."""
 
 import json
 import re
@@ -9,29 +9,33 @@ import pytest
 from pvcap import PvcapError
 from pvcap.augment import transform_scene
 from pvcap.db import build_database
-from pvcap.synth import subject_of, write_dataset
-from pvcap.synth.furniture import COLOURS, KINDS
-
-NAME = "|".join(sorted(KINDS, key=len, reverse=True))
+from pvcap.geometry import box_iou
+from pvcap.label_names import INDOOR
+from pvcap.synth import phrases_in, subject_of, write_database, write_dataset
+from pvcap.text import detokenize
 
 
 @pytest.fixture(scope="module")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("many")
-    write_dataset(folder / "rooms", 40, seed=1, spacing=0.06, workers=1)
-    return list(build_database(folder / "rooms", folder / "db.zarr"))
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many") / "rooms"
+    write_dataset(folder, 40, seed=1, spacing=0.045, workers=1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scenes(folder):
+    return list(build_database(folder, folder.with_name("db.zarr")))
 
 
 def claims(scenes, relation):
-    """For each sentence with `relation`: its object's box, and those that it could refer to."""
-    for scene in scenes:
-        objects = scene.objects
-        for row, sentences in enumerate(objects.captions):
-            for name in re.findall(
-                rf"\b(?:{relation}) the (?:other )?({NAME})\b", " ".join(sentences)
-            ):
-                others = [i for i, n in enumerate(objects.names) if n == name and i != row]
-                yield objects.boxes[row], objects.boxes[others]
+    """For each phrase with `relation`: its object's box, and those that it could refer to."""
+    for objects in (scene.objects for scene in scenes):
+        for row, captions in enumerate(objects.caption_rows()):
+            for phrase in phrases_in(" ".join(detokenize(caption.tokens) for caption in captions)):
+                match = re.fullmatch(rf"(?:{relation}) the (?:other )?(.*)", phrase)
+                if match and match[1] in INDOOR:
+                    others = [k for k, n in enumerate(objects.names) if n == match[1] and k != row]
+                    yield objects.boxes[row], objects.boxes[others]
 
 
 def gaps(box, others):
@@ -43,41 +47,74 @@ def turn(box, others):
     return others[:, 0] * box[1] - others[:, 1] * box[0]
 
 
+def rise(box, others):
+    """Of its top over theirs, or of its underside over theirs, whichever is more."""
+    return box[2] - others[:, 2] + abs(box[5] - others[:, 5]) / 2
+
+
+SIDES = {
+    "to the left of|on the left side of": lambda box, others: turn(box, others) > 0,
+    "to the right of|on the right side of": lambda box, others: turn(box, others) < 0,
+}
 RELATIONS = {
-    "left of|left side of": lambda box, others: turn(box, others) > 0,
-    "right of|right side of": lambda box, others: turn(box, others) < 0,
-    "next to|beside": lambda box, others: gaps(box, others).max(1) < 0.46,
+    "next to|beside|by": lambda box, others: gaps(box, others).max(1) < 0.46,
     "near|close to": lambda box, others: gaps(box, others).max(1) < 1.01,
     "on|on top of|above|over": lambda box, others: (
-        (gaps(box, others)[:, :2].max(1) < 0)
-        & (box[2] - box[5] / 2 > others[:, 2] - others[:, 5] / 2)
+        (gaps(box, others)[:, :2].max(1) < 0.05) & (rise(box, others) > 0)
     ),
     "under|below|beneath": lambda box, others: (
-        (gaps(box, others)[:, :2].max(1) < 0)
-        & (box[2] - box[5] / 2 < others[:, 2] - others[:, 5] / 2)
+        (gaps(box, others)[:, :2].max(1) < 0.05) & (rise(-box, -others) > 0)
     ),
 }
 
 
-@pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("relation", RELATIONS)
-def test_relations_are_true_of_the_boxes(scenes, relation, mirror):
-    moved = [transform_scene(scene, mirror=mirror, yaw=90) for scene in scenes]
-    verdicts = [RELATIONS[relation](*claim).any() for claim in claims(moved, relation)]
+def test_relations_are_true_of_the_boxes(scenes, relation):
+    verdicts = [RELATIONS[relation](*claim).any() for claim in claims(scenes, relation)]
     assert len(verdicts) > 30 and all(verdicts)
 
 
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("side", SIDES)
+def test_sides_are_as_seen_from_the_middle_of_the_room(scenes, side, mirror):
+    lone_rooms = [scene for scene in scenes if abs(scene.xyz[:, :2].mean(axis=0)).max() < 0.5]
+    moved = [transform_scene(scene, mirror=mirror, yaw=90) for scene in lone_rooms]
+    verdicts = [SIDES[side](*claim).any() for claim in claims(moved, side)]
+    assert len(verdicts) > 30 and all(verdicts)
+
+
+COLOUR_TESTS = {
+    "black": lambda rgb: rgb.max(axis=1) < 65,
+    "white": lambda rgb: rgb.min(axis=1) > 115,
+    "blue": lambda rgb: rgb[:, 2] > rgb[:, 0],
+    "brown": lambda rgb: rgb[:, 0] > rgb[:, 2],
+    "green": lambda rgb: rgb.argmax(axis=1) == 1,
+}
+
+
 def test_sentences_differ_and_name_the_objects_kind_and_colour(scenes):
+    checked = set()
     for scene in scenes:
         objects = scene.objects
         for id_, name, sentences in zip(objects.ids, objects.names, objects.captions, strict=True):
             assert len(set(sentences[:5])) == 5
-            [(said_name, colour)] = set(map(subject_of, sentences[:5]))
-            assert said_name == name
-            distance = np.linalg.norm(
-                scene.rgb[scene.instance == id_] - np.array(COLOURS[colour]), axis=1
-            )
-            assert (distance < 90).mean() > 0.15, (scene.name, name)
+            names, colours = zip(*map(subject_of, sentences), strict=True)
+            assert set(names) == {name} and set(colours) <= {colours[0], None}
+            if colours[0] in COLOUR_TESTS:
+                assert COLOUR_TESTS[colours[0]](scene.rgb[scene.instance == id_]).mean() >= 0.5
+                checked.add(colours[0])
+    assert checked == set(COLOUR_TESTS)
+
+
+def test_wording_runs_from_bare_phrases_to_two_relations(scenes, folder):
+    counts = set()
+    for scene in scenes:
+        facts = json.loads((folder / "scans" / scene.name / f"{scene.name}.facts.json").read_text())
+        for caption in scene.objects.caption_table:
+            phrases = phrases_in(caption.text)
+            assert set(phrases) <= set(facts[str(caption.object_id)]), caption
+            counts.add(len(phrases))
+    assert counts == {0, 1, 2}
 
 
 def test_a_relation_alone_singles_out_one_of_several_like_objects(scenes):
@@ -87,22 +124,28 @@ def test_a_relation_alone_singles_out_one_of_several_like_objects(scenes):
         for row, sentences in enumerate(objects.captions):
             alike = np.flatnonzero(names == names[row])
             for sentence in sentences[5:]:
-                which, anchor = re.search(r"(closest|farthest) \w+ the (.*)\.", sentence).groups()
+                [phrase] = phrases_in(sentence)
+                which, anchor = re.fullmatch(r"\w+ (to|from) the (.*)", phrase).groups()
                 [place] = centres[names == anchor]
                 order = alike[np.linalg.norm(centres[alike] - place, axis=1).argsort()]
-                colours = {subject_of(objects.captions[k][0]) for k in alike}
-                assert len(alike) > 1 and (subject_of(sentence)[1] is None or len(colours) == 1)
-                verdicts.append(order[0 if which == "closest" else -1] == row)
+                assert len(alike) > 1 and subject_of(sentence)[1] is None
+                verdicts.append(order[0 if which == "to" else -1] == row)
     assert len(verdicts) > 200 and all(verdicts)
 
 
-def test_rooms_are_varied_and_imperfect(scenes):
-    assert len({c for scene in scenes for c in scene.objects.classes}) >= 15
-    assert max(scene.objects.names.count("chair") for scene in scenes) >= 4
+def test_rooms_are_as_crowded_and_imperfect_as_real_ones(scenes):
+    assert len({name for scene in scenes for name in scene.objects.names}) >= 50
+    assert len({category for scene in scenes for category in scene.objects.classes}) == 18
+    assert 16 < np.mean([len(scene.objects) for scene in scenes]) < 30
+    overlaps = [(box_iou(s.objects.boxes, s.objects.boxes) > 0).sum(axis=1) > 1 for s in scenes]
+    assert np.concatenate(overlaps).mean() > 0.55
     assert np.median([np.ptp(scene.xyz[scene.semantic == 2, 2]) for scene in scenes]) > 0.05
     assert np.median([abs(scene.transform[0, 1]) for scene in scenes]) > 0.3
-    facing_down = [(scene.normal[scene.instance >= 0, 2] < -0.9).mean() for scene in scenes]
-    assert np.mean(facing_down) < 0.02  # undersides go unseen
+    assert (
+        0.1 < np.mean([(scene.semantic == 22).mean() > 0.02 for scene in scenes]) < 0.7
+    )  # ceilings
+    for scene in scenes:
+        assert np.median(scene.normal[scene.semantic == 2, 2]) > 0.9
 
 
 def test_a_room_depends_on_its_seed_and_number_alone(rooms, own_rooms):
@@ -114,6 +157,18 @@ def test_a_room_depends_on_its_seed_and_number_alone(rooms, own_rooms):
     assert (own_rooms / mesh).read_bytes() != (rooms / mesh).read_bytes()
 
 
+def test_a_database_holds_the_same_rooms_under_their_own_names(db, tmp_path):
+    direct = write_database(tmp_path / "rooms.zarr", 5, spacing=0.07)
+    assert direct.label_set.name == "indoor" and direct.split("val") == [4]
+    for scene in direct:
+        from_files = db[scene.name].objects
+        assert tuple(direct.label_set.classes[k] for k in scene.objects.classes) == from_files.names
+        assert scene.objects.captions == from_files.captions
+        np.testing.assert_allclose(scene.objects.boxes, from_files.boxes, atol=1e-4)
+    with pytest.raises(PvcapError, match="holds a store already"):
+        write_database(tmp_path / "rooms.zarr", 1)
+
+
 @pytest.mark.parametrize("file", ["mine.ply", "scans/scene0000_00/scene0000_00_vh_clean_2.ply"])
 def test_a_folder_with_a_users_file_is_refused(own_rooms, file):
     (own_rooms / file).write_text("keep")
@@ -122,11 +177,14 @@ def test_a_folder_with_a_users_file_is_refused(own_rooms, file):
     assert len(list((own_rooms / "scans").iterdir())) == 10
 
 
-def test_unusual_rooms_break_the_usual_company(tmp_path):
-    def chairs_at_tables(folder, unusual):
-        write_dataset(folder, 12, spacing=0.1, unusual=unusual)
-        records = json.loads((folder / "ScanRefer_filtered_train.json").read_text())
-        said = [own["description"] for own in records if own["object_name"] == "chair"]
-        return np.mean(["next to the table" in text or "next to the desk" in text for text in said])
+def test_unusual_rooms_break_the_usual_company(scenes, tmp_path):
+    def chairs_at_tables(scenes):
+        near = []
+        for objects in (scene.objects for scene in scenes):
+            tables = objects.boxes[np.isin(objects.names, ["table", "desk"])]
+            chairs = objects.boxes[np.isin(objects.names, ["chair", "office chair"])]
+            near += [(gaps(chair, tables).max(axis=1) < 0.2).any() for chair in chairs]
+        return np.mean(near)
 
-    assert chairs_at_tables(tmp_path / "a", True) < chairs_at_tables(tmp_path / "b", False) / 2
+    unusual = write_database(tmp_path / "unusual.zarr", 12, spacing=0.08, unusual=True)
+    assert chairs_at_tables(unusual) < chairs_at_tables(scenes) / 2

@@ -91,7 +91,7 @@ KINDS = {
     "object": Kind(props.oddment, (0.1, 0.4), (0.1, 0.3), (0.08, 0.4)),
     "person": Kind(None, (0.45, 0.6), (0.3, 0.45), (1.55, 1.9)),
     "fireplace": Kind(None, (1.0, 1.6), (0.3, 0.5), (1.0, 1.3)),
-    "equipment": Kind(None, (0.4, 1.2), (0.4, 1.0), (0.6, 1.5)),
+    "equipment": Kind(props.oddment, (0.35, 1.2), (0.3, 0.7), (0.5, 1.4)),
 }
 
 _MODELS_FOR_HALF = 8  # with so many models of a kind in files, half its pieces come from them

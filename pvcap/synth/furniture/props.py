@@ -184,12 +184,17 @@ def toilet_paper(dice: Dice, width: float, depth: float, height: float) -> Piece
 def oddment(dice: Dice, width: float, depth: float, height: float) -> Piece:
     """Something of no kind: a few solids stuck together."""
     build = Builder()
-    for _ in dice.times(1, 3):
+    for _ in dice.times(1, 3 + round(3 * height)):
         material = dice.choice((materials.plastic, materials.printed, materials.finish))(dice)
+        material = material._replace(bumps=dice.choice((0, 0.01, 0.025)))
         x = centred(width * dice.uniform(0.4, 1), dice.about(width / 8))
         y = centred(depth * dice.uniform(0.4, 1), depth / 2)
         top = height * dice.uniform(0.4, 1)
-        if dice.chance(0.6):
+        if height > 0.45 and dice.chance(0.5):  # a frame or a stand
+            for _ in dice.times(2, 5):
+                foot = dice.uniform(*x), dice.uniform(*y), 0
+                build.rod(foot, (dice.uniform(*x), dice.uniform(*y), top), 0.05, material)
+        elif dice.chance(0.6):
             build.cushion(x, y, (0, top), material, dice.uniform(0.005, 0.1), dice.about(0.03))
         else:
             rings = [(width * dice.uniform(0.12, 0.5), top * share) for share in (0, 0.4, 1)]

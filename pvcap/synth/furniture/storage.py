@@ -4,7 +4,7 @@ from pvcap.synth import materials
 from pvcap.synth.dice import Dice
 from pvcap.synth.furniture.tables import add_legs
 from pvcap.synth.materials import Material
-from pvcap.synth.shapes import Builder, Piece, Span, centred, divided
+from pvcap.synth.shapes import Builder, Piece, Pose, Span, centred, divided
 
 
 def add_fronts(
@@ -47,7 +47,17 @@ def _carcass(dice: Dice, size: tuple[float, ...], rows: int, material: Material)
 
 
 def cabinet(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    return _carcass(dice, (width, depth, height), 1, materials.finish(dice))
+    material = materials.finish(dice)
+    if height < 1.4 or dice.chance(0.75):
+        return _carcass(dice, (width, depth, height), 1, material)
+    # A hutch: open, between cupboards below and perhaps above.
+    build, waist = Builder(), dice.uniform(0.6, 0.95)
+    build.add(_carcass(dice, (width, depth, waist), dice.choice((1, 3)), material), Pose())
+    upper = centred(width), (0, depth * dice.uniform(0.6, 1)), (waist, height)
+    build.frame(*upper, 0.04, material)
+    build.block(upper[0], (0, 0.02), upper[2], material)
+    build.block(*upper[:2], (height - dice.uniform(0.1, 0.6), height), material)
+    return build.piece(shelves=[waist])
 
 
 def drawers(dice: Dice, width: float, depth: float, height: float) -> Piece:

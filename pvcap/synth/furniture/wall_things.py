@@ -117,11 +117,11 @@ def curtain(dice: Dice, width: float, depth: float, height: float) -> Piece:
 
 def picture(dice: Dice, width: float, depth: float, height: float) -> Piece:
     build, across = Builder(), centred(width)
-    art = materials.printed(dice)._replace(loss=dice.choice((0, 0, 0, 0.15)))
+    art = materials.printed(dice)._replace(loss=dice.choice((0, 0, 0, 0, 0.15, 0.6)))
     if dice.chance(0.3):
         build.block(across, (0, depth), (0, height), art)
         return build.piece()
-    border = dice.uniform(0.015, 0.06)
+    border = dice.uniform(0.02, 0.07)
     frame = dice.choice((materials.black, materials.wood, materials.finish))(dice)
     build.frame(across, (0, depth), (0, height), border, frame._replace(loss=0))
     mount = border + dice.choice((0, 0.15)) * min(width, height)

@@ -28,7 +28,7 @@ ON_COUNTERS = {"object": 6, "bottle": 2, "coffee maker": 1.2, "box": 1, "microwa
 ON_SHELVES = {"box": 4, "object": 3, "books": 3, "clothes": 1, "basket": 0.6, "shoes": 0.4}
 ON_SEATS = {"clothes": 3, "backpack": 1.5, "bag": 1, "pillow": 1}
 _ON_THE_FLOOR = {"box": 4, "backpack": 3, "bag": 2, "shoes": 2.5, "suitcase": 1, "basket": 1.2}
-_ON_THE_FLOOR |= {"clothes": 1, "object": 3, "equipment": 1.5, "stool": 0.7}
+_ON_THE_FLOOR |= {"clothes": 1, "object": 3, "equipment": 3, "stool": 0.7}
 
 
 def scatter(room: Room, support: Item | None, kinds: Mapping[str, float], most: int) -> None:

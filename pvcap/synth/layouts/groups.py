@@ -2,10 +2,11 @@
 
 import math
 
+from pvcap.synth import materials
 from pvcap.synth.layouts import clutter
 from pvcap.synth.layouts.clutter import scatter
 from pvcap.synth.room import Item, Room
-from pvcap.synth.shapes import Piece, Pose, centred, divided
+from pvcap.synth.shapes import Builder, Piece, Pose, centred, divided
 
 
 def seat_at(room: Room, table: Item, chair: Piece, edge: Pose, untidiness: float) -> Item | None:
@@ -154,10 +155,29 @@ def television(room: Room) -> None:
         room.on(stand, make("tv"), 0, skew=0.1)
 
 
+def closet(room: Room) -> None:
+    """An alcove of hanging clothes below a shelf, open or behind a curtain."""
+    dice, make, ceiling = room.dice, room.catalogue.make, room.size[2]
+    width = dice.uniform(0.9, 2.8)
+    if (found := room.find_wall(width + 0.2, 0.9, (0, 2.2), corner=0.9)) is None:
+        return
+    pose, alcove, paint = found[0].pose.at(found[1]), Builder(), materials.paint(dice)
+    for end in (-width / 2 - 0.05, width / 2 + 0.05):
+        alcove.block(centred(0.1, end), (0, 0.65), (0, ceiling), paint)
+    alcove.block(centred(width), (0, 0.4), (1.72, 1.75), paint)
+    room.add(alcove.piece("wall"), pose)
+    clothes = make(
+        "towel", width * dice.uniform(0.4, 0.95), 0.5, dice.uniform(0.8, 1.2), parts=True
+    )
+    room.add(clothes.named("clothes"), pose.at(0, 0.05, 1.68 - clothes.height), hangs=True)
+    if dice.chance(0.4):
+        room.add(make("curtain", width, height=2.1), pose.at(0, 0.62, 0.05), hangs=True)
+
+
 def storage(room: Room, kinds: dict[str, float], fewest: int, most: int) -> None:
     """Cabinets and shelves, sometimes several alike in a row."""
     dice = room.dice
-    for _ in dice.times(fewest, most):
+    for _ in dice.times(fewest, round(most * room.mess)):
         name = dice.weighted(kinds)
         low_or_tall = dice.choice(
             (dice.uniform(0.6, 1.1), dice.uniform(0.6, 1.1), dice.uniform(1.5, 2.3))
@@ -165,7 +185,9 @@ def storage(room: Room, kinds: dict[str, float], fewest: int, most: int) -> None
         piece = room.catalogue.make(name, height=low_or_tall if name == "cabinet" else 0)
         item = room.at_wall(piece)
         while item is not None:
-            if name == "shelf":
+            if name == "shelf" or piece.shelves:
                 clutter.fill_shelves(room, item)
             scatter(room, item, clutter.ON_FURNITURE, 3 if piece.height < 1.5 else 1)
+            if piece.height < 1.5 and dice.chance(0.1):
+                room.on(item, room.catalogue.make("picture", 0.3, 0.04, 0.35), y=0.08, skew=0.4)
             item = beside(room, item, piece, 1, 0.02) if dice.chance(0.2) else None

@@ -68,7 +68,9 @@ def bedroom(room: Room) -> None:
             groups.equip_desk(
                 room, room.at_wall(groups.make_desk(room)), _work_chair(room, 0.5), 0.35
             )
-    groups.storage(room, {"dresser": 3, "wardrobe": 1.5} | _AT_HOME | {"dresser": 3}, 1, 3)
+    if dice.chance(0.25):
+        groups.closet(room)
+    groups.storage(room, _AT_HOME | {"dresser": 3, "wardrobe": 1}, 1, 3)
     _sometimes(room, armchair=0.15, floor_lamp=0.2, ottoman=0.08, end_table=0.15)
     if dice.chance(0.1):
         kitchens.mini_fridge(room)

@@ -38,7 +38,9 @@ class Device(NamedTuple):
     drift: Span
     """Metres: how far the whole scan is bent."""
     flaws: Span
-    """The strength of holes and ripples."""
+    """How much of dark and shiny surfaces is lost, as a multiple of the usual."""
+    ripples: Span
+    """Metres: the usual error in a surface."""
 
 
 DEVICES = {
@@ -46,10 +48,11 @@ DEVICES = {
         share=0.8,
         voxel=(0.9, 1.15),
         reach=(3, 4.5),
-        looks_up=(-0.2, 0.45),
-        shake=(0.002, 0.012),
-        drift=(0.004, 0.04),
-        flaws=(0.6, 1.4),
+        looks_up=(-0.45, 0.35),
+        shake=(0.003, 0.016),
+        drift=(0.008, 0.065),
+        flaws=(0.6, 1.6),
+        ripples=(0.003, 0.013),
     ),
     "phone": Device(
         share=0.12,
@@ -59,6 +62,7 @@ DEVICES = {
         shake=(0.004, 0.015),
         drift=(0.003, 0.02),
         flaws=(0.1, 0.8),
+        ripples=(0.001, 0.005),
     ),
     "laser": Device(
         share=0.08,
@@ -68,6 +72,7 @@ DEVICES = {
         shake=(0, 0.001),
         drift=(0, 0.001),
         flaws=(0.1, 0.5),
+        ripples=(0, 0.001),
     ),
 }
 
@@ -107,15 +112,16 @@ def scan(rooms: Sequence[Room], spacing: float, dice: Dice) -> Mesh:
     material_row = rows.take(on_face.take(kept))
     material = Material(*table.take(material_row, axis=1))
 
-    ripples = noise(xyz, 0.17, random) + 0.5 * noise(xyz, 0.06, random)
-    xyz += normal * ((material.bumps + 0.0025 * flaws) * ripples)[:, None]
-    rgb = lighting.colours(xyz, normal, material, rooms, random)
-    for _ in range(dice.randint(1, 2) if device.looks_up else 0):
-        rgb = meshing.smoothed(rgb, faces, dice.uniform(0.4, 0.9))
+    ripples = noise(xyz, 0.17, random) + 0.6 * noise(xyz, 0.06, random)
+    roughness = dice.uniform(*device.ripples) * np.exp(0.45 * noise(xyz, 0.8, random))
+    xyz += normal * ((material.bumps + roughness) * ripples)[:, None]
+    concavity = np.einsum("ij,ij->i", meshing.smoothed(xyz, faces, 1) - xyz, normal)
+    rgb = lighting.colours(xyz, normal, concavity, material, rooms, random)
+    rgb = meshing.smoothed(rgb, faces, dice.uniform(0, 0.7))
     rgb += 2 * random.standard_normal(rgb.shape, np.float32)
 
     holes = noise(xyz, 0.3, random) + 0.4 * noise(xyz, 0.09, random)
-    lost = np.maximum(material.loss, 0.012) * np.where(material.loss > 0.8, 1, flaws)
+    lost = np.maximum(material.loss, 0.015) * np.where(material.loss > 0.8, 1, flaws)
     returned = 1 / (1 + np.exp(1.6 * holes)) > lost  # the left side is nearly uniform from 0 to 1
     kept, faces = meshing.cleaned(faces, returned, max(3, round(0.02 / voxel**2)))
     return Mesh(
@@ -184,6 +190,6 @@ def _world(items: Sequence[Item], origin: np.ndarray, voxel: float) -> World:
 
 def _bent(xyz: np.ndarray, drift: float, random: np.random.Generator) -> np.ndarray:
     """Errors in the poses add up, so that floors are not level and walls not straight."""
-    waves = [noise(xyz, 3.5, random) + 0.2 * noise(xyz, 1.0, random) for _ in range(3)]
+    waves = [noise(xyz, 3.5, random) + 0.15 * noise(xyz, 1.0, random) for _ in range(3)]
     waves[2] += (xyz[:, :2] - xyz[:, :2].mean(axis=0)) @ random.normal(0, 0.3, 2).astype(np.float32)
     return xyz + drift * np.stack(waves, axis=1)

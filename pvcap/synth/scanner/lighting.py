@@ -15,25 +15,35 @@ _SHADOW_CELL = 0.12  # metres
 def colours(
     xyz: np.ndarray,
     normal: np.ndarray,
+    concavity: np.ndarray,
     material: Material,
     rooms: Sequence[Room],
     random: np.random.Generator,
 ) -> np.ndarray:
-    """(N, 3) float32, from 0 to 255. Each field of `material` is an (N,) array."""
+    """(N, 3) float32, from 0 to 255.
+
+    `concavity` is the metres by which each point lies below its neighbours. Each field of
+    `material` is an (N,) array too.
+    """
     pattern, first_hue, second_hue = (noise(xyz, material.grain, random) for _ in range(3))
     hues = first_hue, second_hue, -(first_hue + second_hue) / 2
     light = _illumination(xyz, normal, _lamps(rooms, random), random.uniform(0.15, 1.2))
     light *= 1 - random.uniform(0.15, 0.6) * _sheltered(xyz - xyz.min(axis=0), normal)
     unevenness = random.uniform(0.04, 0.24)  # the exposure changes as the camera moves
     light *= np.exp(unevenness * (noise(xyz, 1.5, random) + 0.35 * noise(xyz, 0.3, random)))
-    light *= np.exp(random.normal(-0.15, 0.22)) / light.mean()
+    light *= np.exp(-random.uniform(5, 30) * concavity.clip(-0.01, 0.02))
+    # Where frames meet, the exposure jumps. Where they are misaligned, their colours speckle.
+    light *= np.exp(random.uniform(0, 0.13) * np.sign(noise(xyz, 0.7, random)))
+    speckle = random.uniform(0.02, 0.16) * np.exp(0.6 * noise(xyz, 0.6, random))
+    light *= np.exp(speckle * noise(xyz, 0.045, random))
+    light *= np.exp(random.normal(-0.27, 0.22)) / light.mean()
     light += material.glow * np.maximum(1.25 - light, 0)
-    light *= np.exp(material.contrast * pattern)
+    light *= np.exp(1.3 * material.contrast * pattern)
 
-    warmth = random.normal(0.05, 0.09) + random.uniform(0, 0.09) * noise(xyz, 2.5, random)
+    warmth = random.normal(0.035, 0.07) + random.uniform(0, 0.09) * noise(xyz, 2.5, random)
     balance = 1 + warmth, 1 + random.normal(0, 0.02), 1 - 1.4 * warmth
     channels = [
-        albedo * light * gain * (1 + material.tint * hue)
+        albedo * light * gain * (1 + 0.6 * material.tint * hue)
         for albedo, gain, hue in zip(material[:3], balance, hues, strict=True)
     ]
     rgb = np.stack(channels, axis=1, dtype=np.float32).clip(0, 255)
