@@ -89,17 +89,18 @@ def preview(
     from pvcap import viz
     from pvcap.augment import MixConfig
     from pvcap.db import open_store
-    from pvcap.viz.files import check_output
+    from pvcap.viz.files import check_output, save_picture
 
-    output = output or (None if window else WORK / "preview.png")
-    if output and output.suffix.lower() != ".png":
+    if output is None and not window:
+        output = WORK / "preview.png"
+        output.unlink(missing_ok=True)  # the default place is ours, whichever release wrote there
+    if output:
         check_output(output, rows)
     config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
     shown = open_store(store), config, rows
     if output:
         if output.suffix.lower() == ".png":
-            output.parent.mkdir(parents=True, exist_ok=True)
-            viz.preview(*shown).save(output)
+            save_picture(viz.preview(*shown), output)
         else:
             viz.save(viz.preview_views(*shown), output)
         print(f"Wrote {output}")

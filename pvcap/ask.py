@@ -44,11 +44,21 @@ def ground(model: "Network", scan: Scan, texts: Sequence[str], top: int, points:
     for text, found in zip(asked, answers, strict=True):
         results[text] = {"objects": _objects(model, scan.scene, found)}
     sentences = [{"text": text} | results[text] for text in texts]
+    nothing = answers[0]._make(column[:0] for column in answers[0])
+    by_text = dict(zip(asked, answers, strict=True))
+    views = _views(model, scan, texts, [by_text.get(text, nothing) for text in texts], points)
     views = [
-        replace(view, min_score=float(found.scores.max(initial=0)) / 2)
-        for view, found in zip(_views(model, scan, asked, answers, points), answers, strict=False)
+        _as_answer(view, faults.get(view.title) or model.unknown_words(view.title))
+        for view in views
     ]
     return Answer(_about(scan) | {"sentences": sentences}, views)
+
+
+def _as_answer(view: View, warning: str) -> View:
+    """Its first box is the answer, and the others are faint."""
+    marks = [mark._replace(faint=rank > 0) for rank, mark in enumerate(view.predicted or ())]
+    half_best = max((mark.score or 0 for mark in marks), default=0) / 2
+    return replace(view, predicted=marks, min_score=half_best, is_grounding=True, warning=warning)
 
 
 def _about(scan: Scan) -> dict[str, Any]:

@@ -208,10 +208,16 @@ class Network(nn.Module, Generic[C]):
     def _readable(self, text: str) -> Tokens:
         if fault := self.cannot_read(text):
             raise PvcapError(fault)
-        tokens = tokenize(text)
-        if unknown := [word for word in tokens if word.isalnum() and word not in self.understood]:
-            log.warning("In %r, the model does not know: %s.", text[:80], some(unknown))
-        return tokens
+        if warning := self.unknown_words(text):
+            log.warning("%s", warning)
+        return tokenize(text)
+
+    def unknown_words(self, text: str) -> str:
+        """A warning that names those of a sentence. Empty if there are none."""
+        unknown = [
+            word for word in tokenize(text) if word.isalnum() and word not in self.understood
+        ]
+        return f"In {text[:80]!r}, the model does not know: {some(unknown)}." if unknown else ""
 
     @torch.no_grad()
     def detect(self, clouds: Sequence[Cloud], min_score: float) -> list[Detections[C]]:
@@ -319,21 +325,46 @@ class Network(nn.Module, Generic[C]):
         """
         clouds = [cloud.to(self.device) for cloud in clouds]
         proposals, context, speakers, losses = self._learn(clouds)
+        # On a CPU, half precision would compile a kernel for every new length of sentence.
+        with torch.autocast("cpu", enabled=False):
+            proposals = replace(proposals, features=proposals.features.float())
+            losses |= self._caption_loss(proposals, context, speakers, sentences)
+            losses |= self._grounding_losses(proposals, context, clouds, queries)
+        return losses
+
+    def _caption_loss(
+        self,
+        proposals: Proposals,
+        context: C,
+        speakers: Sequence[int],
+        sentences: Sequence[Sequence[Tokens]],
+    ) -> dict[str, Tensor]:
+        losses = {}
         tokens = [sentence for scene in sentences for sentence in scene]
         lessons = {row: own for row, own in zip(speakers, tokens, strict=True) if row >= 0 and own}
         if self.captioner is not None and lessons:
             prompt = self._prompt(proposals, context, proposals.scene.new_tensor(list(lessons)))
             words = self._ids([*lessons.values()], self.vocabulary, self.config.caption.max_tokens)
-            losses["caption"] = self.captioner.loss(*prompt, words)
+            losses["caption"] = self.captioner.loss(*map(Tensor.float, prompt), words)
+        return losses
 
+    def _grounding_losses(
+        self,
+        proposals: Proposals,
+        context: C,
+        clouds: Sequence[Cloud],
+        queries: Sequence[Sequence[Query]],
+    ) -> dict[str, Tensor]:
+        losses: dict[str, Tensor] = {}
         asked = [(scene, *query) for scene, own in enumerate(queries) for query in own]
         if self.grounder is not None and asked:
             scenes, rows, texts = zip(*asked, strict=True)
             scene = proposals.scene.new_tensor(scenes)
             firsts = scene.new_tensor([0, *(len(cloud.boxes) for cloud in clouds)]).cumsum(0)
             objects = firsts[scene] + scene.new_tensor(rows)
+            slate = self._slate(proposals, context)
             losses |= self.grounder.losses(
-                self._slate(proposals, context),
+                slate._replace(features=slate.features.float()),
                 self._ids(texts, self.understood, self.config.grounding.max_tokens),
                 scene,
                 torch.cat([cloud.boxes for cloud in clouds])[objects],

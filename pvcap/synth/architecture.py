@@ -150,10 +150,10 @@ def add_windows(room: Room, curtains: float) -> None:
 
 def _add_curtains(room: Room, pose: Pose, span: float, sill: float, lintel: float) -> None:
     dice = room.dice
-    hem = dice.uniform(0.02, 0.15) if dice.chance(0.65) else max(sill - dice.uniform(0, 0.3), 0.02)
+    hem = dice.uniform(0.02, 0.15) if dice.chance(0.6) else max(sill - dice.uniform(0, 0.3), 0.02)
     height = min(lintel + 0.15, room.size[2] - 0.05) - hem
     pose = pose.at(0, dice.uniform(0.05, 0.13), hem)
-    if dice.chance(0.5):
+    if dice.chance(0.6):
         room.add(room.catalogue.make("curtain", span, height=height), pose, hangs=True)
         return
     width = max(0.3, span * dice.uniform(0.15, 0.42))

@@ -97,7 +97,7 @@ def _caption_a_room(page: Path, seed: int, device: str | None) -> None:
     found = model.caption(scene)
     for score, caption in zip(found.scores, found.captions[:_LISTED], strict=False):
         log.info("  %.2f  %s", score, caption)
-    save(View.of(scene, found, title="A simulated room"), page)
+    save(View.of(scene, found, model.label_set.classes, title="A simulated room"), page)
     log.info(
         "Open %s to see all %d objects, while the demo trains its own.", page, len(found.boxes)
     )

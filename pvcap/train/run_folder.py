@@ -225,6 +225,8 @@ class RunFolder:
         page = render_report(
             self.path.resolve().name,
             evaluation.result,
+            evaluation.result.intervals
+            | (evaluation.grounding.intervals if evaluation.grounding else {}),
             records,
             dict(checks.values()),
             db.manifest.notes,

@@ -32,7 +32,9 @@ def _panel(view: View) -> Image.Image:
         labels = [f"{mark.name} {mark.score:.2f}" for mark in marks[:MOST_LABELS]]
     classes = [mark.category for mark in marks]
     labels += [""] * (len(marks) - len(labels))
-    picture = draw_scene(view.scene, view.boxes, classes, labels, view.title, scale=_SCALE)
+    faint = [row for row, mark in enumerate(marks) if mark.faint]
+    title = f"{view.title} ({view.warning})" if view.warning else view.title
+    picture = draw_scene(view.scene, view.boxes, classes, labels, title, scale=_SCALE, faint=faint)
     entries = [
         (number, mark, textwrap.wrap(mark.text, _LETTERS, max_lines=4, placeholder="..."))
         for number, mark in enumerate(marks[:MOST_LABELS], 1)

@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from pvcap.db.storage import Disk
@@ -40,14 +41,19 @@ def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
     views, path = [views] if isinstance(views, View) else views, Path(path)
     check_output(path, len(views))
     if path.suffix.lower() == ".png":
-        (about := PngInfo()).add_text("Comment", MADE_BY)
-        figure(views).save(
-            buffer := io.BytesIO(), "PNG", dpi=(300, 300), compress_level=3, pnginfo=about
-        )
-        data = buffer.getvalue()
+        save_picture(figure(views), path)
     else:
         data = page(views).encode() if path.suffix.lower() == ".html" else _in_a_row(views)
-    Disk(path.parent).write(path.name, data, durable=False)
+        Disk(path.parent).write(path.name, data, durable=False)
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    """As a PNG, in one step. It replaces no file but pvcap's own."""
+    check_output(path, 1, (".png",))
+    about, buffer = PngInfo(), io.BytesIO()
+    about.add_text("Comment", MADE_BY)
+    picture.save(buffer, "PNG", dpi=(300, 300), compress_level=3, pnginfo=about)
+    Disk(path.parent).write(path.name, buffer.getvalue(), durable=False)
 
 
 def _in_a_row(views: Sequence[View]) -> bytes:

@@ -1,6 +1,5 @@
 """How points and boxes look, in a picture and on a page alike."""
 
-import colorsys
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +12,13 @@ AZIMUTH, ELEVATION = 28, 56
 
 _CELL = 0.12  # metres
 _LIGHT = np.array([0.35, -0.45, 0.82], np.float32)
+# Chosen to be told apart, and dark enough for white text.
+_PALETTE = (
+    *((31, 102, 196), (125, 60, 170), (205, 40, 40), (25, 130, 60), (210, 105, 0), (120, 72, 30)),
+    *((0, 135, 150), (205, 40, 145), (125, 120, 0), (25, 35, 115), (125, 20, 55), (100, 100, 240)),
+    *((15, 70, 50), (160, 105, 160), (190, 95, 95), (0, 145, 215), (30, 30, 30), (85, 100, 115)),
+)
+FAINT = (110, 115, 122)
 _OUTLINE = [0, 1, 2, 3, 0, 4, 5, 1, 5, 6, 2, 6, 7, 3, 7, 4]
 
 
@@ -47,9 +53,8 @@ class Dots(NamedTuple):
 
 
 def class_colour(index: int) -> tuple[int, int, int]:
-    """Hues a golden angle apart, dark enough for white text."""
-    rgb = colorsys.hsv_to_rgb((0.58 + 0.382 * index) % 1, 0.85, 0.7 - 0.14 * (index % 2))
-    return round(255 * rgb[0]), round(255 * rgb[1]), round(255 * rgb[2])
+    """Colours come round again after 18 classes."""
+    return _PALETTE[index % len(_PALETTE)]
 
 
 def outlines(boxes: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Real scans beside the pseudo frames made in their rooms."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -25,25 +26,24 @@ def preview(store: Store, config: MixConfig | None = None, rows: int = 3) -> Ima
     pairs = list(_pairs(store, config, rows))
     sheet = Image.new("RGB", (2 * SIZE[0], len(pairs) * SIZE[1]), BACKGROUND)
     for row, (frame, scan) in enumerate(pairs):
-        title = _title("Scan", scan) if scan else "The database of these frames is not at hand."
-        sheet.paste(draw_scene(scan or _EMPTY, title=title), (0, row * SIZE[1]))
-        sheet.paste(draw_scene(frame, title=_title("Pseudo", frame)), (SIZE[0], row * SIZE[1]))
+        missing = View(_EMPTY, "The database of these frames is not at hand.")
+        for column, view in enumerate((scan or missing, frame)):
+            objects = view.scene.objects
+            faint = [k for k, mark in enumerate(view.known) if mark.faint]
+            labels = ["" if mark.faint else mark.name for mark in view.known]
+            picture = draw_scene(
+                view.scene, objects.boxes, objects.classes, labels, view.title, faint=faint
+            )
+            sheet.paste(picture, (column * SIZE[0], row * SIZE[1]))
     return sheet
 
 
 def preview_views(store: Store, config: MixConfig | None = None, rows: int = 3) -> list[View]:
     """The same frames, each followed by its scan."""
-    return [
-        View.of(scene, title=_title(kind, scene))
-        for pair in _pairs(store, config, rows)
-        for kind, scene in zip(("Pseudo", "Scan"), pair, strict=True)
-        if scene
-    ]
+    return [view for pair in _pairs(store, config, rows) for view in pair if view]
 
 
-def _pairs(
-    store: Store, config: MixConfig | None, rows: int
-) -> Iterator[tuple[Scene, Scene | None]]:
+def _pairs(store: Store, config: MixConfig | None, rows: int) -> Iterator[tuple[View, View | None]]:
     config = config or MixConfig()
     plan: Callable[[int], Layout]
     frame: Callable[[int], Scene]
@@ -62,11 +62,17 @@ def _pairs(
             if store.manifest.kind == "database":
                 raise
             scan = None  # frames that hold their own points can outlive their database
-        yield frame(index), scan
+        yield _frame_view(frame(index), len(plan(index).rows)), scan and _scan_view(scan)
 
 
-def _title(kind: str, scene: Scene) -> str:
-    title = f"{kind}: {scene.name}, {count(len(scene.objects), 'object')}"
-    if kind == "Pseudo":
-        title += f" from {count(len({scan for scan, _ in scene.objects.source}), 'scan')}"
-    return title
+def _scan_view(scan: Scene) -> View:
+    return View.of(scan, title=f"Scan: {scan.name}, {count(len(scan.objects), 'object')}")
+
+
+def _frame_view(frame: Scene, pasted: int) -> View:
+    """A room's own objects come first, and are faint."""
+    kept = len(frame.objects) - pasted
+    scans = {scan for scan, _ in frame.objects.source[kept:]}
+    title = f"Pseudo: {frame.name}, {count(pasted, 'object')} from {count(len(scans), 'scan')}"
+    view = View.of(frame, title=f"{title}, and the room's own in grey" if kept else title)
+    return replace(view, known=[mark._replace(faint=k < kept) for k, mark in enumerate(view.known)])

@@ -17,12 +17,12 @@ from pvcap.viz.viewer import TEMPLATES, inline
 _SHOWN_SCORE = 0.25
 _SCANS, _CAPTIONS = 2, 5  # at each end
 _CURVE_POINTS = 120
-_PLOT = (440, 150)
+_PLOT = (290, 130)
 _CURVES = {
     "Detection loss": ("semantic", "vote", "class", "quality", "box"),
     "Caption loss": ("caption",),
     "Grounding loss": ("place", "subject"),
-    "Share of objects with a teacher's caption": ("teacher_kept",),
+    "Share with a teacher's caption": ("teacher_kept",),
     "Reward: CIDEr-D of greedy captions": ("reward",),
 }
 """Each is the sum of these of a step's figures."""
@@ -37,12 +37,13 @@ class StageRecord(NamedTuple):
 def render_report(
     run: str,
     scores: Scores,
+    intervals: Mapping[str, tuple[float, float]],
     stages: Sequence[StageRecord],
     checks: Mapping[str, float],
     notes: Sequence[str],
     example: Callable[[int], tuple[Scene, Predictions]],
 ) -> str:
-    """`example` takes a scan's place among those that were scored."""
+    """`intervals` are the last stage's. `example` takes a scan's place among those scored."""
     objects, last = scores.per_object(), stages[-1].scores
     return TEMPLATES.get_template("report.html").render(
         run=run,
@@ -55,6 +56,7 @@ def render_report(
             for key, title in TITLES.items()
             if f"{key}@0.5" in last
         },
+        intervals=intervals,
         thresholds=THRESHOLDS,
         plot=_PLOT,
         curves=[curve for title in _CURVES if (curve := _curve(stages, title))],

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pvcap.class_map import class_map
 from pvcap.db.frames import TEACHER_CORPUS
-from pvcap.geometry import box_iou
+from pvcap.labels import LabelSet
 from pvcap.scene import Scene
-
-_SAME = 0.25  # IoU
 
 
 class Mark(NamedTuple):
@@ -18,11 +17,13 @@ class Mark(NamedTuple):
     category: int
     """It decides the colour."""
     kind: str
-    """The class's name."""
+    """The name of the class that it is filtered and judged by."""
     name: str
     text: str = ""
     score: float | None = None
     note: str = ""
+    faint: bool = False
+    """Whether it is drawn thin and grey, so that the others stand out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,9 @@ class View:
     note: str = ""
     min_score: float = 0
     """Predictions below it are hidden at first, and left out of a picture."""
+    is_grounding: bool = False
+    """Whether its title is a sentence, to which its first prediction is the answer."""
+    warning: str = ""
 
     @classmethod
     def of(
@@ -54,26 +58,16 @@ class View:
         view = cls(scene, scene.name if title is None else title, None, known)
         if found is None:
             return view
-        names = classes or scene.label_set.classes
+        classes = classes or scene.label_set.classes
+        kinds = _kinds(classes, scene)
         texts = getattr(found, "captions", [""] * len(found.boxes))
         predicted = [
-            Mark(box, int(category), names[category], names[category], text, float(score))
+            Mark(box, int(category), kinds[category], classes[category], text, float(score))
             for box, category, score, text in zip(
                 found.boxes, found.classes, found.scores, texts, strict=True
             )
         ]
-        if known:
-            iou = box_iou(found.boxes, scene.objects.boxes)
-            predicted = [
-                _judged(mark, own, known) for mark, own in zip(predicted, iou, strict=True)
-            ]
-            known = [
-                mark._replace(note=f"{mark.note} No predicted box is on it.".strip())
-                if own.max(initial=0) < _SAME
-                else mark
-                for mark, own in zip(known, iou.T, strict=True)
-            ]
-        return replace(view, predicted=predicted, known=known)
+        return replace(view, predicted=predicted)
 
     @property
     def shown(self) -> Sequence[Mark]:
@@ -109,9 +103,10 @@ def _known(scene: Scene, corpus: str | None) -> list[Mark]:
     return marks
 
 
-def _judged(mark: Mark, iou: np.ndarray, known: Sequence[Mark]) -> Mark:
-    if iou.max() < _SAME:
-        return mark._replace(note="No known object is there.")
-    truth = known[int(iou.argmax())]
-    said = f": {truth.text}" if truth.text else "."
-    return mark._replace(note=f"IoU {iou.max():.2f} with the known {truth.name}{said}")
+def _kinds(classes: Sequence[str], scene: Scene) -> Sequence[str]:
+    """What a model's classes count as, beside a scene's known objects."""
+    mapping = class_map(LabelSet.named(classes, ()), scene.label_set) if scene.labelled else None
+    if mapping is None:
+        return classes
+    theirs = scene.label_set.classes
+    return [theirs[k] if k >= 0 else name for k, name in zip(mapping, classes, strict=True)]

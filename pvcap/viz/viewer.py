@@ -42,6 +42,8 @@ def page(views: Sequence[View]) -> str:
                 "cloud": scenes.index(view.scene),
                 "title": view.title,
                 "note": view.note,
+                "warning": view.warning,
+                "isGrounding": view.is_grounding,
                 "minScore": view.min_score,
                 "predicted": None if view.predicted is None else _marks(view.predicted),
                 "known": _marks(view.known),

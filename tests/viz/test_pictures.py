@@ -62,6 +62,24 @@ def test_a_preview_as_a_cloud_replaces_no_scan(shell, db):
     assert Path("mine.ply").read_bytes() == before
 
 
+def test_a_preview_replaces_no_picture_but_its_own(shell, db):
+    Image.new("RGB", (4, 4)).save("texture.png")
+    assert "was kept" in shell(f"pvcap-mix preview {db.path} -o texture.png", 1).stderr
+    for _ in range(2):
+        shell(f"pvcap-mix preview {db.path} --rows 1 -o mine.png")
+
+
+def test_a_preview_tells_pasted_objects_from_the_rooms_own(db):
+    frame, scan = preview_views(db, MixConfig(mode="plausible", keep_objects=True), rows=1)
+    faint = [mark.faint for mark in frame.known]
+    assert sum(faint) == len(scan.known) < len(faint) and faint == sorted(faint, reverse=True)
+
+
+def test_class_colours_are_far_apart():
+    colours = np.array([class_colour(index) for index in range(18)])
+    assert np.sort(np.linalg.norm(colours[:, None] - colours, axis=2))[:, 1].min() > 45
+
+
 def test_a_window_needs_a_display(shell, db, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     assert "no display" in shell(f"pvcap-mix preview {db.path} --window", 1).stderr

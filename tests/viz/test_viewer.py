@@ -1,8 +1,10 @@
 """The pages, in headless Chromium with no network."""
 
 import io
+import re
 import shutil
 from dataclasses import replace
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,17 +29,20 @@ def browser():
 
 @pytest.fixture
 def opened(browser):
-    context, faults = browser.new_context(viewport={"width": 900, "height": 600}, offline=True), []
+    contexts, faults = [], []
 
-    def open_(path):
-        page = context.new_page()
+    def open_(path, **device):
+        device = device or {"viewport": {"width": 900, "height": 600}}
+        contexts.append(browser.new_context(offline=True, **device))
+        page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
         page.goto(path.as_uri())
         return page
 
     yield open_
-    context.close()
+    for context in contexts:
+        context.close()
     assert faults == []
 
 
@@ -49,6 +54,182 @@ def picture(frame):
 
 def drawn(frame):
     return (picture(frame) < 250).any(axis=2).mean()
+
+
+def middle(element):
+    box = element.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def ink(frame):
+    """Where the picture's middle is, and its spread, in pixels."""
+    rows, columns = np.nonzero((picture(frame)[:-30] < 235).any(axis=2)[4:-4, 4:-4])
+    return np.array([columns.mean(), rows.mean()]), np.hypot(columns.std(), rows.std())
+
+
+def found_in(scene, rows, scores, classes=None):
+    objects = scene.objects
+    classes = objects.classes[rows] if classes is None else classes
+    captions = [f"caption {row}" for row in rows]
+    return SimpleNamespace(
+        boxes=objects.boxes[rows], classes=classes, scores=scores, captions=captions
+    )
+
+
+@pytest.fixture
+def crowded(db, tmp_path):
+    """A page of the two scans with most objects."""
+    save([View.of(db[row]) for row in np.argsort(-db.scene_table.objects)[:2]], tmp_path / "p.html")
+    return tmp_path / "p.html"
+
+
+def test_the_mouse_zooms_pans_and_turns_and_the_view_resets(crowded, opened):
+    page = opened(crowded)
+    first, spread, (x, y) = picture(page), ink(page)[1], middle(page.locator("#stage"))
+    page.mouse.move(x, y)
+    for _ in range(2):
+        page.mouse.wheel(0, 120)
+        picture(page)
+    assert ink(page)[1] < 0.8 * spread
+
+    for button, key in (("left", "Shift"), ("right", None)):
+        before = ink(page)[0]
+        if key:
+            page.keyboard.down(key)
+        page.mouse.down(button=button)
+        page.mouse.move(x := x + 60, y, steps=4)
+        page.mouse.up(button=button)
+        if key:
+            page.keyboard.up(key)
+        assert 35 < (ink(page)[0] - before)[0] < 70
+
+    before = picture(page)
+    page.mouse.down()
+    page.mouse.move(x - 150, y, steps=4)
+    page.mouse.up()
+    assert (picture(page) != before).any(axis=2).mean() > 0.02
+    page.click("#reset")
+    assert (picture(page) != first).any(axis=2).mean() < 0.02
+    page.set_viewport_size({"width": 1400, "height": 900})
+    assert ink(page)[1] > 1.3 * spread
+
+
+def test_a_phone_shows_it_all_and_pinches(crowded, opened):
+    page = opened(crowded, viewport={"width": 390, "height": 760}, has_touch=True)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    (x, y), spread = middle(page.locator("#stage")), ink(page)[1]
+    session = page.context.new_cdp_session(page)
+    for step, reach in enumerate(range(130, 40, -15)):
+        fingers = [{"x": x - reach, "y": y}, {"x": x + reach, "y": y}]
+        kind = "touchMove" if step else "touchStart"
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert ink(page)[1] < 0.75 * spread
+
+
+def test_all_can_be_done_by_keyboard_and_the_browsers_keys_are_left_alone(crowded, opened):
+    page = opened(crowded)
+    page.evaluate(
+        "cancelled = []; onkeydown = e => { if (e.defaultPrevented) cancelled.push(e.key) }; 0"
+    )
+    place, spread = ink(page)
+    visited = []
+    while "stage" not in visited and len(visited) < 12:
+        page.keyboard.press("Tab")
+        visited.append(page.evaluate("document.activeElement.id"))
+    assert visited == ["view", "kind", "ceiling", "walls", "labels", "reset", "save", "stage"]
+    for key in ("Control+c", "Control+f", "a"):
+        page.keyboard.press(key)
+    assert page.evaluate("cancelled") == []
+
+    for key in ("-", "-", "Shift+ArrowRight"):
+        page.keyboard.press(key)
+    moved, smaller = ink(page)
+    assert smaller < 0.7 * spread and moved[0] > place[0] + 25
+    before = picture(page)
+    page.keyboard.press("ArrowLeft")
+    assert (picture(page) != before).any(axis=2).mean() > 0.02
+
+    for key in [*["Shift+ArrowDown"] * 12, "Tab", "ArrowDown"]:  # out of sight, then into the list
+        page.keyboard.press(key)
+    expect(page.locator("li").nth(1)).to_have_attribute("aria-selected", "true")
+    expect(page.locator("#tags .tag").first).to_have_text(re.compile("^2 "))
+    page.keyboard.press("Escape")
+    expect(page.locator("li[aria-selected=true]")).to_have_count(0)
+
+
+def test_labels_never_overlap_and_going_back_keeps_the_controls_true(crowded, opened):
+    page = opened(crowded)
+    picture(page)
+    tags = page.evaluate("[...tags.children].map(tag => tag.getBoundingClientRect().toJSON())")
+    assert len(tags) > 12
+    for a, b in combinations(tags, 2):
+        assert (
+            min(a["right"], b["right"]) <= max(a["left"], b["left"]) or abs(a["y"] - b["y"]) >= 18
+        )
+
+    page.select_option("#view", index=1)
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    picture(page)
+    assert page.input_value("#view") == page.locator("h1").text_content()
+
+
+def test_verdicts_need_the_class_and_follow_the_filters(one_room, opened, tmp_path):
+    scene = one_room[0]
+    classes, total = scene.objects.classes[[0, 1, 0, 2]], len(scene.objects)
+    classes[3] = next(k for k in range(18) if k not in scene.objects.classes)
+    save(
+        View.of(scene, found_in(scene, [0, 1, 0, 2], [0.9, 0.3, 0.25, 0.2], classes)),
+        tmp_path / "p.html",
+    )
+    page = opened(tmp_path / "p.html")
+
+    def tally():
+        return [
+            int(page.locator(f"#{name}").text_content()) for name in ("right", "wrong", "missed")
+        ]
+
+    page.select_option("#show", "both")
+    assert tally() == [2, 2, total - 2]
+    colours = "[...list.children].map(row => row.style.getPropertyValue('--colour'))"
+    assert len(set(page.evaluate(colours))) == 4
+    page.fill("#score", "0.5")
+    assert tally() == [1, 0, total - 1]
+
+
+def test_a_saved_picture_has_the_title_and_the_captions_of_what_is_drawn(crowded, opened):
+    page = opened(crowded)
+    picture(page)
+    page.evaluate("""() => {
+        const draw = CanvasRenderingContext2D.prototype.fillText;
+        window.written = [];
+        CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+            written.push(text);
+            draw.call(this, text, ...rest);
+        };
+        ceiling.value = +ceiling.min + 0.5;
+        ceiling.dispatchEvent(new Event("input"));
+    }""")
+    drawn_numbers = {text.split()[0] for text in page.locator("#tags .tag").all_text_contents()}
+    assert 0 < len(drawn_numbers) < page.locator("li").count()
+    with page.expect_download():
+        page.click("#save")
+    title, *lines = page.evaluate("written")
+    assert title.strip() == page.locator("h1").text_content()
+    assert {line.split()[0] for line in lines if re.match(r"\d+ .*:", line)} == drawn_numbers
+
+
+def test_a_grounding_page_sets_the_answer_apart_and_keeps_warnings(shell, rooms, opened, tmp_path):
+    long = "the zorblax door " + "that is next to the wall " * 8
+    shell(f"pvcap ground {rooms}/scans/scene0004_00 '{long}' xyzzy -o found.html", status=1)
+    page = opened(tmp_path / "found.html")
+    expect(page.locator("h1")).to_have_text(long)
+    assert page.evaluate("title.scrollWidth <= title.clientWidth")
+    expect(page.locator("#warning")).to_contain_text("does not know: zorblax")
+    expect(page.locator("#tags .tag").first).to_have_text(re.compile(r"Answer: .*, [01]\.\d\d"))
+    page.select_option("#view", index=1)
+    expect(page.locator("#warning")).to_contain_text("knows no word")
 
 
 def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
@@ -71,9 +252,7 @@ def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
     listed.nth(1).click()
     expect(chosen).to_contain_text("second")
     assert (picture(page) != before).any()
-    label = (own.boxes[rows[0], :3] + own.boxes[rows[0], 3:] * [0, 0, 0.5]).tolist()
-    x, y, _ = page.evaluate("xyz => viewer.getViewports()[0].project(xyz)", label)
-    page.locator("#stage").click(position={"x": x, "y": y})
+    page.mouse.click(*middle(page.locator("#tags .tag", has_text="1 ").first))
     expect(chosen).to_contain_text("</script>")
 
     page.fill("#score", "0.5")
@@ -111,6 +290,10 @@ def test_a_report_has_curves_examples_and_the_viewer(learned, opened):
     page.locator("iframe").scroll_into_view_if_needed()
     assert drawn(page.frames[1]) > 0.15
     expect(page.frames[1].locator("li").first).to_contain_text("IoU")
+
+    page.set_viewport_size({"width": 390, "height": 760})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("svg text").first.bounding_box()["height"] >= 12
 
 
 def test_a_scene_shows_itself_in_a_notebook(db, opened, tmp_path):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model.config import UNetConfig
-from pvcap.model.sparse import Conv, Down, Grid, Norm, Pooling, Up
+from pvcap.model.sparse import Conv, Down, Grid, Linear, Norm, Pooling, Up
 
 _MakeNorm = Callable[[int], Norm]
 
@@ -70,7 +70,7 @@ class _Block(nn.Module):
         self.conv2, self.norm2 = Conv(width, width, 3), norm(width)
         self.shortcut = nn.Sequential()
         if inputs != width:
-            self.shortcut.extend([nn.Linear(inputs, width, bias=False), norm(width)])
+            self.shortcut.extend([Linear(inputs, width, bias=False), norm(width)])
 
     def forward(self, x: Tensor, grid: Grid) -> Tensor:
         y = self.conv1.activated(x, grid, self.norm1)

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from pvcap.model.config import HeadConfig
 from pvcap.model.heads.losses import RARE, paired_iou
 from pvcap.model.heads.records import Proposals, Truth, Voxels
-from pvcap.model.sparse import Norm
+from pvcap.model.sparse import Linear, Norm
 
 # Distances are predicted as log((distance + _OUTSIDE) / _TYPICAL), in metres.
 _OUTSIDE = 0.06  # a voxel's centroid may lie this far outside its object's box
@@ -32,10 +32,10 @@ class FacesHead(nn.Module):
     def __init__(self, inputs: int, classes: int, config: HeadConfig) -> None:
         super().__init__()
         self.hidden = nn.Sequential(
-            nn.Linear(inputs, config.width, bias=False), Norm(config.width), nn.ReLU(inplace=True)
+            Linear(inputs, config.width, bias=False), Norm(config.width), nn.ReLU(inplace=True)
         )
         self._parts = [classes, 1, 6]  # class, quality, and the low and the high faces
-        self.out = nn.Linear(config.width, sum(self._parts))
+        self.out = Linear(config.width, sum(self._parts))
         nn.init.normal_(self.out.weight, std=0.01)
         self.out.bias.data = torch.tensor([RARE] * classes + [0.0] * 7)
 

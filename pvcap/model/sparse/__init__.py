@@ -2,7 +2,7 @@
 
 from pvcap.model.sparse.backends import choose_backend
 from pvcap.model.sparse.grid import Grid, Pooling, mean_by
-from pvcap.model.sparse.layers import Conv, Down, GroupedNorm, Norm, Up
+from pvcap.model.sparse.layers import Conv, Down, GroupedNorm, Linear, Norm, Up
 from pvcap.model.sparse.torch_backend import Backend
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Down",
     "Grid",
     "GroupedNorm",
+    "Linear",
     "Norm",
     "Pooling",
     "Up",

@@ -65,6 +65,21 @@ class Up(_Kernel):
         return where.pairs.transposed()
 
 
+class Linear(nn.Linear):
+    """For one row for each voxel. In bf16 on a CPU, it is a convolution of size 1.
+
+    There torch compiles a new kernel for every number of rows, which takes longer than the product.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and torch.is_autocast_enabled("cpu")):
+            return super().forward(x)
+        rows = torch.arange(len(x), dtype=torch.int32)
+        pairs = Pairs(rows, rows, [len(x)], len(x), len(x))
+        product = NumbaBackend().convolve(x, self.weight.T[None], pairs)
+        return product if self.bias is None else product + self.bias
+
+
 class Norm(nn.BatchNorm1d):
     """Batch norm that also takes a single voxel, which has no statistics of its own.
 

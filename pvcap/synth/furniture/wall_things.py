@@ -74,7 +74,7 @@ def window(dice: Dice, width: float, recess: float, height: float) -> Piece:
         build.frame(*outer, casing, frame)
     if dice.chance(0.6):
         build.block(centred(width + 0.1), (-recess, dice.uniform(0.02, 0.1)), (-0.03, 0.01), frame)
-    if dice.chance(0.5):
+    if dice.chance(0.35):
         drawn = (height * dice.choice((0, 0, dice.uniform(0.1, 0.7))), height)
         _add_blind(build, dice, across, dice.uniform(0.05 - recess, 0.04), drawn)
     return build.piece("window")

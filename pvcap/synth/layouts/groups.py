@@ -129,7 +129,7 @@ def sitting_group(room: Room) -> None:
         scatter(room, placed, clutter.ON_FURNITURE, 2)
     for turn in dice.sample((-1, 2, 1), dice.randint(0, 3)):
         seat = armchair if dice.chance(0.75) else first
-        facing = middle.at(yaw=turn * math.pi / 2 + dice.about(0.25))
+        facing = middle.at(yaw=turn * math.pi / 2 + dice.about(dice.choice((0.1, 0.6))))
         reach = dice.uniform(0.7, 1) if turn == 2 else first.width / 2 + dice.uniform(0.1, 0.4)
         room.put(seat, facing.at(0, -reach - seat.depth))
 

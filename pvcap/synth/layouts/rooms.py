@@ -94,7 +94,10 @@ def hotel_room(room: Room) -> None:
     room.on(desk, make(dice.choice(("lamp", "tv"))), y=0.05, below=1, skew=0.05)
     groups.equip_desk(room, desk, _work_chair(room, 0.6), 0)
     groups.television(room)
-    if chair := room.at_wall(make("armchair"), corner=0.6):
+    if dice.chance(0.3):
+        side = dice.uniform(0.6, 0.9)
+        groups.table_and_chairs(room, make("table", side, side), make("armchair", 0.65, 0.68), 0.5)
+    elif chair := room.at_wall(make("armchair"), corner=0.6):
         groups.side_table(room, chair, make("end table"), dice.sign())
     _sometimes(room, floor_lamp=0.4, sofa=0.2, ottoman=0.2, suitcase=0.4, table=0.2, bench=0.15)
     if dice.chance(0.3):
