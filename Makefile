@@ -14,7 +14,7 @@ test: .venv/installed
 INDOOR := pvcap-work/indoor
 indoor: .venv/installed
 	test -e $(INDOOR)/rooms.done || $(BIN)/pvcap synth $(INDOOR)/rooms.zarr \
-		--scenes 7000 --seed 1 --furniture "$(FURNITURE)"
+		--scenes 6000 --seed 1 --furniture "$(FURNITURE)"
 	touch $(INDOOR)/rooms.done
 	$(BIN)/pvcap train --preset indoor --db $(INDOOR)/rooms.zarr -o $(INDOOR)/run --resume
 	$(BIN)/python -c "from pvcap.model import load_checkpoint, save_checkpoint; \

@@ -20,6 +20,14 @@ DB, FRAMES = f"{WORK}/db.zarr", f"{WORK}/frames.zarr"  # text, since a Path woul
 Device = Annotated[
     str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
 ]
+Up = Annotated[
+    str | None,
+    typer.Option(help="z, y, x, -z, -y, -x, or a vector X,Y,Z. By default it is worked out."),
+]
+Units = Annotated[
+    str | None,
+    typer.Option(help="m, cm, mm, in, ft, or the metres in one unit. By default worked out."),
+]
 Window = Annotated[bool, typer.Option("--window", help="Open Open3D's desktop viewer.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]

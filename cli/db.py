@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .app import DB, Json, Ray, StorePath, Workers, program
+from .app import DB, Json, Ray, StorePath, Units, Up, Workers, program
 from .output import print_json, print_summary
 
 app = program("Build and check the instance database.")
@@ -33,7 +33,9 @@ def build(
     ] = None,
     label_set: Annotated[
         str | None,
-        typer.Option(help="scanrefer18, scannet18, scannet200 or s3dis. By default, what fits."),
+        typer.Option(
+            help="scanrefer18, scannet18, scannet200, s3dis or indoor. By default, what fits."
+        ),
     ] = None,
     classes: Annotated[
         Path | None, typer.Option(help="Your own labels: a line for each, such as '3 chair'.")
@@ -47,6 +49,8 @@ def build(
     no_multiview: Annotated[
         bool, typer.Option("--no-multiview", help="Leave out the features that are in the folder.")
     ] = False,
+    up: Up = None,
+    units: Units = None,
     val: Annotated[
         list[str] | None,
         typer.Option(
@@ -75,6 +79,8 @@ def build(
         classes=classes,
         background=[name.strip() for name in background.split(",")] if background else None,
         multiview=multiview or not no_multiview,
+        up=up,
+        units=units,
         val=val or (),
         hold_out=hold_out,
         skip_bad=skip_bad,

@@ -1,7 +1,7 @@
 """pvcap."""
 
 import sys
-from itertools import count
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -140,25 +140,28 @@ def train(
     name, base = ("", plan.config) if plan and not preset else presets.choose(preset, start, device)
     files = {"pretrained": pretrained, "glove": glove}
     base = base.updated({key: str(path) for key, path in files.items() if path})
-    numbered = (RUNS / (name if number == 1 else f"{name}-{number}") for number in count(1))
-    output = output or next(
-        path for path in numbered if not path.exists() or not any(path.iterdir())
-    )
     if plan:
         db, frames, corpus = db or plan.db, frames or plan.frames, corpus or plan.corpus
         stages, max_steps = stages or ",".join(plan.stages), max_steps or plan.max_steps
-    done = run.train(
-        open_store(db or DB),
-        base.overridden(config, settings or ()),
-        ranks.gather(str(output))[0],
-        stages=stages or None,
-        frames=open_store(frames) if frames else None,
-        init=start,
-        corpus=corpus,
-        max_steps=max_steps,
-        device=device,
-        resume=resume,
-    )
+    database, wanted = open_store(db or DB), base.overridden(config, settings or ())
+    store = open_store(frames) if frames else None
+    with ExitStack() as stack:
+        if output is None and ranks.rank() == 0:
+            folder = RunFolder.new_in(RUNS, name)
+            stack.callback(folder.remove_if_empty)
+            output = folder.path
+        done = run.train(
+            database,
+            wanted,
+            ranks.gather(str(output))[0],
+            stages=stages or None,
+            frames=store,
+            init=start,
+            corpus=corpus,
+            max_steps=max_steps,
+            device=device,
+            resume=resume,
+        )
     if ranks.rank() == 0:
         print_scores(done.evaluation.result, grounding=done.evaluation.grounding)
         print(f"Model:  {done.folder.model}\nReport: {done.folder.report}")

@@ -12,11 +12,12 @@ import typer
 from pvcap import PvcapError, load, weights
 from pvcap.errors import count
 
-from .app import RUNS, Device, Json, Window
+from .app import RUNS, Device, Json, Units, Up, Window
 from .output import as_json, print_json
 
 if TYPE_CHECKING:
     from pvcap.ask import Answer, Scan
+    from pvcap.io.anyscan.hints import Hints
     from pvcap.model import Network
 
 _FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
@@ -31,9 +32,11 @@ Outputs = Annotated[
     list[Path] | None,
     typer.Option("--output", "-o", help="Write a .json, .html or .png. It can be given again."),
 ]
-Up = Annotated[str | None, typer.Option(help="z, y, x, -z, -y or -x. By default it is worked out.")]
-Units = Annotated[
-    str | None, typer.Option(help="m, cm, mm, in or ft. By default they are worked out.")
+RoomHeight = Annotated[
+    float | None, typer.Option(help="The scan's true height in metres, if it has no known scale.")
+]
+Columns = Annotated[
+    str | None, typer.Option(help="A text file's or an array's columns, such as id,x,y,z,r,g,b.")
 ]
 
 
@@ -44,6 +47,8 @@ def caption(
     window: Window = False,
     up: Up = None,
     units: Units = None,
+    room_height: RoomHeight = None,
+    columns: Columns = None,
     min_score: Annotated[
         float | None,
         typer.Option(min=0, max=1, help="Leave out fainter boxes.  [default: the model's own]"),
@@ -53,11 +58,14 @@ def caption(
 ) -> None:
     """Find the objects in your own scans, and describe each."""
     from pvcap import ask
+    from pvcap.io.anyscan.hints import Hints
+
+    hints = Hints.parse(up, units, room_height, columns)
 
     def answer(model: "Network", scan: "Scan", points: int) -> "Answer":
         return ask.caption(model, scan, min_score, points)
 
-    _run(answer, scans, len(scans), checkpoint, outputs or [], window, up, units, json, device)
+    _run(answer, scans, len(scans), checkpoint, outputs or [], window, hints, json, device)
 
 
 def ground(
@@ -70,17 +78,22 @@ def ground(
     window: Window = False,
     up: Up = None,
     units: Units = None,
+    room_height: RoomHeight = None,
+    columns: Columns = None,
     top: Annotated[int, typer.Option(min=1, help="How many boxes for each sentence.")] = 5,
     json: Json = False,
     device: Device = None,
 ) -> None:
     """Find the object in your own scan that a sentence means."""
     from pvcap import ask
+    from pvcap.io.anyscan.hints import Hints
+
+    hints = Hints.parse(up, units, room_height, columns)
 
     def answer(model: "Network", scan: "Scan", points: int) -> "Answer":
         return ask.ground(model, scan, texts, top, points)
 
-    _run(answer, [scan], len(texts), checkpoint, outputs or [], window, up, units, json, device)
+    _run(answer, [scan], len(texts), checkpoint, outputs or [], window, hints, json, device)
 
 
 def _run(
@@ -90,20 +103,18 @@ def _run(
     checkpoint: Path | None,
     outputs: Sequence[Path],
     window: bool,
-    up: str | None,
-    units: str | None,
+    hints: "Hints",
     json: bool,
     device: str | None,
 ) -> None:
     from pvcap import viz
     from pvcap.ask import Scan
     from pvcap.db.storage import Disk
-    from pvcap.io.anyscan import check_options, open_scan
+    from pvcap.io.anyscan import open_scan
     from pvcap.viz.files import check_output
     from pvcap.viz.viewer import MADE_BY, points_for_each
     from pvcap.viz.window import require_window
 
-    check_options(up, units)
     for output in outputs:
         check_output(output, expected, (".json", ".html", ".png"))
     if window:
@@ -121,7 +132,7 @@ def _run(
     for path in paths:
         loading = False
         try:
-            scan = Scan(path, *open_scan(path, up, units))
+            scan = Scan(path, *open_scan(path, hints))
             loading = True
             network, loading = model(), False
             record, own = answer(network, scan, points)
@@ -133,20 +144,26 @@ def _run(
             continue
         records.append(record)
         views += own
-        if not json:
+        if not json and not outputs:  # else after the files, which a closed pipe must not lose
             _print(record)
 
     content, failed = (
         {"about": MADE_BY, "checkpoint": str(checkpoint), "scans": records},
         _failed(records),
     )
-    if json:
-        print_json(content)
-    for output in sorted(outputs, key=pictures.__contains__) if failed < len(paths) else ():
+    written = sorted(outputs, key=pictures.__contains__) if failed < len(paths) else []
+    for output in written:
         if output in pictures:
             viz.save(views, output)
         else:
             Disk(output.parent).write(output.name, f"{as_json(content)}\n".encode())
+    if json:
+        print_json(content)
+    elif outputs:
+        for record in records:
+            if "error" not in record:
+                _print(record)
+    for output in written:
         print(f"Wrote {output}", file=sys.stderr if json else sys.stdout)
     if window and views:
         viz.window(views)

@@ -44,7 +44,7 @@ def ground(model: "Network", scan: Scan, texts: Sequence[str], top: int, points:
     for text, found in zip(asked, answers, strict=True):
         results[text] = {"objects": _objects(model, scan.scene, found)}
     sentences = [{"text": text} | results[text] for text in texts]
-    nothing = answers[0]._make(column[:0] for column in answers[0])
+    nothing = type(answers[0])(*(column[:0] for column in answers[0]))
     by_text = dict(zip(asked, answers, strict=True))
     views = _views(model, scan, texts, [by_text.get(text, nothing) for text in texts], points)
     views = [

@@ -1,8 +1,7 @@
 """Frozen settings, and a user's changes to them."""
 
 import tomllib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -30,14 +29,40 @@ class Config(BaseModel):
         config = self
         if file is not None:
             with reading(file, "a TOML file"):
-                config = config.updated(tomllib.loads(file.read_text("utf-8-sig")), file)
-        changes, origin = dict[str, Any](), ""
-        for assignment in assignments:
+                config = config._changed_by_user(tomllib.loads(file.read_text("utf-8-sig")), file)
+        changes, assignments = dict[str, Any](), list(assignments)
+        for assignment in assignments:  # together, so that their order does not matter
             changes = _merge(None, changes, _parse(assignment))
-            origin = f"{origin} --set {assignment}".lstrip()
-            with suppress(PvcapError):  # it may be valid only with a later one
-                config, changes, origin = config.updated(changes), {}, ""
-        return config.updated(changes, origin) if changes else config
+        if not changes:
+            return config
+        try:
+            return config._changed_by_user(changes, "settings")
+        except PvcapError as error:
+            cause = str(error).removeprefix("settings: ")
+            blamed = [a for a in assignments if a.partition("=")[0].split(".")[-1].strip() in cause]
+            raise PvcapError(f"--set {' --set '.join(blamed or assignments)}: {cause}") from error
+
+    def _changed_by_user(self, changes: Mapping[str, Any], origin: object) -> Self:
+        changed = self.updated(changes, origin)
+        for name, reason in _idle_changes(self, changed, changes):
+            raise PvcapError(f"{origin}: {name} would have no effect, since {reason}")
+        return changed
+
+    def idle_settings(self) -> dict[str, str]:
+        """Those that have no effect beside its other settings, each with the reason."""
+        return {}
+
+
+def _idle_changes(
+    old: object, new: Config, changes: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
+    idle = new.idle_settings()
+    for key, value in changes.items():
+        before, after = getattr(old, key, None), getattr(new, key)
+        if key in idle and before != after:
+            yield key, idle[key]
+        elif isinstance(after, Config) and isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", why) for name, why in _idle_changes(before, after, value))
 
 
 def explain(error: ValidationError, most: int = 3) -> str:

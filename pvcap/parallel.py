@@ -1,10 +1,16 @@
 """Independent tasks, on local processes or on a Ray cluster."""
 
 import logging
+import os
 import socket
+import tempfile
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -36,8 +42,29 @@ def run_tasks(
 
     if workers is None:
         workers = min(joblib.cpu_count(), len(tasks) // worth_a_process)
-    pool = joblib.Parallel(max(1, min(workers, len(tasks))), return_as="generator", max_nbytes=None)
-    return track(pool(joblib.delayed(function)(*task) for task in tasks), title, len(tasks))
+    pool = joblib.Parallel(
+        max(1, min(workers, len(tasks))), backend="loky", return_as="generator", max_nbytes=None
+    )
+    calls = (joblib.delayed(_call)(os.getpid(), function, *task) for task in tasks)
+    return track(pool(calls), title, len(tasks))
+
+
+def _call(parent: int, function: Callable[..., T], *arguments: Any) -> T:
+    if os.getpid() != parent and os.name == "posix":
+        _end_with(parent)
+    return function(*arguments)
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """A worker whose parent is killed would go on, and then wait for minutes."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_ray(
@@ -49,6 +76,8 @@ def _on_ray(
         if not ray.is_initialized():
             try:
                 _knock(address)
+                if address == "local":
+                    stack.enter_context(_unknown_to_clouds())
                 ray.init(address, logging_level=logging.ERROR)
             except (OSError, ValueError) as error:
                 raise PvcapError(f"No Ray cluster answers at {address}: {error}") from error
@@ -69,6 +98,21 @@ def _on_ray(
             raise
         except ray.exceptions.RayError as error:
             raise PvcapError(f"Ray at {address}: {error}") from error
+
+
+@contextmanager
+def _unknown_to_clouds() -> Iterator[None]:
+    """Without this file in its home, a new Ray head asks the clouds' metadata addresses."""
+    home = Path.home()
+    with tempfile.TemporaryDirectory() as stand_in:
+        Path(stand_in, "ray_bootstrap_config.yaml").write_text("{}")
+        for path in home.glob(".*"):  # credentials and caches stay where they are
+            Path(stand_in, path.name).symlink_to(path)
+        os.environ["HOME"] = stand_in
+        try:
+            yield
+        finally:
+            os.environ["HOME"] = str(home)
 
 
 def _knock(address: str) -> None:

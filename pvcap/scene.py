@@ -27,6 +27,10 @@ class Caption(NamedTuple):
     confidence: float = 1.0
     supplied: tuple[str, ...] = ()
     """The file's own tokens, where some are blank. The benchmarks count those as words."""
+    names_class: bool = True
+    """False for a sentence of Nr3D that does not mention its object's class."""
+    label: str = ""
+    """Only in a scan without labels: the label of its object's name, if that is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +65,13 @@ class Objects:
             if caption.object_id in rows and corpus in (None, caption.corpus):
                 rows[caption.object_id].append(caption)
         return list(rows.values())
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Only the objects in these rows, with the whole caption table."""
+        arrays = {name: getattr(self, name)[rows] for name in ("ids", "boxes", "classes")}
+        names = tuple(self.names[row] for row in rows if self.names)
+        source = tuple(self.source[row] for row in rows if self.source)
+        return replace(self, **arrays, names=names, source=source)
 
     def rows_of(self, instance: np.ndarray) -> np.ndarray:
         """(N,) int32: the row of each id in `instance`, or -1 where no object has that id."""
@@ -105,17 +116,31 @@ class Scene:
         )
 
     def with_label_set(self, label_set: LabelSet) -> Self:
-        """An unlabelled scene, whose points have that set's value for no label."""
-        semantic = np.full(len(self.xyz), label_set.no_label, np.int16)
-        return replace(self, label_set=label_set, semantic=semantic)
+        """The same scene under another label set. Labels and classes carry over by their names.
+
+        Those that the new set lacks become unlabelled, and such objects become background.
+        """
+        numbers = {name: number for number, name in enumerate(label_set.labels) if name}
+        labels = [numbers.get(name, label_set.no_label) for name in self.label_set.labels]
+        labels[0] = label_set.no_label if self.label_set.no_label == 0 else labels[0]
+        semantic = np.array([*labels, label_set.no_label], np.int16)[self.semantic]
+        scene, objects = replace(self, label_set=label_set, semantic=semantic), self.objects
+        if not len(objects):
+            return scene
+        old_names = [self.label_set.classes[category] for category in objects.classes]
+        new_labels = [
+            numbers.get(a, numbers.get(b, -1))
+            for a, b in zip(objects.names, old_names, strict=True)
+        ]
+        classes = label_set.classify(np.array(new_labels))
+        kept = replace(objects, classes=classes).take(np.flatnonzero(classes >= 0))
+        instance = np.where(kept.rows_of(self.instance) >= 0, self.instance, np.int32(-1))
+        return replace(scene, objects=kept, instance=instance)
 
     def first_objects(self, count: int) -> Self:
         """Without the later objects, and without their points."""
-        own, keep = self.objects, self.objects.rows_of(self.instance) < count
-        columns = {
-            n: getattr(own, n)[:count] for n in ("ids", "boxes", "classes", "names", "source")
-        }
-        return replace(self.with_points(keep), objects=replace(own, **columns))
+        kept = self.objects.take(np.arange(min(count, len(self.objects))))
+        return replace(self.with_points(self.objects.rows_of(self.instance) < count), objects=kept)
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pvcap.adapters.paster import Paster
 from pvcap.augment.join import append, extend
+from pvcap.augment.label_map import our_spelling
 from pvcap.db import Store
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
@@ -16,7 +18,6 @@ from pvcap.label_names import NYU40, S3DIS, SCANNET20
 from pvcap.scene import Scene
 
 _CLASSES = {NYU40: SCANNET20[2:], S3DIS: S3DIS[7:12]}
-_ITS_SPELLING = {"showercurtrain": "shower curtain", "garbagebin": "otherfurniture"}
 
 
 class PvcapPaste(Paster):
@@ -30,7 +31,7 @@ class PvcapPaste(Paster):
     ) -> None:
         super().__init__(db, **settings)
         labels = self.labels.labels
-        names = [_ITS_SPELLING.get(name, name) for name in classes or ()]
+        names = [our_spelling(name) for name in classes or ()]
         names = names or list(_CLASSES.get(labels, self.labels.classes))
         if unknown := [name for name in names if name not in labels]:
             raise PvcapError(f"classes: {self.mixer.db.path} has no label '{unknown[0]}'")
@@ -56,7 +57,12 @@ class PvcapPaste(Paster):
             if key in results:
                 results[key] = extend(results[key], name, added)
         if boxes is not None:
-            classes = self._its_class[object_labels(added)]
+            ours = (
+                self.label_map.ours("The sample", added.semantic)
+                if semantic is not None
+                else added.semantic
+            )
+            classes = self._its_class[object_labels(replace(added, semantic=ours))]
             rows = np.pad(
                 added.objects.boxes[classes >= 0], [(0, 0), (0, boxes.tensor.shape[1] - 6)]
             )

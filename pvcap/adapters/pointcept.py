@@ -5,7 +5,8 @@ from typing import Any
 
 from pvcap.adapters.paster import Paster
 from pvcap.augment.join import append, extend
-from pvcap.io.pointcept import from_segment, to_segment
+from pvcap.augment.label_map import LabelNames
+from pvcap.label_names import NYU40
 
 _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
 
@@ -13,10 +14,12 @@ _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "
 class PvcapPaste(Paster):
     """Put it first, or at least before any tilt, `GridSample` and `NormalizeColor`."""
 
+    def _usual_labels(self) -> LabelNames:
+        return "scannet20" if self.labels.labels == NYU40 else None
+
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        name, semantic, instance = data.get("name", "The sample"), None, data.get("instance")
-        if "segment" in data:
-            semantic = from_segment(name, data["segment"].ravel(), self.labels)
+        name = data.get("name", "The sample")
+        semantic, instance = data.get("segment"), data.get("instance")
         if instance is not None and instance.max() < 0:  # its loader's stand-in for a missing file
             instance = None
         added = self._additions(name, data["coord"], semantic=semantic, instance=instance)
@@ -26,7 +29,7 @@ class PvcapPaste(Paster):
             if key not in data:
                 continue
             if key == "segment":
-                data[key] = append(data[key], to_segment(added.semantic, self.labels))
+                data[key] = append(data[key], added.semantic)
             elif key == "superpoint":  # one new for each object
                 rows = added.objects.rows_of(added.instance)
                 data[key] = append(data[key], rows + int(data[key].max()) + 1)

@@ -8,9 +8,10 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals
-from pvcap.io.columns import is_unit_colour
+from pvcap.io.colours import is_unit_colour
 from pvcap.progress import log
 from pvcap.scene import POINT_ARRAYS, Objects, Scene
+from pvcap.text.pasting import still_true
 
 _ALIASES = dict.fromkeys(("color", "colors", "colour", "colours"), "rgb")
 _ALIASES |= {"norm": "normal", "normals": "normal"}
@@ -20,17 +21,18 @@ def join(scene: Scene, added: Scene) -> Scene:
     """`scene`, then `added`. The result has the arrays that `scene` has."""
     arrays: dict[str, Any] = {name: extend(a, name, added) for name, a in scene.arrays.items()}
     own, new = scene.objects, added.objects
+    ids, boxes = np.concatenate([own.ids, new.ids]), np.concatenate([own.boxes, new.boxes])
     return replace(
         scene,
         **arrays,
         extras={name: extend(array, name, added) for name, array in scene.extras.items()},
         objects=Objects(
-            np.concatenate([own.ids, new.ids]),
-            np.concatenate([own.boxes, new.boxes]),
+            ids,
+            boxes,
             np.concatenate([own.classes, new.classes]),
             own.names + new.names,
             own.source + new.source,
-            own.caption_table,
+            still_true(own.caption_table, ids, own.names + new.names, boxes, len(own)),
         ),
     )
 

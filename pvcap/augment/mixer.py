@@ -51,8 +51,9 @@ class Mixer:
         """Travel to a worker as a path and settings, from which it makes its own only once."""
         return _remake, (self.db, self.config.model_dump_json())
 
-    def frame(self, index: int) -> Scene:
-        return self.db.assemble(self.plan(index), frame_name(index))
+    def frame(self, index: int, sentences: bool = True) -> Scene:
+        """With `keep_objects`, it has those of its scan's `sentences` that are still true."""
+        return self.db.assemble(self.plan(index), frame_name(index), sentences=sentences)
 
     def plan(self, index: int) -> Layout:
         """Choose frame `index`'s background and placements. No points are read."""
@@ -74,7 +75,10 @@ class Mixer:
         return self._mode.arrange(target, random)._replace(background=scan, furnished=furnished)
 
     def paste(self, scene: Scene, index: int) -> Scene:
-        """`scene` with objects added. Its own points and objects come first, unchanged."""
+        """`scene` with objects added. Its own points and objects come first, unchanged.
+
+        Its sentences stay, but for those that the new objects may have made false.
+        """
         scene = checked(scene)
         return join(scene, self.additions(scene, index))
 

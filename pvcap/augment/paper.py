@@ -1,15 +1,15 @@
 """Placing objects as PVCap does (section 3.2.2 and appendix B)."""
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry.boxes import pair_iou
 from pvcap.geometry.floor import floor_height
 
 _THINNEST = 1e-3  # metres; a perfectly flat object still takes up room
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def place(
     boxes: np.ndarray,
     lifts: np.ndarray,

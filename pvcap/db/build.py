@@ -15,18 +15,20 @@ from pvcap import labels
 from pvcap.db.crop import EXTRA
 from pvcap.db.ingest import Ingested, ingest, store_scan
 from pvcap.db.manifest import Manifest, read_manifest
-from pvcap.db.splits import assign_splits
+from pvcap.db.splits import assign_splits, point_signatures, rooms_of
 from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.tables import ObjectTable, SceneTable, strings, write_captions
 from pvcap.db.writer import commit, writing
 from pvcap.errors import PvcapError, count, some
+from pvcap.io.anyscan.hints import Hints, Units, Up
 from pvcap.io.captions import gather
 from pvcap.io.classes import label_set_in
 from pvcap.io.folder import Folder, Named, survey
 from pvcap.io.masks import WITHOUT_IDS
 from pvcap.io.own import checked
 from pvcap.io.scan import Reading
+from pvcap.io.splits import spelling
 from pvcap.labels import LabelSet
 from pvcap.parallel import run_tasks
 from pvcap.progress import log
@@ -44,9 +46,12 @@ def build_database(
     classes: str | PathLike[str] | None = None,
     background: Sequence[str] | None = None,
     multiview: str | PathLike[str] | bool = True,
+    up: Up = None,
+    units: Units = None,
     val: Sequence[str] = (),
     hold_out: float = 0.2,
     skip_bad: bool = False,
+    notes: Sequence[str] = (),
     workers: int | None = None,
     ray: str | None = None,
 ) -> Store:
@@ -54,6 +59,7 @@ def build_database(
 
     Scans that it already holds are not read again. `val` names the validation scans, and may have
     wildcards. Where there are none, the share `hold_out` of the rooms becomes those.
+    `up` and `units` are as in `read_scan`, and apply to PLY files. `notes` are kept with it.
     """
     if not 0 <= hold_out <= 1:
         raise PvcapError(f"hold_out is a share of the rooms, from 0 to 1, not {hold_out}.")
@@ -68,12 +74,14 @@ def build_database(
         if label_set
         else None,
         multiview if isinstance(multiview, bool) else Path(multiview),
+        Hints.parse(up, units),
     )
     root, val = storage_at(output), [val] if isinstance(val, str) else val
     if isinstance(folder, str | PathLike):
         found = survey(Path(folder), replace(named, has_val=bool(val)))
         if background is not None:
             found = replace(found, label_set=found.label_set.with_background(background))
+        found = replace(found, notes=[*notes, *found.notes])
         found = _without_gaps(_with_val(found, [scan.name for scan in found.scans], val), skip_bad)
         with writing(root, "database"):
             _commit(root, *_read_folder(found, root, skip_bad, workers, ray), hold_out)
@@ -86,6 +94,7 @@ def build_database(
         with writing(root, "database"):
             found, scans = _store_scenes(folder, root, named.captions)
             names = [scan.scenes.name[0] for scan in scans]
+            found = replace(found, notes=[*notes, *found.notes])
             _commit(root, _with_val(found, names, val), scans, hold_out)
     return open_store(output)
 
@@ -94,7 +103,9 @@ def _with_val(found: Folder, names: Sequence[str], patterns: Sequence[str]) -> F
     """`patterns` name all of the validation split. What else was meant for it stays held out."""
     chosen: dict[str, str] = {}
     for pattern in patterns:
-        if not (matches := [name for name in names if fnmatchcase(name, pattern)]):
+        if not (
+            matches := [name for name in names if fnmatchcase(spelling(name), spelling(pattern))]
+        ):
             raise PvcapError(f"--val {pattern}: matches no scan. They are {some(names, 3)}.")
         chosen |= dict.fromkeys(matches, "val")
     moved = [n for n in names if chosen and found.splits.get(n) == "val" and n not in chosen]
@@ -163,7 +174,8 @@ def _store_scenes(
 def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: float) -> None:
     scenes = SceneTable.concatenate([scan.scenes for scan in scans])
     labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
-    splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed)
+    rooms = rooms_of(scenes.name.tolist(), point_signatures(scenes))
+    splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed, rooms)
     scenes = replace(scenes, split=strings(splits.values()), part=np.arange(len(scans)))
     if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
         notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
@@ -201,6 +213,10 @@ def _compare_with_earlier(root: Storage, scenes: SceneTable, splits: dict[str, s
             f"{root}: holds whole scans, and these are boxes alone. "
             "Delete it, or choose another path."
         )
+    if dropped := [name for name in before.name if name not in splits]:
+        log.warning(
+            "No longer in the database: %s (%s).", count(len(dropped), "scan"), some(dropped, 10)
+        )
     held_out = before.name[before.split != "train"]
     if moved := [name for name in held_out if splits.get(name) == "train"]:
         log.warning("Held out in the earlier database, and now for training: %s.", some(moved))
@@ -222,7 +238,13 @@ def _check_arrays(scans: Sequence[Ingested]) -> list[str]:
 
 def _remarks(scans: Sequence[Ingested]) -> list[str]:
     remarks = Counter(scan.remark for scan in scans if scan.remark)
-    return [f"In {count(number, 'scan')}, {remark}." for remark, number in remarks.items()] + [
+    notes = [f"In {count(number, 'scan')}, {remark}." for remark, number in remarks.items()]
+    if strays := {scan.scenes.name[0]: scan.strays for scan in scans if scan.strays}:
+        notes.append(
+            f"Taken as unlabelled: {count(sum(strays.values()), 'point')} whose label names "
+            f"nothing, in {some([*strays], 3)}."
+        )
+    return notes + [
         f"{scan.scenes.name[0]} lists {count(len(scan.aliases), 'object')} twice. "
         "Each is kept once, and takes the captions of both ids."
         for scan in scans
@@ -246,7 +268,8 @@ def _join_captions(
             no_ids += 1
             continue
         id_ = scans[part].aliases.get(caption.object_id, caption.object_id)
-        by_part[part].append(caption._replace(object_id=id_))
+        label = "" if scans[part].scenes.labelled[0] else caption.label.replace("_", " ")
+        by_part[part].append(caption._replace(object_id=id_, label=label))
         if scans[part].scenes.labelled[0] and id_ not in scans[part].objects.id:
             no_object.append(f"{caption.scene} id {id_}")
     notes = []

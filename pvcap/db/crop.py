@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.db.tables import ObjectTable, SceneTable, strings
-from pvcap.geometry import bounds, floor_grid, floor_height, group_order
+from pvcap.geometry import bounds, floor_grid, floor_heights, group_order
 from pvcap.labels import LabelSet
 from pvcap.room import Room, measure_room
 from pvcap.scene import Scene
 
 EXTRA = "extra_"
 """Begins the array name of each of a scene's extras."""
+
+_STRAY = 2.0  # metres beyond nearly all the points
 
 
 class Cropped(NamedTuple):
@@ -39,9 +41,10 @@ def crop(scene: Scene) -> Cropped:
     arrays = {name: array.take(order, axis=0) for name, array in named.items()}
     arrays["vertex"] = order
 
-    room = bounds(scene.xyz) if len(scene.xyz) else np.zeros(6, np.float32)
+    room = _without_strays(scene.xyz) if len(scene.xyz) else np.zeros(6, np.float32)
     floor = floor_grid(scene.xyz, np.isin(scene.semantic, labels.floor, kind="sort"), room)
-    lift = [z - h / 2 - floor_height(floor, room, x, y) for x, y, z, _, _, h in objects.boxes]
+    x, y, z, _, _, height = np.ascontiguousarray(objects.boxes.T)
+    lift = z - height / 2 - floor_heights(floor, room, x, y)  # in float32 under any NumPy
     return Cropped(
         arrays,
         SceneTable(
@@ -70,6 +73,16 @@ def crop(scene: Scene) -> Cropped:
             lift=np.array(lift, np.float32),
         ),
     )
+
+
+def _without_strays(xyz: np.ndarray) -> np.ndarray:
+    """The box of the points, but for the few that lie far outside the rest."""
+    box, sample = bounds(xyz), np.sort(xyz[:: 1 + len(xyz) // 2000], axis=0)
+    low, high = sample[len(sample) // 200], sample[-1 - len(sample) // 200]
+    reach = (high - low) / 2 + np.maximum((high - low) / 4, _STRAY)
+    if len(sample) < 200 or (abs(box[:3] - (low + high) / 2) + box[3:] / 2 <= reach).all():
+        return box
+    return bounds(xyz[(abs(xyz - (low + high) / 2) <= reach).all(axis=1)])
 
 
 def uncrop(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -44,6 +44,7 @@ def export(
             f"{store.path}: has unaligned scenes, which {format}'s loaders would take for aligned. "
             "Build from raw scans or aligned arrays, or export as pointcept or ply."
         )
+    root.remove_drafts()
     listed, labels = root.path / classes.NAMES[0], store.label_set
     if listed.exists() and classes.label_set_in(listed).labels != labels.labels:
         raise PvcapError(f"{listed}: has other labels than {store.path}. Export to a new folder.")
@@ -54,7 +55,10 @@ def export(
     if trimmed:
         most = _FLAVOURS[format].most_boxes
         log.warning(
-            "%s lost their last objects: %s takes %d boxes.", count(trimmed, "scene"), format, most
+            "The box files lack %s, since %s takes %d a scene. Their points and masks are kept.",
+            count(trimmed, "object"),
+            format,
+            most,
         )
     files = {}
     for split in SPLITS if format in _FLAVOURS else ():
@@ -66,13 +70,12 @@ def export(
 
 
 def _export_rows(store: Store, rows: range, root: Disk, format: str) -> int:
-    """Returns how many scenes had too many boxes."""
+    """Returns how many objects got no box."""
     trimmed = 0
     for scene in map(store.__getitem__, rows):
         if flavour := _FLAVOURS.get(format):
-            trimmed += (
-                votenet.with_boxes(scene, flavour.with_ids, flavour.most_boxes)[0] is not scene
-            )
+            wanted = votenet.with_boxes(scene, flavour.with_ids, len(scene.objects))[1]
+            trimmed += max(len(wanted) - flavour.most_boxes, 0)
         _write_new(root, FORMATS[format](scene))
     return trimmed
 

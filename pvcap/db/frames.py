@@ -148,7 +148,7 @@ def _write_part(
     scenes, objects = part_tables(db, layouts, frames, names, part)
     keys = [] if layouts_only else list(frames[0].arrays)
     arrays = {key: np.concatenate([frame.arrays.pop(key) for frame in frames]) for key in keys}
-    captions = [caption for frame in frames for caption in frame.captions]
+    captions = [caption for frame in frames for caption in frame.true_captions()]
     return _Written(
         write_group(root, "parts", arrays, {"scenes": names}),
         scenes,

@@ -26,6 +26,7 @@ class Ingested(NamedTuple):
     """The type and row shape of each per-point array."""
     aliases: dict[int, int]
     remark: str
+    strays: int
     receipt: Group | None = None
     reused: bool = False
 
@@ -45,6 +46,7 @@ def store_scan(read: Reading, root: Storage) -> Ingested:
         },
         dict(read.aliases),
         read.remark,
+        read.strays,
     )
 
 
@@ -77,6 +79,7 @@ def ingest(scan: ScanFiles, label_set: LabelSet, root: Storage) -> Ingested | st
         "shapes": done.shapes,
         "aliases": list(done.aliases.items()),
         "remark": done.remark,
+        "strays": done.strays,
     }
     data = _receipt(record)
     root.write_folder(f"receipts/{key}", {METADATA: data})
@@ -101,6 +104,7 @@ def _redeem(root: Storage, path: str) -> Ingested | None:
                 record["shapes"],
                 dict(record["aliases"]),
                 record["remark"],
+                record["strays"],
                 Group(path=path, files={METADATA: digest(data)}),
                 reused=True,
             )
@@ -111,5 +115,5 @@ def _redeem(root: Storage, path: str) -> Ingested | None:
 def _code() -> str:
     """Of the code that reads and measures scans: a release that changes it reads them again."""
     package = Path(__file__).parents[1]
-    patterns = "io/*.py", "geometry/*.py", "room/*.py", "db/crop.py", "db/ingest.py", "label*.py"
+    patterns = "io/**/*.py", "geometry/*.py", "room/*.py", "db/crop.py", "db/ingest.py", "label*.py"
     return checksum([file_digest(path) for text in patterns for path in sorted(package.glob(text))])

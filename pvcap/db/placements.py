@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.db.tables import ObjectTable, SceneTable, strings
 from pvcap.scene import Caption
+from pvcap.text.pasting import still_true
 
 if TYPE_CHECKING:
     from pvcap.db.store import Store
@@ -42,6 +43,13 @@ class Frame(NamedTuple):
     objects: ObjectTable
     background_points: int
     captions: list[Caption]
+    """Of the scan's own objects, as they were before any were pasted."""
+    kept: int
+    """How many of its objects are those."""
+
+    def true_captions(self) -> tuple[Caption, ...]:
+        objects = self.objects
+        return still_true(self.captions, objects.id, objects.name.tolist(), objects.box, self.kept)
 
 
 def frame_name(index: int) -> str:
@@ -118,7 +126,7 @@ def assemble(
         yaw=padded(layout.yaws, 0),
         scale=padded(layout.scales, 1),
     )
-    return Frame(joined, objects, bare, captions)
+    return Frame(joined, objects, bare, captions, len(own))
 
 
 def unused_id(ids: np.ndarray, captions: Sequence[Caption]) -> int:
@@ -129,7 +137,7 @@ def unused_id(ids: np.ndarray, captions: Sequence[Caption]) -> int:
 _NO_NORMALS = np.empty((0, 3), np.float32)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _number(
     xyz: np.ndarray,
     instance: np.ndarray,
@@ -148,7 +156,7 @@ def _number(
             points[i, 2] += dz
 
 
-@numba.njit(cache=True, fastmath={"nnan", "ninf", "nsz"})
+@jit.kernel(fastmath={"nnan", "ninf", "nsz"})
 def _turn(
     xyz: np.ndarray,
     normal: np.ndarray,

@@ -141,6 +141,11 @@ class Disk:
     def remove(self, name: str) -> None:
         _remove(self.path / name)
 
+    def remove_drafts(self) -> None:
+        """Those that a killed process left, at any depth."""
+        for draft in list(self.path.rglob(DRAFT + "[0-9a-f]" * 32)):
+            _remove(draft)
+
     @contextmanager
     def lock(self) -> Iterator[None]:
         import filelock  # on use: it brings in asyncio, and readers never need it

@@ -15,6 +15,7 @@ from pvcap.db.placements import NO_BACKGROUND, Layout, assemble
 from pvcap.db.storage import Location, as_given, is_url, storage_at
 from pvcap.db.tables import ObjectTable, SceneTable, read_captions
 from pvcap.errors import PvcapError
+from pvcap.io.folder import GENERATED_NOTE
 from pvcap.room import Room
 from pvcap.scene import SPLITS, Caption, Objects, Scene
 
@@ -108,6 +109,11 @@ class Store:
     def names(self) -> list[str]:
         return self.scene_table.name.tolist()
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether its rooms are the simulator's."""
+        return GENERATED_NOTE in self.manifest.notes
+
     @cached_property
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
@@ -151,13 +157,16 @@ class Store:
             furnished=scenes.kept is not None,
         )
 
-    def assemble(self, layout: Layout, name: str, first_id: int = 0) -> Scene:
-        """The frame that `layout` makes of this database's rooms and objects."""
-        frame, scan = (
-            assemble(self, layout, name, self.pasteable_arrays, first_id),
-            layout.background,
-        )
-        objects = _objects(frame.objects, slice(None), frame.captions)
+    def assemble(
+        self, layout: Layout, name: str, first_id: int = 0, sentences: bool = True
+    ) -> Scene:
+        """The frame that `layout` makes of this database's rooms and objects.
+
+        It is quicker without `sentences`: those of the scan's own objects that are still true.
+        """
+        frame = assemble(self, layout, name, self.pasteable_arrays, first_id)
+        scan, captions = layout.background, frame.true_captions() if sentences else ()
+        objects = _objects(frame.objects, slice(None), captions)
         aligned = scan == NO_BACKGROUND or bool(self.scene_table.aligned[scan])
         self.release_pages()
         return self._scene(name, frame.arrays, objects, aligned=aligned)

@@ -12,6 +12,8 @@ from pvcap.db.mapping import map_array
 from pvcap.db.storage import Storage
 from pvcap.scene import Caption
 
+_OPTIONAL = ("supplied", "names_class", "label")  # stored only if some row needs them
+
 
 def strings(values: Iterable[str]) -> np.ndarray:
     """A column of text."""
@@ -139,13 +141,16 @@ class TableWriter:
 def write_captions(root: Storage, captions: Sequence[Caption]) -> Group:
     columns: dict[str, Any] = dict(zip(Caption._fields, zip(*captions, strict=True), strict=True))
     columns["tokens"] = [" ".join(tokens) for tokens in columns["tokens"]]
-    if not any(columns["supplied"]):
-        del columns["supplied"]
+    for name in _OPTIONAL:
+        if set(columns[name]) == {Caption._field_defaults[name]}:
+            del columns[name]
     return write_group(root, "captions", {}, columns)
 
 
 def read_captions(root: Storage, group: Group) -> list[Caption]:
     columns = group.attributes(root)
     columns["tokens"] = [tuple(tokens.split()) for tokens in columns["tokens"]]
-    columns["supplied"] = map(tuple, columns.get("supplied", [()] * len(columns["tokens"])))
+    for name in _OPTIONAL:
+        columns.setdefault(name, [Caption._field_defaults[name]] * len(columns["tokens"]))
+    columns["supplied"] = map(tuple, columns["supplied"])
     return list(map(Caption, *(columns[name] for name in Caption._fields)))

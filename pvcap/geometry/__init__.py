@@ -3,7 +3,6 @@
 Every kernel here is serial: they run in loader workers, and parallel ones do not survive a fork.
 """
 
-from pvcap.geometry import notice  # noqa: F401
 from pvcap.geometry.boxes import box_iou, consensus, corners, nms, points_in_boxes, smallest_box
 from pvcap.geometry.clusters import clusters
 from pvcap.geometry.floor import floor_grid, floor_height, floor_heights

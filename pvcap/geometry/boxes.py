@@ -1,7 +1,8 @@
 """Axis-aligned boxes, as rows of centre and full sizes."""
 
-import numba
 import numpy as np
+
+from pvcap import jit
 
 _CORNER_SIGNS = np.array(
     [[1, 1, -1, -1, 1, 1, -1, -1], [1, -1, -1, 1, 1, -1, -1, 1], [1, 1, 1, 1, -1, -1, -1, -1]]
@@ -15,7 +16,7 @@ def corners(boxes: np.ndarray, matrix: np.ndarray | None = None) -> np.ndarray:
     return boxes[:, None, :3] + boxes[:, None, 3:] / 2 * _CORNER_SIGNS
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def pair_iou(a: np.ndarray, b: np.ndarray) -> float:
     """The IoU of two boxes, with the benchmarks' 1e-8 in the divisor."""
     shared = volume_a = volume_b = 1.0
@@ -31,7 +32,7 @@ def pair_iou(a: np.ndarray, b: np.ndarray) -> float:
     return shared / (volume_a + volume_b - shared + 1e-8)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(A, 6), (B, 6) -> (A, B)."""
     iou = np.empty((len(a), len(b)))
@@ -47,7 +48,7 @@ def nms(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, iou: float) 
     return order[_survivors(boxes[order], classes[order].astype(np.int64), float(iou))]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _survivors(boxes: np.ndarray, classes: np.ndarray, iou: float) -> np.ndarray:
     kept = np.empty(len(boxes), np.int64)
     count = 0
@@ -61,7 +62,7 @@ def _survivors(boxes: np.ndarray, classes: np.ndarray, iou: float) -> np.ndarray
     return kept[:count]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def consensus(
     boxes: np.ndarray,
     scores: np.ndarray,
@@ -99,7 +100,7 @@ def consensus(
     return means, shares
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def points_in_boxes(xyz: np.ndarray, boxes: np.ndarray, enough: int) -> np.ndarray:
     """(K,) how many points lie in each box, counted no further than `enough`."""
     counts = np.zeros(len(boxes), np.int64)
@@ -114,7 +115,7 @@ def points_in_boxes(xyz: np.ndarray, boxes: np.ndarray, enough: int) -> np.ndarr
     return counts
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def smallest_box(
     xyz: np.ndarray, point_classes: np.ndarray, boxes: np.ndarray, classes: np.ndarray
 ) -> np.ndarray:

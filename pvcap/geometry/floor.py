@@ -1,7 +1,8 @@
 """The height of an uneven floor, as a small grid over the room's footprint."""
 
-import numba
 import numpy as np
+
+from pvcap import jit
 
 CELLS = 16
 
@@ -17,13 +18,13 @@ def floor_grid(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.nd
     return _filled_means(xyz, is_floor, room)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def floor_height(grid: np.ndarray, room: np.ndarray, x: float, y: float) -> float:
     """The floor's height under (x, y)."""
     return grid[_cell(room, 0, x, grid.shape[0]), _cell(room, 1, y, grid.shape[1])]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def floor_heights(grid: np.ndarray, room: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """`floor_height` for many points."""
     heights = np.empty(len(x), np.float32)
@@ -32,13 +33,13 @@ def floor_heights(grid: np.ndarray, room: np.ndarray, x: np.ndarray, y: np.ndarr
     return heights
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _cell(room: np.ndarray, axis: int, value: float, cells: int) -> int:
     share = (value - room[axis]) / max(room[3 + axis], 1e-6) + 0.5
     return min(max(int(share * cells), 0), cells - 1)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _filled_means(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.ndarray:
     sums, counts = np.zeros((CELLS, CELLS)), np.zeros((CELLS, CELLS))
     for i in range(len(xyz)):

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry.boxes import pair_iou
 
 _PADDING = 0.12  # metres added to each side's length, so that two boxes of a picture overlap
@@ -86,7 +86,7 @@ def _strongest(group: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np
     return order[np.searchsorted(group[order], groups)]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _likeness(profiles: np.ndarray, row: int, others: np.ndarray, other: int) -> float:
     total = 0.0
     for category in range(profiles.shape[1]):
@@ -94,7 +94,7 @@ def _likeness(profiles: np.ndarray, row: int, others: np.ndarray, other: int) ->
     return total
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _seeds(boxes: np.ndarray, profiles: np.ndarray, order: np.ndarray, most: float) -> np.ndarray:
     """Non-maximum suppression in `order`, in which boxes of unlike classes overlap less."""
     seeds = np.empty(len(order), np.int64)
@@ -110,7 +110,7 @@ def _seeds(boxes: np.ndarray, profiles: np.ndarray, order: np.ndarray, most: flo
     return seeds[:count]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _assign(
     votes: np.ndarray, profiles: np.ndarray, boxes: np.ndarray, box_profiles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +128,7 @@ def _assign(
     return group, agreement
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _fuse(
     xyz: np.ndarray,
     boxes: np.ndarray,
@@ -174,7 +174,7 @@ def _fuse(
     return fused, means, support
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _support_inside(
     xyz: np.ndarray,
     scores: np.ndarray,

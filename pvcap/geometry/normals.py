@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry.points import bounds, group_order, thin, transform_points
 
 _POINTS_PER_CELL = 4
@@ -11,7 +12,7 @@ _BLOCK = 256
 _BITS = 20  # of a cell's key, per axis
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def mesh_normals(xyz: np.ndarray, faces: np.ndarray) -> np.ndarray:
     """(N, 3) float32: the area-weighted mean of each vertex's faces. A lone vertex points up."""
     normal = np.zeros((len(xyz), 3), np.float32)
@@ -78,7 +79,7 @@ def face_open_space(xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
     return normal * signs[:, None]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _open_sides(cells: np.ndarray, normal: np.ndarray, filled: np.ndarray) -> np.ndarray:
     """Walks both ways from each point until it meets a surface, and counts the steps indoors."""
     indoors, signs = np.zeros(filled.shape[:2], np.bool_), np.ones(len(cells), np.float32)
@@ -105,7 +106,7 @@ def _open_sides(cells: np.ndarray, normal: np.ndarray, filled: np.ndarray) -> np
     return signs
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
     keys = np.zeros(len(xyz), np.int64)
     for i in range(len(xyz)):
@@ -114,7 +115,7 @@ def _cell_keys(xyz: np.ndarray, low: np.ndarray, side: float) -> np.ndarray:
     return keys
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@jit.kernel(fastmath={"contract"})
 def _fit_planes(
     xyz: np.ndarray, keys: np.ndarray, order: np.ndarray, side: float, eye: np.ndarray
 ) -> np.ndarray:
@@ -151,7 +152,7 @@ def _fit_planes(
     return normal
 
 
-@numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+@jit.kernel(fastmath={"contract"}, error_model="numpy")
 def _solve(
     spreads: np.ndarray, xyz: np.ndarray, order: np.ndarray, eye: np.ndarray, normal: np.ndarray
 ) -> None:
@@ -200,7 +201,7 @@ def _moments(
 Vector = tuple[float, float, float]
 
 
-@numba.njit(cache=True, error_model="numpy", inline="always")
+@jit.kernel(error_model="numpy", inline="always")
 def _least_variance(u: Vector, v: Vector, w: Vector) -> Vector:
     """For the rows of a covariance, by inverse iteration with its adjugate."""
     a, b, c = _cross(v, w), _cross(w, u), _cross(u, v)
@@ -212,17 +213,17 @@ def _least_variance(u: Vector, v: Vector, w: Vector) -> Vector:
     return _unit(normal)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _cross(u: Vector, v: Vector) -> Vector:
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _dot(u: Vector, v: Vector) -> float:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _unit(u: Vector) -> Vector:
     x, y, z = np.float64(u[0]), np.float64(u[1]), np.float64(u[2])
     length = np.sqrt(x * x + y * y + z * z)

@@ -1,10 +1,11 @@
 """Moving points, and cropping them into groups by a mask."""
 
-import numba
 import numpy as np
 
+from pvcap import jit
 
-@numba.njit(cache=True)
+
+@jit.kernel
 def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """(N, 3) float32: `xyz` under a 4×4 matrix, computed in the matrix's precision."""
     given = xyz.ravel().reshape(3 * len(xyz))  # flat and unsigned, so that the loop is vectorised
@@ -19,7 +20,7 @@ def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return moved.reshape(len(xyz), 3)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def group_boxes(xyz: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
     """(groups, 6) float32: the box of each group's points, or zeros. Group -1 is skipped."""
     low = np.full((groups, 3), np.inf, np.float32)
@@ -46,7 +47,7 @@ def bounds(xyz: np.ndarray) -> np.ndarray:
     return np.concatenate([(low + high) / 2, high - low])
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
     """A stable counting sort: the (N,) order, and where each group starts in it, (groups + 1,)."""
     starts = np.zeros(groups + 1, np.int64)
@@ -62,7 +63,7 @@ def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]
     return order, starts
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def thin(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """The row of the first point in each cell, and each point's place among those rows."""
     size = 1

@@ -10,9 +10,17 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, estimate_normals, transform_points, turn_normals
+from pvcap.io.colours import to_bytes
 from pvcap.io.columns import integers, load_npy, rigid_matrix
 from pvcap.io.limits import check_finite, check_object_ids, check_point_count
-from pvcap.io.masks import BY_BOX, BY_UNNUMBERED_BOX, checked_labels, from_boxes, from_instances
+from pvcap.io.masks import (
+    BY_BOX,
+    BY_UNNUMBERED_BOX,
+    checked_labels,
+    from_boxes,
+    from_instances,
+    usable_labels,
+)
 from pvcap.io.scan import Reading
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
@@ -78,21 +86,20 @@ class ArrayScan:
             return Reading(scene)
         if self.by_box:
             return crop_by_box_file(scene, None, self.box_file)
-        semantic, instance = (
-            integers(path, load_npy(path), len(scene.xyz))
-            for path in map(self._file, (SEMANTIC, INSTANCE))
-        )
-        semantic = checked_labels(self._file(SEMANTIC), semantic, labels)
+        label_file, id_file = self._file(SEMANTIC), self._file(INSTANCE)
+        semantic, strays = usable_labels(label_file, load_npy(label_file), len(scene.xyz), labels)
+        instance = integers(id_file, load_npy(id_file), len(scene.xyz))
         check_object_ids(self._file(INSTANCE), instance)
         if (semantic == labels.no_label).all():  # how ScanRefer writes a test scan
             return Reading(scene)
         scene = from_instances(self._file(INSTANCE), scene, semantic, instance - 1)
-        return Reading(replace(scene, objects=replace(scene.objects, boxes=self._boxes(scene))))
+        objects = replace(scene.objects, boxes=self._boxes(scene))
+        return Reading(replace(scene, objects=objects), strays=strays)
 
     def _points(self) -> Scene:
         table = _vertices(self.path)
         xyz = np.ascontiguousarray(table[:, :3])
-        rgb = table[:, 3:6].round().astype(np.uint8)
+        rgb = to_bytes(table[:, 3:6])
         # VoteNet aligns its six columns. ScanRefer keeps nine, and aligns only a second copy.
         is_copy = self.path != self._file(VERTICES)
         has_normals = table.shape[1] == 9

@@ -64,9 +64,11 @@ def _once(files: Iterable[list[Caption]]) -> list[Caption]:
     for captions in files:
         seen = Counter[object]()
         for caption in captions:
-            key: object = caption
+            key: object = caption._replace(label="")
             if caption.corpus != scanrefer.CORPUS:
-                seen[key := caption._replace(annotation_id="", tokens=(), supplied=())] += 1
+                seen[key := (caption.scene, caption.object_id, caption.corpus, caption.text)] += 1
                 key = key, seen[key]
-            kept.setdefault(key, caption)
+            first = kept.setdefault(key, caption)
+            if first.names_class and not caption.names_class:  # not every copy has that column
+                kept[key] = first._replace(names_class=False)
     return list(kept.values())

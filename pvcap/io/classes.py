@@ -1,6 +1,8 @@
 """A user's list of label names."""
 
+import csv
 import re
+import unicodedata
 from pathlib import Path
 
 from pvcap.errors import PvcapError, reading
@@ -9,6 +11,8 @@ from pvcap.labels import LABEL_SETS, LabelSet
 NAMES = ("classes.txt", "class_names.txt")
 
 _SEPARATOR = r"""["']?\s*[\s,;:=]\s*["']?"""
+_TITLES = ("id", "index", "label_id", "class_id", "value"), ("name", "class", "label", "category")
+_COLOUR_AFTER = re.compile(r"""["']?[\s,;]+["']?(#[0-9a-fA-F]{6,8}|\(?\d+([\s,;]+\d+){2,3}\)?)$""")
 _NUMBERED = re.compile(rf"(?P<id>-?\d+)(?:\.0)?{_SEPARATOR}(?P<name>.+)")
 
 
@@ -23,24 +27,50 @@ def label_set_in(path: Path) -> LabelSet:
 
 
 def _read_names(path: Path) -> dict[int, str]:
-    """Lines of an id and a name; or names alone, which count from 0."""
+    """Lines of an id and a name; a table with a header; or names alone, which count from 0."""
     with reading(path, "a list of classes in UTF-8"):
-        lines = [line.strip(" \t,;\"'\xa0") for line in path.read_text("utf-8-sig").splitlines()]
-        lines = [line for line in lines if line and not line.startswith("#")]
-        matches = [_NUMBERED.fullmatch(line) for line in lines]
-        if not lines:
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
+        lines = [line.strip(" \t,;\xa0") for line in text.rstrip().splitlines()]
+        lines = [line for line in lines if not line.startswith("#")]
+        if not any(lines):
             raise ValueError("it is empty")
-        if not any(matches):
-            if numbered := [line for line in lines if re.search(r"[\t,;:=]\s*\d+$", line)]:
-                raise ValueError(f"write the id before the name, not '{numbered[0]}'")
-            return dict(enumerate(lines))
+        rows = _table_rows(list(filter(None, lines)))
+        if not rows:
+            return _plain_names([line.strip("\"'") for line in lines])
         names: dict[int, str] = {}
-        for line, match in zip(lines, matches, strict=True):
-            if match is None and names:  # what comes before the first id is a heading
-                raise ValueError(f"'{line}' has no id, and the lines before it have")
-            if match and names.setdefault(int(match["id"]), match["name"]) != match["name"]:
-                raise ValueError(f"the id {match['id']} has two names")
+        for id_, name in rows:
+            if names.setdefault(id_, name) != name:
+                raise ValueError(f"the id {id_} has two names")
         return {id_: name for id_, name in names.items() if id_ >= 0}
+
+
+def _table_rows(lines: list[str]) -> list[tuple[int, str]]:
+    """Each line's id and name. Empty if the lines are names alone."""
+    for delimiter in ",;\t":
+        header, *cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        header = [title.strip().lower() for title in header]
+        ids, names = ([header.index(t) for t in titles if t in header] for titles in _TITLES)
+        if ids and names:
+            return [(int(float(row[ids[0]])), row[names[0]].strip()) for row in cells]
+    matches = [_NUMBERED.fullmatch(line.strip("\"'")) for line in lines]
+    first = next((k for k, match in enumerate(matches) if match), len(lines))
+    # What comes before the first id is a heading. But '3 seater sofa' among names is a name.
+    if sum(map(bool, matches)) <= len(lines) / 2:
+        return []
+    if None in matches[first:]:
+        raise ValueError(f"'{lines[matches.index(None, first)]}' has no id, and other lines have")
+    return [(int(match["id"]), _COLOUR_AFTER.sub("", match["name"])) for match in matches if match]
+
+
+def _plain_names(lines: list[str]) -> dict[int, str]:
+    if numbered := [line for line in lines if re.search(r"[\t,;:=]\s*\d+$", line)]:
+        raise ValueError(f"write the id before the name, not '{numbered[0]}'")
+    if "" in lines:
+        raise ValueError(
+            f"line {lines.index('') + 1} is blank, and may or may not stand for a label. "
+            "Remove it, or write each name's id before it."
+        )
+    return dict(enumerate(lines))
 
 
 def classes_file(labels: LabelSet) -> bytes:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
+from pvcap.io.colours import to_bytes
 from pvcap.io.limits import check_finite, check_point_count
 
 FARTHEST = 30_000
@@ -55,13 +56,9 @@ def colours(source: object, array: np.ndarray, points: int) -> np.ndarray:
     array = numbers(source, array, (points, 3))
     if array.dtype == np.uint8:
         return array
-    if array.min() < 0 or array.max() > 255:
+    if array.min() < -0.01 or array.max() > 256:
         raise PvcapError(f"{source}: colours must lie between 0 and 255, or 0 and 1")
-    return (array * (255 if is_unit_colour(array) else 1)).round().astype(np.uint8)
-
-
-def is_unit_colour(array: np.ndarray) -> bool:
-    return array.dtype.kind == "f" and array.max() <= 1
+    return to_bytes(array)
 
 
 def integers(source: object, array: np.ndarray, rows: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -20,13 +20,17 @@ from pvcap.io import (
     scannet,
     splits,
 )
+from pvcap.io.anyscan.hints import Hints
 from pvcap.io.captions import gather
 from pvcap.io.scan import SCANNET_NAME, ScanFiles
+from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
 from pvcap.scene import Caption
 
 GENERATED = "GENERATED.txt"
 """Marks a folder of procedural rooms."""
+GENERATED_NOTE = "These rooms and sentences are generated. They are not ScanNet or ScanRefer."
+"""Marks a database of them."""
 
 _EXPORTED = re.compile(r"frame\d{6}")
 # ScanNet's extracted video frames: millions of files, and none that we read.
@@ -43,6 +47,8 @@ class Named:
     label_set: LabelSet | None = None
     multiview: Path | bool = True
     """True to look for it, and False to go without."""
+    hints: Hints = field(default_factory=Hints)
+    """For PLY files."""
     has_val: bool = False
     """Whether they name the validation scans, so that no custom need."""
 
@@ -71,7 +77,11 @@ def survey(root: Path, named: Named | None = None) -> Folder:
     captions, implied, notes = gather(files, named.captions)
     lists = splits.scannet_lists(files)
     features = _multiview_file(files, named.multiview)
-    scans = _scans(root, files, implied | lists, named.label_map, features is not None)
+    scans = _scans(root, files, implied | lists, named, features is not None)
+    if named.hints != Hints() and not any(isinstance(s, labelled_ply.PlyScan) for s in scans):
+        raise PvcapError(
+            f"{root}: --up and --units are for PLY files, and its scans are not those."
+        )
     if real := [scan for scan in scans if not _EXPORTED.fullmatch(scan.name)]:
         if len(real) < len(scans):
             notes.append(f"Left out {count(len(scans) - len(real), 'exported pseudo frame')}.")
@@ -84,8 +94,10 @@ def survey(root: Path, named: Named | None = None) -> Folder:
     if absent := [name for name, split in lists.items() if split != "test" and name not in names]:
         notes.append(f"Listed but not here: {count(len(absent), 'scan')} ({some(absent, 3)}).")
     if any(path.name == GENERATED for path in files):
-        notes.append("These rooms and sentences are generated. They are not ScanNet or ScanRefer.")
-    lists = splits.own_lists(files, scans) | lists
+        notes.append(GENERATED_NOTE)
+    own_lists, list_notes = splits.own_lists(files, scans)
+    lists = own_lists | lists
+    notes += list_notes
     hints = implied, splits.by_folder(scans), {} if named.has_val else splits.by_custom(scans)
     known = {name: split for hint in hints for name, split in hint.items()}
     known |= {name: split for hint in hints for name, split in hint.items() if split != "train"}
@@ -93,7 +105,25 @@ def survey(root: Path, named: Named | None = None) -> Folder:
         label_set = classes.label_set_in(path)
         notes.append(f"The labels' names are from {path.name}.")
     label_set = label_set or _known_label_set(root, scans)
+    captions = _with_labels(captions, scans, files, named.label_map)
     return Folder(scans, label_set, captions, known | lists, "train" in lists.values(), notes)
+
+
+def _with_labels(
+    captions: list[Caption], scans: list[ScanFiles], files: list[Path], label_map: Path | None
+) -> list[Caption]:
+    """A test scan has no objects, so its sentences' raw names stand in, by ScanNet's label map."""
+    unlabelled = {scan.name for scan in scans if not scan.labelled}
+    label_map = label_map or next((path for path in files if path.name == scannet.LABEL_MAP), None)
+    if label_map is None or not any(c.label and c.scene in unlabelled for c in captions):
+        return captions
+    labels = {name: NYU40[id_] for name, id_ in scannet.read_label_map(label_map).items()}
+    return [
+        caption._replace(label=labels.get(caption.label.replace("_", " ").lower(), "otherprop"))
+        if caption.label and caption.scene in unlabelled
+        else caption
+        for caption in captions
+    ]
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -102,7 +132,10 @@ def _walk(root: Path) -> Iterator[Path]:
     An empty scan folder stands for the mesh that it lacks.
     """
     seen = set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, names in os.walk(root, onerror=_refuse_folder, followlinks=True):
+        for path in (Path(folder, name) for name in names if not name.startswith(".")):
+            if path.is_symlink() and not path.exists():  # its scans would vanish without a word
+                raise PvcapError(f"{path}: is a link to {path.readlink()}, which is not there")
         if (real := os.path.realpath(folder)) in seen:
             subfolders.clear()
             continue
@@ -119,18 +152,26 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
 
 
+def _refuse_folder(error: OSError) -> None:
+    if Path(error.filename).name != "lost+found":
+        raise PvcapError(f"{error.filename}: {error.strerror}") from error
+
+
 def _scans(
-    root: Path, files: list[Path], known: dict[str, str], label_map: Path | None, subsampled: bool
+    root: Path, files: list[Path], known: dict[str, str], named: Named, subsampled: bool
 ) -> list[ScanFiles]:
     """A scan in several layouts is read from the first that is whole.
 
     Raw files have every point, but multiview features belong to the `subsampled` arrays.
     """
-    raw, npy = scannet.find(files, known, label_map), arrays.find(files, known)
+    raw, npy = scannet.find(files, known, named.label_map), arrays.find(files, known)
     layouts: list[Sequence[ScanFiles]] = [npy, raw] if subsampled else [raw, npy]
     layouts += [pointcept.find(files, known), mmdet3d.find(files, known)]
     if all(scan.missing() for layout in layouts for scan in layout):
-        layouts.append(labelled_ply.find(files))  # beside other scans, PLY files are by-products
+        layouts.append(labelled_ply.find(files, named.hints))
+    else:  # beside other scans, PLY files are by-products, unless they are ScanNet's own
+        meshes = [path for path in files if path.name.endswith(scannet.LABELLED_MESH)]
+        layouts.append(labelled_ply.find(meshes, Hints()))
     if not any(layouts):
         layouts.append(boxes.find(files))
     whole: dict[str, ScanFiles] = {}

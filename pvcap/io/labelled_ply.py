@@ -3,17 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pvcap.errors import PvcapError, reading
-from pvcap.geometry import bounds
-from pvcap.io import masks
-from pvcap.io.columns import FARTHEST, integers, unused_name
+from pvcap.errors import PvcapError
+from pvcap.io import masks, scannet
+from pvcap.io.anyscan.frame_finding import find_frame
+from pvcap.io.anyscan.hints import Hints
+from pvcap.io.anyscan.orientation import snapped
+from pvcap.io.anyscan.surface import Surface
+from pvcap.io.columns import FARTHEST, unused_name
 from pvcap.io.own import checked_extras
-from pvcap.io.ply import TYPES, ply_bytes, read_ply
+from pvcap.io.ply import TYPES, ply_bytes, read_header
+from pvcap.io.ply_scan import read_surface, scene_of
 from pvcap.io.scan import Reading, label_set_by_name
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
@@ -23,26 +28,25 @@ _LABEL = re.compile(
 )
 _INSTANCE = re.compile(r"(scalar_)?((ins|inst|instance)(_?label)?|object)(s|_?id)?", re.I)
 _STANDARD = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha"}
-_SCANNET = "_vh_clean_2.labels"
+_LEAST_FLOOR = 50  # points, to tell which way is up
 
 
-def find(files: Sequence[Path]) -> list["PlyScan"]:
-    """Every PLY file, if any of them has labels."""
-    scans = [
-        PlyScan(path.stem.removesuffix(_SCANNET), path, _has_labels(path))
-        for path in files
-        if path.suffix.lower() == ".ply"
-    ]
+def find(files: Sequence[Path], hints: Hints) -> list["PlyScan"]:
+    """Every PLY file, if any of them has labels. ScanNet's two meshes of a scan count once."""
+    meshes = {path for path in files if path.suffix.lower() == ".ply"}
+    scans = []
+    for path in sorted(meshes):
+        if path.name.endswith(scannet.LABELLED_MESH):
+            scans.append(PlyScan(path.name.removesuffix(scannet.LABELLED_MESH), path, True, hints))
+        elif path.with_name(f"{path.stem}.labels.ply") not in meshes:
+            scans.append(PlyScan(path.stem, path, _has_labels(path), hints))
     return scans if any(scan.labelled for scan in scans) else []
 
 
 def _has_labels(path: Path) -> bool:
-    with reading(path, "a PLY file"), path.open("rb") as file:
-        header = file.read(1 << 16).partition(b"end_header")[0].decode("latin-1")
-    vertex = re.search(r"element\s+vertex\b(.*?)(?:\belement\b|$)", header, re.S)
-    return any(
-        map(_LABEL.fullmatch, re.findall(r"property\s+\w+\s+(\S+)", vertex[1] if vertex else ""))
-    )
+    with path.open("rb") as file, suppress(ValueError, PvcapError):  # reading it will say why
+        return any(map(_LABEL.fullmatch, read_header(file).vertex_properties))
+    return False
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class PlyScan:
     name: str
     path: Path
     labelled: bool
+    hints: Hints
 
     @property
     def label_set(self) -> str | None:
@@ -59,31 +64,70 @@ class PlyScan:
         return []
 
     def inputs(self) -> tuple[list[Path], object]:
-        return [self.path], None
+        if raw := self._raw_scan():
+            return [self.path, *raw.inputs()[0]], None
+        return [self.path], list(self.hints)
+
+    def _raw_scan(self) -> scannet.RawScan | None:
+        """For ScanNet's labelled mesh, the files beside it."""
+        is_scannets = self.path.name.endswith(scannet.LABELLED_MESH)
+        return scannet.RawScan(self.name, self.path.parent, False) if is_scannets else None
 
     def read(self, labels: LabelSet) -> Reading:
-        transform = np.eye(4)
-        xyz, rgb, normal, properties = read_ply(self.path, transform)
-        if np.abs(middle := bounds(xyz)[:3]).max() > FARTHEST:  # as on a national grid
-            transform[:3, 3] = -middle.round()
-            xyz, rgb, normal, properties = read_ply(self.path, transform)
-        if self.path.stem.endswith(_SCANNET):
-            rgb = None  # these colours only show the labels, and would give them away
-        scene = Scene.unlabelled(self.name, xyz, rgb, normal).with_label_set(labels)
+        surface, properties = read_surface(self.path)
         label, instance = self._one(_LABEL, properties), self._one(_INSTANCE, properties)
+        points, semantic, strays = len(surface.xyz), None, 0
+        if label is not None:
+            semantic, strays = masks.usable_labels(
+                f"{self.path}: {label}", properties[label], points, labels
+            )
+        if raw := self._raw_scan():
+            scene = self._scannet_points(raw, surface)
+        else:
+            floor = (
+                surface.xyz[:0]
+                if semantic is None
+                else surface.xyz[np.isin(semantic, labels.floor)]
+            )
+            scene = scene_of(self.name, surface, self._upright(surface, floor))
         others = {n: a for n, a in properties.items() if n not in {label, instance, *_STANDARD}}
-        scene = replace(
-            scene, transform=transform, extras=checked_extras(self.path, _extras(others), len(xyz))
-        )
-        if label is None:
+        scene = replace(scene, extras=checked_extras(self.path, _extras(others), points))
+        scene = scene.with_label_set(labels)
+        if semantic is None:
             return Reading(scene)
-        semantic = integers(f"{self.path}: {label}", properties[label], len(xyz))
-        semantic = masks.checked_labels(self.path, semantic, labels)
         if instance is None:
-            return Reading(masks.from_labels(self.path, scene, semantic), remark=masks.BY_CLUSTER)
-        ids = integers(f"{self.path}: {instance}", properties[instance], len(xyz))
+            return Reading(
+                masks.from_labels(self.path, scene, semantic), {}, masks.BY_CLUSTER, strays
+            )
+        ids = masks.ids_or_none(f"{self.path}: {instance}", properties[instance], points, 1 << 16)
         masks.check_ids_are_unique(self.path, labels.classify(semantic), ids)
-        return Reading(masks.from_instances(self.path, scene, semantic, ids))
+        return Reading(masks.from_instances(self.path, scene, semantic, ids), strays=strays)
+
+    def _scannet_points(self, raw: scannet.RawScan, surface: Surface) -> Scene:
+        """Its own colours only show the labels. The true ones are in the plain mesh."""
+        rgb = read_surface(raw.path)[0].rgb if raw.path.exists() else None
+        if rgb is not None and len(rgb) != len(surface.xyz):
+            raise PvcapError(f"{self.path}: does not have the vertices of {raw.path.name}")
+        alignment = raw.alignment()
+        scene = scene_of(
+            self.name, surface._replace(rgb=rgb), np.eye(4) if alignment is None else alignment
+        )
+        return replace(scene, aligned=alignment is not None)
+
+    def _upright(self, surface: Surface, floor: np.ndarray) -> np.ndarray:
+        """The matrix to metres with z up, as `read_scan` finds it. A labelled floor shows up."""
+        hints = self.hints
+        if hints.up is None and len(floor) >= _LEAST_FLOOR:
+            normal = np.linalg.eigh(np.cov(floor.T))[1][:, 0]
+            rise = (
+                surface.xyz.mean(axis=0, dtype=float) - floor.mean(axis=0, dtype=float)
+            ) @ normal
+            hints = hints._replace(up=tuple(snapped(-normal if rise < 0 else normal)))
+        try:
+            matrix = find_frame(surface, hints, align=False, insist=False, far=FARTHEST).matrix
+        except PvcapError as error:
+            raise PvcapError(f"{self.path}: {error}") from None
+        return np.eye(4) if matrix is None else matrix
 
     def _one(self, pattern: re.Pattern[str], names: Iterable[str]) -> str | None:
         found = list(filter(pattern.fullmatch, names))

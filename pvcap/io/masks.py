@@ -7,6 +7,7 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import clusters, group_boxes, guess_shell, shell, smallest_box
+from pvcap.io.columns import integers
 from pvcap.io.limits import MAX_OBJECT_ID, MAX_OBJECTS
 from pvcap.labels import LabelSet
 from pvcap.scene import Objects, Scene
@@ -18,6 +19,16 @@ BY_UNNUMBERED_BOX = "objects were cropped by their boxes, which have no ids"
 WITHOUT_IDS = BY_CLUSTER, BY_UNNUMBERED_BOX
 """Such objects are numbered by us, so no sentence can be about one."""
 
+_NONE_MARKS = (
+    2**8 - 1,
+    2**15 - 1,
+    2**16 - 1,
+    2**31 - 1,
+    2**31,
+    2**32 - 1,
+    2**32,
+)  # floats round up
+_MOST_STRAYS = 0.02  # of a scan's points
 _CLUSTER_CELL = 0.1  # metres
 _LEAST_CLUSTER = 10  # points
 
@@ -30,6 +41,33 @@ def checked_labels(source: object, labels: np.ndarray, label_set: LabelSet) -> n
             f"end at {len(label_set.labels) - 1}. For none, use -1 or list it as ignore."
         )
     return np.where(labels < 0, np.int16(label_set.no_label), labels).astype(np.int16)
+
+
+def usable_labels(
+    source: object, column: np.ndarray, points: int, label_set: LabelSet
+) -> tuple[np.ndarray, int]:
+    """A file's labels as `checked_labels` gives them, and the number of strays among them.
+
+    Programs spell 'no label' as NaN, or as an integer type's largest value. A few other labels
+    past the set's last are slips. More than that means that the label set is the wrong one.
+    """
+    known = len(label_set.labels)
+    labels = ids_or_none(source, column, points, keep_below=known)
+    beyond = labels >= known
+    if beyond.any() and beyond.mean() < _MOST_STRAYS and len(np.unique(labels[beyond])) <= 2:
+        labels[beyond] = -1
+    strays = np.count_nonzero((labels < 0) & ~(np.ravel(column) < 0))
+    return checked_labels(source, labels, label_set), int(strays)
+
+
+def ids_or_none(source: object, column: np.ndarray, points: int, keep_below: int) -> np.ndarray:
+    """(N,) int64, with -1 for NaN, and for a type's largest value if not below `keep_below`."""
+    if np.asarray(column).dtype.kind == "f":
+        column = np.nan_to_num(column, nan=-1, posinf=-1, neginf=-1)
+    ids = integers(source, column, points)
+    if ids.max() >= _NONE_MARKS[0]:
+        ids[np.isin(ids, _NONE_MARKS) & (ids >= keep_below)] = -1
+    return ids
 
 
 def from_instances(

@@ -87,17 +87,22 @@ class BinScan:
         scene = replace(scene, transform=transform, aligned=aligned)
         if not self.labelled:
             return Reading(scene)
+        strays = 0
         if semantic is not None:
-            semantic = masks.checked_labels(self._file(_SEMANTIC), semantic, labels)
+            semantic, strays = masks.usable_labels(self._file(_SEMANTIC), semantic, points, labels)
         if self.boxes and not self.has_instances:
             return arrays.crop_by_box_file(scene, semantic, self.boxes)
         assert semantic is not None
         if not self.has_instances:
-            return Reading(masks.from_labels(self.path, scene, semantic), remark=masks.BY_CLUSTER)
+            return Reading(
+                masks.from_labels(self.path, scene, semantic),
+                remark=masks.BY_CLUSTER,
+                strays=strays,
+            )
         instance = _numbers(path := self._file(_INSTANCE), "<i8")
         if len(instance) != points:
             raise PvcapError(f"{path}: holds {len(instance):,} ids for {points:,} points")
-        return Reading(masks.from_instances(path, scene, semantic, instance - 1))
+        return Reading(masks.from_instances(path, scene, semantic, instance - 1), strays=strays)
 
 
 def _numbers(path: Path, dtype: str) -> np.ndarray:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from pvcap import labels
 from pvcap.errors import PvcapError
+from pvcap.geometry import turn_normals
 from pvcap.io.columns import colours, coordinates, integers, numbers
 from pvcap.io.limits import MAX_OBJECTS, check_object_ids
 from pvcap.io.masks import (
@@ -126,9 +127,10 @@ def _points(
     if rgb is not None:
         rgb = colours(f"{name}: rgb", np.asarray(rgb), len(xyz))
     if normal is not None:
-        normal = numbers(f"{name}: normal", np.asarray(normal), xyz.shape).astype(
-            np.float32, copy=False
-        )
+        normal = numbers(f"{name}: normal", np.asarray(normal), xyz.shape)
+        normal = normal.astype(np.float32, copy=False)
+        if abs(np.einsum("ij,ij->i", normal, normal) - 1).max() > 1e-3:
+            normal = turn_normals(normal, np.eye(4))
     return replace(
         Scene.unlabelled(name, xyz, rgb, normal), extras=checked_extras(name, extras, len(xyz))
     )

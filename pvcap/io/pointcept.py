@@ -28,6 +28,7 @@ from pvcap.scene import POINT_ARRAYS, Scene
 COORDINATES = "coord.npy"
 
 _SEGMENTS = {NYU40: "segment20", SCANNET200: "segment200"}
+_ALL_LABELS = "nyu40"  # an export's, since `segment20` has no label for half of a room's objects
 _NYU40_OF_SEGMENT = np.array([*map(NYU40.index, SCANNET20), 0], np.int16)
 _SEGMENT_OF_NYU40 = np.array(
     [SCANNET20.index(n) if n in SCANNET20 else -1 for n in NYU40], np.int16
@@ -108,10 +109,24 @@ class PointceptScan:
             return Reading(scene)
         if segment is None:
             raise PvcapError(f"{self.folder}: has no {wanted}.npy, for the label set {labels.name}")
-        semantic = from_segment(segment, integers(segment, load_npy(segment), len(xyz)), labels)
+        if labels.labels == NYU40:
+            numbers_in_file = masks.ids_or_none(
+                segment, load_npy(segment), len(xyz), len(SCANNET20)
+            )
+            semantic, strays = from_segment(segment, numbers_in_file, labels), 0
+        else:
+            semantic, strays = masks.usable_labels(segment, load_npy(segment), len(xyz), labels)
         if instance is None:
-            return Reading(masks.from_labels(segment, scene, semantic), remark=masks.BY_CLUSTER)
+            return Reading(
+                masks.from_labels(segment, scene, semantic), remark=masks.BY_CLUSTER, strays=strays
+            )
         ids = integers(instance, load_npy(instance), len(xyz))
+        if labels.labels == NYU40 and _ALL_LABELS in extras:
+            finer = masks.checked_labels(
+                self.folder, integers(self.folder, extras[_ALL_LABELS], len(xyz)), labels
+            )
+            scene = replace(scene, extras={n: a for n, a in extras.items() if n != _ALL_LABELS})
+            return Reading(masks.from_instances(instance, scene, finer, ids))
         if labels.labels == NYU40 and "segment200" in extras:
             fine = self.folder / "segment200.npy"
             return Reading(_with_fine_names(fine, scene, semantic, ids))
@@ -121,6 +136,7 @@ class PointceptScan:
         return Reading(
             masks.from_instances(instance, scene, semantic, ids),
             remark=masks.UNLABELLED * bool(lost),
+            strays=strays,
         )
 
 
@@ -143,11 +159,16 @@ def _with_fine_names(path: Path, scene: Scene, semantic: np.ndarray, instance: n
 def export(scene: Scene) -> dict[str, bytes]:
     """The contents of a scene's files, by name."""
     normal = estimate_normals(scene.xyz) if scene.normal is None else scene.normal
-    arrays = {unused_name(n, ("coord", "color", "segment")): a for n, a in scene.extras.items()}
+    arrays = {
+        unused_name(n, ("coord", "color", "segment", _ALL_LABELS)): a
+        for n, a in scene.extras.items()
+    }
     arrays |= {"coord": scene.xyz, "normal": normal}
     if scene.rgb is not None:
         arrays["color"] = scene.rgb
     if scene.labelled:
         name = _SEGMENTS.get(scene.label_set.labels, "segment")
         arrays |= {name: to_segment(scene.semantic, scene.label_set), "instance": scene.instance}
+        if scene.label_set.labels == NYU40:
+            arrays[_ALL_LABELS] = masks.telling_labels(scene)
     return {f"{scene.split}/{scene.name}/{n}.npy": npy_bytes(array) for n, array in arrays.items()}

@@ -19,11 +19,14 @@ _COLUMNS = {
     "text": ("utterance", "description"),
     "annotation": ("assignmentid", "assignment_id", "ann_id"),
     "tokens": ("tokens", "token"),
+    "names_class": ("mentions_target_class",),
+    "name": ("object_name",),
 }
 _CORPUS_OF_COLUMN = {"assignmentid": "nr3d", "speaker_id": "nr3d", "reference_type": "sr3d"}
 _CORPUS_OF_COLUMN |= {"description": scanrefer.CORPUS}
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _TITLE_LINES = 20
+_NO = ("false", "0", "0.0", "no")
 
 
 def read_table(path: Path) -> tuple[list[Caption], set[str]]:
@@ -49,7 +52,7 @@ def read_table(path: Path) -> tuple[list[Caption], set[str]]:
                 captions.append(_caption(cells, corpus))
             except ValueError as error:
                 raise PvcapError(f"{path}: line {line}: {error}") from error
-            if cells["train"].lower() in ("false", "0", "0.0", "no"):
+            if cells["train"].lower() in _NO:
                 held_out.add(cells["scene"])
         if not captions:
             raise ValueError("it has a header and no rows")
@@ -82,11 +85,14 @@ def _caption(cells: dict[str, str], corpus: str | None) -> Caption:
     words = (
         " ".join(a or b for a, b in _QUOTED.findall(cells["tokens"])).replace("\\'", "'").split()
     )
-    return Caption(
+    caption = Caption(
         cells["scene"],
         scanrefer.whole_number(cells["object"], "its object's id"),
         named[0] if named else str(corpus),
         re.sub(r"\.0+$", "", cells["annotation"]),
         " ".join(cells["text"].split()),
         tuple(map(sys.intern, words or tokenize(cells["text"]))),
+        names_class=cells["names_class"].lower() not in _NO,
+        label=cells["name"],
     )
+    return scanrefer.with_training_tokens(caption)

@@ -22,6 +22,8 @@ class Reading:
     """For an object that the source lists twice: from the id dropped to the id kept."""
     remark: str = ""
     """What had to be assumed. It completes 'In 3 scans, …'."""
+    strays: int = 0
+    """How many points had a label that names nothing, and so have none."""
 
 
 class ScanFiles(Protocol):

@@ -15,14 +15,14 @@ from pvcap.errors import PvcapError, reading, some
 from pvcap.io.columns import rigid_matrix
 from pvcap.io.limits import check_object_ids
 from pvcap.io.masks import with_objects
-from pvcap.io.ply import read_ply
+from pvcap.io.ply_scan import read_surface, scene_of
 from pvcap.io.scan import SCANNET_NAME, Reading, require_nyu40
 from pvcap.io.segments import read_segments
 from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
-from pvcap.scene import Scene
 
 MESH = "_vh_clean_2.ply"
+LABELLED_MESH = "_vh_clean_2.labels.ply"
 SEGMENTS = "_vh_clean_2.0.010000.segs.json"
 AGGREGATION = ".aggregation.json"
 INFO = ".txt"
@@ -42,6 +42,10 @@ def find(
             suffixes[match[1], path.parent].add(match[2])
         elif SCANNET_NAME.fullmatch(path.parent.name) and path.name == path.parent.name + INFO:
             suffixes[path.stem, path.parent].add(INFO)
+    present = set(files)
+    for (name, folder), found in list(suffixes.items()):
+        if AGGREGATION not in found and folder / (name + LABELLED_MESH) in present:
+            del suffixes[name, folder]  # `labelled_ply` reads it
     labelled = {
         (name, folder): bool(found & {SEGMENTS, AGGREGATION})
         or splits.get(name, "test") != "test"
@@ -101,12 +105,8 @@ class RawScan:
         require_nyu40(self.path, labels)
         alignment = self.alignment()
         transform = np.eye(4) if alignment is None else alignment
-        scene = replace(
-            Scene.unlabelled(self.name, *read_ply(self.path, transform)[:3]),
-            label_set=labels,
-            aligned=alignment is not None,
-            transform=transform,
-        )
+        scene = scene_of(self.name, read_surface(self.path)[0], transform)
+        scene = replace(scene, label_set=labels, aligned=alignment is not None)
         if not self.labelled:
             return Reading(scene)
 

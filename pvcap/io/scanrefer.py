@@ -10,6 +10,7 @@ import orjson
 from pvcap.errors import PvcapError, reading
 from pvcap.scene import Caption
 from pvcap.text import tokenize
+from pvcap.text.tokens import split_characters
 
 CORPUS = "scanrefer"
 
@@ -55,7 +56,7 @@ def _caption(record: Any, corpus: str) -> Caption:
         raise ValueError("token should be a list of words")
     # The benchmarks score the tokens as supplied, so ours are only for files without any.
     words = " ".join(tokens).split() if tokens else tokenize(text)
-    return Caption(
+    caption = Caption(
         scene.strip(),
         object_id,
         corpus,
@@ -63,4 +64,14 @@ def _caption(record: Any, corpus: str) -> Caption:
         text.strip(),
         tuple(map(sys.intern, words)),
         supplied=tuple(tokens) if tokens and tokens != words else (),
+        label=str(record.get("object_name", "")),
     )
+    return with_training_tokens(caption)
+
+
+def with_training_tokens(caption: Caption) -> Caption:
+    """Nr3D's own tokens are respelled, and the default protocol scores against its plain text."""
+    if caption.corpus != "nr3d" or (tokens := split_characters(caption.text)) == caption.tokens:
+        return caption
+    supplied = caption.supplied or caption.tokens
+    return caption._replace(tokens=tuple(map(sys.intern, tokens)), supplied=supplied)

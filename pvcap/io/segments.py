@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-import numba
 import numpy as np
 import orjson
 
+from pvcap import jit
 from pvcap.errors import reading
 from pvcap.io.limits import MAX_POINTS
 
@@ -33,7 +33,7 @@ def read_segments(path: Path) -> np.ndarray:
     return segments[:count]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _parse(text: np.ndarray, out: np.ndarray) -> int:
     """Fill `out` with comma-separated numbers. Return how many, or -1 if `text` is not that."""
     count, value, closed = 0, -1, False

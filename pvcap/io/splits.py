@@ -2,30 +2,73 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from pvcap.errors import PvcapError, reading
+from pvcap.errors import PvcapError, reading, some
 from pvcap.io.scan import S3DIS_NAME, ScanFiles
 
 _WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _WORDS |= dict.fromkeys(("val", "valid", "validation"), "val")
-_SCANNET_LIST = re.compile(r"(?:scannet(?:v2)?|scanrefer_filtered)_(train|val|test)\.txt", re.I)
+_OFFICIAL_LIST = re.compile(r"scannetv2_(train|val|test)\.txt", re.I)
+_OTHER_SCANNET_LIST = re.compile(r"(?:scannet|scanrefer_filtered)_(train|val|test)\.txt", re.I)
 _OWN_LIST = re.compile(rf"({'|'.join(_WORDS)})(_(list|split|scans|scenes))?\.(txt|lst)", re.I)
+_SEPARATORS = r"[\s,;\"']+"
+
+Entry = tuple[str, str, Path]
+"""A scan's name, its split, and the list that says so."""
 
 
 def scannet_lists(files: Sequence[Path]) -> dict[str, str]:
-    return _once(_entries(files, _SCANNET_LIST))
+    """The official lists come first: VoteNet's own `scannet_train.txt` names every scan."""
+
+    def entries(pattern: re.Pattern[str]) -> Iterator[Entry]:
+        for line, split, path in _lines(files, pattern):
+            yield from ((name, split, path) for name in re.split(_SEPARATORS, line) if name)
+
+    official = _once(entries(_OFFICIAL_LIST))
+    return official | _once(e for e in entries(_OTHER_SCANNET_LIST) if e[0] not in official)
 
 
-def own_lists(files: Sequence[Path], scans: Sequence[ScanFiles]) -> dict[str, str]:
-    """Such as `val.txt`, whose lines may be paths. Only what names one of `scans` counts."""
-    names = {scan.name for scan in scans}
-    return _once(
-        (name, split, path)
-        for entry, split, path in _entries(files, _OWN_LIST)
-        for name in names & {Path(entry).name, Path(entry).stem, entry.replace("/", "_")}
-    )
+def own_lists(
+    files: Sequence[Path], scans: Sequence[ScanFiles]
+) -> tuple[dict[str, str], list[str]]:
+    """The splits from lists such as `val.txt`, and notes on the entries that name no scan."""
+    by_spelling = defaultdict(list)
+    for scan in scans:
+        by_spelling[spelling(scan.name)].append(scan.name)
+
+    def named(entry: str) -> list[str]:
+        """An entry may be a path, written on any system."""
+        path = Path(entry.strip(" \t,;\"'\xa0").replace("\\", "/"))
+        forms = path.name, path.stem, "_".join(path.parts[-2:]), path.parent.name
+        for form in forms:
+            if names := by_spelling.get(spelling(form)):
+                return [form] if form in names else names
+        return []
+
+    entries, unmatched = list[Entry](), defaultdict[str, list[str]](list)
+    for line, split, path in _lines(files, _OWN_LIST):
+        # A line is one name with spaces, or names between commas, or names between spaces.
+        for cell in [line] if named(line) else re.split(r"[,;\t]", line):
+            words = [cell] if named(cell) else re.split(_SEPARATORS, cell)
+            names = [name for word in words for name in named(word)]
+            entries += [(name, split, path) for name in names]
+            lost = [word for word in words if word and not named(word)]
+            unmatched[path.name] += lost if names else [cell.strip()] * bool(lost)
+    notes = [
+        f"{file} lists what is no scan here: {some(lost)}."
+        for file, lost in unmatched.items()
+        if lost
+    ]
+    return _once(entries), notes
+
+
+def spelling(name: str) -> str:
+    """The same for names that differ in case, in their accents' encoding, or in `_` for a space."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def by_folder(scans: Sequence[ScanFiles]) -> dict[str, str]:
@@ -45,15 +88,16 @@ def by_custom(scans: Sequence[ScanFiles]) -> dict[str, str]:
     return {name: "val" for name, area in areas.items() if area and area[1] == "5"}
 
 
-def _entries(files: Sequence[Path], pattern: re.Pattern[str]) -> Iterator[tuple[str, str, Path]]:
+def _lines(files: Sequence[Path], pattern: re.Pattern[str]) -> Iterator[Entry]:
     for path in files:
         if match := pattern.fullmatch(path.name):
             with reading(path, "a list of scan names in UTF-8"):
-                names = re.findall(r"[^\s,;\"']+", path.read_text("utf-8-sig"))
-            yield from ((name, _WORDS[match[1].lower()], path) for name in names)
+                lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+            split = _WORDS[match[1].lower()]
+            yield from ((line, split, path) for line in lines if not line.startswith("#"))
 
 
-def _once(entries: Iterator[tuple[str, str, Path]]) -> dict[str, str]:
+def _once(entries: Iterable[Entry]) -> dict[str, str]:
     origin: dict[str, tuple[str, Path]] = {}
     for name, split, path in entries:
         if origin.setdefault(name, (split, path))[0] != split:

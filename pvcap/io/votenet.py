@@ -42,7 +42,7 @@ def with_boxes(scene: Scene, with_ids: bool, most: int) -> tuple[Scene, np.ndarr
 
 def export(scene: Scene, flavour: Flavour) -> dict[str, bytes]:
     """The contents of a scene's files, by name."""
-    scene, boxes = with_boxes(scene, flavour.with_ids, flavour.most_boxes)
+    boxes = with_boxes(scene, flavour.with_ids, flavour.most_boxes)[1]  # the masks keep them all
     columns = [scene.xyz, np.zeros_like(scene.xyz) if scene.rgb is None else scene.rgb]
     if flavour.with_ids:
         columns.append(estimate_normals(scene.xyz) if scene.normal is None else scene.normal)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry import box_iou
 from pvcap.metrics.protocols import THRESHOLDS
 from pvcap.metrics.records import Predictions
@@ -80,7 +80,7 @@ def _ranked(
     return order[:needed], hits[:, :needed].copy()
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _nearest_by_class(
     iou: np.ndarray, classes: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +92,7 @@ def _nearest_by_class(
     return best, rows
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _area(scenes: np.ndarray, hits: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(2, resamples): the sum of the precision envelope over the hits, and their number."""
     size = weights.shape[1]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pvcap.geometry.boxes import pair_iou
+from pvcap.label_names import INDOOR
 from pvcap.metrics.protocols import THRESHOLDS, reaches
 from pvcap.metrics.records import SentenceKey, described, keyed
 from pvcap.metrics.tally import Values, share, totals
@@ -15,13 +16,19 @@ from pvcap.scene import Objects
 SUBSETS = ("unique", "multiple", "")
 
 
-def kinds(truth: Objects, corpus: str | None, others: int) -> dict[int, tuple[int, int, bool]]:
+def kinds(
+    truth: Objects, corpus: str | None, class_names: Sequence[str]
+) -> dict[int, tuple[int, int, bool]]:
     """For each described id: its row or -1, its class, and whether another described has that.
 
-    One without a box is of the class `others`.
+    One without a box has the class of its sentences' label, as in a test scan, or else the last.
     """
-    rows = {id_: row for id_, row, _ in described(truth, corpus)}
-    classes = {id_: int(truth.classes[row]) if row >= 0 else others for id_, row in rows.items()}
+    rows, classes = {}, {}
+    for id_, row, [caption, *_] in described(truth, corpus):
+        rows[id_] = row
+        name = INDOOR.get(caption.label, caption.label)
+        by_name = class_names.index(name) if name in class_names else len(class_names) - 1
+        classes[id_] = int(truth.classes[row]) if row >= 0 else by_name
     counts = Counter(classes.values())
     return {id_: (rows[id_], own, counts[own] > 1) for id_, own in classes.items()}
 
@@ -34,12 +41,17 @@ class Grounding:
         boxes: Mapping[SentenceKey, np.ndarray],
         truths: Sequence[Objects],
         corpus: str,
-        others: int,
+        class_names: Sequence[str],
     ) -> None:
         self._keys, rows = list[SentenceKey](), []
+        self.filtered = set[SentenceKey]()
+        """Those that ReferIt3D's own loader leaves out."""
         for scene, truth in enumerate(truths):
-            kind, true_boxes = kinds(truth, corpus, others), truth.boxes.astype(float)
-            for key in keyed(truth, corpus):
+            kind, true_boxes = kinds(truth, corpus, class_names), truth.boxes.astype(float)
+            for key, caption in keyed(truth, corpus).items():
+                if not caption.names_class:
+                    self.filtered.add(key)
+                    continue
                 row, category, multiple = kind[key[1]]
                 iou = pair_iou(boxes[key], true_boxes[row]) if key in boxes and row >= 0 else 0.0
                 self._keys.append(key)
@@ -50,7 +62,7 @@ class Grounding:
         self.counts = {"sentences": len(rows), "multiple": int(self._multiple.sum())}
         self.counts["unique"] = len(rows) - self.counts["multiple"]
         self.unanswered = sum(key not in boxes for key in self._keys)
-        self.strays = sorted(boxes.keys() - set(self._keys))
+        self.strays = sorted(boxes.keys() - set(self._keys) - self.filtered)
 
     def values(self, weights: np.ndarray, category: int | None = None) -> Values:
         own, found = (

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.errors import PvcapError
 
 ORDERS = 4
@@ -124,7 +124,7 @@ def bleu(counts: np.ndarray) -> np.ndarray:
     return np.exp(np.minimum(1 - 1 / ratio, 0)) * products ** (1 / np.arange(1, ORDERS + 1))
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _slot(keys: np.ndarray, key: int) -> int:
     """Where `key` is, or would go."""
     slot = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(33))
@@ -133,7 +133,7 @@ def _slot(keys: np.ndarray, key: int) -> int:
     return int(slot & (len(keys) - 1))
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _number(
     words: np.ndarray,
     starts: np.ndarray,
@@ -160,7 +160,7 @@ def _number(
     return grams, total
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _weigh(
     grams: np.ndarray, total: int, starts: np.ndarray, first: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -184,7 +184,7 @@ def _weigh(
     return weights, repeats, norms
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _compare(
     grams: np.ndarray,
     total: int,
@@ -240,7 +240,7 @@ def _compare(
     return cider, counts
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _rouge_l(
     words: np.ndarray,
     starts: np.ndarray,

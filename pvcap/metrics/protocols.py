@@ -1,6 +1,5 @@
 """The rules by which boxes are matched to objects and captions are counted."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -11,6 +10,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, nms, points_in_boxes
 from pvcap.scene import Caption
 from pvcap.text import tokenize
+from pvcap.text.tokens import split_characters
 
 THRESHOLDS = (0.25, 0.5)
 
@@ -55,7 +55,7 @@ class Protocol(Config):
     def tokens(self, text: str, corpus: str | None) -> tuple[str, ...]:
         """Split as this corpus's references are."""
         if self.splits_nr3d and corpus == "nr3d":
-            return tuple(re.findall(r"[a-z0-9]+|\S", text.lower()))
+            return split_characters(text)
         return tokenize(text)
 
     def match(self, boxes: np.ndarray, truth: np.ndarray, threshold: float) -> np.ndarray:

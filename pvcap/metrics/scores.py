@@ -31,6 +31,8 @@ class Truth(NamedTuple):
     split: str = "val"
     aligned: bool = True
     label_set: str | None = None
+    official_scans: int | None = None
+    """How many the benchmark's own split has, where these are of one."""
 
     @property
     def fingerprint(self) -> str:
@@ -77,7 +79,7 @@ class Scores:
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """The middle 95% of each score over resamples of the scans. One scan gives none."""
+        """The middle 95% of each score over resamples of the scans. It takes two that count."""
         return {key: interval(sample) for key, sample in self.resampled.items()}
 
     @cached_property
@@ -88,7 +90,15 @@ class Scores:
             return {}
         weights = np.random.default_rng(0).multinomial(scans, np.full(scans, 1 / scans), RESAMPLES)
         values = self._values(np.ascontiguousarray(weights.T, float), None)
-        return {key: sample for key, sample in values.items() if self.values[key] is not None}
+        corpus = self.truth.corpus
+        with_text = sum(
+            any(c.corpus == corpus for c in o.caption_table) for o in self.truth.objects
+        )
+        return {
+            key: sample
+            for key, sample in values.items()
+            if self.values[key] is not None and (with_text > 1 or key.startswith(("map@", "ar@")))
+        }
 
     def per_class(self) -> list[dict[str, Any]]:
         """A row for each class that has objects. CIDEr keeps the weights of the whole corpus."""
@@ -182,12 +192,12 @@ def score_dense(
     objects = [
         _described_only(own, truth.corpus) if rules.described_only else own for own in truth.objects
     ]
-    tallies, notes = list[Tally](), list[str]()
+    tallies, notes = list[Tally](), _sample_notes(truth)
     counts = {"objects": sum(map(len, objects)), "predictions": sum(map(len, predictions))}
     if captions and truth.corpus is not None:
         captioning = Captioning(predictions, objects, rules, truth.corpus, meteor)
-        tallies, notes, counts["described"] = [captioning], captioning.notes, len(captioning)
-        notes += _without_boxes(truth)
+        tallies, counts["described"] = [captioning], len(captioning)
+        notes += captioning.notes + _without_boxes(truth)
     if detection:
         tallies.append(Detection(predictions, objects))
     return Scores(truth, rules.name, tallies, counts, notes)
@@ -198,7 +208,15 @@ def score_grounding(boxes: Mapping[SentenceKey, np.ndarray], truth: Truth) -> Sc
     if truth.corpus is None:
         raise PvcapError(f"The {truth.split} split has no sentences to score grounding on.")
     boxes = {key: np.asarray(box, float) for key, box in boxes.items()}
-    tally, notes = Grounding(boxes, truth.objects, truth.corpus, len(truth.classes) - 1), []
+    tally, notes = (
+        Grounding(boxes, truth.objects, truth.corpus, truth.classes),
+        _sample_notes(truth),
+    )
+    if tally.filtered:
+        notes.append(
+            f"Left out, as in ReferIt3D: {count(len(tally.filtered), 'sentence')} whose "
+            "mentions_target_class is false."
+        )
     if tally.unanswered:
         notes.append(f"Counted as wrong, for want of a box: {count(tally.unanswered, 'sentence')}.")
     if strays := ["/".join(map(str, key)) for key in tally.strays]:
@@ -207,6 +225,15 @@ def score_grounding(boxes: Mapping[SentenceKey, np.ndarray], truth: Truth) -> Sc
             f"{truth.split} split ({some(strays, 2)})."
         )
     return Scores(truth, "scanrefer", [tally], tally.counts, notes + _without_boxes(truth))
+
+
+def _sample_notes(truth: Truth) -> list[str]:
+    if truth.official_scans is None or 2 * len(truth.scans) > truth.official_scans:
+        return []
+    return [
+        f"These scores are of a sample: {count(len(truth.scans), 'scan')} of the "
+        f"{truth.official_scans:,} in the official {truth.split} split."
+    ]
 
 
 def _without_boxes(truth: Truth) -> list[str]:

@@ -8,10 +8,13 @@ from pvcap.db import Store
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds
 from pvcap.io import scanrefer
+from pvcap.io.scan import SCANNET_NAME
 from pvcap.metrics.scores import Truth
 from pvcap.scene import Objects
 
 FRAMES = ("aligned", "mesh")
+
+_OFFICIAL_SCANS = {("val", False): 312, ("val", True): 141}  # ScanNet's, and ScanRefer's of those
 
 
 def choose_corpus(db: Store, name: str | None) -> str | None:
@@ -46,7 +49,10 @@ def truth_of(db: Store, rows: Sequence[int], split: str, corpus: str | None) -> 
     if not any(caption.corpus == corpus for own in objects for caption in own.caption_table):
         corpus = None
     names, aligned = db.scene_table.name[rows].tolist(), bool(db.scene_table.aligned[rows].all())
-    return Truth(names, objects, db.label_set.classes, corpus, split, aligned, db.label_set.name)
+    is_scannet = not db.is_generated and all(map(SCANNET_NAME.fullmatch, names))
+    official = _OFFICIAL_SCANS.get((split, corpus is not None)) if is_scannet else None
+    labels = db.label_set
+    return Truth(names, objects, labels.classes, corpus, split, aligned, labels.name, official)
 
 
 def in_mesh_frame(db: Store, truth: Truth) -> Truth:

@@ -8,6 +8,7 @@ import orjson
 import safetensors
 import safetensors.torch
 import torch
+import xxhash
 
 from pvcap import weights
 from pvcap.config import Config
@@ -39,6 +40,9 @@ class _Header(Config):
     corpus: str | None
     training: dict[str, Any]
     seen: tuple[str, ...]
+
+    def network(self) -> Network:
+        return make_network(self.model, self.label_set, Vocabulary(self.vocabulary), self.heard)
 
 
 def make_network(
@@ -79,8 +83,30 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: boo
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     if half:
         tensors |= {name: tensor.half() for name, tensor in tensors.items() if tensor.ndim > 1}
+    content["checksum"] = _checksum(content, tensors)
     data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()})
     Disk(path.parent).write(path.name, data)
+
+
+def _checksum(content: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str:
+    digest = xxhash.xxh3_64(orjson.dumps(content, option=orjson.OPT_SORT_KEYS))
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _check_sizes(header: _Header, tensors: dict[str, torch.Tensor]) -> None:
+    """For formats without a checksum, before the settings can claim any memory."""
+    config = header.model
+    layers = (
+        sum(getattr(config.backbone, "blocks", ())) + config.caption.layers + config.joint.layers
+    )
+    if layers > len(tensors):
+        raise ValueError("its settings do not fit its weights")
+    with torch.device("meta"):
+        wanted = header.network().state_dict()
+    if {n: t.shape for n, t in wanted.items()} != {n: t.shape for n, t in tensors.items()}:
+        raise ValueError("its settings do not fit its weights")
 
 
 def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
@@ -93,15 +119,20 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Che
         safetensors.safe_open(path, "pt") as file,
     ):
         content = orjson.loads((file.metadata() or {})["pvcap"])
-        if (version := content.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
+        if (version := content["format_version"]) not in range(1, FORMAT_VERSION + 1):
             raise PvcapError(
                 f"{path}: has checkpoint format {version}, and this release reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade pvcap."
             )
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if version >= 3 and content.pop("checksum") != _checksum(content, tensors):
+            raise PvcapError(f"{path}: is damaged: its contents do not match its checksum")
+        del content["format_version"]
         header = _Header.model_validate(content)
+        if version < 3:
+            _check_sizes(header, tensors)
         with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
-            vocabulary = Vocabulary(header.vocabulary)
-            model = make_network(header.model, header.label_set, vocabulary, header.heard)
-        model.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            model = header.network()
+        model.load_state_dict(tensors)
     model.seen = frozenset(header.seen)
     return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)

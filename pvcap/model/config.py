@@ -106,6 +106,12 @@ class HeadConfig(Config):
     min_score: float = Field(default=0.25, ge=0, le=1)
     """The default threshold of `caption`."""
 
+    def idle_settings(self) -> dict[str, str]:
+        idle = [] if self.kind == "cagroup" else ["group_kernel", "wide_kernel"]
+        if self.kind == "faces":
+            idle.append("nms_iou")
+        return dict.fromkeys(idle, f"the head is of the kind {self.kind}")
+
 
 class JointConfig(Config):
     """For 3DJCG's feature enhancement and its two heads, on either network."""
@@ -159,6 +165,10 @@ class CaptionConfig(Config):
     max_tokens: int = Field(default=32, ge=2, le=256)
     """The longest caption, with its end marker."""
 
+    def idle_settings(self) -> dict[str, str]:
+        idle = ["layers", "heads", "dropout"] if self.kind == "recurrent" else ["sampling"]
+        return dict.fromkeys(idle, f"the caption head is of the kind {self.kind}")
+
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
         if self.width % (2 * self.heads):
@@ -189,6 +199,12 @@ class ModelConfig(Config):
         """The input that each channel is of."""
         sizes = {"height": 1, "multiview": self.multiview_channels}
         return [name for name in self.inputs for _ in range(sizes.get(name, 3))]
+
+    def idle_settings(self) -> dict[str, str]:
+        idle = {} if "multiview" in self.inputs else {"multiview_channels": "multiview"}
+        idle |= {} if "colour" in self.inputs else {"colours": "colour"}
+        idle |= {} if "normal" in self.inputs else {"normals": "normal"}
+        return {name: f"{needed} is not among the inputs" for name, needed in idle.items()}
 
     @field_validator("backbone", mode="before")
     @classmethod

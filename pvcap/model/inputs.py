@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
+from pvcap import jit
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds, estimate_normals, thin
 from pvcap.model.config import ModelConfig
@@ -113,7 +113,7 @@ def _input(
     return np.subtract(position, cells, dtype=np.float32), -0.5, 0.5
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _put(table: np.ndarray, first: int, values: np.ndarray, shift: Any, unit: float) -> None:
     """Into the columns from `first`. NumPy and torch are slow over rows as short as these."""
     times, at = np.float32(1 / unit), np.uint32(first)

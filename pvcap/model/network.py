@@ -73,7 +73,7 @@ class Network(nn.Module, Generic[C]):
         self.search: Callable[..., tuple[Tensor, Tensor]] = beam_search
         """On a GPU, it may be a `GraphedSearch`."""
         self.seen: frozenset[str] = frozenset()
-        """The checksums of the scans that it was trained on, so that none is used to score it."""
+        """Records of the scans that it was trained on, so that none is used to score it."""
         self.captioner: CaptionHead | RecurrentHead | None = None
         self.grounder: GroundingHead | None = None
 
@@ -345,7 +345,7 @@ class Network(nn.Module, Generic[C]):
         if self.captioner is not None and lessons:
             prompt = self._prompt(proposals, context, proposals.scene.new_tensor(list(lessons)))
             words = self._ids([*lessons.values()], self.vocabulary, self.config.caption.max_tokens)
-            losses["caption"] = self.captioner.loss(*map(Tensor.float, prompt), words)
+            losses["caption"] = self.captioner.loss(prompt[0].float(), prompt[1].float(), words)
         return losses
 
     def _grounding_losses(

@@ -16,6 +16,8 @@ from pvcap.model.heads.search import draw
 from pvcap.model.inputs import Cloud
 from pvcap.model.network import FAINTEST, Network
 from pvcap.model.results import Candidate
+from pvcap.progress import log
+from pvcap.text import Vocabulary
 from pvcap.text.facts import Facts
 
 
@@ -35,6 +37,7 @@ class TeacherConfig(Config):
     """Read the features at each known object, so that it need not be detected."""
 
 
+_FEWEST_DOCUMENTS = 8
 _REMARKS = {
     "mended": "For {} of those, the neighbour was mended.",
     "undetected": "It missed {}.",
@@ -54,6 +57,13 @@ class Outcomes(Counter[str]):
             f"The teacher captioned {self['kept'] + self['mended']:,} of {self.total():,} objects."
         )
         return " ".join([kept, *reasons])
+
+    def warn_if_useless(self) -> None:
+        if self.total() and not self["kept"] + self["mended"]:
+            log.warning(
+                "The teacher kept no caption at all, so these frames teach detection alone. "
+                "Train it for longer, or lower teacher.min_confidence."
+            )
 
 
 class Teacher:
@@ -123,7 +133,9 @@ class Teacher:
         if self.config.draws > 1 and passed:
             encode = self.model.vocabulary.encode
             ids = [[encode(s.tokens, len(s.tokens) + 1) for s, _ in own] for own in passed.values()]
-            references = References(ids)
+            # Among few objects, words that all of them have would get no weight at all.
+            padding = [[[Vocabulary.PAD]]] * max(_FEWEST_DOCUMENTS - len(ids), 0)
+            references = References(ids + padding)
             places = [
                 int(references.cider(own, [k] * len(own)).argmax()) for k, own in enumerate(ids)
             ]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.errors import PvcapError, count
 from pvcap.geometry import group_order, thin_to
 from pvcap.geometry.boxes import pair_iou
@@ -85,7 +85,7 @@ def once(
     return order[kept], places[np.argsort(order)]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _first_reports(boxes: np.ndarray, classes: np.ndarray, tile: np.ndarray) -> np.ndarray:
     first = np.arange(len(boxes))
     for i in range(len(boxes)):

@@ -1,8 +1,8 @@
 """A scan from above: for each cell of the floor plan, the heights at which it has points."""
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry.floor import floor_height
 from pvcap.geometry.shell import FLOOR, OTHER, WALL
 
@@ -22,7 +22,7 @@ _NARROWEST = 5  # cells; a narrower strip is a ledge, and no part of the room
 _LOW = 2**12 - 1  # the layers of things that stand on a floor
 _LEAST_FLOOR = 0.5  # square metres
 
-kernel = numba.njit(cache=True, error_model="numpy", fastmath={"arcp"})
+kernel = jit.kernel(error_model="numpy", fastmath={"arcp"})
 """Without checks for division by zero, which would keep every call's reference counting alive."""
 
 

@@ -110,8 +110,10 @@ def add_windows(room: Room, curtains: float) -> None:
     """One, or a row of like ones. `curtains` is the chance that they have any."""
     dice, ceiling = room.dice, room.size[2]
     width = dice.uniform(0.55, 1.6) if dice.chance(0.6) else dice.uniform(1.6, 3.2)
-    sill = dice.weighted({dice.uniform(0.6, 1.15): 0.75, dice.uniform(0.05, 0.4): 0.15, 1.4: 0.1})
-    height = min(dice.uniform(max(sill + 0.55, 1.9), 2.6), ceiling - 0.12) - sill
+    sill = dice.weighted(
+        {dice.uniform(0.6, 1.15): 0.75, dice.uniform(0.05, 0.4): 0.15, dice.uniform(1.2, 1.6): 0.13}
+    )
+    height = min(dice.uniform(max(sill + 0.5, 1.75), 2.5), ceiling - 0.12) - sill
     count, pier = dice.choice((1, 1, 1, 2, 3)) if width < 1.6 else 1, dice.uniform(0.3, 0.9)
     if room.area > 20 and dice.chance(0.12):  # a wall of glass
         width, count = dice.uniform(0.5, 0.9) * max(room.size[:2]), 1
@@ -145,6 +147,7 @@ def add_windows(room: Room, curtains: float) -> None:
         radiator = room.catalogue.make("radiator", width=min(span, 2.5), height=sill - 0.1)
         room.put(radiator, pose)
     if dice.chance(curtains):
+        span += dice.choice((0, 0, 2)) * max(min(middle, wall.length - middle) - span / 2 - 0.2, 0)
         _add_curtains(room, pose, min(span + 0.35, wall.length), sill, sill + height)
 
 

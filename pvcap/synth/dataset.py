@@ -15,7 +15,7 @@ from pvcap.db.manifest import read_header
 from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.io import scannet
-from pvcap.io.folder import GENERATED
+from pvcap.io.folder import GENERATED, GENERATED_NOTE
 from pvcap.label_names import INDOOR, NYU40
 from pvcap.parallel import run_tasks
 from pvcap.synth.furniture.files import pack_models
@@ -92,7 +92,7 @@ def write_database(
         held_out = range(4, 5 * _MOST_HELD_OUT, 5)
         tasks = [(recipe, k, "val" if k in held_out else "train") for k in range(scenes)]
         simulated = run_tasks(simulate_scene, tasks, "Generating rooms", workers, _WORTH_A_PROCESS)
-        return build_database(simulated, path, hold_out=0)
+        return build_database(simulated, path, hold_out=0, notes=[GENERATED_NOTE])
 
 
 @contextmanager

@@ -27,6 +27,8 @@ class Material(NamedTuple):
     """The height of its wrinkles, or of the errors in its depth, in metres."""
     glow: float = 0.0
     """From 0 to 1: how far it shines by itself."""
+    streaks: float = 0.0
+    """The contrast of its upright stripes, such as the shadows of folds too fine to scan."""
 
 
 _WOODS = ((190, 150, 100), (165, 115, 68), (135, 88, 50), (98, 62, 38), (60, 40, 30))
@@ -49,7 +51,9 @@ def _any_hue(dice: Dice, most_saturated: float) -> RGB:
 
 
 def wood(dice: Dice) -> Material:
-    return Material(*_near(dice, _WOODS), contrast=dice.uniform(0.03, 0.12))
+    return Material(
+        *_near(dice, _WOODS), contrast=dice.uniform(0.03, 0.12), streaks=dice.uniform(0, 0.05)
+    )
 
 
 def white(dice: Dice) -> Material:
@@ -67,7 +71,7 @@ def grey(dice: Dice) -> Material:
 
 def metal(dice: Dice) -> Material:
     """For legs and rails, which are often lost altogether."""
-    loss = dice.choice((0, 0.15, 0.5, 0.95))
+    loss = dice.choice((0, 0.15, 0.5, 0.95, 1))
     return Material(*_near(dice, _GREYS + _BLACKS), contrast=0.2, loss=loss)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.synth.dice import Dice
 from pvcap.synth.furniture import Catalogue
 from pvcap.synth.shapes import Piece, Point, Pose, Span
@@ -205,7 +205,7 @@ class Room:
         return None
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _surface_height(
     vertices: np.ndarray, faces: np.ndarray, x: float, y: float, below: float
 ) -> float:

@@ -1,7 +1,8 @@
 """The plain English name of an object's colour."""
 
-import numba
 import numpy as np
+
+from pvcap import jit
 
 COLOUR_NAMES = (
     *("black", "gray", "white", "brown", "beige", "red"),
@@ -29,7 +30,7 @@ def object_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> list[str 
     ]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _count_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> np.ndarray:
     counts = np.zeros((objects, len(COLOUR_NAMES)), np.int64)
     for point, row in enumerate(rows):
@@ -38,7 +39,7 @@ def _count_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> np.ndarra
     return counts
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _colour(red: float, green: float, blue: float) -> int:
     """By hue, saturation and value. Indoor light is warm, so a faint warm tint counts as none."""
     value = max(red, green, blue)

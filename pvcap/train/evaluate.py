@@ -10,8 +10,7 @@ import numpy as np
 from pvcap import metrics
 from pvcap.class_map import class_map
 from pvcap.db import Store
-from pvcap.db.splits import room_of
-from pvcap.errors import PvcapError, count, some
+from pvcap.errors import PvcapError, count
 from pvcap.geometry import corners
 from pvcap.metrics import Predictions, Protocol, Scores, splits, submissions
 from pvcap.metrics.grounding import kinds
@@ -19,6 +18,7 @@ from pvcap.model import Network, ranks
 from pvcap.progress import log, track
 from pvcap.scene import Objects
 from pvcap.train.answers import Answers, answer, from_all_processes
+from pvcap.train.leaks import check_unseen
 
 TASKS = ("caption", "ground")
 
@@ -67,17 +67,6 @@ def check_classes(model: Network, store: Store) -> None:
         raise PvcapError(
             f"{store.path}: has the classes of {store.label_set.name}, "
             f"but the model learned those of {model.label_set.name}"
-        )
-
-
-def check_unseen(model: Network, db: Store, split: str) -> None:
-    """A database built again, from more scans say, may hold out rooms that a model has learned."""
-    learned = {room_of(name) for row, name in enumerate(db.names) if db.checksum(row) in model.seen}
-    held_out = {room_of(db.scene_table.name[row]) for row in db.split(split)}
-    if split != "train" and (leaked := sorted(learned & held_out)):
-        raise PvcapError(
-            f"{db.path}: its {split} split has rooms that the model trained on: {some(leaked)}. "
-            "Build it with split lists that keep those in train."
         )
 
 
@@ -171,7 +160,7 @@ def _save(
         if task == "caption":
             dense[name] = submissions.dense_records(said, matrix)
             continue
-        kind = kinds(db.objects(row), corpus, others)
+        kind = kinds(db.objects(row), corpus, db.label_set.classes)
         for key, box in located.items():
             (_, category, multiple), [ends] = kind[key[1]], corners(box[None], matrix)
             grounded.append(submissions.grounded_record(key, ends, multiple, category == others))

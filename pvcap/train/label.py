@@ -13,7 +13,8 @@ from pvcap.model.inputs import prepare
 from pvcap.model.teacher import Outcomes, Teacher, TeacherConfig
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
-from pvcap.train.evaluate import check_classes, check_unseen
+from pvcap.train.evaluate import check_classes
+from pvcap.train.leaks import check_unseen
 
 
 def label_frames(
@@ -58,4 +59,5 @@ def label_frames(
     outcomes = Outcomes()
     for own in ranks.gather(dict(teacher.outcomes)):
         outcomes.update(own)
+    outcomes.warn_if_useless()
     return outcomes

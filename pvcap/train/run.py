@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -27,7 +28,8 @@ from pvcap.scene import Scene
 from pvcap.train.answers import answer
 from pvcap.train.board import Board
 from pvcap.train.config import STAGES, TrainConfig
-from pvcap.train.evaluate import Evaluation, check_classes, check_unseen, evaluate
+from pvcap.train.evaluate import Evaluation, check_classes, evaluate
+from pvcap.train.leaks import check_unseen
 from pvcap.train.objectives import Objective, Rewards, SelfCritical, Supervised
 from pvcap.train.run_folder import Plan, RunFolder
 from pvcap.train.samples import Samples, StoredFrames, an_epoch
@@ -84,7 +86,7 @@ def train(
         raise PvcapError(f"{db.path}: SCST needs training sentences, and a caption head")
     backend = choose_backend(config.backend, place)
 
-    with torch.random.fork_rng([place] if place.type == "cuda" else []):
+    with folder.claimed(), torch.random.fork_rng([place] if place.type == "cuda" else []):
         done = [stage for stage in stages if earlier and folder.record(stage).exists()]
         if earlier is None:
             folder.check_free(stages, init)
@@ -130,12 +132,12 @@ class _Trainer:
 
     def __post_init__(self) -> None:
         self.model = self.checkpoint.model
-        self.split = "val" if splits.labelled_scans(self.db, "val") else "train"
+        self.split = "val" if self.db.scene_table.objects[self.db.split("val")].any() else "train"
 
     def try_everything(self, stages: Sequence[str]) -> None:
         """Validate on one scan and mix one frame, so that a fault shows now, not after days."""
         if self.split == "train":
-            log.warning("There are no validation scans, so scores will be on the training scans.")
+            log.warning("There are no validation objects, so scores will be on the training scans.")
         row, rules = splits.labelled_scans(self.db, self.split)[0], metrics.protocol()
         truth = splits.truth_of(self.db, [row], self.split, self.corpus)
         ground = self.model.grounder is not None
@@ -202,6 +204,7 @@ class _Trainer:
             self.model.eval().requires_grad_(True)
             if teacher is not None and teacher.outcomes:
                 log.info("%s", teacher.outcomes)
+                teacher.outcomes.warn_if_useless()
             folder.save_state(stage.state(), self.checkpoint)  # validating may take long, or fail
             evaluation = validate()
         folder.save_stage(name, self.checkpoint, stage.history, evaluation, self.db)
@@ -211,7 +214,8 @@ class _Trainer:
         if self.frames:
             return StoredFrames(self.frames, self.config.seed)
         mix = self.config.mix
-        return Mixer(self.db, mix.updated({"seed": mix.seed + self.config.seed})).frame
+        mixer = Mixer(self.db, mix.updated({"seed": mix.seed + self.config.seed}))
+        return partial(mixer.frame, sentences=False)  # the teacher gives them
 
     def _teacher(self) -> Teacher | None:
         """A frozen copy of the model, unless the frames are labelled already or it has no words."""

@@ -3,8 +3,10 @@
 import io
 import pickle
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ import torch
 from pvcap.config import Config
 from pvcap.db import Store
 from pvcap.db.groups import checksum
-from pvcap.db.storage import DRAFT, Disk
+from pvcap.db.storage import Disk, is_url
 from pvcap.errors import PvcapError, reading, some
 from pvcap.model import Checkpoint, load_checkpoint, ranks, save_checkpoint
 from pvcap.train.config import OF_THE_MACHINE, STAGES, TrainConfig
@@ -107,7 +109,42 @@ class RunFolder:
         if not (path := self.path / "run.json").exists():
             return None
         with reading(path, "a run's settings"):
-            return Plan.model_validate_json(path.read_bytes())
+            plan = Plan.model_validate_json(path.read_bytes())
+        moved = {"db": self._found(plan.db), "frames": plan.frames and self._found(plan.frames)}
+        return plan.model_copy(update=moved)
+
+    def _found(self, store: str) -> str:
+        """Where a store is now, if it has moved together with this folder."""
+        if is_url(store) or Path(store).exists():
+            return store
+        parts, above = Path(store).parts, self.path.resolve().parents
+        places = (folder.joinpath(*parts[k:]) for k in range(1, len(parts)) for folder in above)
+        return str(next(filter(Path.exists, places), store))
+
+    @classmethod
+    def new_in(cls, runs: Path, name: str) -> Self:
+        """Make `name`, or else `name-2` and so on. No two processes get the same."""
+        for number in count(1):
+            with suppress(FileExistsError):
+                (path := runs / (name if number == 1 else f"{name}-{number}")).mkdir(parents=True)
+                break
+            if runs.is_file():
+                raise PvcapError(f"{runs}: is a file, not a folder")
+        return cls(path)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """While it is held, another run in this folder is refused. One left empty is removed."""
+        with ExitStack() as stack:
+            if ranks.rank() == 0:
+                stack.callback(self.remove_if_empty)
+                with reading(self.path, "a folder"):
+                    stack.enter_context(Disk(self.path).lock())
+            yield
+
+    def remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.path.rmdir()
 
     def weights(self, stage: str) -> Path:
         return self.path / f"{stage}.safetensors"
@@ -150,8 +187,9 @@ class RunFolder:
         if ranks.rank() == 0:
             if not published:
                 self.publish(evaluation, db)
-            for path in (self.start, self.path / _STATE, *self.path.glob(DRAFT + "[0-9a-f]" * 32)):
+            for path in (self.start, self.path / _STATE):
                 path.unlink(missing_ok=True)
+            Disk(self.path).remove_drafts()
         ranks.gather(None)
 
     def clear(self) -> None:

@@ -1,7 +1,6 @@
 """One stage of training: its steps, on any number of processes, from the start or resumed."""
 
 import math
-import os
 import signal
 import threading
 import time
@@ -13,12 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 
 from pvcap.errors import PvcapError
 from pvcap.model import Network, ranks
 from pvcap.progress import Progress, log
 from pvcap.train.config import STAGES, StageConfig, TrainConfig
+from pvcap.train.loading import make_loader
 from pvcap.train.muon import Muon
 from pvcap.train.objectives import Figures, Objective
 from pvcap.train.samples import Sample, Samples, batches
@@ -65,34 +64,28 @@ class Stage:
         return own.final_rate + (peak - own.final_rate) * left
 
     def run(self, after_step: Callable[[], None], save: Callable[[], None]) -> None:
-        """Take the remaining steps. `save` is called now and then, and before ending on SIGTERM."""
+        """Take the remaining steps. `save` is called now and then, and on SIGTERM or Ctrl-C."""
         config, remaining = self._config, range(len(self.history), self.steps)
-        on_gpu = self._device.type == "cuda"
-        workers = min(8, max((os.cpu_count() or 1) // ranks.world() - 1, 1)) if on_gpu else 0
-        loader = DataLoader(
-            self._samples,
-            batch_sampler=batches(
-                remaining, config.batch_size, config.accumulate, ranks.rank(), ranks.world()
-            ),
-            collate_fn=list,
-            num_workers=workers if config.workers is None else config.workers,
-            pin_memory=on_gpu,
-            generator=torch.Generator(),
-            worker_init_fn=_outlive_sigterm,
+        indices = batches(
+            remaining, config.batch_size, config.accumulate, ranks.rank(), ranks.world()
         )
+        loader = make_loader(self._samples, indices, config.workers, self._device.type == "cuda")
         module: Any = self._objective
         if ranks.world() > 1:  # the norms' buffers agree already
             module = DistributedDataParallel(module, broadcast_buffers=False)
         stream, saved = iter(loader), time.monotonic()
-        with Progress(self.name, len(remaining)) as progress, _sigterm() as terminated:
+        with Progress(self.name, len(remaining)) as progress, _signals() as received:
             for step in remaining:
-                self._step(module, step, [next(stream) for _ in range(config.accumulate)])
+                with _explaining_memory():
+                    self._step(
+                        module, step, [next(stream).samples for _ in range(config.accumulate)]
+                    )
                 recent = self.history[-20:]
                 shown = "reward" if self.name == "scst" else "loss"
                 mean = sum(own.get(shown, 0) for own in recent) / len(recent)
                 progress.advance(f"{shown} {mean:.2f}")
                 after_step()
-                ending = self._anywhere(terminated.is_set())
+                ending = self._anywhere(bool(received))
                 if ending or time.monotonic() - saved >= 60 * config.save_minutes:
                     save()
                     saved = time.monotonic()
@@ -100,7 +93,7 @@ class Stage:
                     log.warning(
                         "Stopped and saved after step %d of %s. Pass --resume.", step + 1, self.name
                     )
-                    raise SystemExit(128 + signal.SIGTERM)
+                    raise SystemExit(128 + max(received, default=signal.SIGTERM))
 
     def _step(self, module: Any, step: int, parts: list[list[Sample]]) -> None:
         config, figures = self._config, defaultdict[str, list[float]](list)
@@ -175,19 +168,35 @@ def _optimisers(model: Network, config: TrainConfig) -> dict[str, torch.optim.Op
 
 
 @contextmanager
-def _sigterm() -> Iterator[threading.Event]:
-    """Schedulers send it some time before they kill a job."""
-    arrived = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield arrived
-        return
-    before = signal.signal(signal.SIGTERM, lambda *_: arrived.set())
+def _signals() -> Iterator[list[int]]:
+    """SIGTERM and Ctrl-C are noted, so that the step can end. A second Ctrl-C acts at once."""
+    received: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {n: signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGINT) if is_main}
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, before[signal.SIGINT])
+
+    for number in before:
+        signal.signal(number, note)
     try:
-        yield arrived
+        yield received
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
-def _outlive_sigterm(_: int) -> None:
-    """A scheduler sends it to the loader's workers too, and their death would end the step."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+@contextmanager
+def _explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        is_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+        if not is_memory and "can't allocate memory" not in str(error):
+            raise
+        raise PvcapError(
+            "A training step ran out of memory. Take each batch in more parts, as with "
+            "--set accumulate=2, or cut large scans smaller with --set max_voxels=100000."
+        ) from error

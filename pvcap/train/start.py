@@ -18,6 +18,7 @@ from pvcap.model.sparse import choose_backend
 from pvcap.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
+from pvcap.train.leaks import records_of
 
 _HEARD = 20_000  # of GloVe's commonest words, so that grounding knows more than it was trained on
 _OPTIONAL = ("captioner.", "grounder.", "enhancement.")
@@ -48,7 +49,7 @@ def starting_model(
         training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
         boxes, classes = db.object_table.box[training], db.object_table.category[training]
         model.head.fit_cells(torch.from_numpy(boxes), torch.from_numpy(classes))
-    model.seen = frozenset(map(db.checksum, db.split("train"))).union(old.seen if old else ())
+    model.seen = frozenset(records_of(db)).union(old.seen if old else ())
     return model
 
 

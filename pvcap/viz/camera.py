@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Self
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry import corners, transform_points
 from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots
 
@@ -53,7 +53,7 @@ class Camera(NamedTuple):
         return image
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _splat(points: np.ndarray, rgb: np.ndarray, radii: np.ndarray, image: np.ndarray) -> np.ndarray:
     """Draw each point as a small dome, and return the depth at each pixel."""
     rows, columns, _ = image.shape

@@ -62,7 +62,7 @@ def _pairs(store: Store, config: MixConfig | None, rows: int) -> Iterator[tuple[
             if store.manifest.kind == "database":
                 raise
             scan = None  # frames that hold their own points can outlive their database
-        yield _frame_view(frame(index), len(plan(index).rows)), scan and _scan_view(scan)
+        yield _frame_view(frame(index), len(plan(index).rows)), _scan_view(scan) if scan else None
 
 
 def _scan_view(scan: Scene) -> View:

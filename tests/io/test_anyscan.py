@@ -15,7 +15,8 @@ from pvcap import PvcapError
 from pvcap.geometry import thin, thin_to
 from pvcap.io import boxes_in_file, read_scan
 from pvcap.io.anyscan import open_scan
-from pvcap.io.anyscan.bearings import UPS
+from pvcap.io.anyscan.hints import AXES, Hints
+from pvcap.io.anyscan.orientation import turn_to_z
 
 AS_IT_IS = {"up": "z", "units": "m", "align": False}
 POINTS = [[0, 0, 0.5], [1.5, 0, 0], [0, 2, 0]]
@@ -36,7 +37,7 @@ def test_any_frame_comes_back_upright_in_metres(
 ):
     scene, path = db[row], tmp_path_factory.getbasetemp() / "moved.npy"
     turned = Rotation.from_euler("zx", [yaw, tilt], degrees=True).apply(scene.xyz)
-    np.save(path, xyz := (turned + far) @ np.array(UPS[up]) * scale)
+    np.save(path, xyz := (turned + far) @ turn_to_z(np.array(AXES[up])) * scale)
     read = read_scan(path)
     sides, wanted = np.ptp(read.xyz, axis=0), np.ptp(scene.xyz, axis=0)
     assert [*sorted(sides[:2]), sides[2]] == pytest.approx(
@@ -59,7 +60,7 @@ def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
         read_scan(path)
     np.save(path, random.normal(size=(5000, 3)))
     with pytest.raises(PvcapError, match="Pass --up and --units"):
-        open_scan(path, None, None)
+        open_scan(path, Hints())
     np.save(path, np.float32(db[0].xyz + 5e6))
     with pytest.raises(PvcapError, match="double precision"):
         read_scan(path)
@@ -70,7 +71,7 @@ def test_strays_and_zeros_change_nothing(db, tmp_path, shift):
     xyz, random = db[0].xyz + np.float64(shift), np.random.default_rng(0)
     strays = random.normal(shift, 15, (len(xyz) // 50, 3))
     np.save(tmp_path / "a.npy", np.vstack([xyz, strays, np.zeros((len(xyz) // 3, 3))]))
-    scene, notes = open_scan(tmp_path / "a.npy", None, None)
+    scene, notes = open_scan(tmp_path / "a.npy", Hints())
     assert "z up, in m" in notes[0] and "stray" in notes[-2]
     assert 0 <= len(scene.xyz) - len(xyz) < 5
 
@@ -80,7 +81,7 @@ def test_an_obj_as_scanners_write_it(tmp_path):
         f"v {x} {y} {z} {r} {g} {b}" for (x, y, z), (r, g, b) in zip(POINTS, COLOURS, strict=True)
     ]
     (tmp_path / "a.obj").write_text("\n".join([*rows, "mtllib gone.mtl", "f 1 2 3"]), "utf-8-sig")
-    scene, notes = open_scan(tmp_path / "a.obj", "z", "m")
+    scene, notes = open_scan(tmp_path / "a.obj", Hints.parse("z", "m"))
     assert scene.rgb.mean(axis=0) == pytest.approx(np.mean(COLOURS, axis=0), abs=2)
     assert "Could not find gone.mtl." in notes
 

@@ -32,12 +32,12 @@ def wedge():
 
 
 @pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.build])
-def test_a_piece_stands_on_the_floor_with_its_back_to_the_wall(name):
+def test_a_piece_is_above_the_floor_with_its_back_to_the_wall(name):
     assert name in INDOOR or name == "equipment"
     catalogue = Catalogue(Dice(0), {})
     for piece in (catalogue.make(name) for _ in range(10)):
         (left, right), (back, _), (bottom, _) = piece.extent
-        assert left < 0 < right and -0.3 < back < 0.25 and -0.15 < bottom < 0.3
+        assert left < 0 < right and -0.3 < back < 0.25 and bottom > -0.15
         assert piece.faces.max() < len(piece.vertices) and piece.name == name
 
 
@@ -57,7 +57,7 @@ def test_libraries_and_folders_give_upright_pieces_of_the_right_size(tmp_path):
         assert piece.vertices[piece.vertices[:, 2].argmax(), 1] == pytest.approx(0, abs=1e-6)
 
     plain, furnished = (
-        write_database(tmp_path / name, 4, spacing=0.1, furniture=folder)
+        write_database(tmp_path / name, 14, spacing=0.1, furniture=folder)
         for name, folder in (("a.zarr", None), ("b.zarr", tmp_path / "in"))
     )
     assert plain.fingerprint != furnished.fingerprint

@@ -12,6 +12,9 @@ from pvcap.db import build_database
 from pvcap.geometry import box_iou
 from pvcap.label_names import INDOOR
 from pvcap.synth import phrases_in, subject_of, write_database, write_dataset
+from pvcap.synth.dice import Dice
+from pvcap.synth.furniture import Catalogue
+from pvcap.synth.layouts import furnish
 from pvcap.text import detokenize
 
 
@@ -25,6 +28,11 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def scenes(folder):
     return list(build_database(folder, folder.with_name("db.zarr")))
+
+
+def rooms_in(index):
+    dice = Dice.seeded(1, index)
+    return furnish(dice, Catalogue(dice, {}))
 
 
 def claims(scenes, relation):
@@ -77,7 +85,7 @@ def test_relations_are_true_of_the_boxes(scenes, relation):
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("side", SIDES)
 def test_sides_are_as_seen_from_the_middle_of_the_room(scenes, side, mirror):
-    lone_rooms = [scene for scene in scenes if abs(scene.xyz[:, :2].mean(axis=0)).max() < 0.5]
+    lone_rooms = [scene for k, scene in enumerate(scenes) if len(rooms_in(k)) == 1]
     moved = [transform_scene(scene, mirror=mirror, yaw=90) for scene in lone_rooms]
     verdicts = [SIDES[side](*claim).any() for claim in claims(moved, side)]
     assert len(verdicts) > 30 and all(verdicts)

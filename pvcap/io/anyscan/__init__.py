@@ -1,6 +1,6 @@
 """A user's own scan, in any usual format, units and way up, as a scene that a model can take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,23 +12,22 @@ from pvcap.geometry import (
     bounds,
     estimate_normals,
     face_open_space,
-    mesh_normals,
     thin,
     transform_points,
-    turn_normals,
 )
-from pvcap.io import scannet
-from pvcap.io.anyscan import bearings, clouds, meshes, models, text
-from pvcap.io.anyscan.bearings import UNITS, UPS, Survey
+from pvcap.io.anyscan import clouds, gltf, meshes, models, orientation, text
+from pvcap.io.anyscan.frame_finding import find_frame
+from pvcap.io.anyscan.hints import AXES, Hints, Units, Up
 from pvcap.io.anyscan.surface import Surface
 from pvcap.io.limits import MAX_POINTS, MAX_SCAN_BYTES, check_point_count
 from pvcap.labels import SCANREFER18
 from pvcap.progress import log
 from pvcap.scene import Scene
 
-READERS: dict[str, Callable[[Path], Surface]] = {
+READERS: dict[str, Callable[..., Surface]] = {
     ".ply": meshes.read_ply,
-    **dict.fromkeys((".obj", ".glb", ".gltf"), models.read_model),
+    ".obj": models.read_model,
+    **dict.fromkeys((".glb", ".gltf"), gltf.read_gltf),
     ".off": meshes.read_off,
     **dict.fromkeys((".xyz", ".xyzrgb", ".xyzn", ".pts", ".txt", ".csv"), text.read_text),
     ".pcd": clouds.read_pcd,
@@ -45,32 +44,43 @@ _FAR = 100  # metres from the origin
 def read_scan(
     path: str | PathLike[str],
     *,
-    up: str | None = None,
-    units: str | None = None,
+    up: Up = None,
+    units: Units = None,
+    room_height: float | None = None,
+    columns: str | Sequence[str] | None = None,
     align: bool = True,
 ) -> Scene:
     """A mesh, a point cloud or a ScanNet scan's folder: in metres, z up, walls along the axes.
 
     What was assumed is logged, and `Scene.transform` leads from the file's frame to the scene's.
-    Without `align` it is not levelled, turned or moved. A file that shows no room is left as it is.
+    A file that shows no room is left as it is.
+
+    Args:
+        path: The file or folder.
+        up: One of z, y, x, -z, -y and -x, or a vector. By default it is worked out.
+        units: One of m, cm, mm, in and ft, or the metres in one unit. By default worked out.
+        room_height: In place of `units`, the scan's true height in metres.
+        columns: The names of a text file's or an array's columns, such as "id,x,y,z,r,g,b".
+        align: Without it, the scan is not levelled, turned or moved.
     """
-    scene, assumed = open_scan(Path(path), up, units, align, insist=False)
+    hints = Hints.parse(up, units, room_height, columns)
+    scene, assumed = open_scan(Path(path), hints, align, insist=False)
     log.info("%s: %s", path, " ".join(assumed))
     return scene
 
 
 def open_scan(
-    path: Path, up: str | None, units: str | None, align: bool = True, insist: bool = True
+    path: Path, hints: Hints, align: bool = True, insist: bool = True
 ) -> tuple[Scene, list[str]]:
-    """The scene, and what was assumed. With `insist`, one that shows no room needs both options."""
-    check_options(up, units)
+    """The scene, and what was assumed. With `insist`, one that shows no room needs hints."""
     if path.is_dir():
-        return _read_folder(path, up, units, align)
-    surface = whole = _read_file(path)
+        return _read_folder(path, hints, align)
+    surface = whole = _read_file(path, hints.columns)
     if align and surface.faces is None:
-        surface = surface.only(bearings.in_the_scan(surface.xyz), "that stray far from the rest")
+        surface = surface.only(orientation.in_the_scan(surface.xyz), "that stray far from the rest")
     try:
-        matrix, found = _find_frame(surface, up, units, align, insist)
+        far = _FAR if align else np.inf
+        matrix, found = find_frame(surface, hints, align=align, insist=insist, far=far)
     except PvcapError as error:
         raise PvcapError(f"{path}: {error}") from None
     if matrix is None:
@@ -96,13 +106,7 @@ def open_scan(
     return scene, found + notes + ["It has no colour."] * (surface.rgb is None)
 
 
-def check_options(up: str | None, units: str | None) -> None:
-    for name, given, choices in (("up", up, UPS), ("units", units, UNITS)):
-        if given is not None and given not in choices:
-            raise PvcapError(f"--{name} is one of {', '.join(choices)}, not '{given}'.")
-
-
-def _read_file(path: Path) -> Surface:
+def _read_file(path: Path, columns: Sequence[str] | None) -> Surface:
     kind = path.suffix.lower()
     with reading(path, f"a readable {kind[1:].upper()} file", EOFError, AttributeError):
         if (size := path.stat().st_size) > MAX_SCAN_BYTES:
@@ -111,13 +115,9 @@ def _read_file(path: Path) -> Surface:
             raise PvcapError(f"{path}: a scan's name ends in one of {' '.join(READERS)}")
         if size == 0:
             raise PvcapError(f"{path}: is empty")
-        surface = READERS[kind](path)
-        if (faces := surface.faces) is not None:
-            if len(faces) and not 0 <= faces.min() <= faces.max() < len(surface.xyz):
-                raise ValueError("a face names a vertex that it does not have")
-            surface = surface._replace(faces=faces.astype(np.int32) if len(faces) else None)
-    if surface.xyz.dtype not in (np.float32, np.float64):
-        surface = surface._replace(xyz=surface.xyz.astype(np.float64))
+        if columns is not None and READERS[kind] not in (text.read_text, clouds.read_npy):
+            raise PvcapError(f"{path}: names its own columns, so --columns does not apply")
+        surface = (READERS[kind](path, columns) if columns else READERS[kind](path)).checked()
     surface = surface.only(np.isfinite(surface.xyz).all(axis=1), "without coordinates")
     check_point_count(path, len(surface.xyz))
     if max(-surface.xyz.min(), surface.xyz.max()) > 1e15:
@@ -125,73 +125,32 @@ def _read_file(path: Path) -> Surface:
     return surface
 
 
-def _find_frame(
-    surface: Surface, up: str | None, units: str | None, align: bool, insist: bool
-) -> tuple[np.ndarray | None, list[str]]:
-    """The 4×4 matrix from the file's frame to the scene's, and what it does in words."""
-    plain = Surface(surface.xyz, faces=surface.faces)
-    if plain.faces is not None and plain.face_vectors().any():
-        plain = plain.sampled(max(100_000, min(len(plain.xyz), 500_000)))
-    survey = Survey.of(plain.xyz)
-    step = np.spacing(np.abs(surface.xyz[:: 1 + len(surface.xyz) // 1000]).max())
-    if align and step > 1.5 * survey.cell and len(surface.xyz) > 1000:
-        raise PvcapError(
-            f"so far from the origin, its 32-bit coordinates come in steps of {step:.2g}. "
-            "Export it in double precision, or moved to the origin."
-        )
-    guessed = [name for name, given in (("up", up), ("units", units)) if given is None]
-    if not (up := up or bearings.find_up(survey)):
-        if insist or units is not None:
-            wanted = " and ".join(f"--{name}" for name in guessed)
-            raise PvcapError(f"it shows no floor to tell which way is up. Pass {wanted}.")
-        return None, ["It shows no room."]
-    turn = np.array(UPS[up], float)
-    tilt = bearings.find_tilt(survey.turned(turn)) if align else np.eye(3)
-    turn = tilt @ turn
-    units = units or bearings.find_units(survey.turned(turn))
-    by = f" ({' and '.join(f'--{name}' for name in guessed)} can change that)" * bool(guessed)
-    notes = [f"Taken as {up} up, in {units}{by}."]
-    if tilt[2, 2] < 1:
-        notes.append(f"Levelled by {np.degrees(np.arccos(tilt[2, 2])):.0f}°.")
-    if align and (yaw := bearings.find_yaw(survey.turned(turn))):
-        cos, sin = np.cos(yaw), np.sin(yaw)
-        turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ turn
-        notes.append(f"Turned by {np.degrees(yaw):.0f}°, to put the walls along the axes.")
-
-    matrix, survey = np.eye(4), survey.turned(turn)
-    matrix[:3, :3] = UNITS[units] * turn
-    low, high = (survey.ends + survey.origin) * UNITS[units]
-    if align and np.linalg.norm(middle := low + (high - low) * [0.5, 0.5, 0]) > _FAR:
-        matrix[:3, 3] = -middle
-        notes.append(f"Moved by {np.linalg.norm(middle):,.0f} m, to the origin.")
-    if step * UNITS[units] > 0.005:
-        notes.append(f"Its coordinates come in steps of {100 * step * UNITS[units]:.0f} cm.")
-    return matrix, notes
-
-
 def _normals(surface: Surface, xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    given = None if surface.normal is None else np.nan_to_num(surface.normal.astype(np.float32))
-    if given is not None and given.any(axis=1).mean() > 0.5:
-        return turn_normals(given, matrix)
-    if surface.faces is not None:
-        return mesh_normals(xyz, surface.faces)
+    if (known := surface.known_normals(xyz, matrix)) is not None:
+        return known
     rows, places = thin(xyz, _SPACING * 0.8)  # closer than that, points show mostly noise
     normal = estimate_normals(xyz := xyz[rows])
     return (face_open_space(xyz, normal) if bounds(xyz)[3:].max() > _ROOM else normal)[places]
 
 
-def _read_folder(
-    folder: Path, up: str | None, units: str | None, align: bool
-) -> tuple[Scene, list[str]]:
+def _read_folder(folder: Path, hints: Hints, align: bool) -> tuple[Scene, list[str]]:
     """With its objects, if its annotations are there and the label map is in or above it."""
+    from pvcap.io import scannet  # on use: it reads its mesh with this package
+
     found = sorted(folder.glob("*" + scannet.MESH))
     if len(found) != 1:
         raise PvcapError(f"{folder}: a folder must be one ScanNet scan, with one *{scannet.MESH}")
     scan = scannet.RawScan(found[0].name.removesuffix(scannet.MESH), folder, False)
     if not align or scan.alignment() is None:
-        scene, notes = open_scan(scan.path, up or "z", units or "m", align)
+        scene, notes = open_scan(scan.path, Hints(hints.up or AXES["z"], hints.scale or 1.0), align)
         return replace(scene, name=scan.name), notes
     maps = [own / scannet.LABEL_MAP for own in (folder, *folder.resolve().parents[:2])]
-    if (maps := list(filter(Path.exists, maps))) and not replace(scan, labelled=True).missing():
+    maps, notes = list(filter(Path.exists, maps)), ["A ScanNet scan, aligned as its own file says."]
+    is_annotated = not replace(scan, labelled=True).missing()
+    if is_annotated and maps:
         scan = replace(scan, labelled=True, label_map=scannet.read_label_map(maps[0]))
-    return scan.read(SCANREFER18).scene, ["A ScanNet scan, aligned as its own file says."]
+    elif is_annotated:
+        notes.append(
+            f"Its ground truth is left out, since {scannet.LABEL_MAP} is not in or above it."
+        )
+    return scan.read(SCANREFER18).scene, notes

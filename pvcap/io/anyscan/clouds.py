@@ -2,12 +2,14 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pvcap.extras import optional
-from pvcap.io.anyscan.surface import Surface, eight_bit
+from pvcap.io.anyscan.surface import Surface
+from pvcap.io.colours import eight_bit
 from pvcap.io.limits import check_point_count
 
 
@@ -46,7 +48,7 @@ def read_las(path: Path) -> Surface:
     return Surface.of_columns({name: np.asarray(points[name]) for name in (*"xyz", *colours)})
 
 
-def read_npy(path: Path) -> Surface:
+def read_npy(path: Path, names: Sequence[str] | None = None) -> Surface:
     with path.open("rb") as file:  # the header may claim more than the file holds
         np.lib.format.read_magic(file)
         if shape := re.search(rb"'shape': \((\d+)", file.readline(1 << 16)):
@@ -54,6 +56,8 @@ def read_npy(path: Path) -> Surface:
     table = np.load(path, allow_pickle=False)
     if table.dtype.names:
         return Surface.of_columns({name: table[name].ravel() for name in table.dtype.names})
+    if names is not None and table.ndim == 2 and table.shape[1] >= len(names):
+        return Surface.of_columns(dict(zip(names, table.T, strict=False)))
     return of_table(table)
 
 
@@ -74,7 +78,7 @@ def of_table(table: np.ndarray) -> Surface:
         if len(runs) != 1:
             raise ValueError(
                 f"which of its {table.shape[1]} columns are colours is not clear. "
-                "Keep only x y z r g b, or in a text file name the columns on its first line."
+                "Name them with --columns, as in x,y,z,intensity,r,g,b."
             )
         rest = rest[:, runs[0] : runs[0] + 3]
     return Surface(table[:, :3], eight_bit(rest) if rest.shape[1] == 3 else None, normal)

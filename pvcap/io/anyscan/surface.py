@@ -7,12 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pvcap.errors import count
+from pvcap.geometry import mesh_normals, turn_normals
+from pvcap.io.colours import eight_bit
 
 _NAMES = {
     alias: name[0]
     for name in ("red", "green", "blue")
     for alias in (name, f"diffuse{name}", f"{name[0]}f")
 } | {f"normal{axis}": f"n{axis}" for axis in "xyz"}
+_SPLAT = ("f_dc_0", "f_dc_1", "f_dc_2")
 _HARMONIC = 0.28209479  # a Gaussian splat's colour is 0.5 and this times its f_dc
 
 
@@ -37,17 +40,28 @@ class Surface(NamedTuple):
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
-        splat = [
-            0.5 + _HARMONIC * columns[n] for n in ("f_dc_0", "f_dc_1", "f_dc_2") if n in columns
-        ]
-        columns = {plain_name(name): column for name, column in reversed([*columns.items()])}
-        columns = {n: own.clip(0, 1) for n, own in zip("rgb", splat, strict=False)} | columns
-        rgb, normal = (
-            np.column_stack([columns[name] for name in names]) if {*names} <= {*columns} else None
-            for names in ("rgb", ("nx", "ny", "nz"))
-        )
-        xyz = np.column_stack([columns[axis] for axis in "xyz"])
-        return cls(xyz, rgb if rgb is None else eight_bit(rgb), normal)
+        rgb = colours_in(columns)
+        columns = _plain(columns)
+        has_normals = {"nx", "ny", "nz"} <= {*columns}
+        normal = np.column_stack([columns["n" + axis] for axis in "xyz"]) if has_normals else None
+        return cls(np.column_stack([columns[axis] for axis in "xyz"]), rgb, normal)
+
+    def checked(self) -> Self:
+        """With float coordinates, and int32 faces that are all in range."""
+        xyz = self.xyz if self.xyz.dtype in (np.float32, np.float64) else self.xyz.astype(float)
+        if self.faces is None or not len(self.faces):
+            return self._replace(xyz=xyz, faces=None)
+        if not 0 <= self.faces.min() <= self.faces.max() < len(xyz):
+            raise ValueError("a face names a vertex that it does not have")
+        return self._replace(xyz=xyz, faces=self.faces.astype(np.int32, copy=False))
+
+    def known_normals(self, xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+        """The file's own, or else its faces'. `xyz` are its points after the 4×4 `matrix`."""
+        if self.normal is not None:
+            given = np.nan_to_num(self.normal.astype(np.float32))
+            if given[:: 1 + len(given) // 1000].any(axis=1).mean() > 0.5:
+                return turn_normals(given, matrix)
+        return None if self.faces is None else mesh_normals(xyz, self.faces.view(np.uint32))
 
     def only(self, kept: np.ndarray, others: str) -> Self:
         """`others` completes the note 'Left out 3 points'."""
@@ -92,6 +106,22 @@ class Surface(NamedTuple):
         return Surface(mixed(self.xyz), rgb, vectors[face] / areas[face, None], notes=self.notes)
 
 
+def colours_in(columns: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """(N, 3) uint8, under any of their usual names, or as a Gaussian splat has them."""
+    plain = _plain(columns)
+    if {*"rgb"} <= {*plain}:
+        return eight_bit(np.column_stack([plain[channel] for channel in "rgb"]))
+    if {*_SPLAT} <= {*columns}:
+        harmonics = np.column_stack([columns[name] for name in _SPLAT])
+        return eight_bit((0.5 + _HARMONIC * harmonics).clip(0, 1))
+    return None
+
+
+def _plain(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Of two columns with one plain name, the first counts."""
+    return {plain_name(name): column for name, column in reversed([*columns.items()])}
+
+
 def plain_name(column: str) -> str:
     name = re.sub(r"[(\[].*|[^a-z]", "", column.lower())  # without units, as in 'X (m)'
     return _NAMES.get(name, name)
@@ -104,17 +134,3 @@ def look_up(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
     rows, columns = image.shape[:2]
     row, column = ((1 - v) * rows).astype(int), (u * columns).astype(int)
     return image[row.clip(0, rows - 1), column.clip(0, columns - 1)]
-
-
-def eight_bit(colours: np.ndarray) -> np.ndarray | None:
-    """From 0 to 1, to 255 or to 65,535. None if all are black, as where a format must have some."""
-    if colours.dtype != np.uint8:
-        colours = np.nan_to_num(colours)
-        if colours.dtype.kind == "f" and colours.max() < 1.5:
-            colours = ((colours + 1) / 2 if colours.min() < -0.2 else colours) * 255 + 0.5
-        elif colours.max() > 255:
-            colours = colours / 256
-        colours = colours.clip(0, 255)
-    # By column: NumPy is slow at copying short, unaligned rows.
-    packed = np.stack(list(colours.T[:3]), axis=1, dtype=np.uint8, casting="unsafe")
-    return packed if packed.any() else None

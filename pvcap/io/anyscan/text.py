@@ -1,7 +1,7 @@
 """Points as text: one on each line, under any titles, counts and names of columns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -13,14 +13,17 @@ from pvcap.io.limits import MAX_POINTS, check_point_count
 
 _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE)
 _MOST_TITLES = 100
+_COLMAP = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
+_LEICA = ("x", "y", "z", "intensity", "r", "g", "b")
 
 
-def read_text(path: Path) -> Surface:
+def read_text(path: Path, given: Sequence[str] | None = None) -> Surface:
+    """`given` names its first columns. Any after those are ignored, and may vary in number."""
     with path.open(encoding="utf-8-sig") as file:
         above: list[str] = []
         for first in file:
             separator = _separator(first)
-            if sum(numeric := _numeric(first, separator)) >= 3:
+            if not first.startswith("#") and sum(numeric := _numeric(first, separator)) >= 3:
                 break
             if first.strip().isdecimal():
                 check_point_count(path, int(first))
@@ -29,9 +32,20 @@ def read_text(path: Path) -> Surface:
         else:
             raise ValueError("no line has three numbers")
         for number, line in enumerate(above, 1):
-            if len(own := _numeric(line, separator)) == len(numeric) and sum(own) > 1:
+            if (
+                not line.startswith("#")
+                and len(own := _numeric(line, separator)) == len(numeric)
+                and sum(own) > 1
+            ):
                 raise ValueError(f"line {number} has something that is not a number")
-        names = _names(above, separator, len(numeric))
+        if given is None and (path.name == "points3D.txt" or "POINT3D_ID" in "".join(above)):
+            given = _COLMAP
+        names = list(given or _names(above, separator, len(numeric)))
+        if len(names) > len(numeric):
+            raise ValueError(f"it has {len(numeric)} columns, not the {len(names)} that were named")
+        if not names and path.suffix.lower() == ".pts" and len(numeric) == len(_LEICA):
+            names = list(_LEICA)
+        numeric = numeric[: len(given or numeric)]
         if not names and not all(numeric[:3]):
             raise ValueError(f"line {len(above) + 1} should start with three numbers")
         for name, fine in zip(names, numeric, strict=False):
@@ -45,7 +59,7 @@ def read_text(path: Path) -> Surface:
             nonlocal number, line
             for number, line in enumerate(chain([first], file), len(above) + 1):  # noqa: B007
                 cells = line.replace('"', "").split(separator)
-                if len(cells) == len(numeric):
+                if len(cells) == len(numeric) or (given and len(cells) > len(numeric)):
                     yield line if separator == "," else line.replace(",", ".")
                 elif line.strip().isdecimal() and counts:  # a PTS file's next block
                     counts.append(int(line))

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pvcap.errors import PvcapError, reading, some
+from pvcap.label_names import S3DIS
 from pvcap.model.backbones.sparse_unet import SparseUNet
 from pvcap.model.config import UNetConfig
 
@@ -44,6 +45,12 @@ def read_spunet(
     weights = {}
     for key, tensor in _tensors(path).items():
         key = re.sub(r"^(module\.)?(backbone\.)?", "", key)
+        if key in ("final.weight", "seg_head.weight") and len(tensor) == len(S3DIS):
+            raise PvcapError(
+                f"{path}: has S3DIS's {len(S3DIS)} classes, and Pointcept gives such a model "
+                "coordinates and colour. pvcap needs one that takes colour, or colour and normal, "
+                "as its ScanNet models do."
+            )
         for theirs, ours in _NAMES.items():
             if re.match(theirs + r"\.", key):
                 name = (

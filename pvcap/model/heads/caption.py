@@ -12,6 +12,7 @@ from torch.nn.functional import cross_entropy, linear, scaled_dot_product_attent
 
 from pvcap.model.config import CaptionConfig
 from pvcap.model.heads.compiled import CompiledDecoding
+from pvcap.model.stock import is_hooked, structure
 from pvcap.text import Vocabulary
 
 
@@ -47,6 +48,7 @@ class CaptionHead(nn.Module):
         )
         table = torch.stack([angles.sin(), angles.cos()], 2).flatten(1)
         self.register_buffer("positions", table, persistent=False)
+        self._as_built = structure(self)
 
     def forward(self, objects: Tensor, context: Tensor, words: Tensor) -> Tensor:
         """(B, T, vocabulary): the logits of each of `words`, given those before it."""
@@ -59,8 +61,9 @@ class CaptionHead(nn.Module):
         return cross_entropy(logits, words.flatten(), ignore_index=Vocabulary.PAD)
 
     def start(self, objects: Tensor, context: Tensor) -> "Decoding | CompiledDecoding":
-        """The compiled one has no dropout, gradients or half precision."""
+        """The compiled one has no dropout, gradients, half precision, hooks or swapped layers."""
         plain = self.training or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")
+        plain = plain or is_hooked(self) or structure(self) != self._as_built
         compiled = objects.is_cpu and objects.dtype == torch.float32 and not plain
         return (CompiledDecoding if compiled else Decoding)(self, objects, context)
 

@@ -17,7 +17,8 @@ from pvcap.model.sparse import Linear, Norm
 _OUTSIDE = 0.06  # a voxel's centroid may lie this far outside its object's box
 _TYPICAL = 0.3
 _MIN_SIDE = 0.01
-_SIZE_POWER = -0.7  # a voxel's weight, as a power of its object's number of voxels
+_BACKGROUND = 0.9  # the weight of all voxels together, if all were background
+_SIZE_POWER = -0.45  # a voxel's weight, as a power of its object's number of voxels
 
 
 class FacesHead(nn.Module):
@@ -73,7 +74,9 @@ class FacesHead(nn.Module):
         labels = torch.full_like(truth.owner, background)
         labels[rows] = truth.classes[objects]
         entropy = cross_entropy(pad(proposals.class_logits, (0, 1)), labels, reduction="none")
-        class_weights = torch.full_like(entropy, 1.5 / len(labels)).index_copy(0, rows, weights)
+        class_weights = torch.full_like(entropy, _BACKGROUND / len(labels)).index_copy(
+            0, rows, weights
+        )
 
         true_boxes = truth.boxes[objects]
         offsets = voxels.centroids[rows] - true_boxes[:, :3]

@@ -3,17 +3,19 @@
 import numba
 import numpy as np
 
+from pvcap import jit
+
 _MOST_CELLS = 128  # along one axis
 
 
-@numba.njit(cache=True, parallel=True)
+@jit.kernel(parallel=True)
 def farthest(axes: np.ndarray, rows: np.ndarray) -> None:
     """`axes` is (B, 3, N)."""
     for scene in numba.prange(len(axes)):
         _farthest(axes[scene, 0], axes[scene, 1], axes[scene, 2], rows[scene])
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _farthest(x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: np.ndarray) -> None:
     # Floats that are not negative order as their bits do, and a search of integers is vectorised.
     nearest = np.full(len(x), np.inf, np.float32)
@@ -32,13 +34,13 @@ def _farthest(x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: np.ndarray) -> 
         rows[k] = first
 
 
-@numba.njit(cache=True, parallel=True)
+@jit.kernel(parallel=True)
 def within(xyz: np.ndarray, centres: np.ndarray, radius: float, rows: np.ndarray) -> None:
     for scene in numba.prange(len(xyz)):
         _within(xyz[scene], centres[scene], radius, rows[scene])
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _within(xyz: np.ndarray, centres: np.ndarray, radius: float, rows: np.ndarray) -> None:
     """Each point in turn joins the centres of the 3 × 3 floor cells round it."""
     low_x, low_y = centres[:, 0].min(), centres[:, 1].min()
@@ -65,7 +67,7 @@ def _within(xyz: np.ndarray, centres: np.ndarray, radius: float, rows: np.ndarra
         rows[order[c], found[c] :] = rows[order[c], 0]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _cell(offset: float, side: float) -> int:
     """Within the grid, even for NaN."""
     cell = offset / side

@@ -5,6 +5,7 @@ from collections.abc import Sequence, Sized
 import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.model.sparse.grid import BITS, cell_key
 
 _key = numba.njit(cell_key, inline="always")
@@ -23,13 +24,13 @@ def find(keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     return sources, targets, counts
 
 
-@numba.njit(cache=True, parallel=True)
+@jit.kernel(parallel=True)
 def _find(keys: np.ndarray, offsets: np.ndarray, found: np.ndarray, counts: np.ndarray) -> None:
     for k in numba.prange(len(offsets)):
         counts[k] = _merge(keys, offsets[k], found[0, k], found[1, k])
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _merge(keys: np.ndarray, offset: int, sources: np.ndarray, targets: np.ndarray) -> int:
     """Walk the sorted keys against themselves, shifted, with no branch to mispredict."""
     source = target = count = np.uint64(0)
@@ -42,7 +43,7 @@ def _merge(keys: np.ndarray, offset: int, sources: np.ndarray, targets: np.ndarr
     return int(count)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def unique(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct cells' keys, sorted, and each cell's place among them.
 
@@ -87,7 +88,7 @@ def unrolled(row: np.ndarray) -> Sequence[float] | np.ndarray:
     return tuple(row) if 0 < len(row) <= 16 else row
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _mean_by(values: np.ndarray, group: np.ndarray, groups: int, columns: Sized) -> np.ndarray:
     means, sizes = np.zeros((groups, values.shape[1]), values.dtype), np.zeros(groups, values.dtype)
     for place in group:

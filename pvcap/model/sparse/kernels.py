@@ -7,6 +7,7 @@ depend on the number of threads. Each `prange` body is one call, which keeps com
 import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.model.sparse.tile import COLUMNS, ROWS, add_tile
 
 _BLOCK = 512  # output rows at a time: their sums stay in cache while the offsets pass
@@ -14,7 +15,7 @@ _CACHED = 1 << 17  # floats that stay in a core's own cache
 _CHUNK = 128  # pairs at a time, for the weight gradient
 
 
-@numba.njit(cache=True, parallel=True)
+@jit.kernel(parallel=True)
 def convolve(
     x: np.ndarray,
     panels: np.ndarray,
@@ -35,7 +36,7 @@ def convolve(
         _convolve_share(x, panels, sources, targets, starts, share, threads, norm, residual, out)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _convolve_share(
     x: np.ndarray,
     panels: np.ndarray,
@@ -80,7 +81,7 @@ def _convolve_share(
                 out[low + row, c] = np.float32(0) if value < 0 else value
 
 
-@numba.njit(cache=True, parallel=True)
+@jit.kernel(parallel=True)
 def weight_gradient(
     x: np.ndarray,
     gradient: np.ndarray,
@@ -101,7 +102,7 @@ def weight_gradient(
         _gradient_share(x, gradient, sources, targets, starts, share, threads, operand, out)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _gradient_share(
     x: np.ndarray,
     gradient: np.ndarray,
@@ -148,7 +149,7 @@ def _gradient_share(
                 _copy_row(out[base + k], row, sums[k], row, outputs)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _gather(to: np.ndarray, source: np.ndarray, rows: np.ndarray, first: int, count: int) -> int:
     """Copy `count` rows, and return how many of `to` they fill. Two rows of bf16 share one."""
     if source.itemsize == to.itemsize:
@@ -164,13 +165,13 @@ def _gather(to: np.ndarray, source: np.ndarray, rows: np.ndarray, first: int, co
     return (count + 1) // 2
 
 
-@numba.njit(cache=True, inline="always")
+@jit.kernel(inline="always")
 def _copy_row(to: np.ndarray, to_row: int, source: np.ndarray, row: int, length: int) -> None:
     for column in range(np.uint64(length)):  # unsigned, or the check for -1 stops vectorising
         to[to_row, column] = source[row, column]
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _first_at_least(values: np.ndarray, low: int, high: int, value: int) -> int:
     while low < high:
         middle = (low + high) // 2

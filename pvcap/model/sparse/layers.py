@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from pvcap.model import ranks
 from pvcap.model.sparse.grid import Grid, Pairs, Pooling
 from pvcap.model.sparse.numba_backend import NumbaBackend
+from pvcap.model.stock import is_hooked
 
 
 class _Kernel(nn.Module):
@@ -24,7 +25,8 @@ class _Kernel(nn.Module):
     def activated(self, x: Tensor, where: Any, norm: "Norm", *residual: Tensor) -> Tensor:
         """relu(norm(self(x)) + residual). For inference on a CPU, that is one kernel."""
         backend = getattr(where, "coarse", where).backend
-        if norm.training or torch.is_grad_enabled() or not isinstance(backend, NumbaBackend):
+        is_plain = norm.training or torch.is_grad_enabled() or type(norm) is not Norm
+        if is_plain or not isinstance(backend, NumbaBackend) or is_hooked(self, norm):
             x = norm(self(x, where))
             return (x.add_(*residual) if residual else x).relu_()
         assert norm.running_mean is not None and norm.running_var is not None

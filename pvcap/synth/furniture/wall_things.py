@@ -102,14 +102,15 @@ def curtain(dice: Dice, width: float, depth: float, height: float) -> Piece:
     build, random = Builder(), dice.numpy()
     cloth = materials.fabric(dice, 0.008)._replace(glow=dice.choice((0, 0, 0.4)))
     cloth = materials.white(dice)._replace(glow=cloth.glow) if dice.chance(0.25) else cloth
+    cloth = cloth._replace(streaks=dice.uniform(0.04, 0.3))
     columns = max(8, round(width / 0.025))
-    pace = 2 * np.pi * 0.025 / dice.uniform(0.11, 0.32)
+    pace = 2 * np.pi * 0.025 / dice.uniform(0.11, 0.45)
     phase = np.cumsum(pace * random.uniform(0.3, 1.7, columns))
     down = np.linspace(0, 1, 5)[:, None]
     across = np.linspace(-0.5, 0.5, columns)
     gathered = 1 - dice.choice((0, 0, 0.1, 0.35)) * np.sin(np.pi * down * 0.8)
     folds = np.sin(phase + dice.about(1) * down) * (0.55 + 0.45 * down)
-    sway = dice.uniform(0, 0.05) * down * (1 + np.sin(across * width * 3 + dice.uniform(0, 6)))
+    sway = dice.uniform(0, 0.09) * down * (1 + np.sin(across * width * 3 + dice.uniform(0, 6)))
     x, y = across * width * gathered, depth / 2 * (1 + folds) + sway
     build.sheet(np.dstack(np.broadcast_arrays(x, y, height * (1 - down))), cloth)
     return build.piece()

@@ -37,7 +37,7 @@ ROOM_KINDS = {
     "bathroom": RoomKind(bathrooms.bathroom, 0.12, (2.2, 3.6), (1.55, 2.5), 0.1, 0.15),
     "restroom": RoomKind(bathrooms.restroom, 0.04, (2.4, 5.0), (2.0, 3.4), 0.05, 0),
     "office": RoomKind(rooms.office, 0.13, (3.2, 7.0), (2.7, 5.0), 0.55, 0.08, ("corridor",)),
-    "meeting room": RoomKind(rooms.meeting_room, 0.06, (3.8, 7.5), (3.0, 5.0), 0.5, 0.1),
+    "meeting room": RoomKind(rooms.meeting_room, 0.07, (3.8, 7.5), (3.0, 5.0), 0.5, 0.1),
     "classroom": RoomKind(rooms.classroom, 0.03, (5.0, 8.5), (4.2, 6.5), 0.6, 0.1),
     "lobby": RoomKind(rooms.lobby, 0.06, (4.5, 9.5), (3.2, 6.0), 0.7, 0.15, ("corridor",)),
     "corridor": RoomKind(rooms.corridor, 0.03, (3.5, 10.0), (1.3, 2.8), 0.35, 0.05, ("office",)),
@@ -61,7 +61,7 @@ def furnish(dice: Dice, catalogue: Catalogue, unusual: bool = False) -> list[Roo
 
     for room in suite:
         kind, room.mess = ROOM_KINDS[room.kind], dice.choice((0.6, 1, 1.4, 2))
-        doors = dice.randint(1, 4) if room.kind == "corridor" else dice.choice((1, 1, 1, 2, 2, 3))
+        doors = dice.randint(1, 4) if room.kind == "corridor" else dice.choice((1, 1, 1, 1, 2, 3))
         for _ in range(min(doors, 1 + int(room.area / 6)) - (room is not main)):
             architecture.add_door(room, suite)
         for _ in range(2):

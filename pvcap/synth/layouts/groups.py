@@ -15,12 +15,21 @@ def seat_at(room: Room, table: Item, chair: Piece, edge: Pose, untidiness: float
     out = dice.uniform(-0.08, 0.35) + dice.expovariate(1) * untidiness * 0.3
     middle = edge.at(dice.about(0.06), -out, 0, dice.about(untidiness))
     on_top = [item for item in room.items if item.support is table]
-    return room.put(chair, middle.at(0, -chair.depth / 2), [table, *on_top])
+    # Turned chairs' bounds overlap long before the chairs do.
+    clear = [
+        item
+        for item in room.items
+        if item.piece is chair
+        and math.dist(item.pose.at(0, chair.depth / 2)[:2], middle[:2]) > chair.width + 0.03
+    ]
+    return room.put(chair, middle.at(0, -chair.depth / 2), [table, *on_top, *clear])
 
 
 def table_and_chairs(room: Room, table: Piece, chair: Piece, occupied: float = 0.8) -> None:
     dice = room.dice
-    placed = room.in_the_open(table, 0.55) if dice.chance(0.85) else None
+    placed: Item | None = None
+    for margin in (0.6, 0.3) if dice.chance(0.85) else ():
+        placed = placed or room.in_the_open(table, margin)
     if (placed := placed or room.at_wall(table)) is None:
         return
     pose, width, depth = placed.pose, table.width, table.depth
@@ -59,7 +68,7 @@ def equip_desk(room: Room, desk: Item | None, chair: Piece, computers: float) ->
             edge = desk.pose.at(x, piece.depth, 0, math.pi)
             seat = seat_at(room, desk, chair, edge, dice.choice((0.15, 0.5, 1.2)))
             scatter(room, seat if dice.chance(0.15) else None, clutter.ON_SEATS, 1)
-    if dice.chance(0.25):
+    if dice.chance(0.35):
         pedestal = make("file cabinet", dice.uniform(0.38, 0.48), piece.depth - 0.05, 0.66)
         room.put(pedestal, desk.pose.at(dice.sign() * (piece.width / 2 - 0.3), 0.08), [desk])
     scatter(room, desk, clutter.ON_DESKS, round(piece.width * dice.choice((1, 3, 5))))
@@ -120,7 +129,7 @@ def sitting_group(room: Room) -> None:
         cushion = make("pillow", dice.uniform(0.35, 0.52), 0.3, dice.uniform(0.28, 0.42))
         room.on(main, cushion, y=0.28, below=0.62, skew=0.3)
     for side in (-1, 1):
-        if dice.chance(0.35):
+        if dice.chance(0.5):
             side_table(room, main, end_table, side)
     middle = main.pose.at(dice.about(0.15), min(first.depth, 1) + dice.uniform(0.65, 0.95))
     if dice.chance(0.75):
@@ -170,7 +179,7 @@ def closet(room: Room) -> None:
         "towel", width * dice.uniform(0.4, 0.95), 0.5, dice.uniform(0.8, 1.2), parts=True
     )
     room.add(clothes.named("clothes"), pose.at(0, 0.05, 1.68 - clothes.height), hangs=True)
-    if dice.chance(0.4):
+    if dice.chance(0.5):
         room.add(make("curtain", width, height=2.1), pose.at(0, 0.62, 0.05), hangs=True)
 
 
@@ -179,9 +188,7 @@ def storage(room: Room, kinds: dict[str, float], fewest: int, most: int) -> None
     dice = room.dice
     for _ in dice.times(fewest, round(most * room.mess)):
         name = dice.weighted(kinds)
-        low_or_tall = dice.choice(
-            (dice.uniform(0.6, 1.1), dice.uniform(0.6, 1.1), dice.uniform(1.5, 2.3))
-        )
+        low_or_tall = dice.uniform(0.55, 1.1) if dice.chance(0.5) else dice.uniform(1.4, 2.4)
         piece = room.catalogue.make(name, height=low_or_tall if name == "cabinet" else 0)
         item = room.at_wall(piece)
         while item is not None:

@@ -158,6 +158,11 @@ def fitted_kitchen(room: Room) -> None:
     rest = kitchen_run(room, look, first) + [name for name in wanted if name not in first]
     if rest != ["refrigerator"] and (rest or dice.chance(0.3)):
         rest = kitchen_run(room, look, rest)
+    if dice.chance(0.25):  # a pantry
+        pantry = Builder()
+        add_fronts(pantry, dice, centred(0.7), _DEPTH, (0.1, 2.15), 1, look[0])
+        pantry.block(centred(0.7), (0, _DEPTH), (0, 2.15), look[0])
+        room.at_wall(pantry.piece("cabinet"), corner=0.7)
     if "refrigerator" in rest:
         fridge = room.at_wall(room.catalogue.make("refrigerator"), corner=0.5)
         clutter.scatter(room, fridge, clutter.ON_SHELVES, 2)

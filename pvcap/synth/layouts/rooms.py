@@ -15,20 +15,18 @@ def _work_chair(room: Room, on_wheels: float) -> Piece:
 
 
 def _sometimes(room: Room, **chances: float) -> None:
-    """Each of these kinds may stand at a wall."""
+    """Each of these kinds may stand at a wall. So may a `floor_lamp` and a `large_plant`."""
     dice, make = room.dice, room.catalogue.make
     for key, chance in chances.items():
         name = key.replace("_", " ")
-        if key == "floor_lamp" and dice.chance(chance):
+        if not dice.chance(chance):
+            continue
+        if name == "floor lamp":
             room.at_wall(make("lamp", height=dice.uniform(1.3, 1.85), parts=True), 0, corner=0.7)
-        elif key == "large_plant" and dice.chance(chance):
+        elif name == "large plant":
             width = dice.uniform(0.5, 0.9)
             room.at_wall(make("plant", width, width, dice.uniform(0.8, 1.8)), 0, corner=0.6)
-        elif (
-            key not in ("floor_lamp", "large_plant")
-            and dice.chance(chance)
-            and room.catalogue.has(name)
-        ):
+        elif room.catalogue.has(name):
             item = room.at_wall(make(name))
             clutter.scatter(room, item if "table" in name else None, clutter.ON_DESKS, 4)
 
@@ -41,7 +39,7 @@ def _whiteboards(room: Room, most: int) -> None:
 def kitchen(room: Room) -> None:
     dice, make = room.dice, room.catalogue.make
     kitchens.fitted_kitchen(room)
-    if room.area > 11 and dice.chance(0.7):
+    if room.area > 10 and dice.chance(0.85):
         dining_room(room)
     for _ in dice.times(0, 3) if dice.chance(0.2) else ():
         room.in_the_open(make("stool"), skew=0.7)
@@ -70,9 +68,9 @@ def bedroom(room: Room) -> None:
             )
     if dice.chance(0.25):
         groups.closet(room)
-    groups.storage(room, _AT_HOME | {"dresser": 3, "wardrobe": 1}, 1, 3)
+    groups.storage(room, _AT_HOME | {"dresser": 3, "wardrobe": 0.8}, 1, 3)
     _sometimes(room, armchair=0.15, floor_lamp=0.2, ottoman=0.08, end_table=0.15)
-    if dice.chance(0.1):
+    if dice.chance(0.15):
         kitchens.mini_fridge(room)
     if dice.chance(0.2):
         room.hang(make("mirror"), dice.uniform(0.6, 1.1))
@@ -95,8 +93,10 @@ def hotel_room(room: Room) -> None:
     groups.equip_desk(room, desk, _work_chair(room, 0.6), 0)
     groups.television(room)
     if dice.chance(0.3):
-        side = dice.uniform(0.6, 0.9)
-        groups.table_and_chairs(room, make("table", side, side), make("armchair", 0.65, 0.68), 0.5)
+        width = dice.uniform(0.6, 0.9)
+        groups.table_and_chairs(
+            room, make("table", width, width), make("armchair", 0.65, 0.68), 0.5
+        )
     elif chair := room.at_wall(make("armchair"), corner=0.6):
         groups.side_table(room, chair, make("end table"), dice.sign())
     _sometimes(room, floor_lamp=0.4, sofa=0.2, ottoman=0.2, suitcase=0.4, table=0.2, bench=0.15)
@@ -116,7 +116,7 @@ def living_room(room: Room) -> None:
         dining_room(room)
     groups.storage(room, _AT_HOME, 0, 3)
     _sometimes(room, floor_lamp=0.4, large_plant=0.3, piano=0.07, fireplace=0.12, armchair=0.3)
-    _sometimes(room, end_table=0.35, chair=0.3, table=0.15, ottoman=0.15)
+    _sometimes(room, end_table=0.4, chair=0.4, table=0.3, ottoman=0.15)
     clutter.litter_floor(room, 3)
     clutter.hang_pictures(room, 4)
 
@@ -143,14 +143,12 @@ def office(room: Room) -> None:
             above = make(dice.choice(("cabinet", "shelf")), piece.width, 0.35, 0.6, parts=True)
             if hung := room.put(above, desk.pose.at(z=dice.uniform(1.35, 1.55)), [desk]):
                 hung.hangs = True
-    if dice.chance(0.3):
+    if dice.chance(0.4):
         groups.table_and_chairs(room, make("table"), _work_chair(room, 0.4), 0.5)
     groups.storage(room, _AT_WORK, 1, 4)
     for _ in dice.times(0, 2):
         room.in_the_open(chair, skew=1)
-    _sometimes(
-        room, sofa=0.12, table=0.25, copier=0.08, large_plant=0.15, armchair=0.1, person=0.05
-    )
+    _sometimes(room, sofa=0.12, table=0.4, copier=0.08, large_plant=0.15, armchair=0.1, person=0.05)
     if dice.chance(0.08):
         kitchens.mini_fridge(room)
     _whiteboards(room, 2)

@@ -123,6 +123,8 @@ def scan(rooms: Sequence[Room], spacing: float, dice: Dice) -> Mesh:
     holes = noise(xyz, 0.3, random) + 0.4 * noise(xyz, 0.09, random)
     lost = np.maximum(material.loss, 0.015) * np.where(material.loss > 0.8, 1, flaws)
     returned = 1 / (1 + np.exp(1.6 * holes)) > lost  # the left side is nearly uniform from 0 to 1
+    if device.looks_up is not None:
+        returned &= _covered(xyz, normal, dice)
     kept, faces = meshing.cleaned(faces, returned, max(3, round(0.02 / voxel**2)))
     return Mesh(
         xyz=_bent(xyz.take(kept, axis=0), dice.uniform(*device.drift), random),
@@ -130,6 +132,21 @@ def scan(rooms: Sequence[Room], spacing: float, dice: Dice) -> Mesh:
         faces=faces,
         item=np.arange(len(items)).repeat(counts).take(material_row.take(kept)),
     )
+
+
+def _covered(xyz: np.ndarray, normal: np.ndarray, dice: Dice) -> np.ndarray:
+    """(N,) false where someone in a hurry never pointed the camera: high up, low down, or anywhere."""
+    random, height = dice.numpy(), xyz[:, 2]
+    patches = noise(xyz, 1.3, random) + 0.15 * noise(xyz, 0.2, random)
+    covered = np.ones(len(xyz), bool)
+    if dice.chance(0.3):
+        covered &= height < dice.uniform(1.4, 2.2) + 0.25 * patches
+    if dice.chance(0.45):  # legs and plinths go, and some of the floor with them
+        is_low = height < dice.uniform(0.25, 0.5) + 0.05 * patches
+        covered &= ~is_low | (patches < dice.uniform(-0.3, 1.2) + 0.8 * (normal[:, 2] > 0.8))
+    if dice.chance(0.25):
+        covered &= patches > -dice.uniform(1.2, 1.9)
+    return covered
 
 
 def _fuse(

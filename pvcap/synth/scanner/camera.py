@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from pvcap import jit
+
 _NEAR = 0.05  # metres
 
 
@@ -21,7 +23,7 @@ class World(NamedTuple):
     """(items, 4): the centre and radius of a ball round each item."""
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def render(
     world: World, eye: np.ndarray, rotation: np.ndarray, focal: float, shape: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +87,7 @@ def _cross(u: Vector, v: Vector) -> Vector:
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _fill(
     corners: tuple[Vector, Vector, Vector],
     window: tuple[float, float, float, float],

@@ -5,6 +5,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from pvcap import jit
+
 _PERIOD = 32
 _LATTICE = np.random.default_rng(0).standard_normal((_PERIOD,) * 3).astype(np.float32) * 1.5
 
@@ -18,7 +20,7 @@ def noise(xyz: np.ndarray, size: float | np.ndarray, random: np.random.Generator
     return _interpolate(_LATTICE, xyz, sizes, random.uniform(1e3, 2e3, 3).astype(np.float32))
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _interpolate(
     lattice: np.ndarray, xyz: np.ndarray, sizes: np.ndarray, shift: np.ndarray
 ) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.synth.scanner.camera import to_camera
 
 _SIDE = 4
@@ -45,7 +46,7 @@ def empty_volume(size: np.ndarray) -> Volume:
     return Volume(table, np.zeros((table.size + 1, 4), np.int32), voxels, np.ones(1, np.int64))
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def integrate(
     volume: Volume,
     image: tuple[np.ndarray, np.ndarray],
@@ -127,7 +128,7 @@ def _project(
         pixels[index] = np.floor(v) * width + np.floor(u) if in_view else np.float32(-1)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _pixel_planes(
     inverse_depth: np.ndarray,
     shown: np.ndarray,
@@ -169,7 +170,7 @@ def _pixel_planes(
     return planes
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _touched_blocks(
     volume: Volume,
     planes: np.ndarray,
@@ -221,7 +222,7 @@ def _locate(table: np.ndarray, x: int, y: int, z: int) -> tuple[Any, Any]:
     return np.uint32(block), np.uint32((x & 3) << 4 | (y & 3) << 2 | z & 3)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def extract(volume: Volume, min_weight: float, max_jump: float) -> tuple[np.ndarray, ...]:
     """The zero level, by surface nets: one vertex in each cell that it passes through.
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.synth.materials import Material
 from pvcap.synth.room import Room
 from pvcap.synth.scanner.fields import noise
@@ -38,7 +38,8 @@ def colours(
     light *= np.exp(speckle * noise(xyz, 0.045, random))
     light *= np.exp(random.normal(-0.27, 0.22)) / light.mean()
     light += material.glow * np.maximum(1.25 - light, 0)
-    light *= np.exp(1.3 * material.contrast * pattern)
+    streaks = noise(xyz * np.array([1, 1, 0.04], np.float32), random.uniform(0.05, 0.12), random)
+    light *= np.exp(1.3 * material.contrast * pattern + material.streaks * streaks)
 
     warmth = random.normal(0.035, 0.07) + random.uniform(0, 0.09) * noise(xyz, 2.5, random)
     balance = 1 + warmth, 1 + random.normal(0, 0.02), 1 - 1.4 * warmth
@@ -64,7 +65,7 @@ def _lamps(rooms: Sequence[Room], random: np.random.Generator) -> np.ndarray:
     return np.array(lamps, np.float32)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def _illumination(
     xyz: np.ndarray, normal: np.ndarray, lamps: np.ndarray, ambient: float
 ) -> np.ndarray:
@@ -82,7 +83,7 @@ def _illumination(
     return light
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _sheltered(xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
     """(N,) 1 where a level surface under 2 m hides the ceiling. `xyz` is not negative."""
     wide, deep = int(xyz[:, 0].max() / _SHADOW_CELL), int(xyz[:, 1].max() / _SHADOW_CELL)

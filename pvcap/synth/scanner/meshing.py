@@ -3,10 +3,11 @@
 import numba
 import numpy as np
 
+from pvcap import jit
 from pvcap.geometry import thin
 
 
-@numba.njit(cache=True, error_model="numpy")
+@jit.kernel(error_model="numpy")
 def smoothed(values: np.ndarray, faces: np.ndarray, strength: float) -> np.ndarray:
     """(V, 3) values, each moved by `strength` towards the mean of its neighbours'."""
     sums = np.zeros((len(values), 4), np.float32)
@@ -24,7 +25,7 @@ def smoothed(values: np.ndarray, faces: np.ndarray, strength: float) -> np.ndarr
     return result
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _in_large_parts(faces: np.ndarray, kept: np.ndarray, fewest: int) -> np.ndarray:
     """(V,) which of the `kept` vertices hang together with at least `fewest`."""
     parent = np.arange(len(kept))
@@ -67,7 +68,7 @@ def cleaned(faces: np.ndarray, kept: np.ndarray, fewest: int) -> tuple[np.ndarra
     return _reindexed(faces, survivor)
 
 
-@numba.njit(cache=True)
+@jit.kernel
 def _reindexed(faces: np.ndarray, survivor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     new_row, rows = np.full(len(survivor), -1, np.int32), np.empty(len(survivor), np.int64)
     result = np.empty_like(faces)

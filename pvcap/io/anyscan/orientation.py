@@ -6,9 +6,9 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals, thin
+from pvcap.io.anyscan.hints import AXES, UNITS
 
-UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
-UPS = {
+_TO_Z = {
     "z": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
     "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],
     "x": [[0, 1, 0], [0, 0, 1], [1, 0, 0]],
@@ -16,11 +16,11 @@ UPS = {
     "-y": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
     "-x": [[0, -1, 0], [0, 0, 1], [-1, 0, 0]],
 }
-"""The turn that takes each to z."""
-
 _USUAL = {"z": 0.25, "y": 0.25, "x": 0.0}  # a direction's head start. The others have -0.25.
 _CLEARLY = 0.2  # the lead that the best direction needs
+_NEAR_AN_AXIS = np.cos(np.radians(15))
 _HEIGHTS = {"m": (1, 6), "cm": (150, 600), "mm": (1000, 6000)}  # of a room, in those units
+_LOW_IN_FEET = 3.5  # a scan that is this high, or more, may be a low one in feet
 _CELLS = 40  # across the scan's thinnest side
 _ENDS = (0.5, 99.5)  # percentiles, which leave out strays
 _ASKEW = np.radians(1)  # less is left as it is
@@ -74,16 +74,73 @@ def in_the_scan(xyz: np.ndarray) -> np.ndarray:
     return kept
 
 
-def find_up(survey: Survey) -> str | None:
-    """None if no way up makes a room of it."""
-    merits = {up: _merit(survey.turned(np.array(turn))) for up, turn in UPS.items()}
-    ranked = sorted(((m + _USUAL.get(up, -0.25), up) for up, m in merits.items()), reverse=True)
-    (best, up), (second, other) = ranked[:2]
-    if best == -np.inf:
+def name_of(up: np.ndarray) -> str:
+    """As `--up` takes it."""
+    axis = _nearest_axis(up)
+    return axis if up @ AXES[axis] > 1 - 1e-9 else ",".join(f"{x + 0:.2f}" for x in up.round(2))
+
+
+def turn_to_z(up: np.ndarray) -> np.ndarray:
+    """(3, 3): a rotation that takes the unit vector `up` to z."""
+    turn = np.array(_TO_Z[_nearest_axis(up)], float)
+    return _least_turn(turn @ up) @ turn
+
+
+def snapped(direction: np.ndarray) -> np.ndarray:
+    """The axis that a unit vector is near, or else itself."""
+    axis = np.array(AXES[_nearest_axis(direction)], float)
+    return axis if direction @ axis > _NEAR_AN_AXIS else direction
+
+
+def _nearest_axis(direction: np.ndarray) -> str:
+    return max(AXES, key=lambda axis: direction @ AXES[axis])
+
+
+def _least_turn(up: np.ndarray) -> np.ndarray:
+    cross = np.array([[0, 0, -up[0]], [0, 0, -up[1]], [up[0], up[1], 0]])
+    return np.eye(3) + cross + cross @ cross / (1 + up[2])
+
+
+def find_up(survey: Survey) -> np.ndarray | None:
+    """A unit vector, which is one of the file's axes if it is near one. None if it is no room."""
+    options = []
+    for direction in _main_directions(survey.normal):
+        for up in (direction, -direction):
+            merit = _merit(survey.turned(turn_to_z(up)))
+            options.append((merit + _USUAL.get(name_of(snapped(up)), -0.25), merit, snapped(up)))
+    options.sort(key=lambda option: -option[0])
+    (score, merit, up), (second_score, _, second) = options[:2]
+    if merit == -np.inf:
         return None
-    if best - second < _CLEARLY:
-        raise PvcapError(f"{up} or {other} could be up. Say which with --up.")
+    # A head start may settle a close race, but not overturn a clear one.
+    _, best_merit, fittest = max(options, key=lambda option: option[1])
+    if score - second_score < _CLEARLY or best_merit - merit > _CLEARLY:
+        other = second if fittest is up else fittest
+        raise PvcapError(f"{name_of(up)} or {name_of(other)} could be up. Say which with --up.")
     return up
+
+
+def _main_directions(normals: np.ndarray) -> np.ndarray:
+    """(3, 3): perpendicular unit vectors, along which most surfaces face."""
+    normals = normals[:: 1 + len(normals) // 4000].astype(float)
+    tried = normals[:: 1 + len(normals) // 200]
+    support = abs(tried @ normals.T) > np.cos(np.radians(8))
+    means = (support * np.sign(tried @ normals.T)) @ normals
+    means /= np.linalg.norm(means, axis=1, keepdims=True) + 1e-12
+    votes = support.sum(axis=1)
+    square = abs(means @ means.T) < 0.1
+    if not square.any():
+        return np.eye(3)
+    # The best pair, counting the surfaces that face along its third direction too.
+    pairs = np.argwhere(square)
+    pairs = pairs[np.argsort(-votes[pairs].sum(axis=1), kind="stable")[:: 1 + len(pairs) // 300]]
+    thirds = np.cross(*means[pairs.T])
+    totals = votes[pairs].sum(axis=1) + (abs(thirds @ normals.T) > np.cos(np.radians(8))).sum(
+        axis=1
+    )
+    first, third = means[pairs[totals.argmax(), 0]], thirds[totals.argmax()]
+    third /= np.linalg.norm(third)
+    return np.array([first, np.cross(third, first), third])
 
 
 def _merit(survey: Survey) -> float:
@@ -107,29 +164,43 @@ def _merit(survey: Survey) -> float:
     return floor + 3 * lowness + 1.5 * furniture - 0.6 * np.log(max(tallness, 0.2))
 
 
-def find_units(upright: Survey) -> str:
-    height = np.ptp(upright.ends[:, 2])
-    for units, (least, most) in _HEIGHTS.items():
-        if least <= height <= most:
-            return units
-    raise PvcapError(
-        f"it is {height:.3g} high, which is no usual room in m, cm or mm. Say which with --units."
+def find_scale(upright: Survey, room_height: float | None) -> float:
+    """The metres in one of its units."""
+    low, high = upright.ends[:, 2]
+    height = high - low
+    if room_height is not None and height > 0:
+        return room_height / height
+    remedy = "Say which with --units, or give its true height with --room-height."
+    units = next(
+        (name for name, (least, most) in _HEIGHTS.items() if least <= height <= most), None
     )
+    if units is None:
+        raise PvcapError(
+            f"it is {height:.3g} high, which is no usual room in m, cm or mm. {remedy}"
+        )
+    if units == "m" and height >= _LOW_IN_FEET:
+        # In metres, tables and beds are level surfaces at 0.55 to 1. In feet, little is.
+        level = upright.xyz[abs(upright.normal[:, 2]) > 0.9, 2] - low
+        floor = np.median(level[level < 0.4]) if (level < 0.4).any() else 0
+        in_metres, in_feet = (
+            ((level > floor + a) & (level < floor + b)).sum() for a, b in ((0.55, 1), (1.8, 2.25))
+        )
+        if in_metres < max(in_feet, 0.02 * len(level)):
+            raise PvcapError(f"it is {height:.3g} high, which could be m or ft. {remedy}")
+    return UNITS[units]
 
 
 def find_tilt(upright: Survey) -> np.ndarray:
-    """The least turn that makes its floors and tables level."""
+    """The least turn that makes its floor and tables level. A ceiling may slope."""
     up = np.array([0.0, 0, 1])
     for degrees in (25, 15, 8, 4, 4):
-        along = upright.normal @ up
-        if (near := abs(along) > np.cos(np.radians(degrees))).mean() < 0.05:
+        along, heights = upright.normal @ up, upright.xyz @ up
+        is_low = heights < np.mean(np.percentile(heights, _ENDS))
+        if (near := is_low & (abs(along) > np.cos(np.radians(degrees)))).mean() < 0.03:
             return np.eye(3)
         up = np.sign(along[near]) @ upright.normal[near]
         up /= np.linalg.norm(up)
-    if np.arccos(up[2].clip(max=1)) < _ASKEW:
-        return np.eye(3)
-    cross = np.array([[0, 0, -up[0]], [0, 0, -up[1]], [up[0], up[1], 0]])
-    return np.eye(3) + cross + cross @ cross / (1 + up[2])
+    return _least_turn(up) if np.arccos(up[2].clip(max=1)) >= _ASKEW else np.eye(3)
 
 
 def find_yaw(level: Survey) -> float:
