@@ -51,9 +51,9 @@ def tagged(db, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def one_room(tmp_path_factory):
-    """A database of it. Its raw scan is in the folder `rooms` beside that."""
+    """A database of a room with a few large objects. Its raw scan is in `rooms`, beside it."""
     folder = tmp_path_factory.mktemp("one")
-    write_dataset(folder / "rooms", 1, seed=3, spacing=0.05)
+    write_dataset(folder / "rooms", 1, seed=39, spacing=0.05)
     return build_database(folder / "rooms", folder / "db.zarr")
 
 

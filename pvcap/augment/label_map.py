@@ -67,7 +67,10 @@ class LabelMap:
         values, places = np.unique(theirs, return_inverse=True)
         known = {*self._ours, *_IGNORED, self._ignore_label}
         if unknown := [value for value in values.tolist() if value not in known]:
-            raise PvcapError(f"{source}: has labels that label_map does not name: {some(unknown)}")
+            raise PvcapError(
+                f"{source}: has labels that label_map does not name: {some(unknown)}. "
+                "For ScanNet200, build the database with --label-set scannet200."
+            )
         no_label = self._label_set.no_label
         return np.array([self._ours.get(value, no_label) for value in values.tolist()])[places]
 

@@ -26,13 +26,16 @@ class Instances(NamedTuple):
     """(K,) the voxel that speaks for each."""
 
 
-def group_votes(xyz: np.ndarray, boxes: np.ndarray, class_scores: np.ndarray) -> Instances:
+def group_votes(
+    xyz: np.ndarray, boxes: np.ndarray, class_scores: np.ndarray, views: int = 1
+) -> Instances:
     """Gather the voxels that agree on a box and a class.
 
     Args:
         xyz: (M, 3) where each voxel is, in metres.
         boxes: (M, 6) the box that each proposes.
         class_scores: (M, classes) each one's scores, which sum to at most 1.
+        views: How many times each voxel has voted.
     """
     scores = class_scores.sum(axis=1)
     votes = _padded(boxes)
@@ -51,7 +54,7 @@ def group_votes(xyz: np.ndarray, boxes: np.ndarray, class_scores: np.ndarray) ->
     # Fragments are few voxels, and lie among others that vote for something else.
     support = support[order]
     rivals = _support_inside(xyz, scores, profiles, found, _profiles(found_scores))
-    trust = np.sqrt(np.minimum(support / rivals, 1)) * support / (support + 1)
+    trust = np.sqrt(np.minimum(support / rivals, 1)) * support / (support + views)
     leaders = _strongest(group, weights, order)
     return Instances(found, found_scores * trust[:, None], leaders)
 

@@ -55,7 +55,8 @@ def _table_rows(lines: list[str]) -> list[tuple[int, str]]:
     matches = [_NUMBERED.fullmatch(line.strip("\"'")) for line in lines]
     first = next((k for k, match in enumerate(matches) if match), len(lines))
     # What comes before the first id is a heading. But '3 seater sofa' among names is a name.
-    if sum(map(bool, matches)) <= len(lines) / 2:
+    counts_from_zero = matches[0] is not None and int(matches[0]["id"]) == 0
+    if sum(map(bool, matches)) <= len(lines) / 2 and not counts_from_zero:
         return []
     if None in matches[first:]:
         raise ValueError(f"'{lines[matches.index(None, first)]}' has no id, and other lines have")

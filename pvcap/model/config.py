@@ -103,6 +103,8 @@ class HeadConfig(Config):
     wide_kernel: _Kernel = 5
     """CAGroup3D only: the kernel on each class's grid of three times the cell size."""
     nms_iou: float = Field(default=0.5, ge=0, le=1)
+    views: int = Field(default=1, ge=1, le=4)
+    """`faces` only: in how many mirrored views a scene is read, outside training."""
     min_score: float = Field(default=0.25, ge=0, le=1)
     """The default threshold of `caption`."""
 
@@ -110,6 +112,8 @@ class HeadConfig(Config):
         idle = [] if self.kind == "cagroup" else ["group_kernel", "wide_kernel"]
         if self.kind == "faces":
             idle.append("nms_iou")
+        else:
+            idle.append("views")
         return dict.fromkeys(idle, f"the head is of the kind {self.kind}")
 
 

@@ -26,6 +26,7 @@ from pvcap.model.heads.losses import paired_iou
 from pvcap.model.inputs import COLOUR_GAIN, Cloud, middles, prepare, voxelise
 from pvcap.model.network import FAINTEST, Detections, Network, Tokens
 from pvcap.model.sparse import choose_backend
+from pvcap.model.views import mirrored, pooled
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 
@@ -72,7 +73,10 @@ class VoxelCapNet(Network[Voxels]):
 
     def _propose(self, clouds: Sequence[Cloud]) -> tuple[Proposals, Voxels]:
         voxels = self(clouds)
-        return self.head(voxels), voxels
+        proposals = [self.head(voxels)]
+        for view in range(1, self.config.head.views if isinstance(self.head, FacesHead) else 0):
+            proposals.append(self.head(self([mirrored(c, view, self.config) for c in clouds])))
+        return pooled(proposals) if len(proposals) > 1 else proposals[0], voxels
 
     def _learn(
         self, clouds: Sequence[Cloud]
@@ -86,7 +90,8 @@ class VoxelCapNet(Network[Voxels]):
         if isinstance(self.head, CAGroupHead):
             return super()._suppress(found, xyz)
         if isinstance(self.head, FacesHead):
-            boxes, class_scores, leaders = group_votes(xyz, found.boxes, found.class_scores)
+            views = 1 if self.training else self.config.head.views
+            boxes, class_scores, leaders = group_votes(xyz, found.boxes, found.class_scores, views)
             return replace(found, boxes=boxes, class_scores=class_scores, rows=found.rows[leaders])
         # In the flat head all of an object's voxels propose its box. Their mean is better than
         # the best of them, and a box that the voxels inside it don't agree with is a stray.
@@ -101,8 +106,9 @@ class VoxelCapNet(Network[Voxels]):
         if isinstance(self.head, CAGroupHead) or not len(found.boxes):
             return super()._masks(found, xyz)
         proposals = found.proposals
-        probabilities = proposals.class_probabilities().cpu().numpy()
-        votes = proposals.boxes.cpu().numpy()
+        first_view = slice(len(found.context.xyz))
+        probabilities = proposals.class_probabilities()[first_view].cpu().numpy()
+        votes = proposals.boxes[first_view].cpu().numpy()
         of_voxel = assign_votes(votes, probabilities, found.boxes, found.class_scores)
         of_voxel[probabilities.sum(axis=1) < _FOREGROUND] = -1
         rows = of_voxel[found.context.of_point.cpu().numpy()]

@@ -96,7 +96,7 @@ def indoor() -> TrainConfig:
         "drop_points": 0.7,
         "max_voxels": 40_000,
         "mle": {
-            "epochs": 5,
+            "epochs": 4,
             "learning_rate": 6e-3,
             "warm_up": 0.03,
             "captions_from": 0.6,

@@ -161,7 +161,7 @@ def test_mmdetection3d(scene, tagged, masks):
             torch.hstack([new_boxes.gravity_center, new_boxes.dims]), wanted, atol=1e-5
         )
         mapped = np.where(np.isin(scene.semantic, IDS_18), IDS_18.searchsorted(scene.semantic), 18)
-        with pytest.raises(PvcapError, match="before labels are mapped"):
+        with pytest.raises(PvcapError, match="paste before they are mapped"):
             mmdet3d.PvcapPaste(tagged)(before | {"pts_semantic_mask": mapped})
 
 

@@ -81,7 +81,7 @@ def test_verify_fails_on_damage(shell, rooms):
         ("pvcap-mix preview {db} -o view.gif", "must end in .png"),
         ("pvcap train --db {db} --preset huge", "no preset 'huge'"),
         ("pvcap train --db {db} --set mle.epoch=3", "mle.epoch: no such setting"),
-        ("pvcap train --db {db} --set model.head.kind=round", "'cagroup', 'flat' or"),
+        ("pvcap train --db {db} --set model.head.kind=round", "'faces', 'flat' or"),
         ("pvcap train --db {db} --set epochs", "key=value"),
         ("pvcap train --db {db} --config none.toml", "none.toml: No such file"),
         ("pvcap train --db {db} --device tpu", "no device 'tpu'"),

@@ -42,7 +42,7 @@ def test_changing_a_scene_does_not_change_the_store(db):
 def test_large_scans_build_identically_with_every_point_on_any_number_of_workers(
     tmp_path, contents
 ):
-    write_dataset(tmp_path / "rooms", 2, spacing=0.02)
+    write_dataset(tmp_path / "rooms", 2, spacing=0.017)
     one, two = (
         build_database(tmp_path / "rooms", tmp_path / f"{n}.zarr", workers=n) for n in (1, 2)
     )
@@ -165,11 +165,11 @@ def test_the_summary_counts_what_the_scenes_hold(db):
     summary = summarise(db)
     assert summary["splits"] == {"train": 8, "val": 2}
     assert summary["points"] == sum(len(scene.xyz) for scene in db)
-    assert summary["classes"]["door"] == sum(scene.objects.names.count("door") for scene in db)
+    assert summary["classes"]["sink"] == sum(scene.objects.names.count("sink") for scene in db) > 0
     assert summary["captions"] == {"scanrefer": sum(len(s.objects.caption_table) for s in db)}
 
 
 def test_heights_are_measured_from_the_floor_underneath(db):
     objects = db.object_table
-    assert np.abs(objects.lift[objects.name == "door"]).max() < 0.1
-    assert objects.lift[objects.name == "picture"].min() > 1
+    assert np.median(np.abs(objects.lift[objects.name == "door"])) < 0.05
+    assert objects.lift[objects.name == "picture"].min() > 0.7

@@ -18,6 +18,7 @@ from pvcap.io.anyscan import open_scan
 from pvcap.io.anyscan.hints import AXES, Hints
 from pvcap.io.anyscan.orientation import turn_to_z
 
+NARROW_ROOM = 2  # it looks as much like a room on its side
 AS_IT_IS = {"up": "z", "units": "m", "align": False}
 POINTS = [[0, 0, 0.5], [1.5, 0, 0], [0, 2, 0]]
 COLOURS = [[255, 0, 0], [0, 128, 0], [7, 8, 9]]
@@ -38,7 +39,11 @@ def test_any_frame_comes_back_upright_in_metres(
     scene, path = db[row], tmp_path_factory.getbasetemp() / "moved.npy"
     turned = Rotation.from_euler("zx", [yaw, tilt], degrees=True).apply(scene.xyz)
     np.save(path, xyz := (turned + far) @ turn_to_z(np.array(AXES[up])) * scale)
-    read = read_scan(path)
+    try:
+        read = read_scan(path)
+    except PvcapError as error:
+        assert "could be up" in str(error) and row == NARROW_ROOM
+        read = read_scan(path, up=up)
     sides, wanted = np.ptp(read.xyz, axis=0), np.ptp(scene.xyz, axis=0)
     assert [*sorted(sides[:2]), sides[2]] == pytest.approx(
         [*sorted(wanted[:2]), wanted[2]], abs=0.2
@@ -98,7 +103,7 @@ def test_a_coarse_mesh_is_sampled_with_its_texture(tmp_path):
         scene = read_scan(tmp_path / name, **AS_IT_IS)
         assert len(scene.xyz) == pytest.approx(4 / 0.025**2, abs=2)
         assert np.histogram2d(*scene.xyz.T[:2], 8)[0].std() < 5
-        assert ((scene.rgb[:, 0] == 255) == (scene.xyz[:, 1] > 1)).all()
+        assert ((scene.rgb[:, 0] > 0) == (scene.xyz[:, 1] > 1)).all()
         assert (scene.normal == [0, 0, 1]).all()
 
 

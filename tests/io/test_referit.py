@@ -3,6 +3,7 @@
 import pytest
 
 from pvcap import PvcapError
+from pvcap.scene import Caption
 
 NR3D = """assignmentid,utterance,scan_id,target_id,tokens,dataset
 7,"A chair, it isn't red",scene0000_00,3,"['a', 'chair', ',', 'it', 'is', ""n't"", 'red']",nr3d
@@ -13,17 +14,24 @@ scene0000_00,3,the chair near the door,closest,True
 scene0002_00,1,the far desk,farthest,FALSE
 """
 WANTED = [
-    (
+    Caption(
         "scene0000_00",
         3,
         "nr3d",
         "7",
         "A chair, it isn't red",
-        ("a", "chair", ",", "it", "is", "n't", "red"),
-        1,
-        (),
+        tokens=("a", "chair", ",", "it", "isn", "'", "t", "red"),
+        supplied=("a", "chair", ",", "it", "is", "n't", "red"),
     ),
-    ("scene0001_00", 0, "nr3d", "8", "Café table; round", ("café", "table", "round"), 1, ()),
+    Caption(
+        "scene0001_00",
+        0,
+        "nr3d",
+        "8",
+        "Café table; round",
+        tokens=("caf", "é", "table", ";", "round"),
+        supplied=("café", "table", "round"),
+    ),
 ]
 SEMICOLONS = """sep=;
 Nr3D export;;

@@ -40,7 +40,7 @@ def test_a_scan_equals_a_plain_reading_of_its_files(rooms, db):
 
     segments = np.array(json.loads(file(rooms, SEGMENTS).read_text())["segIndices"])
     groups = json.loads(file(rooms, ".aggregation.json").read_text())["segGroups"]
-    objects = [group for group in groups if group["label"] not in ("wall", "floor")]
+    objects = [group for group in groups if group["label"] not in ("wall", "floor", "ceiling")]
     assert scene.objects.ids.tolist() == [group["objectId"] for group in objects]
     assert scene.objects.names == tuple(group["label"] for group in objects)
     for group, box in zip(objects, scene.objects.boxes, strict=True):
@@ -48,7 +48,7 @@ def test_a_scan_equals_a_plain_reading_of_its_files(rooms, db):
         assert ((scene.instance == group["objectId"]) == own).all()
         low, high = mesh.vertices[own].min(axis=0), mesh.vertices[own].max(axis=0)
         assert box == pytest.approx([*(low + high) / 2, *(high - low)], abs=1e-5)
-    assert set(scene.semantic[scene.instance < 0]) <= {0, 1, 2}
+    assert set(scene.semantic[scene.instance < 0]) <= {0, 1, 2, 22}
 
 
 def test_objects_listed_twice_are_kept_once_with_both_ids_captions(own_rooms, build, db):
@@ -102,8 +102,8 @@ def test_one_message_lists_every_missing_file_before_any_work(own_rooms, build, 
 @pytest.mark.parametrize(
     ("suffix", "spoil", "cause"),
     [
-        (MESH, lambda data: data[:-100], "length"),
-        (MESH, lambda data: b"", "header"),
+        (MESH, lambda data: data[:-100], "cut short"),
+        (MESH, lambda data: b"", "start with 'ply'"),
         (MESH, lambda data: data.replace(b"vertex ", b"vertex 99999", 1), "limit"),
         (SEGMENTS, lambda data: data.replace(b"[", b"[1,"), "vertices"),
         (SEGMENTS, lambda data: data[:50], "segment file"),

@@ -75,6 +75,7 @@ def test_boxes_alone_score_as_the_scans_do_under_the_same_fingerprint(
 ):
     scores = score(perfect).as_json()
     assert scores["map@0.5"] == scores["rouge_l@0.5"] == pytest.approx(100)
+    assert "sample: 2 scans of the 141" in scores.pop("notes")
     assert scores == score_file(save(perfect), db, meteor=False).as_json()
     assert score({}, split="train").about["data"] != scores["data"]
     with pytest.raises(PvcapError, match="only for scoring"):

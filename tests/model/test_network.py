@@ -163,7 +163,7 @@ def test_a_checkpoint_carries_everything(model, tmp_path):
         (b"not a checkpoint", "not a pvcap checkpoint"),
         (safetensors.torch.save({"w": torch.ones(1)}), "not a pvcap checkpoint"),
         (
-            safetensors.torch.save({"w": torch.ones(1)}, {"pvcap": '{"format_version":3}'}),
+            safetensors.torch.save({"w": torch.ones(1)}, {"pvcap": '{"format_version":99}'}),
             "Upgrade",
         ),
     ],

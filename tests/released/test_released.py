@@ -36,13 +36,13 @@ def digest(scene):
     return xxhash.xxh3_64_hexdigest(b"".join(map(bytes, arrays)) + json.dumps(facts).encode())
 
 
-@pytest.mark.parametrize("name", ["db.zarr", "frames.zarr", "layouts.zarr"])
-def test_stores_read_the_same(release, name):
+def test_stores_read_the_same(release):
     folder, expected = release
-    store = open_store(folder / name)
-    assert verify(folder / name) == []
-    assert summarise(store)["fingerprint"] == expected[name]["fingerprint"]
-    assert list(map(digest, store)) == expected[name]["scenes"]
+    for path in (folder / name for name in expected if name != "model"):
+        store = open_store(path)
+        assert verify(path) == []
+        assert summarise(store)["fingerprint"] == expected[path.name]["fingerprint"]
+        assert list(map(digest, store)) == expected[path.name]["scenes"]
 
 
 def test_the_same_settings_mix_the_same_frames_and_keep_their_labels(release):

@@ -57,7 +57,7 @@ def test_libraries_and_folders_give_upright_pieces_of_the_right_size(tmp_path):
         assert piece.vertices[piece.vertices[:, 2].argmax(), 1] == pytest.approx(0, abs=1e-6)
 
     plain, furnished = (
-        write_database(tmp_path / name, 14, spacing=0.1, furniture=folder)
+        write_database(tmp_path / name, 8, spacing=0.1, unusual=True, furniture=folder)
         for name, folder in (("a.zarr", None), ("b.zarr", tmp_path / "in"))
     )
     assert plain.fingerprint != furnished.fingerprint

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from pvcap import PvcapError
 from pvcap.model import load_checkpoint
+from pvcap.synth import subject_of
 from pvcap.train import run as runs
 from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import preset
@@ -132,4 +133,4 @@ def test_a_large_scan_is_cut_and_its_sentences_follow_its_objects(db):
         assert len(cloud.cells.unique(dim=0)) == 800 and len(cloud.boxes) < len(objects)
         assert cloud.owner.unique().tolist() == list(range(-1, len(cloud.boxes)))
         for source, tokens in zip(sample.sources, sample.sentences, strict=True):
-            assert objects.names[objects.source.index(source)] in " ".join(tokens)
+            assert subject_of(" ".join(tokens))[0] == objects.names[objects.source.index(source)]

@@ -44,7 +44,7 @@ def test_saved_groundings_score_as_they_did(by_heart, tmp_path):
 
 def test_a_test_scans_boxes_hold_its_points_in_the_meshs_frame(by_heart, tmp_path):
     (model, db), path = by_heart, tmp_path / "pred.json"
-    scan = db[0]
+    scan = db[0].with_points(np.arange(1, len(db[0].xyz)))  # an exact copy would be refused
     test = replace(
         Scene.unlabelled("scene0707_00", scan.xyz, scan.rgb, scan.normal), transform=scan.transform
     )

@@ -242,7 +242,9 @@ def test_scst_changes_only_the_caption_head_and_raises_its_reward(run, one_room,
 
 def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):
     vocabulary, objects = run.model.vocabulary, one_room.objects(0)
-    rewards, whole = Rewards(one_room, "scanrefer", vocabulary), objects.caption_rows()[0][0].tokens
+    rewards = Rewards(one_room, "scanrefer", vocabulary)
+    by_length = sorted((row.tokens for row in objects.caption_rows()[0]), key=len)
+    whole = by_length[len(by_length) // 2]  # CIDEr-D also pays for a usual length
     ended = torch.tensor([[vocabulary.encode(whole, 99)]])
     cut = torch.tensor([[vocabulary.encode(whole[:-2], 99)]])
     row = [rewards.rows[objects.source[0]]]

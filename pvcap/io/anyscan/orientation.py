@@ -18,6 +18,7 @@ _TO_Z = {
 }
 _USUAL = {"z": 0.25, "y": 0.25, "x": 0.0}  # a direction's head start. The others have -0.25.
 _CLEARLY = 0.2  # the lead that the best direction needs
+_ROOMLIKE = 1.4  # a single room's usual merit. With less, the lead must make up for it.
 _NEAR_AN_AXIS = np.cos(np.radians(15))
 _HEIGHTS = {"m": (1, 6), "cm": (150, 600), "mm": (1000, 6000)}  # of a room, in those units
 _LOW_IN_FEET = 3.5  # a scan that is this high, or more, may be a low one in feet
@@ -114,7 +115,8 @@ def find_up(survey: Survey) -> np.ndarray | None:
         return None
     # A head start may settle a close race, but not overturn a clear one.
     _, best_merit, fittest = max(options, key=lambda option: option[1])
-    if score - second_score < _CLEARLY or best_merit - merit > _CLEARLY:
+    lead = _CLEARLY + max(_ROOMLIKE - merit, 0)
+    if score - second_score < lead or best_merit - merit > _CLEARLY:
         other = second if fittest is up else fittest
         raise PvcapError(f"{name_of(up)} or {name_of(other)} could be up. Say which with --up.")
     return up
@@ -179,27 +181,30 @@ def find_scale(upright: Survey, room_height: float | None) -> float:
             f"it is {height:.3g} high, which is no usual room in m, cm or mm. {remedy}"
         )
     if units == "m" and height >= _LOW_IN_FEET:
-        # In metres, tables and beds are level surfaces at 0.55 to 1. In feet, little is.
+        # Tables and beds are level surfaces at 0.55 to 1 in metres, and 1.3 to 3.2 in feet.
         level = upright.xyz[abs(upright.normal[:, 2]) > 0.9, 2] - low
-        floor = np.median(level[level < 0.4]) if (level < 0.4).any() else 0
+        floor = np.percentile(level, 20) if len(level) else 0
         in_metres, in_feet = (
-            ((level > floor + a) & (level < floor + b)).sum() for a, b in ((0.55, 1), (1.8, 2.25))
+            ((level > floor + a) & (level < floor + b)).sum() for a, b in ((0.55, 1), (1.3, 3.2))
         )
-        if in_metres < max(in_feet, 0.02 * len(level)):
+        if in_metres <= max(2 * in_feet, 0.05 * len(level)):
             raise PvcapError(f"it is {height:.3g} high, which could be m or ft. {remedy}")
     return UNITS[units]
 
 
 def find_tilt(upright: Survey) -> np.ndarray:
-    """The least turn that makes its floor and tables level. A ceiling may slope."""
+    """The least turn that makes its floor level and its walls upright. A ceiling may slope."""
     up = np.array([0.0, 0, 1])
     for degrees in (25, 15, 8, 4, 4):
         along, heights = upright.normal @ up, upright.xyz @ up
         is_low = heights < np.mean(np.percentile(heights, _ENDS))
-        if (near := is_low & (abs(along) > np.cos(np.radians(degrees)))).mean() < 0.03:
+        level = upright.normal[is_low & (abs(along) > np.cos(np.radians(degrees)))]
+        walls = upright.normal[abs(along) < np.sin(np.radians(degrees))]
+        if len(level) < 0.03 * len(along):
             return np.eye(3)
-        up = np.sign(along[near]) @ upright.normal[near]
-        up /= np.linalg.norm(up)
+        # The direction most along the level surfaces' normals, and least along the walls'.
+        up = np.linalg.eigh(level.T @ level - walls.T @ walls)[1][:, -1]
+        up *= np.sign(up[2])
     return _least_turn(up) if np.arccos(up[2].clip(max=1)) >= _ASKEW else np.eye(3)
 
 

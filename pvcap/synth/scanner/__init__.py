@@ -135,7 +135,7 @@ def scan(rooms: Sequence[Room], spacing: float, dice: Dice) -> Mesh:
 
 
 def _covered(xyz: np.ndarray, normal: np.ndarray, dice: Dice) -> np.ndarray:
-    """(N,) false where someone in a hurry never pointed the camera: high up, low down, or anywhere."""
+    """(N,) false where someone in a hurry never pointed the camera: high, low or anywhere."""
     random, height = dice.numpy(), xyz[:, 2]
     patches = noise(xyz, 1.3, random) + 0.15 * noise(xyz, 0.2, random)
     covered = np.ones(len(xyz), bool)
