@@ -18,7 +18,7 @@ from pvcap.synth import write_dataset
 
 def main(
     folder: Annotated[
-        Path | None, typer.Argument(help="Scans to use. By default, procedural rooms.")
+        Path | None, typer.Argument(help="Scans to use. By default, simulated rooms.")
     ] = None,
     only: Annotated[
         str, typer.Option(help="Which parts to run.")

@@ -11,6 +11,7 @@ from pvcap.labels import LABEL_SETS, LabelSet
 NAMES = ("classes.txt", "class_names.txt")
 
 _SEPARATOR = r"""["']?\s*[\s,;:=]\s*["']?"""
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6,8}[,;\t])")  # but not a colour in the first column
 _TITLES = ("id", "index", "label_id", "class_id", "value"), ("name", "class", "label", "category")
 _COLOUR_AFTER = re.compile(r"""["']?[\s,;]+["']?(#[0-9a-fA-F]{6,8}|\(?\d+([\s,;]+\d+){2,3}\)?)$""")
 _NUMBERED = re.compile(rf"(?P<id>-?\d+)(?:\.0)?{_SEPARATOR}(?P<name>.+)")
@@ -31,7 +32,7 @@ def _read_names(path: Path) -> dict[int, str]:
     with reading(path, "a list of classes in UTF-8"):
         text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
         lines = [line.strip(" \t,;\xa0") for line in text.rstrip().splitlines()]
-        lines = [line for line in lines if not line.startswith("#")]
+        lines = [line for line in lines if not _COMMENT.match(line)]
         if not any(lines):
             raise ValueError("it is empty")
         rows = _table_rows(list(filter(None, lines)))

@@ -28,7 +28,7 @@ from pvcap.labels import LabelSet
 from pvcap.scene import Caption
 
 GENERATED = "GENERATED.txt"
-"""Marks a folder of procedural rooms."""
+"""Marks a folder of simulated rooms."""
 GENERATED_NOTE = "These rooms and sentences are generated. They are not ScanNet or ScanRefer."
 """Marks a database of them."""
 

@@ -46,5 +46,8 @@ def pooled(views: Sequence[Proposals]) -> Proposals:
         views[0],
         xyz=torch.cat([view.xyz * sign for view, sign in zip(views, signs, strict=False)]),
         boxes=torch.cat(boxes),
-        **{name: joined(name) for name in ("scene", "features", "class_logits", "quality_logits")},
+        scene=joined("scene"),
+        features=joined("features"),
+        class_logits=joined("class_logits"),
+        quality_logits=joined("quality_logits"),
     )

@@ -28,6 +28,14 @@ from pvcap.viz.files import check_output
 log = logging.getLogger("pvcap")
 
 _SPACING = 0.04
+# The included model's head and optimiser, which learn more in few steps.
+_QUICKER = {
+    "model": {"head": {"kind": "faces"}},
+    "optimiser": "muon",
+    "mle": {"epochs": 10, "learning_rate": 6e-3},
+    "pseudocap": {"epochs": 1},
+    "scst": {"epochs": 1},
+}
 _FIRST_ROOM = 4  # it is held out from all training, whatever the seed
 _LISTED = 8  # of its captions
 
@@ -47,7 +55,7 @@ def run_demo(
     run_folder = RunFolder(root / "runs" / "demo")
     _refuse_to_replace_work([db_path, frames_path], run_folder, stamp)
     check_output(page := root / "room.html", 1, (".html",))
-    config = tiny().updated({"seed": seed})
+    config = tiny().updated(_QUICKER).updated({"seed": seed})
 
     log.info("[1/7] pvcap caption: a simulated room, with the included model")
     _caption_a_room(page, seed, device)

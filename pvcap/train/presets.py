@@ -22,7 +22,7 @@ OUR_PSEUDOCAP: dict[str, Any] = {
 
 
 def tiny() -> TrainConfig:
-    """Learns the procedural rooms in minutes on two cores."""
+    """Learns from simulated rooms in minutes on two cores."""
     return TrainConfig(
         model=ModelConfig(
             voxel=0.08,

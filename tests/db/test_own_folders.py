@@ -131,6 +131,7 @@ def test_a_dangling_link_is_an_error_and_dropped_scans_are_named(
         "wall\nfloor\n3 seater sofa\n\n",
         "id,name,color\n0,wall,#aec7e8\n1,floor,#98df8a\n2,3 seater sofa,#000000",
         "Name;R;G;B;ID\r\nwall;1;2;3;0\r\nfloor;1;2;3;1\r\n3 seater sofa;1;2;3;2\r\n",
+        "color,name,id\n#aec7e8,wall,0\n#98df8a,floor,1\n#000000,3 seater sofa,2",
         "\n0 wall 174 199 232\n1 floor 1 2 3\n2 3 seater sofa 4 5 6",
     ],
 )

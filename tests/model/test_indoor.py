@@ -129,3 +129,11 @@ def test_doubt_between_kinds_of_chair_does_not_hide_a_chair():
     scores = np.array([[given.get(name, 0) for name in indoor.classes]])
     [category], [score] = best_classes(scores, indoor)
     assert (indoor.classes[category], score) == ("armchair", pytest.approx(0.55))
+
+
+def test_mirrored_views_vote_for_the_same_objects(model, scenes):
+    single = pvcap.load(device="cpu")
+    single.config = single.config.updated({"head": {"views": 1}})
+    alone, together = single.caption(scenes[0]), model.caption(scenes[0])
+    assert model.config.head.views > 1 and (alone.scores[:5] != together.scores[:5]).all()
+    assert np.median(box_iou(alone.boxes[:10], together.boxes).max(axis=1)) > 0.8
