@@ -10,6 +10,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -70,10 +71,10 @@ def through_a_file(model: Network, scene: Scene, yaw: float) -> metrics.Predicti
 def average_precisions(
     predictions: Sequence[metrics.Predictions], scenes: Sequence[Scene], category: int | None = None
 ) -> tuple[float, float]:
-    """At an IoU of 0.25 and of 0.5."""
+    """In per cent, at an IoU of 0.25 and of 0.5."""
     detection = Detection(predictions, [scene.objects for scene in scenes])
     values = detection.values(np.ones((len(scenes), 1)), category)
-    return float(values["map@0.25"][0]), float(values["map@0.5"][0])
+    return 100 * float(values["map@0.25"][0]), 100 * float(values["map@0.5"][0])
 
 
 def judged(
@@ -158,7 +159,7 @@ def main(
     )
     every = judged(model, scenes, _FAINTEST, masks=False)
     named = every.classes < len(classes) - 1
-    for low, high in ((0.05, 0.2), (0.2, 0.3), (0.3, 0.4), (0.4, 0.5), (0.5, 0.7), (0.7, 1)):
+    for low, high in pairwise((0.05, 0.2, 0.4, 0.6, 0.8, 1)):
         right = every.right[named & (every.scores > low) & (every.scores <= high)]
         print(f"  Scores from {low} to {high}: {right.sum()} of {len(right)} are right")
 

@@ -97,6 +97,14 @@ def _likeness(profiles: np.ndarray, row: int, others: np.ndarray, other: int) ->
     return total
 
 
+@jit.kernel(inline="always")
+def _apart(boxes: np.ndarray, row: int, others: np.ndarray, other: int) -> bool:
+    """Whether two boxes miss each other in plan. Most do, and this is far quicker than an IoU."""
+    x_gap = 2 * abs(boxes[row, 0] - others[other, 0]) - boxes[row, 3] - others[other, 3]
+    y_gap = 2 * abs(boxes[row, 1] - others[other, 1]) - boxes[row, 4] - others[other, 4]
+    return max(x_gap, y_gap) > 0
+
+
 @jit.kernel
 def _seeds(boxes: np.ndarray, profiles: np.ndarray, order: np.ndarray, most: float) -> np.ndarray:
     """Non-maximum suppression in `order`, in which boxes of unlike classes overlap less."""
@@ -104,6 +112,8 @@ def _seeds(boxes: np.ndarray, profiles: np.ndarray, order: np.ndarray, most: flo
     count = 0
     for row in order:
         for seed in seeds[:count]:
+            if _apart(boxes, row, boxes, seed):
+                continue
             iou = pair_iou(boxes[row], boxes[seed])
             if iou > most and iou * (1 + _likeness(profiles, row, profiles, seed)) / 2 > most:
                 break
@@ -122,6 +132,8 @@ def _assign(
     agreement = np.full(len(votes), _MEMBER_IOU)
     for row in range(len(votes)):
         for box in range(len(boxes)):
+            if _apart(votes, row, boxes, box):
+                continue
             iou = pair_iou(votes[row], boxes[box])
             if iou > agreement[row]:
                 iou *= (1 + _likeness(profiles, row, box_profiles, box)) / 2

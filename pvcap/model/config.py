@@ -107,6 +107,8 @@ class HeadConfig(Config):
     """`faces` only: in how many mirrored views a scene is read, outside training."""
     min_score: float = Field(default=0.25, ge=0, le=1)
     """The default threshold of `caption`."""
+    even_odds: float | None = Field(default=None, gt=0, lt=1)
+    """The raw score at which half of the boxes are right. It makes `caption`'s scores chances."""
 
     def idle_settings(self) -> dict[str, str]:
         idle = [] if self.kind == "cagroup" else ["group_kernel", "wide_kernel"]

@@ -16,7 +16,7 @@ from pvcap.model.config import ModelConfig
 from pvcap.model.heads import CaptionHead, GroundingHead, Proposals, RecurrentHead, Slate
 from pvcap.model.heads.search import beam_search
 from pvcap.model.inputs import Cloud, prepare
-from pvcap.model.results import Candidate, Described, Grounded
+from pvcap.model.results import Candidate, Described, Grounded, calibrated
 from pvcap.model.tiles import once, tiles
 from pvcap.progress import log
 from pvcap.scene import Scene
@@ -122,7 +122,7 @@ class Network(nn.Module, Generic[C]):
         instance = np.full(len(scene.xyz), -1, np.int32)
         for number, tile in enumerate(tiles(scene)):
             [found] = self.detect([prepare(tile.scene, self.config)], min(min_score, FAINTEST))
-            classes, scores = best_classes(found.class_scores, self.label_set)
+            classes, scores = self._best(found.class_scores)
             rows = nms(found.boxes, scores, classes, _SAME_OBJECT)
             found = found.take(rows[scores[rows] > min_score])
             masks = self._masks(found, tile.scene.xyz)
@@ -137,7 +137,7 @@ class Network(nn.Module, Generic[C]):
             )
 
         boxes, class_scores, tile_of = map(np.concatenate, zip(*parts, strict=True))
-        classes, scores = best_classes(class_scores, self.label_set)
+        classes, scores = self._best(class_scores)
         rows, stands_for = once(boxes, classes, scores, tile_of)
         return Described(
             boxes=boxes[rows],
@@ -147,6 +147,11 @@ class Network(nn.Module, Generic[C]):
             names=[self.label_set.classes[category] for category in classes[rows]],
             instance=np.append(stands_for, -1).astype(np.int32)[instance],
         )
+
+    def _best(self, class_scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each box's class and score, as `caption` reports them."""
+        classes, scores = best_classes(class_scores, self.label_set)
+        return classes, calibrated(scores, self.config.head.even_odds)
 
     def _masks(self, found: Detections[C], xyz: np.ndarray) -> np.ndarray:
         """(N,) each point's row in `found`, or -1. By default, of the smallest box round it."""

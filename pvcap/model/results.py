@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_STEEPNESS = 3  # a box's odds of being right grow as this power of its raw score
+
 
 @dataclass(frozen=True, eq=False)
 class Described:
@@ -43,3 +45,11 @@ class Grounded(NamedTuple):
     classes: np.ndarray
     scores: np.ndarray
     """Over all the scene's objects they sum to 1, even if the sentence fits none."""
+
+
+def calibrated(scores: np.ndarray, even_odds: float | None) -> np.ndarray:
+    """The chance that each box is right, if the raw score `even_odds` stands for one half."""
+    if even_odds is None:
+        return scores
+    odds = (scores / even_odds) ** _STEEPNESS
+    return odds / (1 + odds)

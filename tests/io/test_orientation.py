@@ -34,7 +34,7 @@ def test_any_attitude(db, read):
         *Rotation.from_euler("y", [[27]] * 10, degrees=True).as_matrix(),
     ]
     outcomes = [outcome(read, db[k % 10].xyz, turn) for k, turn in enumerate(turns)]
-    assert False not in outcomes and outcomes.count(True) >= 12
+    assert False not in outcomes and outcomes.count(True) >= 10
 
 
 def test_up_may_be_a_vector(db, read):

@@ -18,6 +18,7 @@ _TO_Z = {
 }
 _USUAL = {"z": 0.25, "y": 0.25, "x": 0.0}  # a direction's head start. The others have -0.25.
 _CLEARLY = 0.2  # the lead that the best direction needs
+_IF_NARROW = 0.7  # more lead, since a narrow room on its side looks much like a room
 _ROOMLIKE = 1.4  # a single room's usual merit. With less, the lead must make up for it.
 _NEAR_AN_AXIS = np.cos(np.radians(15))
 _HEIGHTS = {"m": (1, 6), "cm": (150, 600), "mm": (1000, 6000)}  # of a room, in those units
@@ -104,8 +105,8 @@ def _least_turn(up: np.ndarray) -> np.ndarray:
 
 def find_up(survey: Survey) -> np.ndarray | None:
     """A unit vector, which is one of the file's axes if it is near one. None if it is no room."""
-    options = []
-    for direction in _main_directions(survey.normal):
+    options, directions = [], _main_directions(survey.normal)
+    for direction in directions:
         for up in (direction, -direction):
             merit = _merit(survey.turned(turn_to_z(up)))
             options.append((merit + _USUAL.get(name_of(snapped(up)), -0.25), merit, snapped(up)))
@@ -116,10 +117,18 @@ def find_up(survey: Survey) -> np.ndarray | None:
     # A head start may settle a close race, but not overturn a clear one.
     _, best_merit, fittest = max(options, key=lambda option: option[1])
     lead = _CLEARLY + max(_ROOMLIKE - merit, 0)
+    if name_of(up) not in _USUAL and _is_narrow(survey, directions):
+        lead += _IF_NARROW
     if score - second_score < lead or best_merit - merit > _CLEARLY:
         other = second if fittest is up else fittest
         raise PvcapError(f"{name_of(up)} or {name_of(other)} could be up. Say which with --up.")
     return up
+
+
+def _is_narrow(survey: Survey, directions: np.ndarray) -> bool:
+    """Whether either of its two shorter sides could be its height."""
+    shortest, second, _ = np.sort(np.ptp(survey.turned(directions).ends, axis=0))
+    return bool(second < 1.6 * shortest)
 
 
 def _main_directions(normals: np.ndarray) -> np.ndarray:
