@@ -75,7 +75,7 @@ def small() -> TrainConfig:
 def indoor() -> TrainConfig:
     """The included model's, for rooms from `pvcap synth`."""
     backbone = {"widths": (32, 64, 112, 128, 112, 80, 64), "blocks": (1, 2, 2, 1, 1, 1, 1)}
-    inference = {"views": 2, "even_odds": 0.24, "min_score": 0.35}  # chosen on real scans
+    inference = {"views": 4, "even_odds": 0.26, "min_score": 0.3}  # chosen on real scans
     model = {
         "voxel": 0.04,
         "normals": "estimated",
