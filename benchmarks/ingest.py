@@ -9,7 +9,7 @@ from benchmarks.timing import Row, compare
 from pvcap.db import build_database, open_store
 from pvcap.db.ingest import ingest
 from pvcap.db.storage import storage_at
-from pvcap.io.folder import survey
+from pvcap.io.datasets.folder import survey
 
 
 def rows(folder: Path, scratch: Path) -> Iterator[Row]:

@@ -17,7 +17,7 @@ from benchmarks.timing import Row, compare
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import Store, build_database
 from pvcap.model.inputs import voxelise
-from pvcap.model.sparse import choose_backend
+from pvcap.model.ops.sparse import choose_backend
 from pvcap.train.config import TrainConfig
 from pvcap.train.samples import Samples
 

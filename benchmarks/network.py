@@ -15,13 +15,13 @@ from benchmarks.plain_spconv import PlainUNet
 from benchmarks.scan_files import resampled
 from benchmarks.timing import Row, compare, waited
 from pvcap.db import Store
-from pvcap.errors import count
+from pvcap.errors import pluralise
 from pvcap.model import ModelConfig, Network, UNetConfig, VoxelCapNet
 from pvcap.model.backbones import SparseUNet
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.points import farthest, pick, within
-from pvcap.model.sparse import Grid, choose_backend
+from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points
+from pvcap.model.ops.sparse import Grid, choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
@@ -85,7 +85,7 @@ def model_rows(model: Network, scene: Scene) -> Iterator[Row]:
     yield compare(work, waited(lambda: model.caption(scene)))
     for size in (1, 100) if model.grounder else ():
         ask = partial(model.ground, scene, ["the chair next to the table"] * size)
-        yield compare(f"The same, to the boxes of {count(size, 'sentence')}", waited(ask))
+        yield compare(f"The same, to the boxes of {pluralise(size, 'sentence')}", waited(ask))
 
 
 def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
@@ -93,10 +93,10 @@ def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     rows = torch.randperm(len(scene.xyz), generator=torch.manual_seed(0))[:40_000]
     xyz = torch.from_numpy(scene.xyz)[None, rows].to(device)
     backends = [choose_backend(name, device) for name in ("auto", "torch")]
-    centres = pick(xyz, farthest(xyz, 2048, backends[0]))
+    centres = gather_points(xyz, farthest_point_sample(xyz, 2048, backends[0]))
     for title, work in (
-        ("Farthest-point sampling of 2,048", partial(farthest, xyz, 2048)),
-        ("Ball query round 2,048", partial(within, xyz, centres, 0.2, 64)),
+        ("Farthest-point sampling of 2,048", partial(farthest_point_sample, xyz, 2048)),
+        ("Ball query round 2,048", partial(ball_query, xyz, centres, 0.2, 64)),
     ):
         ours, plain = (waited(partial(work, backend)) for backend in backends)
         title = f"{title} among {len(rows):,} points, {device.type}"

@@ -11,7 +11,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.timing import Row, compare
 from pvcap.db import Store
-from pvcap.io.captions import gather
+from pvcap.io.captions.files import gather
 from pvcap.metrics import References, score_captions
 from pvcap.text import Vocabulary
 

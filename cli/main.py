@@ -78,7 +78,7 @@ def synth(
     write(
         folder, scenes, seed, spacing=spacing, unusual=unusual, furniture=furniture, workers=workers
     )
-    print(f"Wrote {errors.count(scenes, 'room')} to {folder}")
+    print(f"Wrote {errors.pluralise(scenes, 'room')} to {folder}")
 
 
 @app.command()
@@ -204,7 +204,7 @@ def label(
     """Caption a frame store with a trained model as the teacher."""
     from pvcap.db import open_store
     from pvcap.model import ranks
-    from pvcap.train.label import label_frames
+    from pvcap.train.pseudocap.label import label_frames
 
     store = open_store(frames, db)
     outcomes = label_frames(

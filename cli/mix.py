@@ -67,7 +67,7 @@ def export(
 
     output = output or WORK / format
     written = export(open_store(store, db), output, format, count, workers)
-    print(f"Wrote {errors.count(written, 'scene')} to {output}")
+    print(f"Wrote {errors.pluralise(written, 'scene')} to {output}")
 
 
 @app.command()

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pvcap import PvcapError, load, weights
-from pvcap.errors import count
+from pvcap.errors import pluralise
 
 from .app import RUNS, Device, Json, Units, Up, Window
 from .output import as_json, print_json
 
 if TYPE_CHECKING:
-    from pvcap.ask import Answer, Scan
-    from pvcap.io.anyscan.hints import Hints
+    from pvcap.io.scans.hints import Hints
     from pvcap.model import Network
+    from pvcap.predict import Answer, Scan
 
 _FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
 Checkpoint = Annotated[
@@ -57,8 +57,8 @@ def caption(
     device: Device = None,
 ) -> None:
     """Find the objects in your own scans, and describe each."""
-    from pvcap import ask
-    from pvcap.io.anyscan.hints import Hints
+    from pvcap import predict as ask
+    from pvcap.io.scans.hints import Hints
 
     hints = Hints.parse(up, units, room_height, columns)
 
@@ -85,8 +85,8 @@ def ground(
     device: Device = None,
 ) -> None:
     """Find the object in your own scan that a sentence means."""
-    from pvcap import ask
-    from pvcap.io.anyscan.hints import Hints
+    from pvcap import predict as ask
+    from pvcap.io.scans.hints import Hints
 
     hints = Hints.parse(up, units, room_height, columns)
 
@@ -108,9 +108,9 @@ def _run(
     device: str | None,
 ) -> None:
     from pvcap import viz
-    from pvcap.ask import Scan
-    from pvcap.db.storage import Disk
-    from pvcap.io.anyscan import open_scan
+    from pvcap.io.scans import open_scan
+    from pvcap.predict import Scan
+    from pvcap.runtime.files import write_atomically
     from pvcap.viz.files import check_output
     from pvcap.viz.viewer import MADE_BY, points_for_each
     from pvcap.viz.window import require_window
@@ -156,7 +156,7 @@ def _run(
         if output in pictures:
             viz.save(views, output)
         else:
-            Disk(output.parent).write(output.name, f"{as_json(content)}\n".encode())
+            write_atomically(output, f"{as_json(content)}\n".encode())
     if json:
         print_json(content)
     elif outputs:
@@ -199,5 +199,5 @@ def _print(record: dict[str, Any]) -> None:
             | ({"caption": own["caption"]} if own.get("caption") else {})
             for number, own in enumerate(part["objects"], 1)
         ]
-        print(f'"{part["text"]}"' if "text" in part else f"Found {count(len(rows), 'object')}.")
+        print(f'"{part["text"]}"' if "text" in part else f"Found {pluralise(len(rows), 'object')}.")
         print(tables.rows(rows, "table") + "\n" if rows else "", flush=True)

@@ -11,7 +11,7 @@ SECONDS = 180
 
 _CONVOLUTION = """
 import torch
-from pvcap.model.sparse import Grid, choose_backend
+from pvcap.model.ops.sparse import Grid, choose_backend
 def run(name, device):
     torch.manual_seed(0)
     cells, weight = torch.randint(8, (300, 3)).to(device), torch.randn(27, 16, 16).to(device)

@@ -23,12 +23,12 @@ def reading(path: str | PathLike[str], expected: str, *also: type[Exception]) ->
         raise PvcapError(f"{path}: not {expected}: {error}") from error
 
 
-def some(names: Sequence[object], most: int = 5) -> str:
+def first_few(names: Sequence[object], most: int = 5) -> str:
     """The first few of `names`, for a message."""
     shown = ", ".join(map(str, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
-def count(number: int, noun: str) -> str:
+def pluralise(number: int, noun: str) -> str:
     """'1 scan', '1,201 scans'."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

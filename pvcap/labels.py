@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pvcap.errors import PvcapError, some
+from pvcap.errors import PvcapError, first_few
 from pvcap.label_names import INDOOR, NYU40, S3DIS, SCANNET20, SCANNET200
 
 MAX_LABEL = 32_767
@@ -65,7 +65,7 @@ class LabelSet:
         if unknown := [name for name in names if name not in self.labels]:
             raise PvcapError(
                 f"The background cannot include '{unknown[0]}': the labels are "
-                f"{some([label for label in self.labels if label], 50)}."
+                f"{first_few([label for label in self.labels if label], 50)}."
             )
         background = tuple(id_ for id_, label in enumerate(self.labels) if label in names)
         return replace(

@@ -11,7 +11,7 @@ import pytest
 
 import pvcap
 from pvcap import PvcapError
-from pvcap.parallel import run_tasks
+from pvcap.runtime.parallel import run_tasks
 
 KERNEL = "from pvcap import jit\n{imports}\n@jit.kernel\ndef {name}(): return {value}\n"
 

@@ -10,7 +10,7 @@ from pvcap.db import Store
 from pvcap.db.crop import EXTRA
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
-from pvcap.io.votenet import SCANREFER, VOTENET, with_boxes
+from pvcap.io.datasets.votenet import SCANREFER, VOTENET, with_boxes
 
 
 class PvcapPaste(Paster):

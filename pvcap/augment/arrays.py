@@ -13,8 +13,8 @@ from pvcap.augment.join import append, extend
 from pvcap.augment.label_map import LabelMap, LabelNames
 from pvcap.augment.mixer import Mixer
 from pvcap.errors import PvcapError
-from pvcap.io.anyscan.orientation import Survey, find_up, name_of
-from pvcap.io.own import checked_boxes, class_indices, make_scene
+from pvcap.geometry.orientation import Survey, find_up, name_of
+from pvcap.io.from_arrays import checked_boxes, class_indices, make_scene
 from pvcap.scene import Scene
 
 _CONFIRMED = WeakKeyDictionary[Mixer, int]()

@@ -9,7 +9,7 @@ import numpy as np
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals
 from pvcap.io.colours import is_unit_colour
-from pvcap.progress import log
+from pvcap.runtime.progress import log
 from pvcap.scene import POINT_ARRAYS, Objects, Scene
 from pvcap.text.pasting import still_true
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pvcap.errors import PvcapError, some
+from pvcap.errors import PvcapError, first_few
 from pvcap.label_names import NYU40, SCANNET20
 from pvcap.labels import LabelSet
 
@@ -46,7 +46,9 @@ class LabelMap:
         by_id = dict(names if isinstance(names, Mapping) else enumerate(names))
         by_id = {id_: n if n in label_set.labels else our_spelling(n) for id_, n in by_id.items()}
         if unknown := [name for name in by_id.values() if name not in label_set.labels]:
-            raise PvcapError(f"label_map: the label set {label_set.name} has no {some(unknown)}")
+            raise PvcapError(
+                f"label_map: the label set {label_set.name} has no {first_few(unknown)}"
+            )
         self._ours = {int(id_): label_set.labels.index(name) for id_, name in by_id.items()}
 
     def ours(self, source: object, theirs: np.ndarray) -> np.ndarray:
@@ -68,7 +70,7 @@ class LabelMap:
         known = {*self._ours, *_IGNORED, self._ignore_label}
         if unknown := [value for value in values.tolist() if value not in known]:
             raise PvcapError(
-                f"{source}: has labels that label_map does not name: {some(unknown)}. "
+                f"{source}: has labels that label_map does not name: {first_few(unknown)}. "
                 "For ScanNet200, build the database with --label-set scannet200."
             )
         no_label = self._label_set.no_label

@@ -17,7 +17,7 @@ from pvcap.db.frames import write_frames
 from pvcap.db.placements import frame_name, unused_id
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
-from pvcap.io.own import checked
+from pvcap.io.from_arrays import checked
 from pvcap.scene import Scene
 
 MAX_FRAMES = 1_000_000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.geometry.boxes import pair_iou
 from pvcap.geometry.floor import floor_height
+from pvcap.runtime import jit
 
 _THINNEST = 1e-3  # metres; a perfectly flat object still takes up room
 

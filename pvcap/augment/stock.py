@@ -7,7 +7,7 @@ import numpy as np
 
 from pvcap.augment.config import MAX_OBJECTS, MixConfig
 from pvcap.db import Store
-from pvcap.errors import PvcapError, some
+from pvcap.errors import PvcapError, first_few
 from pvcap.geometry import group_order
 
 _PEERS = 0.05  # the share of the scans, either side, that count as being of a room's size
@@ -20,7 +20,9 @@ def source_scans(db: Store, patterns: Iterable[str] | None) -> np.ndarray:
         names, wild = set(patterns), [text for text in patterns if set(text) & set("*?[")]
         chosen &= [n in names or any(fnmatchcase(n, text) for text in wild) for n in db.names]
         if not chosen.any():
-            raise PvcapError(f"scans: {db.path} has no training scan named {some(sorted(names))}")
+            raise PvcapError(
+                f"scans: {db.path} has no training scan named {first_few(sorted(names))}"
+            )
     return chosen
 
 
@@ -29,7 +31,7 @@ def class_numbers(db: Store, names: Iterable[str], setting: str) -> list[int]:
     if unknown := set(names) - set(classes):
         raise PvcapError(
             f"{setting}: {db.label_set.name} has no class '{min(unknown)}'. "
-            f"Choose from {some(classes, 40)}."
+            f"Choose from {first_few(classes, 40)}."
         )
     return [classes.index(name) for name in names]
 

@@ -20,19 +20,19 @@ from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.tables import ObjectTable, SceneTable, strings, write_captions
 from pvcap.db.writer import commit, writing
-from pvcap.errors import PvcapError, count, some
-from pvcap.io.anyscan.hints import Hints, Units, Up
-from pvcap.io.captions import gather
-from pvcap.io.classes import label_set_in
-from pvcap.io.folder import Folder, Named, survey
+from pvcap.errors import PvcapError, first_few, pluralise
+from pvcap.io.captions.files import gather
+from pvcap.io.datasets.classes import label_set_in
+from pvcap.io.datasets.folder import Folder, Named, survey
+from pvcap.io.datasets.reader import Reading
+from pvcap.io.datasets.splits import spelling
+from pvcap.io.from_arrays import checked
 from pvcap.io.masks import WITHOUT_IDS
-from pvcap.io.own import checked
-from pvcap.io.scan import Reading
-from pvcap.io.splits import spelling
+from pvcap.io.scans.hints import Hints, Units, Up
 from pvcap.labels import LabelSet
-from pvcap.parallel import run_tasks
-from pvcap.progress import log
 from pvcap.room.measure import MAX_SIDE
+from pvcap.runtime.parallel import run_tasks
+from pvcap.runtime.progress import log
 from pvcap.scene import Caption, Scene
 
 
@@ -106,10 +106,14 @@ def _with_val(found: Folder, names: Sequence[str], patterns: Sequence[str]) -> F
         if not (
             matches := [name for name in names if fnmatchcase(spelling(name), spelling(pattern))]
         ):
-            raise PvcapError(f"--val {pattern}: matches no scan. They are {some(names, 3)}.")
+            raise PvcapError(f"--val {pattern}: matches no scan. They are {first_few(names, 3)}.")
         chosen |= dict.fromkeys(matches, "val")
     moved = [n for n in names if chosen and found.splits.get(n) == "val" and n not in chosen]
-    notes = [f"Marked val, but not named by --val, so put in test: {some(moved)}."] if moved else []
+    notes = (
+        [f"Marked val, but not named by --val, so put in test: {first_few(moved)}."]
+        if moved
+        else []
+    )
     splits = found.splits | dict.fromkeys(moved, "test") | chosen
     return replace(found, splits=splits, notes=found.notes + notes)
 
@@ -118,7 +122,7 @@ def _without_gaps(found: Folder, skip_bad: bool) -> Folder:
     gaps = {scan.name: missing for scan in found.scans if (missing := scan.missing())}
     if gaps and (not skip_bad or len(gaps) == len(found.scans)):
         lines = "".join(f"\n  {path}" for missing in gaps.values() for path in missing)
-        raise PvcapError(f"These files are missing, from {count(len(gaps), 'scan')}:{lines}")
+        raise PvcapError(f"These files are missing, from {pluralise(len(gaps), 'scan')}:{lines}")
     notes = [f"Left out {name}: it lacks {missing[0].name}" for name, missing in gaps.items()]
     scans = [scan for scan in found.scans if scan.name not in gaps]
     return replace(found, scans=scans, notes=found.notes + notes)
@@ -134,12 +138,14 @@ def _read_folder(
     if faults and not (skip_bad and scans):
         if scans:
             faults.append(
-                f"The work on the {count(len(scans), 'other scan')} is kept. Mend or remove "
+                f"The work on the {pluralise(len(scans), 'other scan')} is kept. Mend or remove "
                 "the bad ones and build again, or pass --skip-bad."
             )
         raise PvcapError("\n".join(faults))
     if reused := sum(scan.reused for scan in scans):
-        log.info("Read %s. %s unchanged.", count(len(scans) - reused, "scan"), f"{reused:,} were")
+        log.info(
+            "Read %s. %s unchanged.", pluralise(len(scans) - reused, "scan"), f"{reused:,} were"
+        )
     return replace(found, notes=found.notes + [f"Left out {fault}" for fault in faults]), scans
 
 
@@ -178,11 +184,11 @@ def _commit(root: Storage, found: Folder, scans: Sequence[Ingested], hold_out: f
     splits, notes = assign_splits(labelled, found.splits, hold_out, found.train_listed, rooms)
     scenes = replace(scenes, split=strings(splits.values()), part=np.arange(len(scans)))
     if unaligned := list(scenes.name[scenes.labelled & ~scenes.aligned]):
-        notes.append(f"No alignment is known for {some(unaligned)}: stored as unaligned.")
+        notes.append(f"No alignment is known for {first_few(unaligned)}: stored as unaligned.")
     assert scenes.room is not None
     if huge := list(scenes.name[scenes.room[:, 3:5].min(axis=1) > MAX_SIDE]):
         notes.append(
-            f"Over {MAX_SIDE} m across, which is no room: {some(huge)}. Are they in metres?"
+            f"Over {MAX_SIDE} m across, which is no room: {first_few(huge)}. Are they in metres?"
         )
     _compare_with_earlier(root, scenes, splits)
     training = [scan for scan, split in zip(scans, scenes.split, strict=True) if split == "train"]
@@ -215,11 +221,13 @@ def _compare_with_earlier(root: Storage, scenes: SceneTable, splits: dict[str, s
         )
     if dropped := [name for name in before.name if name not in splits]:
         log.warning(
-            "No longer in the database: %s (%s).", count(len(dropped), "scan"), some(dropped, 10)
+            "No longer in the database: %s (%s).",
+            pluralise(len(dropped), "scan"),
+            first_few(dropped, 10),
         )
     held_out = before.name[before.split != "train"]
     if moved := [name for name in held_out if splits.get(name) == "train"]:
-        log.warning("Held out in the earlier database, and now for training: %s.", some(moved))
+        log.warning("Held out in the earlier database, and now for training: %s.", first_few(moved))
 
 
 def _check_arrays(scans: Sequence[Ingested]) -> list[str]:
@@ -238,14 +246,14 @@ def _check_arrays(scans: Sequence[Ingested]) -> list[str]:
 
 def _remarks(scans: Sequence[Ingested]) -> list[str]:
     remarks = Counter(scan.remark for scan in scans if scan.remark)
-    notes = [f"In {count(number, 'scan')}, {remark}." for remark, number in remarks.items()]
+    notes = [f"In {pluralise(number, 'scan')}, {remark}." for remark, number in remarks.items()]
     if strays := {scan.scenes.name[0]: scan.strays for scan in scans if scan.strays}:
         notes.append(
-            f"Taken as unlabelled: {count(sum(strays.values()), 'point')} whose label names "
-            f"nothing, in {some([*strays], 3)}."
+            f"Taken as unlabelled: {pluralise(sum(strays.values()), 'point')} whose label names "
+            f"nothing, in {first_few([*strays], 3)}."
         )
     return notes + [
-        f"{scan.scenes.name[0]} lists {count(len(scan.aliases), 'object')} twice. "
+        f"{scan.scenes.name[0]} lists {pluralise(len(scan.aliases), 'object')} twice. "
         "Each is kept once, and takes the captions of both ids."
         for scan in scans
         if scan.aliases
@@ -274,12 +282,14 @@ def _join_captions(
             no_object.append(f"{caption.scene} id {id_}")
     notes = []
     if no_scan:
-        notes.append(f"Left out {count(no_scan, 'sentence')} about scans that are not here.")
+        notes.append(f"Left out {pluralise(no_scan, 'sentence')} about scans that are not here.")
     if no_ids:
-        notes.append(f"Left out {count(no_ids, 'sentence')} about scans whose objects have no ids.")
+        notes.append(
+            f"Left out {pluralise(no_ids, 'sentence')} about scans whose objects have no ids."
+        )
     if no_object:
         notes.append(
-            f"Not trained on, and scored as missed: {count(len(no_object), 'sentence')} whose id "
-            f"is no foreground object ({some(sorted(set(no_object)), 3)})."
+            f"Not trained on, and scored as missed: {pluralise(len(no_object), 'sentence')} whose id "
+            f"is no foreground object ({first_few(sorted(set(no_object)), 3)})."
         )
     return dict(sorted(by_part.items())), notes

@@ -5,13 +5,14 @@ from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from pvcap.db.storage import Disk, digest, is_url
+from pvcap.db.storage import Disk, is_url
 from pvcap.db.store import Store
-from pvcap.errors import PvcapError, count, reading
-from pvcap.io import classes, labelled_ply, pointcept, votenet
+from pvcap.errors import PvcapError, pluralise, reading
+from pvcap.io.datasets import classes, labelled_ply, pointcept, votenet
 from pvcap.label_names import NYU40
-from pvcap.parallel import run_tasks
-from pvcap.progress import log
+from pvcap.runtime.files import digest, remove_drafts
+from pvcap.runtime.parallel import run_tasks
+from pvcap.runtime.progress import log
 from pvcap.scene import SPLITS, Scene
 
 _FLAVOURS = {"votenet": votenet.VOTENET, "scanrefer": votenet.SCANREFER}
@@ -44,7 +45,7 @@ def export(
             f"{store.path}: has unaligned scenes, which {format}'s loaders would take for aligned. "
             "Build from raw scans or aligned arrays, or export as pointcept or ply."
         )
-    root.remove_drafts()
+    remove_drafts(root.path)
     listed, labels = root.path / classes.NAMES[0], store.label_set
     if listed.exists() and classes.label_set_in(listed).labels != labels.labels:
         raise PvcapError(f"{listed}: has other labels than {store.path}. Export to a new folder.")
@@ -56,7 +57,7 @@ def export(
         most = _FLAVOURS[format].most_boxes
         log.warning(
             "The box files lack %s, since %s takes %d a scene. Their points and masks are kept.",
-            count(trimmed, "object"),
+            pluralise(trimmed, "object"),
             format,
             most,
         )

@@ -19,8 +19,8 @@ from pvcap.db.store import Store, open_store
 from pvcap.db.tables import ObjectTable, SceneTable, TableWriter, write_captions
 from pvcap.db.writer import commit, writing
 from pvcap.errors import PvcapError
-from pvcap.parallel import run_tasks
-from pvcap.progress import track
+from pvcap.runtime.parallel import run_tasks
+from pvcap.runtime.progress import track
 from pvcap.scene import Caption, Scene
 
 TEACHER_CORPUS = "teacher"

@@ -14,8 +14,9 @@ import xxhash
 from pydantic import StringConstraints
 
 from pvcap.config import Config
-from pvcap.db.storage import Digest, Storage, digest
+from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError
+from pvcap.runtime.files import Digest, digest
 
 METADATA = "zarr.json"
 

@@ -9,11 +9,12 @@ import orjson
 
 from pvcap.db.crop import crop
 from pvcap.db.groups import METADATA, Group, checksum, group_metadata, write_group
-from pvcap.db.storage import Storage, digest, file_digest
+from pvcap.db.storage import Storage
 from pvcap.db.tables import ObjectTable, SceneTable
 from pvcap.errors import PvcapError, reading
-from pvcap.io.scan import Reading, ScanFiles
+from pvcap.io.datasets.reader import Reading, ScanFiles
 from pvcap.labels import LabelSet
+from pvcap.runtime.files import digest, file_digest
 
 
 class Ingested(NamedTuple):

@@ -12,7 +12,7 @@ from pvcap.db.storage import Location, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.writer import FOLDER_METADATA, FOLDERS
 from pvcap.errors import PvcapError
-from pvcap.progress import log, track
+from pvcap.runtime.progress import log, track
 
 
 def summarise(store: Store) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.db.tables import ObjectTable, SceneTable, strings
+from pvcap.runtime import jit
 from pvcap.scene import Caption
 from pvcap.text.pasting import still_true
 

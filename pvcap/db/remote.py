@@ -11,9 +11,10 @@ from typing import Any
 
 import fsspec
 
-from pvcap.db.storage import LOCK, Digest, Disk, digest
+from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError
-from pvcap.progress import log
+from pvcap.runtime.files import LOCK_FILE, Digest, digest
+from pvcap.runtime.progress import log
 
 HEARTBEAT = 3.0
 """Seconds between a writer's renewals of its lock. One that misses five is taken for dead."""
@@ -83,21 +84,21 @@ class Remote:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """A lease: the holder keeps changing the lock file, so no two clocks need agree."""
-        [before] = self.read([LOCK])
+        [before] = self.read([LOCK_FILE])
         if before is not None:
             log.info("%s is locked. Waiting to see whether its writer is alive.", self)
             for _ in range(5):
                 time.sleep(HEARTBEAT)
-                if self.read([LOCK]) != [before]:
+                if self.read([LOCK_FILE]) != [before]:
                     raise PvcapError(f"{self}: another process is writing to it")
         holder, stop = uuid.uuid4().hex.encode(), threading.Event()
-        self.write(LOCK, holder)
+        self.write(LOCK_FILE, holder)
         self._holder = holder
 
         def renew() -> None:
             while not stop.wait(HEARTBEAT):
                 with suppress(PvcapError):  # the next `write` tells the writer, if it matters
-                    self.write(LOCK, b"%s %d" % (holder, time.monotonic_ns()))
+                    self.write(LOCK_FILE, b"%s %d" % (holder, time.monotonic_ns()))
 
         heart = threading.Thread(target=renew, daemon=True)
         heart.start()
@@ -108,11 +109,11 @@ class Remote:
             heart.join()
             with suppress(PvcapError):
                 if self._holds_lock():
-                    self.remove(LOCK)
+                    self.remove(LOCK_FILE)
             self._holder = None
 
     def _holds_lock(self) -> bool:
-        [found] = self.read([LOCK])
+        [found] = self.read([LOCK_FILE])
         return found is not None and found.partition(b" ")[0] == self._holder
 
     @contextmanager

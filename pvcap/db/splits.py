@@ -7,7 +7,7 @@ import numpy as np
 
 from pvcap.db.groups import checksum
 from pvcap.db.tables import SceneTable
-from pvcap.errors import count, some
+from pvcap.errors import first_few, pluralise
 
 _FEWEST_POINTS = 1000
 
@@ -80,9 +80,11 @@ def assign_splits(
         splits[scan] = split
     notes = []
     if moved:
-        notes.append(f"Held out, because another scan of the same room is: {some(moved)}.")
+        notes.append(f"Held out, because another scan of the same room is: {first_few(moved)}.")
     if unlisted:
-        notes.append(f"In no split list, so put in {others} and not trained on: {some(unlisted)}.")
+        notes.append(
+            f"In no split list, so put in {others} and not trained on: {first_few(unlisted)}."
+        )
     if "val" in splits.values():
         return splits, notes
 
@@ -94,9 +96,9 @@ def assign_splits(
     splits |= dict.fromkeys(scans, "val")
     if held:
         notes.append(
-            f"No scan here is marked for validation, so {count(len(held), 'whole room')} of "
-            f"{len(rooms)} ({count(len(scans), 'scan')}) became the val split: "
-            f"{some(sorted(held))}."
+            f"No scan here is marked for validation, so {pluralise(len(held), 'whole room')} of "
+            f"{len(rooms)} ({pluralise(len(scans), 'scan')}) became the val split: "
+            f"{first_few(sorted(held))}."
         )
     elif rooms:
         reason = "one room cannot be split" if wanted else "none were asked for"

@@ -1,40 +1,22 @@
 """Where a store's files lie: in a folder, or at an fsspec URL."""
 
-import hashlib
 import os
-import shutil
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
-import xxhash
-
-from pvcap.errors import PvcapError
-
-DRAFT = "draft-"
-"""Begins the name of a file or folder that is still being written."""
-LOCK = "write.lock"
+from pvcap.runtime.files import (
+    Digest,
+    draft_beside,
+    file_digest,
+    lock_folder,
+    remove,
+    write_atomically,
+)
 
 Location = str | PathLike[str]
-Digest = tuple[int, str]
-"""A file's size and checksum."""
-
-
-def digest(data: Any) -> Digest:
-    return len(data), xxhash.xxh3_64_hexdigest(data)
-
-
-def file_digest(path: Path) -> Digest | None:
-    try:
-        with path.open("rb", buffering=0) as file:
-            return os.fstat(file.fileno()).st_size, hashlib.file_digest(
-                file, xxhash.xxh3_64
-            ).hexdigest()
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
-        return None
 
 
 class Storage(Protocol):
@@ -115,17 +97,11 @@ class Disk:
         return [file_digest(self.path / name) for name in names]
 
     def write(self, name: str, data: bytes, durable: bool = True) -> None:
-        with self._draft(name) as draft:
-            with draft.open("wb") as file:
-                file.write(data)
-                if durable:
-                    file.flush()
-                    os.fsync(file.fileno())
-            draft.replace(self.path / name)
+        write_atomically(self.path / name, data, durable)
 
     def write_folder(self, folder: str, contents: Mapping[str, Any]) -> None:
         target, inner = self.path / folder, {name.rpartition("/")[0] for name in contents} - {""}
-        with self._draft(folder) as draft:
+        with draft_beside(target) as draft:
             for name in ("", *inner):
                 (draft / name).mkdir()
             for name, data in contents.items():
@@ -139,42 +115,7 @@ class Disk:
                     (draft / name).replace(target / name)
 
     def remove(self, name: str) -> None:
-        _remove(self.path / name)
+        remove(self.path / name)
 
-    def remove_drafts(self) -> None:
-        """Those that a killed process left, at any depth."""
-        for draft in list(self.path.rglob(DRAFT + "[0-9a-f]" * 32)):
-            _remove(draft)
-
-    @contextmanager
-    def lock(self) -> Iterator[None]:
-        import filelock  # on use: it brings in asyncio, and readers never need it
-
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise PvcapError(f"{self}: another process is writing to it") from error
-        try:
-            yield
-        finally:
-            self.remove(LOCK)  # Zarr warns of stray files
-            lock.release()
-
-    @contextmanager
-    def _draft(self, name: str) -> Iterator[Path]:
-        """A new path beside `name`. What is left there goes, so a full disk gets its space back."""
-        draft = (self.path / name).with_name(DRAFT + uuid.uuid4().hex)
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-        finally:
-            _remove(draft)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    with suppress(OSError):
-        path.unlink()
+    def lock(self) -> AbstractContextManager[None]:
+        return lock_folder(self.path)

@@ -15,7 +15,7 @@ from pvcap.db.placements import NO_BACKGROUND, Layout, assemble
 from pvcap.db.storage import Location, as_given, is_url, storage_at
 from pvcap.db.tables import ObjectTable, SceneTable, read_captions
 from pvcap.errors import PvcapError
-from pvcap.io.folder import GENERATED_NOTE
+from pvcap.io.datasets.folder import GENERATED_NOTE
 from pvcap.room import Room
 from pvcap.scene import SPLITS, Caption, Objects, Scene
 

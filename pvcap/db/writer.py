@@ -13,14 +13,15 @@ from pvcap.db.manifest import (
     read_header,
     root_metadata,
 )
-from pvcap.db.storage import DRAFT, LOCK, Storage
+from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError
+from pvcap.runtime.files import DRAFT_PREFIX, LOCK_FILE
 
 FOLDERS = ("parts", "rooms", "receipts", "tables", "captions")
 FOLDER_METADATA = group_metadata({})
 
 _NOUNS = {"database": "database", "frames": "frame store"}
-_DRAFT = re.compile(DRAFT + "[0-9a-f]{32}")
+_DRAFT = re.compile(DRAFT_PREFIX + "[0-9a-f]{32}")
 _GROUP = re.compile("[0-9a-f]{16}")
 
 
@@ -55,7 +56,7 @@ def commit(root: Storage, manifest: Manifest) -> None:
 
 def _check_ours(root: Storage, kind: Kind) -> None:
     """Make sure that whatever `root` holds is ours to replace."""
-    if not root.is_file() and all(n == LOCK or _DRAFT.fullmatch(n) for n in root.names()):
+    if not root.is_file() and all(n == LOCK_FILE or _DRAFT.fullmatch(n) for n in root.names()):
         return
     try:
         found = read_header(root)["kind"]

@@ -9,11 +9,11 @@ from pvcap.geometry.floor import floor_grid, floor_height, floor_heights
 from pvcap.geometry.normals import estimate_normals, face_open_space, mesh_normals, turn_normals
 from pvcap.geometry.points import (
     bounds,
+    downsample_to,
     group_boxes,
     group_order,
-    thin,
-    thin_to,
     transform_points,
+    voxel_downsample,
 )
 from pvcap.geometry.shell import guess_shell
 
@@ -23,6 +23,7 @@ __all__ = [
     "clusters",
     "consensus",
     "corners",
+    "downsample_to",
     "estimate_normals",
     "face_open_space",
     "floor_grid",
@@ -35,8 +36,7 @@ __all__ = [
     "nms",
     "points_in_boxes",
     "smallest_box",
-    "thin",
-    "thin_to",
     "transform_points",
     "turn_normals",
+    "voxel_downsample",
 ]

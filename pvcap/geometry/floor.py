@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 
 CELLS = 16
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.geometry.boxes import pair_iou
+from pvcap.runtime import jit
 
 _PADDING = 0.12  # metres added to each side's length, so that two boxes of a picture overlap
 _SEED_IOU = 0.3  # a voxel that agrees less with every seed so far becomes one

@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from pvcap import jit
-from pvcap.geometry.points import bounds, group_order, thin, transform_points
+from pvcap.geometry.points import bounds, group_order, transform_points, voxel_downsample
+from pvcap.runtime import jit
 
 _POINTS_PER_CELL = 4
 _RUN = 256  # the most points from three cells, which keeps time linear where they pile up
@@ -51,7 +51,7 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     # Points lie on surfaces, so a cell's share of them goes with the square of its side.
     side = max(0.1, smallest)
     shift = np.column_stack([np.eye(3), -low])  # NumPy is slow over rows as short as these
-    occupied = len(thin(transform_points(xyz, shift), side)[0])
+    occupied = len(voxel_downsample(transform_points(xyz, shift), side)[0])
     side = max(side * np.sqrt(_POINTS_PER_CELL * occupied / len(xyz)), smallest)
     keys = _cell_keys(xyz, low, side)
     order = np.arange(len(xyz))

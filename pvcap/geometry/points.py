@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 
 
 @jit.kernel
@@ -64,7 +64,7 @@ def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]
 
 
 @jit.kernel
-def thin(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+def voxel_downsample(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     """The row of the first point in each cell, and each point's place among those rows."""
     size = 1
     while size < 1.5 * len(xyz):
@@ -85,12 +85,12 @@ def thin(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
     return rows[:found], places
 
 
-def thin_to(xyz: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `thin`, with cells so large that at most `most` points stay."""
+def downsample_to(xyz: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `voxel_downsample`, with cells so large that at most `most` points stay."""
     rows = places = np.arange(len(xyz), dtype=np.int32)
     side = 0.01
     while len(rows) > most:
-        kept, merged = thin(xyz.take(rows, axis=0), side)
+        kept, merged = voxel_downsample(xyz.take(rows, axis=0), side)
         rows, places = rows[kept], merged[places]
         side *= max(np.sqrt(len(rows) / most), 1.1)  # they lie on surfaces
     return rows, places

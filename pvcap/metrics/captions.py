@@ -10,7 +10,7 @@ import numpy as np
 from pvcap.errors import PvcapError
 from pvcap.metrics import meteor
 from pvcap.metrics.ngrams import References, Sentences, bleu
-from pvcap.progress import log
+from pvcap.runtime.progress import log
 
 METRICS = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l")
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.geometry import box_iou
 from pvcap.metrics.protocols import THRESHOLDS
 from pvcap.metrics.records import Predictions
 from pvcap.metrics.tally import Values, share
+from pvcap.runtime import jit
 from pvcap.scene import Objects
 
 

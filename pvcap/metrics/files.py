@@ -10,7 +10,7 @@ import numpy as np
 
 from pvcap.db import Store, open_store
 from pvcap.db.storage import Location
-from pvcap.errors import PvcapError, count, some
+from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.geometry import box_iou
 from pvcap.metrics import protocols, splits
 from pvcap.metrics.protocols import Protocol
@@ -117,7 +117,7 @@ def _grounding(path: object, file: Grounded, db: Store, truth: Truth, frame: str
     if len(corpora := list(db.manifest.corpora)) > 1 and sum(answered) < 0.9 * len(answered):
         raise PvcapError(
             f"{path}: {answered.count(False):,} of its answers are to no sentence of "
-            f"{truth.corpus}. Is it for another --corpus? There are {some(corpora)}."
+            f"{truth.corpus}. Is it for another --corpus? There are {first_few(corpora)}."
         )
     return score_grounding(boxes, truth)
 
@@ -176,13 +176,13 @@ def _check_scans(path: object, file: Dense | Grounded, db: Store, truth: Truth) 
     if isinstance(file, Dense) and (omitted := [name for name in truth.scans if name not in given]):
         notes.append(
             f"Counted as missed, for want of predictions: "
-            f"{count(len(omitted), 'scan')} ({some(omitted, 3)}). "
+            f"{pluralise(len(omitted), 'scan')} ({first_few(omitted, 3)}). "
             "--scans described leaves out those without sentences."
         )
     if isinstance(file, Dense) and (strays := sorted(given - set(truth.scans))):
         notes.append(
-            f"Not scored: the predictions for {count(len(strays), 'other scan')} "
-            f"({some(strays, 3)})."
+            f"Not scored: the predictions for {pluralise(len(strays), 'other scan')} "
+            f"({first_few(strays, 3)})."
         )
     return notes
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.errors import PvcapError
+from pvcap.runtime import jit
 
 ORDERS = 4
 BLEU_COUNTS = 2 * ORDERS + 2

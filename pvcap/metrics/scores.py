@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pvcap.db.groups import checksum
-from pvcap.errors import PvcapError, count, some
+from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.metrics.captioning import Captioning
 from pvcap.metrics.detection import Detection
 from pvcap.metrics.grounding import Grounding
 from pvcap.metrics.protocols import Protocol
 from pvcap.metrics.records import Predictions, SentenceKey, described
-from pvcap.metrics.tally import Tally
+from pvcap.metrics.tally import MetricAccumulator
 from pvcap.scene import Objects
 
 RESAMPLES = 2000
@@ -56,7 +56,7 @@ class Scores:
 
     truth: Truth
     rules: str
-    tallies: Sequence[Tally]
+    tallies: Sequence[MetricAccumulator]
     counts: Mapping[str, int] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
@@ -192,7 +192,7 @@ def score_dense(
     objects = [
         _described_only(own, truth.corpus) if rules.described_only else own for own in truth.objects
     ]
-    tallies, notes = list[Tally](), _sample_notes(truth)
+    tallies, notes = list[MetricAccumulator](), _sample_notes(truth)
     counts = {"objects": sum(map(len, objects)), "predictions": sum(map(len, predictions))}
     if captions and truth.corpus is not None:
         captioning = Captioning(predictions, objects, rules, truth.corpus, meteor)
@@ -214,15 +214,17 @@ def score_grounding(boxes: Mapping[SentenceKey, np.ndarray], truth: Truth) -> Sc
     )
     if tally.filtered:
         notes.append(
-            f"Left out, as in ReferIt3D: {count(len(tally.filtered), 'sentence')} whose "
+            f"Left out, as in ReferIt3D: {pluralise(len(tally.filtered), 'sentence')} whose "
             "mentions_target_class is false."
         )
     if tally.unanswered:
-        notes.append(f"Counted as wrong, for want of a box: {count(tally.unanswered, 'sentence')}.")
+        notes.append(
+            f"Counted as wrong, for want of a box: {pluralise(tally.unanswered, 'sentence')}."
+        )
     if strays := ["/".join(map(str, key)) for key in tally.strays]:
         notes.append(
-            f"Left out {count(len(strays), 'answer')} to no sentence of {truth.corpus}'s "
-            f"{truth.split} split ({some(strays, 2)})."
+            f"Left out {pluralise(len(strays), 'answer')} to no sentence of {truth.corpus}'s "
+            f"{truth.split} split ({first_few(strays, 2)})."
         )
     return Scores(truth, "scanrefer", [tally], tally.counts, notes + _without_boxes(truth))
 
@@ -231,7 +233,7 @@ def _sample_notes(truth: Truth) -> list[str]:
     if truth.official_scans is None or 2 * len(truth.scans) > truth.official_scans:
         return []
     return [
-        f"These scores are of a sample: {count(len(truth.scans), 'scan')} of the "
+        f"These scores are of a sample: {pluralise(len(truth.scans), 'scan')} of the "
         f"{truth.official_scans:,} in the official {truth.split} split."
     ]
 
@@ -239,7 +241,7 @@ def _sample_notes(truth: Truth) -> list[str]:
 def _without_boxes(truth: Truth) -> list[str]:
     lacking = sum(row < 0 for own in truth.objects for _, row, _ in described(own, truth.corpus))
     cause = "The database has no box for {}, which can only be missed. Its label set may omit them."
-    return [cause.format(count(lacking, "described object"))] if lacking else []
+    return [cause.format(pluralise(lacking, "described object"))] if lacking else []
 
 
 def _described_only(truth: Objects, corpus: str | None) -> Objects:

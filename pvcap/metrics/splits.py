@@ -7,8 +7,8 @@ import numpy as np
 from pvcap.db import Store
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds
-from pvcap.io import scanrefer
-from pvcap.io.scan import SCANNET_NAME
+from pvcap.io.captions import scanrefer
+from pvcap.io.datasets.reader import SCANNET_NAME
 from pvcap.metrics.scores import Truth
 from pvcap.scene import Objects
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import orjson
 
-from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError, reading
 from pvcap.geometry import corners
-from pvcap.io.scanrefer import whole_number
+from pvcap.io.captions.scanrefer import whole_number
 from pvcap.metrics.protocols import marked
 from pvcap.metrics.records import Predictions, SentenceKey
+from pvcap.runtime.files import write_atomically
 
 MAX_BYTES = 1 << 30
 MAX_BOXES, MAX_TOKENS = 10_000, 1000
@@ -214,4 +214,4 @@ def write_submission(path: Path, content: Mapping[str, Any] | Sequence[Any]) -> 
             archive.writestr(member, data, zipfile.ZIP_DEFLATED)
         data = buffer.getvalue()
     with reading(path, "a file"):
-        Disk(path.parent).write(path.name, data)
+        write_atomically(path, data)

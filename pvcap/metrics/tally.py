@@ -8,7 +8,7 @@ Values = dict[str, np.ndarray]
 """(resamples,) for each key, from 0 to 1, or NaN where there is nothing to score."""
 
 
-class Tally(Protocol):
+class MetricAccumulator(Protocol):
     def values(self, weights: np.ndarray, category: int | None = None) -> Values:
         """`weights` is (scenes, resamples): how often each scene counts. It may be of one class."""
 

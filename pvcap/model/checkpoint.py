@@ -12,13 +12,13 @@ import xxhash
 
 from pvcap import weights
 from pvcap.config import Config
-from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
 from pvcap.model.jcg import JCG
 from pvcap.model.network import Network, Tokens
 from pvcap.model.voxelcapnet import VoxelCapNet
+from pvcap.runtime.files import write_atomically
 from pvcap.text import Vocabulary
 
 FORMAT_VERSION = 3
@@ -85,7 +85,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: boo
         tensors |= {name: tensor.half() for name, tensor in tensors.items() if tensor.ndim > 1}
     content["checksum"] = _checksum(content, tensors)
     data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()})
-    Disk(path.parent).write(path.name, data)
+    write_atomically(path, data)
 
 
 def _checksum(content: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str:

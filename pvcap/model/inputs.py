@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pvcap import jit
 from pvcap.errors import PvcapError
-from pvcap.geometry import bounds, estimate_normals, thin
+from pvcap.geometry import bounds, estimate_normals, voxel_downsample
 from pvcap.model.config import ModelConfig
-from pvcap.model.sparse import Backend, Grid, choose_backend
-from pvcap.model.sparse.cell_kernels import unrolled
-from pvcap.model.sparse.grid import MAX_CELL
+from pvcap.model.ops.sparse import Backend, Grid, choose_backend
+from pvcap.model.ops.sparse.cell_kernels import unrolled
+from pvcap.model.ops.sparse.grid import MAX_CELL
+from pvcap.runtime import jit
 from pvcap.scene import Scene
 
 MAX_POINTS = 3_000_000
@@ -102,7 +102,9 @@ def _input(
             )
         return features.astype(np.float32, copy=False), 0, 1
     if name == "normal" and config.normals == "estimated":
-        rows, places = thin(xyz, config.voxel / 2)  # closer than that, points show mostly noise
+        rows, places = voxel_downsample(
+            xyz, config.voxel / 2
+        )  # closer than that, points show mostly noise
         return estimate_normals(xyz.take(rows, axis=0)).take(places, axis=0), 0, 1
     if name == "normal":
         return estimate_normals(xyz) if scene.normal is None else scene.normal, 0, 1

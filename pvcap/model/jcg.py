@@ -9,12 +9,12 @@ from pvcap.labels import LabelSet
 from pvcap.model.backbones.pointnet import PointNet, Seeds
 from pvcap.model.config import ModelConfig, PointNetConfig
 from pvcap.model.heads import Enhancement, Proposals, Slate
-from pvcap.model.heads.losses import FOUND, paired_iou
-from pvcap.model.heads.votes import Clusters, VoteHead
+from pvcap.model.heads.detection.losses import FOUND, paired_iou
+from pvcap.model.heads.detection.votes import Clusters, VoteHead
 from pvcap.model.inputs import Cloud, middles, prepare
 from pvcap.model.network import Network, Tokens
-from pvcap.model.points import pick
-from pvcap.model.sparse import choose_backend
+from pvcap.model.ops.points import gather_points
+from pvcap.model.ops.sparse import choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 
@@ -58,7 +58,7 @@ class JCG(Network[Slate]):
         features, boxes, scores = (column.unflatten(0, (len(xyz), -1)) for column in columns)
         foreground = found.quality_logits.view(len(xyz), -1) > 0
         slate = Slate(features, boxes, scores, torch.ones_like(foreground), foreground)
-        looks = _mean_inside(boxes, seeds.xyz, pick(inputs, seeds.rows))
+        looks = _mean_inside(boxes, seeds.xyz, gather_points(inputs, seeds.rows))
         slate = self.enhancement(slate, looks, middles(xyz.unbind()))
         return found, slate, owner.gather(1, seeds.rows).long()
 

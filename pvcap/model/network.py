@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.class_map import best_classes
-from pvcap.errors import PvcapError, some
+from pvcap.errors import PvcapError, first_few
 from pvcap.geometry import nms, smallest_box
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
@@ -18,7 +18,7 @@ from pvcap.model.heads.search import beam_search
 from pvcap.model.inputs import Cloud, prepare
 from pvcap.model.results import Candidate, Described, Grounded, calibrated
 from pvcap.model.tiles import once, tiles
-from pvcap.progress import log
+from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary, detokenize, tokenize
 from pvcap.text.colour_names import object_colours
@@ -222,7 +222,9 @@ class Network(nn.Module, Generic[C]):
         unknown = [
             word for word in tokenize(text) if word.isalnum() and word not in self.understood
         ]
-        return f"In {text[:80]!r}, the model does not know: {some(unknown)}." if unknown else ""
+        return (
+            f"In {text[:80]!r}, the model does not know: {first_few(unknown)}." if unknown else ""
+        )
 
     @torch.no_grad()
     def detect(self, clouds: Sequence[Cloud], min_score: float) -> list[Detections[C]]:

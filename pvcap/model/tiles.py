@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap import jit
-from pvcap.errors import PvcapError, count
-from pvcap.geometry import group_order, thin_to
+from pvcap.errors import PvcapError, pluralise
+from pvcap.geometry import downsample_to, group_order
 from pvcap.geometry.boxes import pair_iou
-from pvcap.progress import track
+from pvcap.runtime import jit
+from pvcap.runtime.progress import track
 from pvcap.scene import Scene
 
 ROOM = 14.0
@@ -55,7 +55,7 @@ def tiles(scene: Scene) -> Iterator[Tile]:
     full = np.flatnonzero(np.diff(starts) >= _FEWEST_POINTS)
     if not 0 < len(full) <= MAX_TILES:
         raise PvcapError(
-            f"{scene.name}: its points fill {count(len(full), 'tile')} of {_CORE:.0f} m, and the "
+            f"{scene.name}: its points fill {pluralise(len(full), 'tile')} of {_CORE:.0f} m, and the "
             f"model takes 1 to {MAX_TILES:,}. Coordinates must be in metres."
         )
     members = {
@@ -101,5 +101,5 @@ def _tile(part: Scene, rows: np.ndarray, core: np.ndarray) -> Tile:
     """`part` is those `rows` of the scan. It is thinned if it has too many points."""
     if len(rows) <= _MOST_POINTS or not np.isfinite(part.xyz).all():
         return Tile(part, core, rows, np.arange(len(rows)))
-    kept, places = thin_to(part.xyz, _MOST_POINTS)
+    kept, places = downsample_to(part.xyz, _MOST_POINTS)
     return Tile(part.with_points(kept), core, rows, places)

@@ -22,10 +22,10 @@ from pvcap.model.heads import (
     Truth,
     Voxels,
 )
-from pvcap.model.heads.losses import paired_iou
+from pvcap.model.heads.detection.losses import paired_iou
 from pvcap.model.inputs import COLOUR_GAIN, Cloud, middles, prepare, voxelise
 from pvcap.model.network import FAINTEST, Detections, Network, Tokens
-from pvcap.model.sparse import choose_backend
+from pvcap.model.ops.sparse import choose_backend
 from pvcap.model.views import mirrored, pooled
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.geometry.floor import floor_height
 from pvcap.geometry.shell import FLOOR, OTHER, WALL
+from pvcap.runtime import jit
 
 CELL = 0.05
 """Metres across a cell of the plan."""

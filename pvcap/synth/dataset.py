@@ -14,10 +14,10 @@ from pvcap.db import Store, build_database
 from pvcap.db.manifest import read_header
 from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
-from pvcap.io import scannet
-from pvcap.io.folder import GENERATED, GENERATED_NOTE
+from pvcap.io.datasets import scannet
+from pvcap.io.datasets.folder import GENERATED, GENERATED_NOTE
 from pvcap.label_names import INDOOR, NYU40
-from pvcap.parallel import run_tasks
+from pvcap.runtime.parallel import run_tasks
 from pvcap.synth.furniture.files import pack_models
 from pvcap.synth.scannet_files import SUFFIXES, write_scan
 from pvcap.synth.simulation import Recipe, scan_name, simulate_scene

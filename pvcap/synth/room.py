@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 from pvcap.synth.dice import Dice
 from pvcap.synth.furniture import Catalogue
 from pvcap.synth.shapes import Piece, Point, Pose, Span

@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 
 from pvcap.geometry import transform_points
-from pvcap.io import scannet
+from pvcap.io.datasets import scannet
 from pvcap.synth.sentences import true_phrases
 from pvcap.synth.simulation import Recipe, Simulation, scan_name, simulate
 

@@ -7,9 +7,9 @@ from pydantic import Field, PositiveInt
 from pvcap.augment import AugmentConfig, MixConfig
 from pvcap.config import Config
 from pvcap.model import ModelConfig
-from pvcap.model.sparse import backends
-from pvcap.model.teacher import TeacherConfig
+from pvcap.model.ops.sparse import backends
 from pvcap.text.erasing import ErasingConfig
+from pvcap.train.pseudocap.teacher import TeacherConfig
 
 STAGES = ("mle", "pseudocap", "scst")
 

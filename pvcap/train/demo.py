@@ -18,8 +18,8 @@ from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of, write_dataset
 from pvcap.synth.simulation import Recipe, simulate_scene
 from pvcap.train.evaluate import Evaluation
-from pvcap.train.label import label_frames
 from pvcap.train.presets import tiny
+from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.run import Run, train
 from pvcap.train.run_folder import RunFolder
 from pvcap.viz import View, preview, save

@@ -10,12 +10,12 @@ import numpy as np
 from pvcap import metrics
 from pvcap.class_map import class_map
 from pvcap.db import Store
-from pvcap.errors import PvcapError, count
+from pvcap.errors import PvcapError, pluralise
 from pvcap.geometry import corners
 from pvcap.metrics import Predictions, Protocol, Scores, splits, submissions
 from pvcap.metrics.grounding import kinds
 from pvcap.model import Network, ranks
-from pvcap.progress import log, track
+from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
 from pvcap.train.answers import Answers, answer, from_all_processes
 from pvcap.train.leaks import check_unseen
@@ -165,4 +165,4 @@ def _save(
             (_, category, multiple), [ends] = kind[key[1]], corners(box[None], matrix)
             grounded.append(submissions.grounded_record(key, ends, multiple, category == others))
     submissions.write_submission(path, dense or grounded)
-    log.info("Wrote %s, for %s in the %s frame.", path, count(len(answers), "scan"), frame)
+    log.info("Wrote %s, for %s in the %s frame.", path, pluralise(len(answers), "scan"), frame)

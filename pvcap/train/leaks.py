@@ -6,8 +6,8 @@ import numpy as np
 
 from pvcap.db import Store
 from pvcap.db.splits import point_signatures, room_of, rooms_of
-from pvcap.errors import PvcapError, some
-from pvcap.io.splits import spelling
+from pvcap.errors import PvcapError, first_few
+from pvcap.io.datasets.splits import spelling
 from pvcap.model import Network
 
 _REAL, _GENERATED = "room:", "generated:"
@@ -49,7 +49,7 @@ def check_unseen(model: Network, db: Store, split: str) -> None:
     held_out = (db.scene_table.name[row] for row in db.split(split))
     if leaked := sorted({room_of(name) for name in held_out if rooms[name] in learned}):
         raise PvcapError(
-            f"{db.path}: its {split} split has rooms that the model trained on: {some(leaked)}. "
+            f"{db.path}: its {split} split has rooms that the model trained on: {first_few(leaked)}. "
             "Build it with split lists that keep those in train, or rename any that only share a "
             "name with one."
         )

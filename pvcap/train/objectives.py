@@ -9,9 +9,9 @@ from pvcap.metrics.records import described
 from pvcap.model import Network
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.heads.search import beam_search
-from pvcap.model.teacher import Teacher
 from pvcap.text import Vocabulary, without_colours
 from pvcap.train.config import SCSTConfig, TrainConfig
+from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.samples import Sample
 
 Figures = dict[str, float]

@@ -8,7 +8,7 @@ from pvcap.errors import PvcapError
 from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
 from pvcap.model.checkpoint import choose_device
 from pvcap.model.config import GroundingConfig, JointConfig
-from pvcap.progress import log
+from pvcap.runtime.progress import log
 from pvcap.text.erasing import ErasingConfig
 from pvcap.train.config import MLEConfig, PseudoCapConfig, SCSTConfig, TrainConfig
 

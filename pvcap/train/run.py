@@ -16,25 +16,25 @@ from pvcap.augment import Mixer
 from pvcap.db import Store, open_store
 from pvcap.db.crop import EXTRA
 from pvcap.db.frames import TEACHER_CORPUS
-from pvcap.errors import PvcapError, count, some
+from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.metrics import splits
 from pvcap.model import Checkpoint, Network, load_checkpoint, ranks
 from pvcap.model.checkpoint import choose_device
 from pvcap.model.inputs import MAX_POINTS
-from pvcap.model.sparse import choose_backend
-from pvcap.model.teacher import Teacher
-from pvcap.progress import log
+from pvcap.model.ops.sparse import choose_backend
+from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.train.answers import answer
-from pvcap.train.board import Board
 from pvcap.train.config import STAGES, TrainConfig
 from pvcap.train.evaluate import Evaluation, check_classes, evaluate
 from pvcap.train.leaks import check_unseen
 from pvcap.train.objectives import Objective, Rewards, SelfCritical, Supervised
+from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.run_folder import Plan, RunFolder
 from pvcap.train.samples import Samples, StoredFrames, an_epoch
 from pvcap.train.stage import Stage
 from pvcap.train.start import starting_model
+from pvcap.train.tensorboard_logger import TensorBoardLogger
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ def train(
             place,
             f" and {ranks.world() - 1} more" if ranks.world() > 1 else "",
             backend.name,
-            count(len(db.split("train")), "training scan"),
-            count(len(sentences), "sentence"),
+            pluralise(len(db.split("train")), "training scan"),
+            pluralise(len(sentences), "sentence"),
         )
         settings = config.model_dump(
             mode="json", exclude={"model", "backend", "workers", "pretrained", "glove"}
@@ -161,7 +161,7 @@ class _Trainer:
             min(steps, self.max_steps or steps),
             math.ceil(config.validate_epochs * epoch),
         )
-        log.info("Stage %s: %s, batch size %d.", name, count(steps, "step"), config.batch_size)
+        log.info("Stage %s: %s, batch size %d.", name, pluralise(steps, "step"), config.batch_size)
         frame = self._frames() if name == "pseudocap" else None
         teacher = self._teacher() if frame else None
         objective: Objective = (
@@ -180,7 +180,7 @@ class _Trainer:
             board = None
             if ranks.rank() == 0:
                 board = stack.enter_context(
-                    closing(Board(folder.board / name, len(stage.history) + 1))
+                    closing(TensorBoardLogger(folder.board / name, len(stage.history) + 1))
                 )
 
             def validate() -> Evaluation:
@@ -224,7 +224,7 @@ class _Trainer:
             log.info(
                 "%s has %s, so no teacher runs and the mix and teacher settings do not apply.",
                 frames.path,
-                count(frames.manifest.corpora.get(TEACHER_CORPUS, 0), "pseudo caption"),
+                pluralise(frames.manifest.corpora.get(TEACHER_CORPUS, 0), "pseudo caption"),
             )
             return None
         if self.model.captioner is None:
@@ -263,7 +263,7 @@ def _check(
         db.scene_table.name[row] for row in used if db.scene_table.points[row] > MAX_POINTS
     ]:
         raise PvcapError(
-            f"{db.path}: the model takes up to {MAX_POINTS:,} points, and not {some(large)}"
+            f"{db.path}: the model takes up to {MAX_POINTS:,} points, and not {first_few(large)}"
         )
     arrays = (db.manifest.parts[db.scene_table.part[row]].arrays for row in used)
     if "multiview" in config.model.inputs and not all(EXTRA + "multiview" in own for own in arrays):

@@ -16,9 +16,10 @@ import torch
 from pvcap.config import Config
 from pvcap.db import Store
 from pvcap.db.groups import checksum
-from pvcap.db.storage import Disk, is_url
-from pvcap.errors import PvcapError, reading, some
+from pvcap.db.storage import is_url
+from pvcap.errors import PvcapError, first_few, reading
 from pvcap.model import Checkpoint, load_checkpoint, ranks, save_checkpoint
+from pvcap.runtime.files import lock_folder, remove_drafts, write_atomically
 from pvcap.train.config import OF_THE_MACHINE, STAGES, TrainConfig
 from pvcap.train.evaluate import Evaluation
 from pvcap.viz.report import StageRecord, render_report
@@ -70,7 +71,7 @@ class Plan(Config):
         )
         if changed := [key for key in new if new[key] != old[key]]:
             raise PvcapError(
-                f"{folder}: was started with other {some(changed)}, so it cannot be resumed with "
+                f"{folder}: was started with other {first_few(changed)}, so it cannot be resumed with "
                 "these. Pass only --resume and -o, or start a new run with --init."
             )
 
@@ -139,7 +140,7 @@ class RunFolder:
             if ranks.rank() == 0:
                 stack.callback(self.remove_if_empty)
                 with reading(self.path, "a folder"):
-                    stack.enter_context(Disk(self.path).lock())
+                    stack.enter_context(lock_folder(self.path))
             yield
 
     def remove_if_empty(self) -> None:
@@ -189,7 +190,7 @@ class RunFolder:
                 self.publish(evaluation, db)
             for path in (self.start, self.path / _STATE):
                 path.unlink(missing_ok=True)
-            Disk(self.path).remove_drafts()
+            remove_drafts(self.path)
         ranks.gather(None)
 
     def clear(self) -> None:
@@ -246,7 +247,7 @@ class RunFolder:
             self.publish(evaluation, db)
 
     def _write(self, name: str, data: bytes) -> None:
-        Disk(self.path).write(name, data)
+        write_atomically(self.path / name, data)
 
     def publish(
         self, evaluation: Evaluation, db: Store, checks: dict[str, tuple[str, float]] | None = None

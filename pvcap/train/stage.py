@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pvcap.errors import PvcapError
 from pvcap.model import Network, ranks
-from pvcap.progress import Progress, log
+from pvcap.runtime.progress import Progress, log
 from pvcap.train.config import STAGES, StageConfig, TrainConfig
 from pvcap.train.loading import make_loader
 from pvcap.train.muon import Muon

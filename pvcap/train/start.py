@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from pvcap.db import Store
-from pvcap.errors import PvcapError, count, some
-from pvcap.io.glove import read_glove
+from pvcap.errors import PvcapError, first_few, pluralise
+from pvcap.io.captions.glove import read_glove
 from pvcap.model import Checkpoint, ModelConfig, Network, UNetConfig, make_network
 from pvcap.model.backbones.pointcept import read_spunet
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.heads.layers import WordVectors
 from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.sparse import choose_backend
-from pvcap.progress import log
+from pvcap.model.ops.sparse import choose_backend
+from pvcap.runtime.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
 from pvcap.train.leaks import records_of
@@ -66,7 +66,7 @@ def _word_vectors(
         )
     vectors = read_glove(Path(path), vocabulary, _HEARD)
     if lacking := [word for word in vocabulary.words if word not in vectors]:
-        log.info("%s lacks %s: %s.", path, count(len(lacking), "word"), some(lacking))
+        log.info("%s lacks %s: %s.", path, pluralise(len(lacking), "word"), first_few(lacking))
     joint = {"fixed_words": True, "word_width": len(next(iter(vectors.values())))}
     return settings.updated({"joint": joint}), vectors
 
@@ -102,10 +102,10 @@ def _continue(model: Network, old: Network) -> None:
     if misfits:
         raise PvcapError(
             "The starting model does not fit these model settings "
-            f"({some(misfits, 2)}). Without --preset, its own are used."
+            f"({first_few(misfits, 2)}). Without --preset, its own are used."
         )
     if old.vocabulary.words and (new := model.vocabulary.words[len(old.vocabulary.words) :]):
-        log.info("The vocabulary grows by %s: %s.", count(len(new), "word"), some(new))
+        log.info("The vocabulary grows by %s: %s.", pluralise(len(new), "word"), first_few(new))
     model.load_state_dict(weights, strict=False)
 
 

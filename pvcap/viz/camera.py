@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pvcap import jit
 from pvcap.geometry import corners, transform_points
+from pvcap.runtime import jit
 from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots
 
 BACKGROUND = (255, 255, 255)

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from pvcap.db.storage import Disk
 from pvcap.errors import PvcapError
 from pvcap.io.ply import ply_bytes
+from pvcap.runtime.files import write_atomically
 from pvcap.viz.figure import figure
 from pvcap.viz.paint import Dots, class_colour, outlines
 from pvcap.viz.view import View
@@ -44,7 +44,7 @@ def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
         save_picture(figure(views), path)
     else:
         data = page(views).encode() if path.suffix.lower() == ".html" else _in_a_row(views)
-        Disk(path.parent).write(path.name, data, durable=False)
+        write_atomically(path, data, durable=False)
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
@@ -53,7 +53,7 @@ def save_picture(picture: Image.Image, path: Path) -> None:
     about, buffer = PngInfo(), io.BytesIO()
     about.add_text("Comment", MADE_BY)
     picture.save(buffer, "PNG", dpi=(300, 300), compress_level=3, pnginfo=about)
-    Disk(path.parent).write(path.name, buffer.getvalue(), durable=False)
+    write_atomically(path, buffer.getvalue(), durable=False)
 
 
 def _in_a_row(views: Sequence[View]) -> bytes:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pvcap.geometry import corners, smallest_box, thin_to
+from pvcap.geometry import corners, downsample_to, smallest_box
 from pvcap.scene import Scene
 
 AZIMUTH, ELEVATION = 28, 56
@@ -64,7 +64,7 @@ def outlines(boxes: Any) -> np.ndarray:
 
 def thinned(scene: Scene, most: int) -> Scene:
     """With at most so many points."""
-    return scene if len(scene.xyz) <= most else scene.with_points(thin_to(scene.xyz, most)[0])
+    return scene if len(scene.xyz) <= most else scene.with_points(downsample_to(scene.xyz, most)[0])
 
 
 def _spacings(scene: Scene) -> np.ndarray:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import Layout, Store
-from pvcap.errors import PvcapError, count
+from pvcap.errors import PvcapError, pluralise
 from pvcap.scene import Scene
 from pvcap.viz.camera import BACKGROUND
 from pvcap.viz.picture import SIZE, draw_scene
@@ -66,13 +66,15 @@ def _pairs(store: Store, config: MixConfig | None, rows: int) -> Iterator[tuple[
 
 
 def _scan_view(scan: Scene) -> View:
-    return View.of(scan, title=f"Scan: {scan.name}, {count(len(scan.objects), 'object')}")
+    return View.of(scan, title=f"Scan: {scan.name}, {pluralise(len(scan.objects), 'object')}")
 
 
 def _frame_view(frame: Scene, pasted: int) -> View:
     """A room's own objects come first, and are faint."""
     kept = len(frame.objects) - pasted
     scans = {scan for scan, _ in frame.objects.source[kept:]}
-    title = f"Pseudo: {frame.name}, {count(pasted, 'object')} from {count(len(scans), 'scan')}"
+    title = (
+        f"Pseudo: {frame.name}, {pluralise(pasted, 'object')} from {pluralise(len(scans), 'scan')}"
+    )
     view = View.of(frame, title=f"{title}, and the room's own in grey" if kept else title)
     return replace(view, known=[mark._replace(faint=k < kept) for k, mark in enumerate(view.known)])

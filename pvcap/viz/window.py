@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.extras import optional
 from pvcap.geometry import bounds
+from pvcap.runtime.extras import import_optional
 from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots, class_colour, outlines
 from pvcap.viz.view import View
 
@@ -21,13 +21,13 @@ def require_window() -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         raise PvcapError("There is no display for a window. Write a page with -o FILE.html.")
     if find_spec("open3d") is None:
-        optional("open3d", "open3d", "A window")
+        import_optional("open3d", "open3d", "A window")
 
 
 def window(views: Sequence[View]) -> None:
     """It returns when the window is closed. Its Actions menu lists the views."""
     require_window()
-    open3d = optional("open3d", "open3d", "A window")
+    open3d = import_optional("open3d", "open3d", "A window")
     application = open3d.visualization.gui.Application.instance
     try:
         application.initialize()

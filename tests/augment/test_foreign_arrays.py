@@ -9,7 +9,7 @@ import torch
 from pvcap import PvcapError
 from pvcap.adapters import pyg
 from pvcap.augment import MixConfig, Mixer, paste_arrays
-from pvcap.io.pointcept import to_segment
+from pvcap.io.datasets.pointcept import to_segment
 from pvcap.label_names import SCANNET20
 from pvcap.text import contradicts
 

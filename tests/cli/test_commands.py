@@ -98,7 +98,7 @@ def test_a_mistake_gets_a_short_message(shell, db, line, message):
     [
         ("pvcap_cli.main, pvcap_cli.db, pvcap_cli.mix", "numpy"),
         ("pvcap.adapters.pointcept, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
-        ("pvcap.train.evaluate, pvcap.train.label", "tensorboard"),
+        ("pvcap.train.evaluate, pvcap.train.pseudocap.label", "tensorboard"),
     ],
 )
 def test_imports_stay_light(imported, absent):

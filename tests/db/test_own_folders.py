@@ -10,7 +10,7 @@ import pytest
 from pvcap import PvcapError
 from pvcap.db import build_database, export
 from pvcap.io import make_scene
-from pvcap.io.classes import label_set_in
+from pvcap.io.datasets.classes import label_set_in
 from pvcap.io.ply import ply_bytes
 from pvcap.labels import LABEL_SETS
 from pvcap.text import tokenize

@@ -13,7 +13,7 @@ import pytest
 from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import build_database, open_store, verify
-from pvcap.io.scannet import MESH, RawScan
+from pvcap.io.datasets.scannet import MESH, RawScan
 from pvcap.synth import write_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")

@@ -12,11 +12,11 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from pvcap import PvcapError
-from pvcap.geometry import thin, thin_to
+from pvcap.geometry import downsample_to, voxel_downsample
+from pvcap.geometry.orientation import turn_to_z
 from pvcap.io import boxes_in_file, read_scan
-from pvcap.io.anyscan import open_scan
-from pvcap.io.anyscan.hints import AXES, Hints
-from pvcap.io.anyscan.orientation import turn_to_z
+from pvcap.io.scans import open_scan
+from pvcap.io.scans.hints import AXES, Hints
 
 NARROW_ROOM = 2  # it looks as much like a room on its side
 AS_IT_IS = {"up": "z", "units": "m", "align": False}
@@ -179,7 +179,7 @@ def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
 @given(st.integers(0, 2**32 - 1), st.floats(0.01, 3))
 def test_thinning_keeps_the_first_point_of_each_cell(seed, side):
     xyz = np.random.default_rng(seed).normal(size=(500, 3))
-    cells, (rows, places) = np.floor(xyz / side), thin(xyz, side)
+    cells, (rows, places) = np.floor(xyz / side), voxel_downsample(xyz, side)
     assert rows.tolist() == sorted(np.unique(cells, axis=0, return_index=True)[1])
     assert (cells[rows][places] == cells).all()
-    assert 20 < len(thin_to(xyz, 100)[0]) <= 100
+    assert 20 < len(downsample_to(xyz, 100)[0]) <= 100

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pvcap import PvcapError
 from pvcap.io import read_scan
-from pvcap.io.segments import read_segments
+from pvcap.io.datasets.segments import read_segments
 
 NAME = "scene0000_00"
 MESH, SEGMENTS = "_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json"

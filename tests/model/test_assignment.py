@@ -5,8 +5,8 @@ import torch
 from pvcap.geometry import box_iou
 from pvcap.model import HeadConfig
 from pvcap.model.heads import CAGroupHead, Truth
-from pvcap.model.heads.assignment import assign_cells
-from pvcap.model.heads.losses import paired_iou
+from pvcap.model.heads.detection.assignment import assign_cells
+from pvcap.model.heads.detection.losses import paired_iou
 
 
 def centerness(point, box):

@@ -4,11 +4,12 @@ import pytest
 import torch
 
 from pvcap.model import ModelConfig, Swin3DConfig
-from pvcap.model.backbones import make_backbone, windows
+from pvcap.model.backbones import make_backbone
 from pvcap.model.backbones.points import search_all, search_tree
-from pvcap.model.backbones.windows import Windows, attend, table_sizes
 from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.sparse import Grid, choose_backend
+from pvcap.model.ops.attention import windows
+from pvcap.model.ops.attention.windows import Windows, attend, table_sizes
+from pvcap.model.ops.sparse import Grid, choose_backend
 from pvcap.scene import Scene
 from pvcap.train.presets import preset
 

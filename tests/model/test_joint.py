@@ -12,7 +12,7 @@ from pvcap.labels import SCANREFER18
 from pvcap.model import Checkpoint, make_network, save_checkpoint
 from pvcap.model.config import JointConfig
 from pvcap.model.heads import Enhancement, Slate
-from pvcap.model.heads.grounding import paste
+from pvcap.model.heads.grounding.cross_attention import paste
 from pvcap.model.inputs import prepare
 from pvcap.scene import Objects, Scene
 from pvcap.text import Vocabulary

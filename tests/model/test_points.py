@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.spatial import KDTree
 
-from pvcap.model.points import farthest, interpolate, within
+from pvcap.model.ops.points import ball_query, farthest_point_sample, interpolate
 
 INTERPRETED = pytest.mark.skipif(torch.cuda.is_available(), reason="the compiled ones are tested")
 BACKENDS = [
@@ -28,9 +28,9 @@ def cloud(points, side):
 @pytest.mark.parametrize(("points", "side"), [(1, 4), (5, 2), (300, 20), (9000, 60), (50, 1500)])
 def test_sampling_and_balls(name, device, points, side):
     xyz, backend = cloud(points, side), SimpleNamespace(name=name)
-    rows = farthest(xyz.to(device), 9, backend).cpu()
+    rows = farthest_point_sample(xyz.to(device), 9, backend).cpu()
     centres = torch.stack([own[chosen] for own, chosen in zip(xyz, rows, strict=True)])
-    balls = within(xyz.to(device), centres.to(device), 0.6, 12, backend).cpu()
+    balls = ball_query(xyz.to(device), centres.to(device), 0.6, 12, backend).cpu()
     for own, chosen, found in zip(xyz.numpy(), rows.tolist(), balls.tolist(), strict=True):
         squared = np.square(own[chosen, None] - own).sum(2)
         assert chosen == [0, *np.minimum.accumulate(squared).argmax(1)[:-1]]

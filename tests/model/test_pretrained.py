@@ -12,7 +12,7 @@ from pvcap.model import UNetConfig
 from pvcap.model.backbones import SparseUNet
 from pvcap.model.backbones.pointcept import read_spunet
 from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.sparse import Grid, choose_backend
+from pvcap.model.ops.sparse import Grid, choose_backend
 from pvcap.train.presets import tiny
 from pvcap.train.run import train
 

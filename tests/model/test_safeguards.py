@@ -11,8 +11,8 @@ from torch import nn
 import pvcap
 from pvcap import PvcapError
 from pvcap.model.results import Candidate
-from pvcap.model.teacher import Teacher, TeacherConfig
 from pvcap.train.presets import preset
+from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig
 
 
 def test_zeros_in_a_checkpoint_are_noticed(learned, tmp_path):

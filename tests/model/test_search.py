@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 from pvcap.model import CaptionConfig
 from pvcap.model.config import JointConfig
 from pvcap.model.heads import CaptionHead, RecurrentHead
-from pvcap.model.heads.compiled import CompiledDecoding
+from pvcap.model.heads.captioning.compiled import CompiledDecoding
 from pvcap.model.heads.search import GraphedSearch, beam_search, draw
 from pvcap.text import Vocabulary
 

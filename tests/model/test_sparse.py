@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import arrays
 from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
-from pvcap.model.sparse import Conv, Down, Grid, GroupedNorm, Norm, Up, choose_backend
-from pvcap.model.sparse.spconv_backend import SpconvBackend
+from pvcap.model.ops.sparse import Conv, Down, Grid, GroupedNorm, Norm, Up, choose_backend
+from pvcap.model.ops.sparse.spconv_backend import SpconvBackend
 
 SIDE = 12
 BACKENDS = [
@@ -114,7 +114,7 @@ def test_numba_tiles_fit_any_shape(channels, points):
 @pytest.mark.parametrize(("kind", "size"), [(Conv, 3), (Down, 2), (Up, 3)])
 def test_triton_kernels_in_the_interpreter(kind, size):
     pytest.importorskip("triton")
-    from pvcap.model.sparse.triton_backend import TritonBackend
+    from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
     compare(TritonBackend(), "cpu", kind, size, (37, 19), points=400)
 
@@ -130,7 +130,7 @@ def test_triton_kernels_in_the_interpreter(kind, size):
 def test_triton_kernels_in_half_precision(device, dtype):
     if device == "cpu" and torch.cuda.is_available():
         pytest.skip("the compiled kernels are tested instead")
-    backend = pytest.importorskip("pvcap.model.sparse.triton_backend").TritonBackend()
+    backend = pytest.importorskip("pvcap.model.ops.sparse.triton_backend").TritonBackend()
     with torch.autocast(device, dtype):
         compare(backend, device, Conv, 3, (37, 19), points=400, slack=20 * torch.finfo(dtype).eps)
         with pytest.raises(AssertionError):  # so it did round

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pvcap.model.sums import dot, total
+from pvcap.model.ops.sums import dot, total
 
 KERNELS = """
 import zlib, numpy as np, torch
 from pvcap.model import CaptionConfig
-from pvcap.model.backbones.window_kernels import Given, forward
+from pvcap.model.ops.attention.kernels import Given, forward
 from pvcap.model.heads import CaptionHead
 
 torch.manual_seed(0)

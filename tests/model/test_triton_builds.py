@@ -9,8 +9,8 @@ import pytest
 SCRIPT = """
 import sys, triton
 from triton.backends.compiler import GPUTarget
-from pvcap.model.points.triton_kernels import _farthest, _within
-from pvcap.model.sparse.triton_backend import _product, _weight_gradient
+from pvcap.model.ops.points.triton_kernels import _farthest, _within
+from pvcap.model.ops.sparse.triton_backend import _product, _weight_gradient
 
 def build(kernel, kinds, sizes, **options):
     types = {n: "constexpr" if n in sizes else kinds.get(n, "i32") for n in kernel.arg_names}

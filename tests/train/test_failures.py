@@ -133,7 +133,7 @@ def test_workers_end_when_their_parent_is_killed(tmp_path):
         "def work(): pathlib.Path(f'{os.getpid()}.pid').touch(); time.sleep(600)"
     )
     script = (
-        "import slow; from pvcap.parallel import run_tasks\n"
+        "import slow; from pvcap.runtime.parallel import run_tasks\n"
         "list(run_tasks(slow.work, [()] * 2, '', 2, 1))"
     )
     parent = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path)

@@ -10,7 +10,7 @@ import torch
 
 from pvcap import PvcapError
 from pvcap.db import build_database
-from pvcap.io.glove import read_glove
+from pvcap.io.captions.glove import read_glove
 from pvcap.model import load_checkpoint
 from pvcap.text.erasing import ERASED, ErasingConfig, erased
 from pvcap.train.presets import preset

@@ -15,8 +15,8 @@ from pvcap.db import build_database, open_store
 from pvcap.model import load_checkpoint
 from pvcap.scene import Objects
 from pvcap.train.evaluate import evaluate
-from pvcap.train.label import label_frames
 from pvcap.train.presets import tiny
+from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.run import train
 from pvcap.train.samples import batches
 
@@ -97,7 +97,7 @@ def test_two_processes_label_as_one_does(learned, db, tmp_path, one_thread, monk
 NORMS = """
 import sys, torch
 from pvcap.model import ranks
-from pvcap.model.sparse import Backend, Grid, GroupedNorm, Norm
+from pvcap.model.ops.sparse import Backend, Grid, GroupedNorm, Norm
 ranks.join(torch.device("cpu"))
 torch.manual_seed(0)
 x, direction = (3 + torch.randn(2, 9, 4)).requires_grad_().unbind()

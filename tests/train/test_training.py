@@ -11,13 +11,13 @@ from pvcap.db import build_database, open_store, verify
 from pvcap.metrics import match_boxes
 from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.model.inputs import prepare
-from pvcap.model.teacher import Teacher, TeacherConfig
 from pvcap.synth import subject_of
 from pvcap.text.facts import Facts
 from pvcap.train.evaluate import evaluate
-from pvcap.train.label import label_frames
 from pvcap.train.objectives import Rewards
 from pvcap.train.presets import tiny
+from pvcap.train.pseudocap.label import label_frames
+from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig
 from pvcap.train.run import train
 from pvcap.train.samples import Samples, StoredFrames
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pvcap.errors import PvcapError, reading, some
+from pvcap.errors import PvcapError, first_few, reading
 from pvcap.label_names import S3DIS
 from pvcap.model.backbones.sparse_unet import SparseUNet
 from pvcap.model.config import UNetConfig
@@ -86,7 +86,7 @@ def read_spunet(
         with torch.device("meta"):
             wanted = SparseUNet(len(channels), config).state_dict()
         if misfits := [name for name in wanted if weights[name].shape != wanted[name].shape]:
-            raise ValueError(f"{some(misfits, 2)} would have another shape")
+            raise ValueError(f"{first_few(misfits, 2)} would have another shape")
     return config, {name: weights[name] for name in wanted}
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model.config import LevelConfig, PointNetConfig
-from pvcap.model.points import farthest, interpolate, pick, within
-from pvcap.model.sparse import Backend, Norm
+from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points, interpolate
+from pvcap.model.ops.sparse import Backend, Norm
 
 
 class Seeds(NamedTuple):
@@ -42,11 +42,11 @@ class Abstraction(nn.Module):
         self._config, self.layers = config, Perceptron(3 + inputs, *config.widths)
 
     def forward(self, given: Seeds, backend: Backend) -> Seeds:
-        config, rows = self._config, farthest(given.xyz, self._config.centres, backend)
-        centres = pick(given.xyz, rows)
-        near = within(given.xyz, centres, config.radius, config.neighbours, backend)
-        offsets = (pick(given.xyz, near) - centres[:, :, None]) / config.radius
-        features = self.layers(torch.cat([offsets, pick(given.features, near)], 3))
+        config, rows = self._config, farthest_point_sample(given.xyz, self._config.centres, backend)
+        centres = gather_points(given.xyz, rows)
+        near = ball_query(given.xyz, centres, config.radius, config.neighbours, backend)
+        offsets = (gather_points(given.xyz, near) - centres[:, :, None]) / config.radius
+        features = self.layers(torch.cat([offsets, gather_points(given.features, near)], 3))
         return Seeds(centres, features.max(2).values, given.rows.gather(1, rows))
 
 

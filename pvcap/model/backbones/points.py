@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from pvcap.model.sparse import Grid
+from pvcap.model.ops.sparse import Grid
 
 _DISTANCES_AT_ONCE = 1 << 26
 

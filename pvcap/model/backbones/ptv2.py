@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pvcap.model.backbones.points import DropPath, Points, max_by, rows_of
 from pvcap.model.config import PTv2Config
-from pvcap.model.sparse import Grid, Norm, mean_by
+from pvcap.model.ops.sparse import Grid, Norm, mean_by
 
 
 def _unit(inputs: int, outputs: int, bias: bool = False) -> nn.Sequential:

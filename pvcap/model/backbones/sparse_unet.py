@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model.config import UNetConfig
-from pvcap.model.sparse import Conv, Down, Grid, Linear, Norm, Pooling, Up
+from pvcap.model.ops.sparse import Conv, Down, Grid, Linear, Norm, Pooling, Up
 
 _MakeNorm = Callable[[int], Norm]
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model.backbones.points import DropPath, Points, rows_of
-from pvcap.model.backbones.windows import Windows, attend, table_sizes
 from pvcap.model.config import Swin3DConfig
-from pvcap.model.sparse import Conv, Grid, Norm, mean_by
+from pvcap.model.ops.attention.windows import Windows, attend, table_sizes
+from pvcap.model.ops.sparse import Conv, Grid, Norm, mean_by
 
 _POOLED, _INTERPOLATED = 16, 3  # neighbours, on the way down and up
 _UP_DROP_PATH = 0.1

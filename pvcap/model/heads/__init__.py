@@ -1,13 +1,13 @@
 """The heads that detect, caption and ground."""
 
-from pvcap.model.heads.cagroup import CAGroupHead
-from pvcap.model.heads.caption import CaptionHead
+from pvcap.model.heads.captioning.recurrent import RecurrentHead
+from pvcap.model.heads.captioning.transformer import CaptionHead
+from pvcap.model.heads.detection.cagroup import CAGroupHead
+from pvcap.model.heads.detection.faces import FacesHead
+from pvcap.model.heads.detection.flat import FlatHead
 from pvcap.model.heads.enhancement import Enhancement, Slate
-from pvcap.model.heads.faces import FacesHead
-from pvcap.model.heads.flat import FlatHead
-from pvcap.model.heads.grounding import GroundingHead
+from pvcap.model.heads.grounding.cross_attention import GroundingHead
 from pvcap.model.heads.records import Proposals, Truth, Voxels
-from pvcap.model.heads.recurrent import RecurrentHead
 
 __all__ = [
     "CAGroupHead",

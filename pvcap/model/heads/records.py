@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from pvcap.model.inputs import Cloud, scene_of_each
-from pvcap.model.sparse import Grid
+from pvcap.model.ops.sparse import Grid
 
 
 @dataclass(frozen=True, eq=False)

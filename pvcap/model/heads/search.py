@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from pvcap.model.heads.caption import CaptionHead
-from pvcap.model.heads.recurrent import RecurrentHead
-from pvcap.model.heads.word_kernels import likeliest
+from pvcap.model.heads.captioning.recurrent import RecurrentHead
+from pvcap.model.heads.captioning.transformer import CaptionHead
+from pvcap.model.ops.decoding.word_kernels import likeliest
 from pvcap.text import Vocabulary
 
 Head = CaptionHead | RecurrentHead

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
-from pvcap.geometry import thin
-from pvcap.parallel import run_tasks
+from pvcap.geometry import voxel_downsample
+from pvcap.runtime.parallel import run_tasks
 from pvcap.synth.furniture.catalogue import KINDS, Models
 from pvcap.synth.furniture.sweet_home import KIND_OF_MODEL
 from pvcap.synth.materials import Material
@@ -123,7 +123,7 @@ def _read(source: _Source) -> Piece:
         size = extent * np.mean(KINDS[source.kind].height) / extent[2]
     vertices = (vertices / extent + (0.5, 0, 0)) * size
 
-    kept, merged = thin(vertices, _DETAIL)
+    kept, merged = voxel_downsample(vertices, _DETAIL)
     faces = np.sort(merged[faces], axis=1)
     faces, rows = np.unique(faces, axis=0, return_index=True)
     solid = (np.diff(faces, axis=1) > 0).all(axis=1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 
 _NEAR = 0.05  # metres
 

@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 
 _PERIOD = 32
 _LATTICE = np.random.default_rng(0).standard_normal((_PERIOD,) * 3).astype(np.float32) * 1.5

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 from pvcap.synth.scanner.camera import to_camera
 
 _SIDE = 4

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pvcap import jit
+from pvcap.runtime import jit
 from pvcap.synth.materials import Material
 from pvcap.synth.room import Room
 from pvcap.synth.scanner.fields import noise

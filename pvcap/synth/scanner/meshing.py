@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
-from pvcap import jit
-from pvcap.geometry import thin
+from pvcap.geometry import voxel_downsample
+from pvcap.runtime import jit
 
 
 @jit.kernel(error_model="numpy")
@@ -56,7 +56,7 @@ def simplified(
 
     Returns the rows of the vertices that stay, and faces that index those.
     """
-    firsts, places = thin(xyz.take(merging, axis=0), side)
+    firsts, places = voxel_downsample(xyz.take(merging, axis=0), side)
     survivor = np.arange(len(xyz))
     survivor[merging] = merging[firsts][places]
     return _reindexed(faces, survivor)

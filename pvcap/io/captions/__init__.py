@@ -1,0 +1,1 @@
+"""Readers of caption corpora and word vectors."""

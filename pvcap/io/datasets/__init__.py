@@ -1,0 +1,1 @@
+"""Readers of labelled datasets, one module for each layout."""

@@ -1,0 +1,1 @@
+"""A model's results, in the frame of the user's own file."""

@@ -1,0 +1,1 @@
+"""Caption heads: from an object's feature and its context to words."""

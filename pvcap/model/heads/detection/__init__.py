@@ -1,0 +1,1 @@
+"""Detection heads: from a backbone's features to boxes."""

@@ -1,0 +1,1 @@
+"""Grounding heads: from proposals and a sentence to a score for each proposal."""

@@ -1,0 +1,1 @@
+"""Swin3D's attention within windows."""

@@ -1,0 +1,1 @@
+"""Numba kernels that decode captions on a CPU."""

@@ -1,0 +1,1 @@
+"""Plumbing: atomic files, parallel tasks, progress, JIT caching and optional imports."""

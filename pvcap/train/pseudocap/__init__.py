@@ -1,0 +1,1 @@
+"""PseudoCap: a teacher captions the objects of pseudo frames."""
