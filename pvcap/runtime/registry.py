@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from pvcap.errors import PvcapError
 
@@ -65,7 +65,7 @@ class Registry(Generic[T]):
         if inspect.isabstract(implementation):
             missing = ", ".join(sorted(vars(implementation)["__abstractmethods__"]))
             raise PvcapError(f"The {self.role} {name} lacks {missing}.")
-        return implementation
+        return cast(type[T], implementation)
 
 
 def import_user_module(name: str) -> None:
