@@ -15,11 +15,11 @@ from pvcap.train.run import train
 
 PINNED = Path(__file__).with_name("pinned_losses.json")
 CASES = {
-    "tiny": ("tiny", {}),
+    "tiny": ("tiny", {"proposals": 1024}),
     "tiny-ptv2": ("tiny-ptv2", {}),
     "tiny-swin3d": ("tiny-swin3d", {}),
     "tiny-3djcg": ("tiny-3djcg", {}),
-    "tiny, faces head": ("tiny", {"kind": "faces"}),
+    "tiny, faces head": ("tiny", {"kind": "faces", "proposals": 1024}),
     "tiny, cagroup head": ("tiny", {"kind": "cagroup", "width": 16, "group_kernel": 3}),
 }
 # A low rate keeps another processor's rounding from growing over the steps.
