@@ -1,32 +1,17 @@
 """VoxelCapNet and 3DJCG: a detector, with heads that caption and ground."""
 
+from pvcap.model import torch_version  # noqa: F401  (first, since it explains an old torch)
 from pvcap.model.checkpoint import Checkpoint, load_checkpoint, make_network, save_checkpoint
-from pvcap.model.config import (
-    CaptionConfig,
-    HeadConfig,
-    ModelConfig,
-    PTv2Config,
-    Swin3DConfig,
-    UNetConfig,
-)
-from pvcap.model.jcg import JCG
+from pvcap.model.config import ModelConfig
 from pvcap.model.network import Network
-from pvcap.model.results import Described, Grounded
-from pvcap.model.voxelcapnet import VoxelCapNet
+from pvcap.model.results import CaptionResult, GroundingResult
 
 __all__ = [
-    "JCG",
-    "CaptionConfig",
+    "CaptionResult",
     "Checkpoint",
-    "Described",
-    "Grounded",
-    "HeadConfig",
+    "GroundingResult",
     "ModelConfig",
     "Network",
-    "PTv2Config",
-    "Swin3DConfig",
-    "UNetConfig",
-    "VoxelCapNet",
     "load_checkpoint",
     "make_network",
     "save_checkpoint",

@@ -14,125 +14,158 @@ from pvcap import weights
 from pvcap.config import Config
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
+from pvcap.model.backbones import PointBackbone
 from pvcap.model.config import ModelConfig
+from pvcap.model.devices import choose_device
 from pvcap.model.jcg import JCG
-from pvcap.model.network import Network, Tokens
+from pvcap.model.network import Network
+from pvcap.model.records import Tokens
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.runtime.files import write_atomically
 from pvcap.text import Vocabulary
 
 FORMAT_VERSION = 3
+"""The format that this release writes. It reads all up to this one."""
+
+_FIRST_VERSION_WITH_CHECKSUM = 3
 
 
 class Checkpoint(NamedTuple):
+    """A model, with what is known of its training."""
+
     model: Network
+    """The network."""
     corpus: str | None
     """The corpus whose captions it learned, if any."""
     training: dict[str, Any]
     """The settings that it was trained with."""
 
 
-class _Header(Config):
+class _CheckpointHeader(Config):
+    """The file's metadata, under the keys that docs/reference/formats.md lists."""
+
     model: ModelConfig
     label_set: LabelSet
     vocabulary: tuple[str, ...]
     heard: tuple[str, ...] = ()
+    """The network's `extra_words`."""
     corpus: str | None
     training: dict[str, Any]
     seen: tuple[str, ...]
+    """The network's `training_scans`."""
 
-    def network(self) -> Network:
+    def make_network(self) -> Network:
         return make_network(self.model, self.label_set, Vocabulary(self.vocabulary), self.heard)
 
 
 def make_network(
-    config: ModelConfig, label_set: LabelSet, vocabulary: Vocabulary, heard: Tokens = ()
+    config: ModelConfig, label_set: LabelSet, vocabulary: Vocabulary, extra_words: Tokens = ()
 ) -> Network:
-    kind = JCG if config.backbone.kind == "pointnet" else VoxelCapNet
-    return kind(config, label_set, vocabulary, heard)
+    """A network with random weights: 3DJCG for a point backbone, and otherwise VoxelCapNet.
 
-
-def choose_device(name: str | None = None) -> torch.device:
-    """The named device, or else the GPU if there is one."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        device = torch.device("meta")
-    gpus = torch.cuda.device_count()
-    if device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < gpus):
-        return device
-    choices = ", ".join(["cpu", *(f"cuda:{index}" for index in range(gpus))])
-    raise PvcapError(f"There is no device '{name}' here. Choose from {choices}.")
+    Args:
+        config: The parts and their sizes.
+        label_set: The classes that it detects.
+        vocabulary: The words of its captions. With none, it only detects.
+        extra_words: Further words that only the grounding head knows.
+    """
+    network_class = JCG if issubclass(config.backbone.implementation, PointBackbone) else VoxelCapNet
+    return network_class(config, label_set, vocabulary, extra_words)
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: bool = False) -> None:
-    """Write `path` atomically. With `half`, matrices are stored as float16, in half the space."""
-    model, path = checkpoint.model, Path(path)
-    header = _Header(
+    """Write a checkpoint, atomically.
+
+    Args:
+        checkpoint: The model, with its corpus and its training settings.
+        path: A `.safetensors` file.
+        half: Whether to store matrices as float16, in half the space.
+    """
+    model = checkpoint.model
+    header = _CheckpointHeader(
         model=model.config,
         label_set=model.label_set,
         vocabulary=model.vocabulary.words,
-        heard=model.understood.words[len(model.vocabulary.words) :],
+        heard=model.grounding_vocabulary.words[len(model.vocabulary.words) :],
         corpus=checkpoint.corpus,
         training=checkpoint.training,
-        seen=tuple(sorted(model.seen)),
+        seen=tuple(sorted(model.training_scans)),
     )
-    content = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
+    metadata = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     if half:
         tensors |= {name: tensor.half() for name, tensor in tensors.items() if tensor.ndim > 1}
-    content["checksum"] = _checksum(content, tensors)
-    data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(content).decode()})
-    write_atomically(path, data)
-
-
-def _checksum(content: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str:
-    digest = xxhash.xxh3_64(orjson.dumps(content, option=orjson.OPT_SORT_KEYS))
-    for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].numpy().tobytes())
-    return digest.hexdigest()
-
-
-def _check_sizes(header: _Header, tensors: dict[str, torch.Tensor]) -> None:
-    """For formats without a checksum, before the settings can claim any memory."""
-    config = header.model
-    layers = (
-        sum(getattr(config.backbone, "blocks", ())) + config.caption.layers + config.joint.layers
-    )
-    if layers > len(tensors):
-        raise ValueError("its settings do not fit its weights")
-    with torch.device("meta"):
-        wanted = header.network().state_dict()
-    if {n: t.shape for n, t in wanted.items()} != {n: t.shape for n, t in tensors.items()}:
-        raise ValueError("its settings do not fit its weights")
+    metadata["checksum"] = _checksum(metadata, tensors)
+    data = safetensors.torch.save(tensors, {"pvcap": orjson.dumps(metadata).decode()})
+    write_atomically(Path(path), data)
 
 
 def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
-    """A checkpoint, a run's folder, or `indoor`. The model is in evaluation mode."""
+    """Read a checkpoint. The model is in evaluation mode.
+
+    It never imports a module. If the model has a part from another package, import that first.
+
+    Args:
+        path: A `.safetensors` file, a run's folder, or `indoor` for the included model.
+        device: Such as `cpu` or `cuda:0`. By default the GPU, if there is one.
+
+    Raises:
+        PvcapError: If the file is missing, damaged, too new, or needs a module not yet imported.
+    """
     path = weights.locate(path)
     if not path.exists():
         raise PvcapError(f"{path}: no such checkpoint. `pvcap train` or `pvcap demo` makes one.")
-    with (
-        reading(path, "a pvcap checkpoint", safetensors.SafetensorError, RuntimeError),
-        safetensors.safe_open(path, "pt") as file,
-    ):
-        content = orjson.loads((file.metadata() or {})["pvcap"])
-        if (version := content["format_version"]) not in range(1, FORMAT_VERSION + 1):
+    with reading(path, "a pvcap checkpoint", safetensors.SafetensorError, RuntimeError):
+        version, metadata, tensors = _read_verified(path)
+        try:
+            model_config = ModelConfig.from_stored(metadata["model"])
+        except PvcapError as error:
+            raise PvcapError(f"{path}: {error}") from error
+        header = _CheckpointHeader.model_validate(metadata | {"model": model_config})
+        if version < _FIRST_VERSION_WITH_CHECKSUM:
+            _check_sizes(header, tensors)
+        with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
+            model = header.make_network()
+        model.load_state_dict(tensors)
+    model.training_scans = frozenset(header.seen)
+    return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)
+
+
+def _read_verified(path: Path) -> tuple[int, dict[str, Any], dict[str, torch.Tensor]]:
+    """The file's format version, its header's keys, and its tensors."""
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = orjson.loads((file.metadata() or {})["pvcap"])
+        version = metadata["format_version"]
+        if version not in range(1, FORMAT_VERSION + 1):
             raise PvcapError(
                 f"{path}: has checkpoint format {version}, and this release reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade pvcap."
             )
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if version >= 3 and content.pop("checksum") != _checksum(content, tensors):
+    if version >= _FIRST_VERSION_WITH_CHECKSUM:
+        stored_checksum = metadata.pop("checksum")
+        if stored_checksum != _checksum(metadata, tensors):
             raise PvcapError(f"{path}: is damaged: its contents do not match its checksum")
-        del content["format_version"]
-        header = _Header.model_validate(content)
-        if version < 3:
-            _check_sizes(header, tensors)
-        with torch.random.fork_rng([]):  # initial weights must not use up the caller's numbers
-            model = header.network()
-        model.load_state_dict(tensors)
-    model.seen = frozenset(header.seen)
-    return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)
+    del metadata["format_version"]
+    return version, metadata, tensors
+
+
+def _checksum(metadata: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str:
+    digest = xxhash.xxh3_64(orjson.dumps(metadata, option=orjson.OPT_SORT_KEYS))
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _check_sizes(header: _CheckpointHeader, tensors: dict[str, torch.Tensor]) -> None:
+    """For formats without a checksum, before damaged settings can claim any memory."""
+    config = header.model
+    num_layers = sum(getattr(config.backbone, "blocks", ())) + config.joint.layers
+    num_layers += getattr(config.caption, "layers", 0)
+    if num_layers > len(tensors):
+        raise ValueError("its settings do not fit its weights")
+    with torch.device("meta"):
+        expected = header.make_network().state_dict()
+    expected_shapes = {name: tensor.shape for name, tensor in expected.items()}
+    if expected_shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise ValueError("its settings do not fit its weights")

@@ -1,4 +1,4 @@
-"""A scene as tensors, and a batch of those as voxels."""
+"""From a scene to a network's input tensors, and from a batch of those to voxels."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,89 +10,90 @@ from torch import Tensor
 from pvcap.errors import PvcapError
 from pvcap.geometry import bounds, estimate_normals, voxel_downsample
 from pvcap.model.config import ModelConfig
-from pvcap.model.ops.sparse import Backend, Grid, choose_backend
+from pvcap.model.ops.sparse import Backend, VoxelGrid, choose_backend
 from pvcap.model.ops.sparse.cell_kernels import unrolled
 from pvcap.model.ops.sparse.grid import MAX_CELL
+from pvcap.model.records import SceneTensors, scene_indices
 from pvcap.runtime import jit
 from pvcap.scene import Scene
 
 MAX_POINTS = 3_000_000
-COLOUR_GAIN = 4
-"""Where a head is shown colour directly, so that its three channels are not lost among the rest."""
+"""The most points that one forward pass takes of a scene."""
+
+_MID_GREY = 128
 
 
-class Cloud(NamedTuple):
-    """One scene: N points and K objects."""
+class _RawInput(NamedTuple):
+    """An input's channels are `(values + shift) / divisor`."""
 
-    origin: Tensor
-    """(3,) the low corner of cell (0, 0, 0)."""
-    xyz: Tensor
-    """(N, 3)."""
-    cells: Tensor
-    """(N, 3) int32."""
-    features: Tensor
-    """(N, channels)."""
-    owner: Tensor
-    """(N,) int32: each point's row among the objects, or -1."""
-    boxes: Tensor
-    """(K, 6)."""
-    classes: Tensor
-    """(K,)."""
-
-    def to(self, device: torch.device) -> "Cloud":
-        return Cloud(*(tensor.to(device, non_blocking=True) for tensor in self))
+    values: np.ndarray
+    shift: float = 0
+    divisor: float = 1
 
 
-def prepare(scene: Scene, config: ModelConfig) -> Cloud:
-    """Missing normals are estimated, and missing colour is mid-grey."""
+def prepare_scene(scene: Scene, config: ModelConfig) -> SceneTensors:
+    """A scene as tensors on the CPU. Missing normals are estimated, and missing colour is grey.
+
+    Args:
+        scene: In metres, with z up.
+        config: It gives the voxel size and the inputs.
+
+    Raises:
+        PvcapError: If the scene is empty or too large, or lacks multiview features that it needs.
+    """
     xyz = np.ascontiguousarray(scene.xyz, np.float32)
+    extent = _checked_bounds(scene.name, xyz, config.voxel)
+    low_corner = extent[:3] - extent[3:] / 2
+    origin = (np.floor(low_corner / config.voxel - 0.5) * config.voxel).astype(xyz.dtype)
+    cells = np.empty(xyz.shape, np.int32)
+    _write_columns(cells, 0, xyz, unrolled(-origin), config.voxel)
+
+    features = np.empty((len(xyz), len(config.channels)), np.float32)
+    for name in config.inputs:
+        raw = _raw_input(name, scene, xyz, config, origin, cells)
+        shifts = unrolled(np.full(raw.values.shape[1], raw.shift, np.float32))
+        first_column = config.channels.index(name)
+        _write_columns(features, first_column, raw.values, shifts, float(raw.divisor))
+
+    return SceneTensors(
+        origin=torch.from_numpy(origin),
+        xyz=torch.from_numpy(xyz),
+        cells=torch.from_numpy(cells),
+        features=torch.from_numpy(features),
+        object_of_point=torch.from_numpy(scene.objects.rows_of(scene.instance)),
+        boxes=torch.tensor(scene.objects.boxes, dtype=torch.float32),
+        classes=torch.tensor(scene.objects.classes, dtype=torch.int64),
+    )
+
+
+def _checked_bounds(name: str, xyz: np.ndarray, voxel_size: float) -> np.ndarray:
     if not 0 < len(xyz) <= MAX_POINTS:
-        raise PvcapError(
-            f"{scene.name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}."
-        )
+        raise PvcapError(f"{name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}.")
     with np.errstate(all="ignore"):
         box = bounds(xyz)
     if not np.isfinite(box).all():
-        raise PvcapError(f"{scene.name}: has points that are NaN or infinite")
-    if box[3:].max() / config.voxel > MAX_CELL - 4:
+        raise PvcapError(f"{name}: has points that are NaN or infinite")
+    if box[3:].max() / voxel_size > MAX_CELL - 4:
         raise PvcapError(
-            f"{scene.name}: is {box[3:].max():,.0f} m across, and the limit is "
-            f"{MAX_CELL * config.voxel:,.0f} m. Coordinates must be in metres."
+            f"{name}: is {box[3:].max():,.0f} m across, and the limit is "
+            f"{MAX_CELL * voxel_size:,.0f} m. Coordinates must be in metres."
         )
-    origin = (np.floor((box[:3] - box[3:] / 2) / config.voxel - 0.5) * config.voxel).astype(
-        xyz.dtype
-    )
-    cells = np.empty(xyz.shape, np.int32)
-    _put(cells, 0, xyz, unrolled(-origin), config.voxel)
-    features = np.empty((len(xyz), len(config.channels)), np.float32)
-    for name in config.inputs:
-        values, shift, unit = _input(name, scene, xyz, config, origin, cells)
-        shifts = unrolled(np.full(values.shape[1], shift, np.float32))
-        _put(features, config.channels.index(name), values, shifts, float(unit))
-    objects = scene.objects
-    return Cloud(
-        torch.from_numpy(origin),
-        torch.from_numpy(xyz),
-        torch.from_numpy(cells),
-        torch.from_numpy(features),
-        torch.from_numpy(objects.rows_of(scene.instance)),
-        torch.tensor(objects.boxes, dtype=torch.float32),
-        torch.tensor(objects.classes, dtype=torch.int64),
-    )
+    return box
 
 
-def _input(
+def _raw_input(
     name: str,
     scene: Scene,
     xyz: np.ndarray,
     config: ModelConfig,
     origin: np.ndarray,
     cells: np.ndarray,
-) -> tuple[np.ndarray, float, float]:
-    """Its values, what to add to them, and what then to divide by."""
+) -> _RawInput:
     if name == "colour":
-        rgb = np.full(xyz.shape, 128, np.uint8) if scene.rgb is None else scene.rgb
-        return (rgb, 0, 255) if config.colours == "unit" else (rgb, -127.5, 127.5)
+        rgb = np.full(xyz.shape, _MID_GREY, np.uint8) if scene.rgb is None else scene.rgb
+        if config.colours == "unit":
+            return _RawInput(rgb, divisor=255)
+        return _RawInput(rgb, shift=-127.5, divisor=127.5)
     if name == "multiview":
         features = scene.extras.get(name)
         if features is None or features.shape[1:] != (config.multiview_channels,):
@@ -100,75 +101,90 @@ def _input(
                 f"{scene.name}: this model needs the extra multiview, "
                 f"with {config.multiview_channels} channels for each point"
             )
-        return features.astype(np.float32, copy=False), 0, 1
+        return _RawInput(features.astype(np.float32, copy=False))
     if name == "normal" and config.normals == "estimated":
-        rows, places = voxel_downsample(
-            xyz, config.voxel / 2
-        )  # closer than that, points show mostly noise
-        return estimate_normals(xyz.take(rows, axis=0)).take(places, axis=0), 0, 1
+        # Closer together than half a voxel, points show mostly noise.
+        kept, kept_of_point = voxel_downsample(xyz, config.voxel / 2)
+        return _RawInput(estimate_normals(xyz.take(kept, axis=0)).take(kept_of_point, axis=0))
     if name == "normal":
-        return estimate_normals(xyz) if scene.normal is None else scene.normal, 0, 1
+        return _RawInput(estimate_normals(xyz) if scene.normal is None else scene.normal)
     if name == "height":
-        lowest = np.partition(xyz[:, 2], len(xyz) // 100)[len(xyz) // 100]
-        return xyz[:, 2:].copy(), -(lowest + 1), 1
-    position = (xyz - origin) * np.float32(1 / config.voxel)
-    return np.subtract(position, cells, dtype=np.float32), -0.5, 0.5
+        first_percentile = len(xyz) // 100
+        floor = np.partition(xyz[:, 2], first_percentile)[first_percentile]
+        return _RawInput(xyz[:, 2:].copy(), shift=-(floor + 1))
+    in_voxels = (xyz - origin) * np.float32(1 / config.voxel)
+    return _RawInput(np.subtract(in_voxels, cells, dtype=np.float32), shift=-0.5, divisor=0.5)
 
 
 @jit.kernel(error_model="numpy")
-def _put(table: np.ndarray, first: int, values: np.ndarray, shift: Any, unit: float) -> None:
-    """Into the columns from `first`. NumPy and torch are slow over rows as short as these."""
-    times, at = np.float32(1 / unit), np.uint32(first)
+def _write_columns(
+    table: np.ndarray, first_column: int, values: np.ndarray, shifts: Any, divisor: float
+) -> None:
+    """Write `(values + shifts) / divisor`. NumPy and torch are slow over rows this short."""
+    factor = np.float32(1 / divisor)
+    first = np.uint32(first_column)
     for row in range(len(table)):
-        for column in range(len(shift)):
-            shifted = np.float32(values[row, column]) + shift[column]
-            table[row, at + np.uint32(column)] = shifted * times
+        for column in range(len(shifts)):
+            shifted = np.float32(values[row, column]) + shifts[column]
+            table[row, first + np.uint32(column)] = shifted * factor
 
 
-def cropped(cloud: Cloud, most: int, spot: float) -> tuple[Cloud, list[int]]:
-    """The `most` voxels nearest, on the floor plan, to the one at `spot` between 0 and 1.
+def crop_scene(scene: SceneTensors, max_voxels: int, spot: float) -> tuple[SceneTensors, list[int]]:
+    """Cut a scene down to the voxels that are nearest to one of them, on the floor plan.
 
-    Also returns the rows of the objects that stay: those that keep half their points.
+    Args:
+        scene: The scene to cut.
+        max_voxels: How many voxels stay. A scene with no more is returned as it is.
+        spot: From 0 to 1: which voxel, in their sorted order, is the centre.
+
+    Returns:
+        The cut scene, and the old rows of its objects: those that keep half their points.
     """
-    objects = torch.arange(len(cloud.boxes))
-    if len(cloud.cells) <= most:
-        return cloud, objects.tolist()
-    backend = choose_backend("auto", cloud.cells.device)
-    grid, voxel = Grid.of(torch.zeros_like(cloud.owner).long(), cloud.cells, backend)
-    if len(grid) <= most:
-        return cloud, objects.tolist()
-    apart = (grid.cells[:, :2] - grid.cells[int(spot * len(grid)), :2]).square().sum(1)
-    kept = (apart.argsort(stable=True).argsort() < most)[voxel]
-    owner = cloud.owner.long()
-    before, after = (
-        torch.bincount(own + 1, minlength=len(objects) + 1)[1:] for own in (owner, owner[kept])
+    objects = torch.arange(len(scene.boxes))
+    if len(scene.cells) <= max_voxels:
+        return scene, objects.tolist()
+    object_of_point = scene.object_of_point.long()
+    backend = choose_backend("auto", scene.cells.device)
+    grid, voxel_of_point = VoxelGrid.of(torch.zeros_like(object_of_point), scene.cells, backend)
+    if len(grid) <= max_voxels:
+        return scene, objects.tolist()
+
+    centre = grid.cells[int(spot * len(grid)), :2]
+    squared_distances = (grid.cells[:, :2] - centre).square().sum(1)
+    is_kept = (squared_distances.argsort(stable=True).argsort() < max_voxels)[voxel_of_point]
+    points_before = torch.bincount(object_of_point + 1, minlength=len(objects) + 1)[1:]
+    points_after = torch.bincount(object_of_point[is_kept] + 1, minlength=len(objects) + 1)[1:]
+    kept_objects = objects[2 * points_after >= points_before.clamp(min=1)]
+    new_rows = torch.full((len(objects) + 1,), -1, dtype=torch.int32)
+    new_rows[kept_objects] = torch.arange(len(kept_objects), dtype=torch.int32)
+    cropped = SceneTensors(
+        origin=scene.origin,
+        xyz=scene.xyz[is_kept],
+        cells=scene.cells[is_kept],
+        features=scene.features[is_kept],
+        object_of_point=new_rows[object_of_point[is_kept]],
+        boxes=scene.boxes[kept_objects],
+        classes=scene.classes[kept_objects],
     )
-    rows = objects[2 * after >= before.clamp(min=1)]
-    renumbered = torch.full((len(objects) + 1,), -1, dtype=torch.int32)
-    renumbered[rows] = torch.arange(len(rows), dtype=torch.int32)
-    points = cloud.xyz[kept], cloud.cells[kept], cloud.features[kept], renumbered[owner[kept]]
-    return Cloud(cloud.origin, *points, cloud.boxes[rows], cloud.classes[rows]), rows.tolist()
+    return cropped, kept_objects.tolist()
 
 
-def middles(scenes: Sequence[Tensor]) -> Tensor:
-    """(B, 3): for each scene's points, the middle of their floor plan at their lowest height."""
-    low, high = (
-        torch.stack(ends) for ends in zip(*(s.aminmax(dim=0) for s in scenes), strict=True)
-    )
-    return low + (high - low) * low.new_tensor([0.5, 0.5, 0])
+def voxelise(scenes: Sequence[SceneTensors], backend: Backend) -> tuple[VoxelGrid, Tensor, Tensor]:
+    """Merge a batch's N points into V voxels.
+
+    Args:
+        scenes: The batch.
+        backend: The kernels that the grid will use.
+
+    Returns:
+        The grid, the (V, channels) mean features of each voxel's points, and each point's voxel.
+    """
+    cells = [scene.cells for scene in scenes]
+    features = _concatenate([scene.features for scene in scenes])
+    grid, voxel_of_point = VoxelGrid.of(scene_indices(cells), _concatenate(cells), backend)
+    return grid, backend.mean_by(features, voxel_of_point, len(grid)), voxel_of_point
 
 
-def scene_of_each(rows: Sequence[Tensor]) -> Tensor:
-    """For the concatenation of one tensor per scene, each row's scene."""
-    return _joined([torch.full((len(own),), k, device=own.device) for k, own in enumerate(rows)])
-
-
-def voxelise(clouds: Sequence[Cloud], backend: Backend) -> tuple[Grid, Tensor, Tensor]:
-    """The batch's grid, the mean features of each voxel's points, and each point's voxel."""
-    cells, features = [cloud.cells for cloud in clouds], [cloud.features for cloud in clouds]
-    grid, voxel = Grid.of(scene_of_each(cells), _joined(cells), backend)
-    return grid, backend.mean_by(_joined(features), voxel, len(grid)), voxel
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
+def _concatenate(parts: list[Tensor]) -> Tensor:
+    """`torch.cat`, without the copy for a batch of one."""
     return parts[0] if len(parts) == 1 else torch.cat(parts)

@@ -1,53 +1,52 @@
-"""Reading a scene in several mirrored views, whose votes are then pooled."""
+"""Test-time augmentation: reading a scene in several mirrored views, whose votes are pooled."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
-from torch import Tensor
 
-from pvcap.model.config import ModelConfig
-from pvcap.model.heads import Proposals
-from pvcap.model.inputs import Cloud
+from pvcap.model.config import InputName, ModelConfig
+from pvcap.model.records import Proposals, SceneTensors
 
-_SIGNS = ((1, 1, 1), (-1, -1, 1), (1, -1, 1), (-1, 1, 1))
-_VECTORS = ("normal", "offset")
+_AXIS_SIGNS = ((1, 1, 1), (-1, -1, 1), (1, -1, 1), (-1, 1, 1))  # of each view
+_VECTOR_INPUTS: tuple[InputName, ...] = ("normal", "offset")
 
 
-def mirrored(cloud: Cloud, view: int, config: ModelConfig) -> Cloud:
-    """View 0 is the cloud itself. Each of the three others mirrors x, y or both.
+def mirror_scene(scene: SceneTensors, view: int, config: ModelConfig) -> SceneTensors:
+    """One view of a scene. It is also shifted a little, so that coarser voxels fall elsewhere.
 
-    They are also shifted by a voxel or so, so that the coarser voxels fall elsewhere.
+    Args:
+        scene: The scene itself, which is view 0.
+        view: 1, 2 or 3. These mirror both x and y, only y, and only x.
+        config: The settings that the scene was prepared with.
     """
-    signs = cloud.xyz.new_tensor(_SIGNS[view])
-    far_side = cloud.cells.amax(0) + view
-    cells = torch.where(signs < 0, far_side - cloud.cells, cloud.cells + view)
-    ends = -(cloud.origin + (far_side + 1) * config.voxel), cloud.origin - view * config.voxel
-    features = cloud.features.clone()
-    for name in set(_VECTORS) & set(config.inputs):
-        first = config.channels.index(name)  # type: ignore[arg-type]
-        features[:, first : first + 3] *= signs
-    origin = torch.where(signs < 0, *ends)
-    return cloud._replace(origin=origin, xyz=cloud.xyz * signs, cells=cells, features=features)
+    signs = scene.xyz.new_tensor(_AXIS_SIGNS[view])
+    is_mirrored = signs < 0
+    last_cell = scene.cells.amax(0) + view
+    cells = torch.where(is_mirrored, last_cell - scene.cells, scene.cells + view)
+    mirrored_origin = -(scene.origin + (last_cell + 1) * config.voxel)
+    origin = torch.where(is_mirrored, mirrored_origin, scene.origin - view * config.voxel)
+    features = scene.features.clone()
+    for name in _VECTOR_INPUTS:
+        if name in config.inputs:
+            first = config.channels.index(name)
+            features[:, first : first + 3] *= signs
+    return scene._replace(origin=origin, xyz=scene.xyz * signs, cells=cells, features=features)
 
 
-def pooled(views: Sequence[Proposals]) -> Proposals:
-    """The proposals of views 0, 1 and so on, in that order and all in view 0's frame."""
-    signs = [views[0].xyz.new_tensor(signs) for signs in _SIGNS]
-
-    def joined(name: str) -> Tensor:
-        return torch.cat([getattr(view, name) for view in views])
-
-    boxes = [
-        torch.cat([view.boxes[:, :3] * sign, view.boxes[:, 3:]], 1)
-        for view, sign in zip(views, signs, strict=False)
-    ]
-    return replace(
-        views[0],
-        xyz=torch.cat([view.xyz * sign for view, sign in zip(views, signs, strict=False)]),
+def pool_views(views: Sequence[Proposals]) -> Proposals:
+    """The proposals of `views` 0, 1 and so on, in that order and all in view 0's frame."""
+    xyz = []
+    boxes = []
+    for view, axis_signs in zip(views, _AXIS_SIGNS, strict=False):
+        signs = view.xyz.new_tensor(axis_signs)
+        xyz.append(view.xyz * signs)
+        boxes.append(torch.cat([view.boxes[:, :3] * signs, view.boxes[:, 3:]], 1))
+    return Proposals(
+        scene=torch.cat([view.scene for view in views]),
+        xyz=torch.cat(xyz),
+        features=torch.cat([view.features for view in views]),
         boxes=torch.cat(boxes),
-        scene=joined("scene"),
-        features=joined("features"),
-        class_logits=joined("class_logits"),
-        quality_logits=joined("quality_logits"),
+        class_logits=torch.cat([view.class_logits for view in views]),
+        quality_logits=torch.cat([view.quality_logits for view in views]),
+        exclusive_classes=views[0].exclusive_classes,
     )

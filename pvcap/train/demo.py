@@ -21,23 +21,23 @@ from pvcap.train.evaluate import Evaluation
 from pvcap.train.presets import tiny
 from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.run import Run, train
-from pvcap.train.run_folder import RunFolder
+from pvcap.train.run_folder import ExtraFigure, RunFolder
 from pvcap.viz import View, preview, save
 from pvcap.viz.files import check_output
 
 log = logging.getLogger("pvcap")
 
-_SPACING = 0.04
+_POINT_SPACING = 0.04  # metres
 # The included model's head and optimiser, which learn more in few steps.
-_QUICKER = {
+_CHANGES_TO_TINY = {
     "model": {"head": {"kind": "faces"}},
     "optimiser": "muon",
     "mle": {"epochs": 10, "learning_rate": 6e-3},
     "pseudocap": {"epochs": 1},
     "scst": {"epochs": 1},
 }
-_FIRST_ROOM = 4  # it is held out from all training, whatever the seed
-_LISTED = 8  # of its captions
+_SHOWN_ROOM = 4  # it is held out from all training, whatever the seed
+_MAX_LOGGED_CAPTIONS = 8
 
 
 def run_demo(
@@ -48,19 +48,34 @@ def run_demo(
     frames: int = 160,
     max_steps: int | None = None,
     device: str | None = None,
-) -> tuple[Run, dict[str, tuple[str, float]]]:
-    """The run, and the checks by key, each with a title. An earlier demo there is replaced."""
+) -> tuple[Run, dict[str, ExtraFigure]]:
+    """Do what `pvcap demo` does.
+
+    Args:
+        folder: Where everything goes. An earlier demo there is replaced, and nothing else.
+        seed: For the rooms and the training.
+        scenes: How many rooms to simulate.
+        frames: How many pseudo frames to mix.
+        max_steps: A cap on each stage.
+        device: Such as `cpu` or `cuda`. By default the GPU, if there is one.
+
+    Returns:
+        The run, and two figures by key that show whether it learned.
+    """
     root = Path(folder)
-    db_path, frames_path, stamp = root / "db.zarr", root / "frames.zarr", root / "demo.txt"
+    db_path = root / "db.zarr"
+    frames_path = root / "frames.zarr"
+    stamp = root / "demo.txt"
+    page = root / "room.html"
     run_folder = RunFolder(root / "runs" / "demo")
     _refuse_to_replace_work([db_path, frames_path], run_folder, stamp)
-    check_output(page := root / "room.html", 1, (".html",))
-    config = tiny().updated(_QUICKER).updated({"seed": seed})
+    check_output(page, 1, (".html",))
+    config = tiny().updated(_CHANGES_TO_TINY).updated({"seed": seed})
 
     log.info("[1/7] pvcap caption: a simulated room, with the included model")
     _caption_a_room(page, seed, device)
     log.info("[2/7] pvcap synth: generating %d rooms", scenes)
-    write_dataset(root / "rooms", scenes, seed, spacing=_SPACING)
+    write_dataset(root / "rooms", scenes, seed, spacing=_POINT_SPACING)
     log.info("[3/7] pvcap-db build")
     db = build_database(root / "rooms", db_path)
     with stamp.open("a") as file:
@@ -87,38 +102,39 @@ def run_demo(
         device=device,
     )
     checks = {
-        "class_and_colour@0.25": (
+        "class_and_colour@0.25": ExtraFigure(
             "Matched captions that name the right class and colour (%)",
             _share_named_rightly(run.evaluation),
         ),
-        "baseline_cider@0.5": (
+        "baseline_cider@0.5": ExtraFigure(
             "CIDEr@0.5 of the same boxes with their class's commonest training sentence",
             _baseline_cider(run.evaluation, db),
         ),
     }
-    run_folder.publish(run.evaluation, db, checks)
+    run_folder.write_results(run.evaluation, db, checks)
     return run, checks
 
 
 def _caption_a_room(page: Path, seed: int, device: str | None) -> None:
-    model, scene = pvcap.load(device=device), simulate_scene(Recipe(seed), _FIRST_ROOM)
-    found = model.caption(scene)
-    for score, caption in zip(found.scores, found.captions[:_LISTED], strict=False):
+    model = pvcap.load(device=device)
+    scene = simulate_scene(Recipe(seed), _SHOWN_ROOM)
+    objects = model.caption(scene)
+    for score, caption in zip(objects.scores, objects.captions[:_MAX_LOGGED_CAPTIONS], strict=False):
         log.info("  %.2f  %s", score, caption)
-    save(View.of(scene, found, model.label_set.classes, title="A simulated room"), page)
+    save(View.of(scene, objects, model.label_set.classes, title="A simulated room"), page)
     log.info(
-        "Open %s to see all %d objects, while the demo trains its own.", page, len(found.boxes)
+        "Open %s to see all %d objects, while the demo trains its own.", page, len(objects.boxes)
     )
 
 
 def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Path) -> None:
     """The demo uses the default paths, where a user's real data may lie."""
-    made = stamp.read_text() if stamp.exists() else ""
-    foreign = [] if made or not run_folder.path.exists() else [run_folder.path]
+    stamp_text = stamp.read_text() if stamp.exists() else ""
+    foreign = [run_folder.path] if run_folder.path.exists() and not stamp_text else []
     for path in stores:
         if path.exists() and "manifest" in read_header(storage_at(path)):
             manifest = read_manifest(storage_at(path))
-            if (manifest.database or manifest).fingerprint not in made:
+            if (manifest.database or manifest).fingerprint not in stamp_text:
                 foreign.append(path)
     if foreign:
         raise PvcapError(
@@ -129,24 +145,25 @@ def _refuse_to_replace_work(stores: list[Path], run_folder: RunFolder, stamp: Pa
 
 def _share_named_rightly(evaluation: Evaluation) -> float:
     """By raw name: a lamp is not right for a pillow, though both are of the class `others`."""
-    right = []
-    for said, truth in zip(evaluation.predictions, evaluation.truths, strict=True):
-        matches = metrics.match_boxes(said.boxes, truth.boxes, 0.25)
+    is_right = []
+    for predictions, truth in zip(evaluation.predictions, evaluation.truths, strict=True):
+        matches = metrics.match_boxes(predictions.boxes, truth.boxes, 0.25)
         for row, references in zip(matches, truth.captions, strict=True):
             if row >= 0:
-                right.append(subject_of(said.captions[row]) == subject_of(references[0]))
-    return 100 * sum(right) / max(len(right), 1)
+                is_right.append(subject_of(predictions.captions[row]) == subject_of(references[0]))
+    return 100 * sum(is_right) / max(len(is_right), 1)
 
 
 def _baseline_cider(evaluation: Evaluation, db: Store) -> float:
+    """CIDEr@0.5 if each box said the commonest training sentence of its class."""
     sentences: dict[int, Counter[str]] = defaultdict(Counter)
     for objects in map(db.objects, db.split("train")):
         for category, rows in zip(objects.classes.tolist(), objects.caption_rows(), strict=True):
             sentences[category].update(" ".join(row.tokens) for row in rows)
     commonest = {category: counts.most_common(1)[0][0] for category, counts in sentences.items()}
     predictions = [
-        replace(said, captions=[commonest.get(category, "") for category in said.classes.tolist()])
-        for said in evaluation.predictions
+        replace(scan, captions=[commonest.get(category, "") for category in scan.classes.tolist()])
+        for scan in evaluation.predictions
     ]
     scores = metrics.score_dense(predictions, evaluation.result.truth, evaluation.protocol)
     return scores.values["cider@0.5"] or 0.0

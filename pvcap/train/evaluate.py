@@ -1,5 +1,6 @@
-"""Running a model over a split, saving what it says, and scoring that."""
+"""Running a model over a split, saving its predictions, and scoring them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,62 +13,70 @@ from pvcap.class_map import class_map
 from pvcap.db import Store
 from pvcap.errors import PvcapError, pluralise
 from pvcap.geometry import corners
-from pvcap.metrics import Predictions, Protocol, Scores, splits, submissions
-from pvcap.metrics.grounding import kinds
-from pvcap.model import Network, ranks
+from pvcap.metrics import Predictions, ScoringProtocol, SplitScores, splits, submission_writer
+from pvcap.metrics.grounding import referred_objects
+from pvcap.model import Network
 from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
-from pvcap.train.answers import Answers, answer, from_all_processes
+from pvcap.train.checks import check_classes
+from pvcap.train.distributed import SINGLE_PROCESS, Job
 from pvcap.train.leaks import check_unseen
+from pvcap.train.predictions import ScanPredictions, gather_predictions, predict_scan
 
 TASKS = ("caption", "ground")
+"""What a model can be scored on."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    result: Scores
-    protocol: Protocol
+    """A model's scores on a split, and the predictions that they came of."""
+
+    result: SplitScores
+    """The scores of the task that was asked for."""
+    protocol: ScoringProtocol
+    """How they were computed."""
     scans: list[int]
-    """Positions in the database."""
+    """The scored scans' rows in the database."""
     predictions: list[Predictions]
-    """Empty if the task was grounding."""
-    grounding: Scores | None = None
-    """Beside the captions' scores, for a model that has the head."""
+    """For each of those scans. Empty if the task was grounding."""
+    grounding: SplitScores | None = None
+    """Beside the captions' scores, for a model that has a grounding head."""
 
     @property
     def scores(self) -> dict[str, float]:
-        """Those that were computed."""
+        """Every score that was computed, from 0 to 100, by keys such as `cider@0.5`."""
         values = self.result.values | (self.grounding.values if self.grounding else {})
         return {key: value for key, value in values.items() if value is not None}
 
     @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """Their 95% intervals."""
+        return self.result.intervals | (self.grounding.intervals if self.grounding else {})
+
+    @property
     def split(self) -> str:
+        """The split that was scored."""
         return self.result.truth.split
 
     @property
     def corpus(self) -> str | None:
+        """The corpus of its references."""
         return self.result.truth.corpus
 
     @property
     def truths(self) -> list[Objects]:
+        """The true objects of each scan."""
         return list(self.result.truth.objects)
 
     @property
     def headline(self) -> tuple[str, float]:
-        """The score that picks the best checkpoint."""
+        """The key and the value of the score that picks the best checkpoint."""
         key = next((key for key in ("cider@0.5", "acc@0.5") if key in self.scores), "map@0.5")
         return key, self.scores.get(key, 0.0)
 
     def as_json(self) -> dict[str, Any]:
+        """What `pvcap eval --json` prints."""
         return self.result.as_json(self.grounding)
-
-
-def check_classes(model: Network, store: Store) -> None:
-    if model.label_set.classes != store.label_set.classes:
-        raise PvcapError(
-            f"{store.path}: has the classes of {store.label_set.name}, "
-            f"but the model learned those of {model.label_set.name}"
-        )
 
 
 def evaluate(
@@ -78,7 +87,19 @@ def evaluate(
     protocol: str = "vote2cap",
     **options: Any,
 ) -> Evaluation:
-    """`run_split`, where the split has labels to score against."""
+    """Score a model on a split. Nothing is drawn at random.
+
+    Args:
+        model: It is put in evaluation mode.
+        db: A database of whole scans.
+        split: `val` or `train`.
+        corpus: Whose sentences are the references. By default ScanRefer's, or the only corpus.
+        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`.
+        **options: The keywords of `run_split`.
+
+    Raises:
+        PvcapError: If the split has no labels, or has a room that the model has learned.
+    """
     if not splits.labelled_scans(db, split):
         raise PvcapError(f"{db.path}: has no labelled scans in its {split} split")
     evaluation = run_split(model, db, split, corpus, protocol, **options)
@@ -97,72 +118,115 @@ def run_split(
     output: str | PathLike[str] | None = None,
     frame: str | None = None,
     meteor: bool = False,
+    extra_metrics: Sequence[str] = (),
+    job: Job = SINGLE_PROCESS,
 ) -> Evaluation | None:
-    """Save the predictions as a submission, if there is an `output`, and only then score them.
+    """Save a model's predictions for a split as a submission, and only then score them.
 
-    Nothing is drawn at random. None if no scan has labels.
+    Args:
+        model: It is put in evaluation mode.
+        db: A database of whole scans.
+        split: `val`, `train` or `test`.
+        corpus: Whose sentences are the references, or None for the default.
+        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`.
+        task: `caption`, which also scores a grounding head if there is one; or `ground` alone.
+        output: The submission to write, a `.json` or `.zip`. By default none.
+        frame: Its boxes' frame: `aligned` or `mesh`. By default `mesh` for the test split.
+        meteor: Whether to compute METEOR, which needs Java.
+        extra_metrics: Further caption metrics, such as `bleu1` or `my_package:MyMetric`.
+        job: The processes that share the scans. All of them must call this.
+
+    Returns:
+        The scores, or None if no scan has labels.
     """
-    labelled, frame = splits.labelled_scans(db, split), splits.choose_frame(frame, split)
+    labelled = splits.labelled_scans(db, split)
+    frame = splits.choose_frame(frame, split)
     db.require_points()
     if class_map(model.label_set, db.label_set) is None:
         check_classes(model, db)
     check_unseen(model, db, split)
-    rules, corpus = metrics.protocol(protocol), splits.choose_corpus(db, corpus)
+    rules = metrics.get_protocol(protocol)
+    corpus = splits.choose_corpus(db, corpus)
+    resolved_metrics = metrics.resolve_metrics(extra_metrics)
     if task not in TASKS:
         raise PvcapError(f"There is no task '{task}'. Choose from {', '.join(TASKS)}.")
     if output is not None:
-        submissions.check_writable(Path(output), len(db.label_set.classes))
-    rows = db.split(split) if output else labelled
+        submission_writer.check_writable(Path(output), len(db.label_set.classes))
+
+    scored = labelled
     if task == "ground" or rules.described_only:
-        labelled = splits.described_scans(db, labelled, corpus)
-        rows = splits.described_scans(db, rows, corpus) if task == "ground" or not output else rows
-    if not rows:
-        lacking = "sentences" if splits.labelled_scans(db, split) else "labelled scans"
-        lacking = lacking if db.split(split) else "scans"
-        hint = " To write predictions for it, pass -o." if db.split(split) and not output else ""
-        raise PvcapError(f"{db.path}: has no {lacking} in its {split} split.{hint}")
+        scored = splits.described_scans(db, labelled, corpus)
+    predicted = db.split(split) if output else scored
+    if task == "ground":
+        predicted = splits.described_scans(db, predicted, corpus)
+    if not predicted:
+        raise PvcapError(_why_nothing_to_predict(db, split, has_output=output is not None))
 
     model.eval()
-    caption, mine = task == "caption", ranks.share(rows)
-    ground = not caption or model.grounder is not None
-    answers = from_all_processes(
-        {
-            row: answer(model, db[row], rules, corpus, caption, ground)
-            for row in track(mine, "Evaluating", len(mine))
-        }
-    )
-    if output is not None and ranks.rank() == 0:
-        _save(Path(output), db, {row: answers[row] for row in rows}, corpus, task, frame)
-    if not labelled:
+    caption = task == "caption"
+    ground = task == "ground" or model.grounder is not None
+    share = job.share(predicted)
+    by_scan = {
+        row: predict_scan(model, db[row], rules, corpus, caption=caption, ground=ground)
+        for row in track(share, "Evaluating", len(share))
+    }
+    by_scan = gather_predictions(by_scan, job)
+    if output is not None and job.is_main:
+        in_order = {row: by_scan[row] for row in predicted}
+        _write_submission(Path(output), db, in_order, corpus, task, frame)
+    if not scored:
         return None
 
     grounding = None
-    if ground and (described := splits.described_scans(db, labelled, corpus)):
-        boxes = {key: box for row in described for key, box in answers[row].located.items()}
-        grounding = metrics.score_grounding(boxes, splits.truth_of(db, described, split, corpus))
+    described = splits.described_scans(db, scored, corpus) if ground else []
+    if described:
+        boxes = {key: box for row in described for key, box in by_scan[row].grounded_boxes.items()}
+        truth = splits.load_ground_truth(db, described, split, corpus)
+        grounding = metrics.score_grounding(boxes, truth)
     if grounding and not caption:
-        return Evaluation(grounding, rules, labelled, [])
-    truth = splits.truth_of(db, labelled, split, corpus if model.captioner else None)
+        return Evaluation(grounding, rules, scored, [])
+
+    truth = splits.load_ground_truth(db, scored, split, corpus if model.captioner else None)
     if model.captioner is not None and truth.corpus is None:
         log.info("The %s split has no captions, so only detection is scored.", split)
-    predictions = [answers[row].said for row in labelled]
-    result = metrics.score_dense(predictions, truth, rules, meteor=meteor and ranks.rank() == 0)
-    return Evaluation(result, rules, labelled, predictions, grounding)
+    predictions = [by_scan[row].predictions for row in scored]
+    result = metrics.score_dense(
+        predictions, truth, rules, meteor=meteor and job.is_main, extra_metrics=resolved_metrics
+    )
+    return Evaluation(result, rules, scored, predictions, grounding)
 
 
-def _save(
-    path: Path, db: Store, answers: dict[int, Answers], corpus: str | None, task: str, frame: str
+def _why_nothing_to_predict(db: Store, split: str, has_output: bool) -> str:
+    if not db.split(split):
+        return f"{db.path}: has no scans in its {split} split."
+    lacking = "sentences" if splits.labelled_scans(db, split) else "labelled scans"
+    hint = "" if has_output else " To write predictions for it, pass -o."
+    return f"{db.path}: has no {lacking} in its {split} split.{hint}"
+
+
+def _write_submission(
+    path: Path,
+    db: Store,
+    by_scan: dict[int, ScanPredictions],
+    corpus: str | None,
+    task: str,
+    frame: str,
 ) -> None:
-    dense, grounded, others = {}, [], len(db.label_set.classes) - 1
-    for row, (said, located) in answers.items():
+    dense_records = {}
+    grounding_records = []
+    others_class = len(db.label_set.classes) - 1
+    for row, scan in by_scan.items():
         name = db.scene_table.name[row]
-        matrix = np.linalg.inv(splits.into_scene(db, name, frame))
+        to_frame = np.linalg.inv(splits.frame_to_scene_matrix(db, name, frame))
         if task == "caption":
-            dense[name] = submissions.dense_records(said, matrix)
+            dense_records[name] = submission_writer.dense_records(scan.predictions, to_frame)
             continue
-        kind = kinds(db.objects(row), corpus, db.label_set.classes)
-        for key, box in located.items():
-            (_, category, multiple), [ends] = kind[key[1]], corners(box[None], matrix)
-            grounded.append(submissions.grounded_record(key, ends, multiple, category == others))
-    submissions.write_submission(path, dense or grounded)
-    log.info("Wrote %s, for %s in the %s frame.", path, pluralise(len(answers), "scan"), frame)
+        referred = referred_objects(db.objects(row), corpus, db.label_set.classes)
+        for key, box in scan.grounded_boxes.items():
+            _, category, is_multiple = referred[key[1]]
+            [box_corners] = corners(box[None], to_frame)
+            is_others = category == others_class
+            record = submission_writer.grounding_record(key, box_corners, is_multiple, is_others)
+            grounding_records.append(record)
+    submission_writer.write_submission(path, dense_records or grounding_records)
+    log.info("Wrote %s, for %s in the %s frame.", path, pluralise(len(by_scan), "scan"), frame)

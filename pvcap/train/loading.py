@@ -7,65 +7,84 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import joblib
-import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from pvcap.model.inputs import Cloud
-from pvcap.train.samples import Sample, Samples
+from pvcap.model.records import SceneTensors
+from pvcap.train.samples import Sample, TrainingSamples
 
-_MOST_WORKERS = 8
+_MAX_DEFAULT_WORKERS = 8
 
 
-class Batch:
-    """Samples, which travel between processes as arrays in a pipe.
+class SampleBatch:
+    """Some `samples`, which travel between processes as arrays in a pipe.
 
-    Tensors would go through shared memory, of which Docker gives 64 MB. And since it is no tuple
+    Tensors would go through shared memory, of which Docker gives 64 MB. And since this is no tuple
     or list, a loader that pins memory leaves the samples' own tuples alone.
     """
 
     def __init__(self, samples: Iterable[Sample]) -> None:
         self.samples = list(samples)
 
-    def __getstate__(self) -> list[tuple[list[np.ndarray], Sample]]:
-        return [([t.numpy() for t in s.cloud], s._replace(cloud=None)) for s in self.samples]  # type: ignore[arg-type]
+    def __getstate__(self) -> list[dict[str, Any]]:
+        return [
+            sample._asdict() | {"scene": [tensor.numpy() for tensor in sample.scene]}
+            for sample in self.samples
+        ]
 
-    def __setstate__(self, state: list[tuple[list[np.ndarray], Sample]]) -> None:
-        self.samples = [s._replace(cloud=Cloud(*map(torch.from_numpy, a))) for a, s in state]
+    def __setstate__(self, state: list[dict[str, Any]]) -> None:
+        self.samples = []
+        for fields in state:
+            scene = SceneTensors(*map(torch.from_numpy, fields["scene"]))
+            self.samples.append(Sample(**fields | {"scene": scene}))
 
     def pin_memory(self) -> Self:
-        pinned = (Cloud(*(tensor.pin_memory() for tensor in s.cloud)) for s in self.samples)
-        return type(self)(s._replace(cloud=c) for s, c in zip(self.samples, pinned, strict=True))
+        """A copy in page-locked memory. torch's loader calls this."""
+        return type(self)(
+            sample._replace(scene=SceneTensors(*(tensor.pin_memory() for tensor in sample.scene)))
+            for sample in self.samples
+        )
 
 
 def make_loader(
-    samples: Samples, indices: Iterable[list[int]], workers: int | None, on_gpu: bool
+    samples: TrainingSamples, indices: Iterable[list[int]], workers: int | None, on_gpu: bool
 ) -> DataLoader[Any]:
-    """It yields a `Batch` for each list of `indices`. By default, only a GPU gets `workers`."""
+    """A loader of `SampleBatch`es.
+
+    Args:
+        samples: The stage's samples.
+        indices: Which of them each batch has.
+        workers: How many processes load them. By default, only a GPU gets any.
+        on_gpu: Whether the batches are for a GPU.
+    """
     if workers is None:
         workers = default_workers() if on_gpu else 0
     return DataLoader(
         samples,
         batch_sampler=indices,
-        collate_fn=Batch,
+        collate_fn=SampleBatch,
         num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),
-        worker_init_fn=_heed_only_the_parent,
+        worker_init_fn=_take_signals_only_from_parent,
     )
 
 
 def default_workers() -> int:
-    """From the cores that this process may use, less those of the job's others on this node."""
-    sharing = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    cores = int(os.environ.get("SLURM_CPUS_PER_TASK") or joblib.cpu_count())
-    if "SLURM_CPUS_PER_TASK" not in os.environ and "LOCAL_WORLD_SIZE" not in os.environ:
-        tasks = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "1")  # such as 4(x2),3
-        sharing = int(tasks.replace("(", ",").split(",")[0])
-    return min(_MOST_WORKERS, max(min(cores, joblib.cpu_count()) // sharing - 1, 1))
+    """How many loader processes fit this process's share of the node's cores."""
+    env = os.environ
+    cores = min(int(env.get("SLURM_CPUS_PER_TASK") or joblib.cpu_count()), joblib.cpu_count())
+    if "LOCAL_WORLD_SIZE" in env:
+        processes_sharing = int(env["LOCAL_WORLD_SIZE"])
+    elif "SLURM_CPUS_PER_TASK" in env:
+        processes_sharing = 1
+    else:
+        tasks_per_node = env.get("SLURM_STEP_TASKS_PER_NODE", "1")  # such as 4(x2),3
+        processes_sharing = int(tasks_per_node.replace("(", ",").split(",")[0])
+    return min(_MAX_DEFAULT_WORKERS, max(cores // processes_sharing - 1, 1))
 
 
-def _heed_only_the_parent(_: int) -> None:
+def _take_signals_only_from_parent(_: int) -> None:
     """Ctrl-C and a scheduler's SIGTERM reach the workers too, before the state is saved.
 
     But Python ends its workers with SIGTERM as well, and would wait for ever if they ignored it.
@@ -74,10 +93,10 @@ def _heed_only_the_parent(_: int) -> None:
     if not hasattr(signal, "sigwaitinfo"):
         return
 
-    def wait() -> None:
+    def exit_when_parent_asks() -> None:
         while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
             pass
         os._exit(0)
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=exit_when_parent_asks, daemon=True).start()

@@ -29,6 +29,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Update every weight from its gradient."""
         for group in self.param_groups:
             for weight in group["params"]:
                 state = self.state[weight]
@@ -43,7 +44,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
-    """The matrix with the same singular vectors, and singular values near 1."""
+    """A matrix with the singular vectors of `matrix`, and singular values near 1."""
     if matrix.shape[0] < matrix.shape[1]:
         return orthogonalise(matrix.T).T
     a, b, c = _NEWTON_SCHULZ

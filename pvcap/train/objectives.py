@@ -1,144 +1,100 @@
-"""What each stage minimises on a batch."""
+"""What the supervised stages minimise on a batch."""
+
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor, nn
 
-from pvcap.db import Store
-from pvcap.metrics import References
-from pvcap.metrics.records import described
 from pvcap.model import Network
-from pvcap.model.heads import CAGroupHead
-from pvcap.model.heads.search import beam_search
-from pvcap.text import Vocabulary, without_colours
-from pvcap.train.config import SCSTConfig, TrainConfig
+from pvcap.model.losses import compute_losses
+from pvcap.text import without_colours
+from pvcap.train.config import TrainConfig
 from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.samples import Sample
 
-Figures = dict[str, float]
+StepMetrics = dict[str, float]
+"""The losses and other figures of one step, by name."""
 
 
-class Objective(nn.Module):
-    """Its loss reaches every weight that it trains, on any batch, so no process is left waiting."""
+class Objective(nn.Module, ABC):
+    """A stage's loss for `model`.
+
+    It reaches every weight that it trains, on any batch, so that no process is left waiting.
+    """
 
     def __init__(self, model: Network) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, Figures]:
-        """The loss, and figures to log. `progress` runs from 0 to 1."""
-        raise NotImplementedError
+    @abstractmethod
+    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, StepMetrics]:
+        """The loss on `batch`, and metrics to log. The stage's `progress` runs from 0 to 1."""
 
-    def _idle(self, *heads: str) -> Tensor:
+    def _zero_loss(self, *parts: str) -> Tensor:
         """A 0 that depends on these parts of the model, where it has them."""
-        weights = [w for name, w in self.model.named_parameters() if name.split(".")[0] in heads]
-        return 0 * sum((w.flatten()[0] for w in weights), torch.zeros((), device=self.model.device))
+        total = torch.zeros((), device=self.model.device)
+        for name, weight in self.model.named_parameters():
+            if name.partition(".")[0] in parts:
+                total = total + weight.flatten()[0]
+        return 0 * total
 
 
-class Supervised(Objective):
-    """Detection; cross-entropy on people's sentences or a teacher's; grounding, on people's."""
+class SupervisedObjective(Objective):
+    """Detection, captioning and grounding. Pseudo frames take their captions from a teacher.
 
-    def __init__(
-        self, model: Network, config: TrainConfig, teacher: Teacher | None, first_stage: bool
-    ) -> None:
-        """In the `first_stage`, the heads may wait for the detector, as `config.mle` says."""
-        super().__init__(model.train().requires_grad_(True))
-        self._config, self._teacher = config, teacher
-        self._captions_from = config.mle.captions_from if first_stage else 0
-        self._grounding_from = config.mle.grounding_from if first_stage else 0
-
-    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, Figures]:
-        if isinstance(self.model.head, CAGroupHead):
-            self.model.head.anneal(progress)
-        pseudo, figures = [sample for sample in batch if sample.pseudo], {}
-        if self._teacher is not None and pseudo:
-            labels = self._teacher.label([s.cloud for s in pseudo], [s.names for s in pseudo])
-            for sample, kept in zip(pseudo, labels, strict=True):
-                for row, (tokens, _) in kept.items():
-                    sample.sentences[row] = (
-                        (without_colours(tokens) or ()) if sample.colourless else tokens
-                    )
-        if offered := [bool(tokens) for sample in pseudo for tokens in sample.sentences]:
-            figures["teacher_kept"] = sum(offered) / len(offered)
-        config, silent = self._config, progress < self._captions_from
-        sentences = [[()] * len(s.sentences) if silent else s.sentences for s in batch]
-        queries = [sample.queries for sample in batch] if progress >= self._grounding_from else []
-        losses = self.model.losses([sample.cloud for sample in batch], sentences, queries)
-        values = torch.stack([loss.float() for loss in losses.values()])
-        weights = dict.fromkeys(("place", "subject"), config.grounding_weight)
-        weights["caption"] = config.caption_weight
-        loss = sum(v * weights.get(k, config.detection_weight) for k, v in losses.items())
-        if "caption" not in losses:
-            loss = loss + self._idle("captioner")
-        if "place" not in losses:
-            loss = loss + self._idle("grounder", "enhancement")
-        assert isinstance(loss, Tensor)
-        return loss, dict(zip(losses, values.tolist(), strict=True)) | figures
-
-
-class Rewards:
-    """CIDEr-D against all of an object's training sentences, weighted by the whole training set.
-
-    The end marker counts as a word. Otherwise a caption gains by stopping at 'with a'.
+    Args:
+        model: It is put in training mode.
+        config: The losses' weights.
+        teacher: None if there are no pseudo frames, or if they have captions already.
+        is_first_stage: Whether the language heads wait for the detector, as `config.mle` says.
     """
 
-    def __init__(self, db: Store, corpus: str | None, vocabulary: Vocabulary) -> None:
-        unknown: dict[str, int] = {}
+    def __init__(
+        self, model: Network, config: TrainConfig, teacher: Teacher | None, is_first_stage: bool
+    ) -> None:
+        super().__init__(model.train().requires_grad_(True))
+        self._config = config
+        self._teacher = teacher
+        self._captions_from = config.mle.captions_from if is_first_stage else 0
+        self._grounding_from = config.mle.grounding_from if is_first_stage else 0
 
-        def encode(tokens: tuple[str, ...]) -> list[int]:
-            *ids, end = vocabulary.encode(tokens, len(tokens) + 1)
-            return [
-                unknown.setdefault(word, len(vocabulary) + len(unknown))
-                if id_ == Vocabulary.UNKNOWN
-                else id_
-                for word, id_ in zip(tokens, ids, strict=True)
-            ] + [end]
+    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, StepMetrics]:
+        """The weighted loss on `batch` at this `progress`, and its unweighted terms."""
+        config = self._config
+        self.model.head.set_training_progress(progress)
+        teacher_metrics = self._caption_pseudo_frames(batch)
+        captions = [sample.captions for sample in batch]
+        if progress < self._captions_from:
+            captions = [[()] * len(sample.captions) for sample in batch]
+        queries = [sample.queries for sample in batch] if progress >= self._grounding_from else []
+        losses = compute_losses(self.model, [sample.scene for sample in batch], captions, queries)
 
-        sentences = {
-            objects.source[row]: [encode(caption.tokens) for caption in captions]
-            for objects in map(db.objects, db.split("train"))
-            for _, row, captions in described(objects, corpus)
-            if row >= 0
+        weights = {
+            "caption": config.caption_weight,
+            "place": config.grounding_weight,
+            "subject": config.grounding_weight,
         }
-        self.rows = {source: row for row, source in enumerate(sentences)}
-        self._references = References(list(sentences.values()))
+        total = sum(
+            loss * weights.get(name, config.detection_weight) for name, loss in losses.items()
+        )
+        if "caption" not in losses:
+            total = total + self._zero_loss("captioner")
+        if "place" not in losses:
+            total = total + self._zero_loss("grounder", "enhancement")
+        assert isinstance(total, Tensor)
+        values = torch.stack([loss.float() for loss in losses.values()]).tolist()
+        return total, dict(zip(losses, values, strict=True)) | teacher_metrics
 
-    def __call__(self, words: Tensor, rows: list[int]) -> Tensor:
-        """(objects, captions), for padded `words` of the shape (objects, captions, tokens)."""
-        ids = words.masked_fill(words == Vocabulary.PAD, -1).flatten(0, 1).cpu().numpy()
-        scores = self._references.cider(ids, [row for row in rows for _ in range(words.shape[1])])
-        return torch.from_numpy(scores).float().view(words.shape[:2]).to(words.device)
-
-
-class SelfCritical(Objective):
-    """As in Vote2Cap-DETR: each beam gains or loses by how it scores against greedy search."""
-
-    def __init__(self, model: Network, config: SCSTConfig, rewards: Rewards) -> None:
-        assert model.captioner is not None
-        super().__init__(model.eval().requires_grad_(False))
-        model.captioner.requires_grad_(True)
-        self._config, self._rewards = config, rewards
-
-    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, Figures]:
-        head, chosen, first = self.model.captioner, list[int](), 0
-        assert head is not None
-        rows = [self._rewards.rows.get(source, -1) for sample in batch for source in sample.sources]
-        for sample in batch:
-            order = (first + torch.randperm(len(sample.sources))).tolist()
-            chosen += [k for k in order if rows[k] >= 0][: self._config.objects]
-            first += len(order)
-        chosen, features, context = self.model.prompts([sample.cloud for sample in batch], chosen)
-        if not chosen:
-            return self._idle("captioner"), {}
-
-        own, beams = [rows[k] for k in chosen], self._config.beams
-        with torch.no_grad():
-            greedy = self._rewards(beam_search(head.eval(), features, context, 1)[0], own)
-            words, means = beam_search(head, features, context, beams, keep=beams)
-        advantage = (self._rewards(words, own) - greedy) * means.isfinite()
-        words = words.flatten(0, 1)[:, : int((words != Vocabulary.PAD).sum(2).max())]
-        prompt = (part.repeat_interleave(beams, 0) for part in (features, context))
-        logits = head.train()(*prompt, words)
-        counted = words != Vocabulary.PAD
-        odds = logits.float().log_softmax(2).gather(2, words[..., None])[..., 0] * counted
-        loss = -(advantage.flatten() * odds.sum(1) / counted.sum(1).clamp(min=1)).mean()
-        return loss, {"reward": greedy.mean().item()}
+    def _caption_pseudo_frames(self, batch: list[Sample]) -> StepMetrics:
+        """Put the teacher's captions into the samples. Returns the share of objects with one."""
+        frames = [sample for sample in batch if sample.is_pseudo]
+        if self._teacher is not None and frames:
+            scenes = [frame.scene for frame in frames]
+            labels = self._teacher.label(scenes, [frame.names for frame in frames])
+            for frame, caption_of_object in zip(frames, labels, strict=True):
+                for row, caption in caption_of_object.items():
+                    frame.captions[row] = caption.tokens
+                    if frame.is_colourless:
+                        frame.captions[row] = without_colours(caption.tokens) or ()
+        has_caption = [bool(tokens) for frame in frames for tokens in frame.captions]
+        return {"teacher_kept": sum(has_caption) / len(has_caption)} if has_caption else {}

@@ -5,20 +5,22 @@ from typing import Any
 
 from pvcap.augment import AugmentConfig
 from pvcap.errors import PvcapError
-from pvcap.model import CaptionConfig, Checkpoint, HeadConfig, ModelConfig, UNetConfig
-from pvcap.model.checkpoint import choose_device
-from pvcap.model.config import GroundingConfig, JointConfig
-from pvcap.runtime.progress import log
+from pvcap.model import ModelConfig
+from pvcap.model.backbones.sparse_unet import SparseUNetConfig
+from pvcap.model.heads.captioning.transformer import TransformerCaptionConfig
+from pvcap.model.heads.detection.flat import FlatHeadConfig
+from pvcap.model.heads.grounding.cross_attention import CrossAttentionConfig
+from pvcap.model.heads.layers import JointConfig
 from pvcap.text.erasing import ErasingConfig
 from pvcap.train.config import MLEConfig, PseudoCapConfig, SCSTConfig, TrainConfig
 
-_OFF = {"enabled": False}
+_DISABLED = {"enabled": False}
 OUR_PSEUDOCAP: dict[str, Any] = {
     "pseudocap": {"probability": 0.8},
     "mix": {"mode": "plausible", "keep_objects": True, "scale": 0.15},
     "teacher": {"draws": 12, "check": True, "mend": True, "known_boxes": True},
 }
-"""What did best in `benchmarks/pseudocap.py`."""
+"""Our changes to PseudoCap: what did best in `benchmarks/pseudocap.py`."""
 
 
 def tiny() -> TrainConfig:
@@ -27,16 +29,16 @@ def tiny() -> TrainConfig:
         model=ModelConfig(
             voxel=0.08,
             inputs=("colour", "normal", "height", "offset"),
-            backbone=UNetConfig(
+            backbone=SparseUNetConfig(
                 stem=16,
                 stem_kernel=3,
                 widths=(32, 48, 64, 64, 64, 48, 48),
                 blocks=(1,) * 7,
                 norm_momentum=0.03,
             ),
-            head=HeadConfig(kind="flat", width=64, proposals=32, nms_iou=0.25),
-            caption=CaptionConfig(width=96, layers=1, dropout=0, context=16, colour_shortcut=True),
-            grounding=GroundingConfig(enabled=True, state=64, paste=0.1),
+            head=FlatHeadConfig(width=64, proposals=32, nms_iou=0.25),
+            caption=TransformerCaptionConfig(width=96, layers=1, dropout=0, context=16, colour_shortcut=True),
+            grounding=CrossAttentionConfig(enabled=True, state=64, paste=0.1),
             joint=JointConfig(width=64, dropout=0, word_width=48),
         ),
         batch_size=2,
@@ -64,16 +66,18 @@ def small() -> TrainConfig:
         "joint": {"width": 128, "dropout": 0.1, "word_width": 96},
         "caption": {"width": 128, "layers": 2, "dropout": 0.1, "context": 48},
     }
-    schedule: dict[str, dict[str, float]] = {
+    changes = {
+        "model": model,
+        "detection_weight": 1,
         "mle": {"epochs": 60},
         "pseudocap": {"epochs": 20, "learning_rate": 1e-3},
+        "scst": {"epochs": 10, "learning_rate": 5e-5},
     }
-    schedule |= {"scst": {"epochs": 10, "learning_rate": 5e-5}}
-    return tiny().updated({"model": model, "detection_weight": 1, **schedule})
+    return tiny().updated(changes)
 
 
 def indoor() -> TrainConfig:
-    """The included model's, for rooms from `pvcap synth`."""
+    """The included model's recipe, for rooms from `pvcap synth`."""
     backbone = {"widths": (32, 64, 112, 128, 112, 80, 64), "blocks": (1, 2, 2, 1, 1, 1, 1)}
     inference = {"views": 4, "even_odds": 0.26, "min_score": 0.3}  # chosen on real scans
     model = {
@@ -113,37 +117,41 @@ def large() -> TrainConfig:
 
 
 def tiny_ptv2() -> TrainConfig:
+    """`tiny` with a small PTv2, to try that backbone on a CPU."""
     sizes = {"widths": (16, 48, 64, 64), "blocks": (1, 1, 1, 1), "cells": (2.5, 6, 14)}
     backbone = {"kind": "ptv2", "neighbours": 8, "drop_path": 0, **sizes}
     mle = {"epochs": 8, "learning_rate": 6e-3}
-    return tiny().updated({"model": {"backbone": backbone, "grounding": _OFF}, "mle": mle})
+    return tiny().updated({"model": {"backbone": backbone, "grounding": _DISABLED}, "mle": mle})
 
 
 def tiny_swin3d() -> TrainConfig:
+    """`tiny` with a small Swin3D, to try that backbone on a CPU."""
     sizes = {"widths": (16, 48, 64, 64), "heads": (1, 3, 4, 4), "blocks": (1, 2, 2, 2)}
     backbone = {"kind": "swin3d", "windows": (2, 4, 5, 5), "drop_path": 0, **sizes}
     mle = {"epochs": 8, "learning_rate": 3e-3}
-    return tiny().updated({"model": {"backbone": backbone, "grounding": _OFF}, "mle": mle})
+    return tiny().updated({"model": {"backbone": backbone, "grounding": _DISABLED}, "mle": mle})
 
 
 def ptv2() -> TrainConfig:
-    """Its authors also give it each point's place. Height stands in for that."""
+    """PVCap with PTv2. Its authors also give it each point's place, for which height stands in."""
     inputs = ("colour", "normal", "height", "offset")
     return TrainConfig().updated({"model": {"backbone": {"kind": "ptv2"}, "inputs": inputs}})
 
 
 def swin3d() -> TrainConfig:
+    """PVCap with Swin3D-S."""
     model = {"backbone": {"kind": "swin3d"}, "inputs": ("colour", "normal", "offset")}
     return TrainConfig().updated({"model": model, "max_voxels": 150_000})
 
 
 def swin3d_large() -> TrainConfig:
+    """PVCap with Swin3D-L."""
     sizes = {"widths": (80, 160, 320, 640, 640), "heads": (10, 10, 20, 40, 40)}
     return swin3d().updated({"model": {"backbone": sizes}})
 
 
 def jcg() -> TrainConfig:
-    """The paper's "3D only" setting."""
+    """3DJCG, in its paper's "3D only" setting."""
     model = {
         "inputs": ("colour", "normal", "height"),
         "backbone": {"kind": "pointnet"},
@@ -169,7 +177,7 @@ def jcg() -> TrainConfig:
 
 
 def tiny_jcg() -> TrainConfig:
-    """With so few steps, many seeds and shallow layers learn best."""
+    """A small 3DJCG for a CPU. With so few steps, many seeds and shallow layers learn best."""
     levels = [(1024, 0.25, 8, 32), (1024, 0.45, 10, 48), (384, 0.7, 10, 64), (96, 1.3, 10, 96)]
     backbone = {
         "points": 4096,
@@ -185,7 +193,7 @@ def tiny_jcg() -> TrainConfig:
         "caption": {"width": 128, "context": 8},
         **tiny().model.model_dump(include={"grounding", "joint"}),
     }
-    kept = {"sentences", "erasing", "epoch", "weight_decay", "validate_epochs"}
+    as_in_tiny = {"sentences", "erasing", "epoch", "weight_decay", "validate_epochs"}
     changes = {
         "model": model,
         "batch_size": 4,
@@ -199,7 +207,7 @@ def tiny_jcg() -> TrainConfig:
         "scst": {"epochs": 4, "learning_rate": 2e-4},
         "augment": {"mirror": 0.5, "quarter_turns": True, "yaw": 0},
     }
-    return jcg().updated(tiny().model_dump(include=kept) | changes)
+    return jcg().updated(tiny().model_dump(include=as_in_tiny) | changes)
 
 
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
@@ -216,25 +224,11 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "pvcap-swin3d-l": swin3d_large,
     "3djcg": jcg,
 }
+"""The presets, by name."""
 
 
 def preset(name: str) -> TrainConfig:
+    """The settings of the preset called `name`, such as `tiny` or `pvcap-sparseunet`."""
     if name not in PRESETS:
         raise PvcapError(f"There is no preset '{name}'. Choose from {', '.join(PRESETS)}.")
     return PRESETS[name]()
-
-
-def choose(
-    name: str | None, init: Checkpoint | None, device: str | None
-) -> tuple[str, TrainConfig]:
-    """The named preset; else the starting checkpoint's settings; else what suits the device."""
-    if name is not None:
-        return name, preset(name)
-    if init is not None:
-        log.info("Using the settings that the starting checkpoint was trained with.")
-        config = TrainConfig(model=init.model.config)
-        return "continued", config.updated(init.training, "the checkpoint's settings")
-    on_gpu = choose_device(device).type == "cuda"
-    name = "large" if on_gpu else "small"
-    log.info("Using the preset '%s', which suits a %s.", name, "GPU" if on_gpu else "CPU")
-    return name, preset(name)

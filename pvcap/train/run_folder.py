@@ -3,98 +3,67 @@
 import io
 import pickle
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import orjson
 import torch
 
-from pvcap.config import Config
 from pvcap.db import Store
-from pvcap.db.groups import checksum
-from pvcap.db.storage import is_url
-from pvcap.errors import PvcapError, first_few, reading
-from pvcap.model import Checkpoint, load_checkpoint, ranks, save_checkpoint
+from pvcap.errors import PvcapError, reading
+from pvcap.model import Checkpoint, Network, load_checkpoint, save_checkpoint
 from pvcap.runtime.files import lock_folder, remove_drafts, write_atomically
-from pvcap.train.config import OF_THE_MACHINE, STAGES, TrainConfig
+from pvcap.train.config import STAGES
+from pvcap.train.distributed import SINGLE_PROCESS, Job
 from pvcap.train.evaluate import Evaluation
+from pvcap.train.plan import RunPlan
 from pvcap.viz.report import StageRecord, render_report
 
-_STATE = "resume.pt"
-_OTHER_FILES = "run.json", "best.json", "best.safetensors", "last.safetensors"
+PLAN_FILE = "run.json"
+"""The name of the file that holds a run's `RunPlan`."""
+
+_STATE_FILE = "resume.pt"
+_OTHER_FILES = PLAN_FILE, "best.json", "best.safetensors", "last.safetensors"
 
 
-class Plan(Config):
-    """What a run was asked to do, so that it can be resumed without being told again."""
+class ExtraFigure(NamedTuple):
+    """A figure to show beside a run's scores."""
 
-    config: TrainConfig
-    stages: tuple[str, ...]
-    corpus: str | None
-    max_steps: int | None
-    db: str
-    frames: str | None
-    data: str
-    """A checksum of both stores, with their captions."""
-
-    @classmethod
-    def of(
-        cls,
-        db: Store,
-        config: TrainConfig,
-        stages: Sequence[str],
-        frames: Store | None,
-        corpus: str | None,
-        max_steps: int | None,
-    ) -> Self:
-        stores = [store for store in (db, frames) if store is not None]
-        return cls(
-            config=config,
-            stages=tuple(stages),
-            corpus=corpus,
-            max_steps=max_steps,
-            db=str(db.storage),
-            frames=str(frames.storage) if frames else None,
-            data=checksum(
-                [[s.fingerprint, *(g.path for g in s.manifest.captions.values())] for s in stores]
-            ),
-        )
-
-    def check_continues(self, earlier: Self, folder: Path) -> None:
-        new, old = (
-            plan.model_dump(exclude={"config", "db", "frames"})
-            | plan.config.model_dump(exclude=OF_THE_MACHINE)
-            for plan in (self, earlier)
-        )
-        if changed := [key for key in new if new[key] != old[key]]:
-            raise PvcapError(
-                f"{folder}: was started with other {first_few(changed)}, so it cannot be resumed with "
-                "these. Pass only --resume and -o, or start a new run with --init."
-            )
+    title: str
+    """What it is, for the report."""
+    value: float
+    """The figure."""
 
 
 @dataclass(frozen=True)
 class RunFolder:
     """Each stage has its weights and a record. The model, metrics and report are the last one's.
 
-    Every file appears whole or not at all. Of a job's processes, only the first writes.
+    Every file appears whole or not at all.
     """
 
     path: Path
+    """The folder."""
+    job: Job = SINGLE_PROCESS
+    """The processes that share it. Only the main one writes."""
 
     @property
     def model(self) -> Path:
+        """The weights after the last stage."""
         return self.path / "model.safetensors"
 
     @property
     def metrics(self) -> Path:
+        """Their scores, as JSON."""
         return self.path / "metrics.json"
 
     @property
     def report(self) -> Path:
+        """The page with scores, curves and examples."""
         return self.path / "report.html"
 
     @property
@@ -103,31 +72,30 @@ class RunFolder:
         return self.path / "start.safetensors"
 
     @property
-    def board(self) -> Path:
+    def tensorboard(self) -> Path:
+        """The folder of TensorBoard's events."""
         return self.path / "tensorboard"
 
-    def plan(self) -> Plan | None:
-        if not (path := self.path / "run.json").exists():
-            return None
-        with reading(path, "a run's settings"):
-            plan = Plan.model_validate_json(path.read_bytes())
-        moved = {"db": self._found(plan.db), "frames": plan.frames and self._found(plan.frames)}
-        return plan.model_copy(update=moved)
+    def weights(self, stage: str) -> Path:
+        """The weights after `stage`."""
+        return self.path / f"{stage}.safetensors"
 
-    def _found(self, store: str) -> str:
-        """Where a store is now, if it has moved together with this folder."""
-        if is_url(store) or Path(store).exists():
-            return store
-        parts, above = Path(store).parts, self.path.resolve().parents
-        places = (folder.joinpath(*parts[k:]) for k in range(1, len(parts)) for folder in above)
-        return str(next(filter(Path.exists, places), store))
+    def record(self, stage: str) -> Path:
+        """The scores and losses of `stage`. It exists once that stage has finished."""
+        return self.path / f"{stage}.json"
+
+    def plan(self) -> RunPlan | None:
+        """What the run here was asked to do, or None if there is no run."""
+        path = self.path / PLAN_FILE
+        return RunPlan.read(path) if path.exists() else None
 
     @classmethod
     def new_in(cls, runs: Path, name: str) -> Self:
-        """Make `name`, or else `name-2` and so on. No two processes get the same."""
+        """Make the folder `name` in `runs`, or else `name-2` and so on. No two get the same."""
         for number in count(1):
+            path = runs / (name if number == 1 else f"{name}-{number}")
             with suppress(FileExistsError):
-                (path := runs / (name if number == 1 else f"{name}-{number}")).mkdir(parents=True)
+                path.mkdir(parents=True)
                 break
             if runs.is_file():
                 raise PvcapError(f"{runs}: is a file, not a folder")
@@ -135,80 +103,88 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """While it is held, another run in this folder is refused. One left empty is removed."""
+        """While this is held, another run in the folder is refused. One left empty is removed."""
         with ExitStack() as stack:
-            if ranks.rank() == 0:
+            if self.job.is_main:
                 stack.callback(self.remove_if_empty)
                 with reading(self.path, "a folder"):
                     stack.enter_context(lock_folder(self.path))
             yield
 
     def remove_if_empty(self) -> None:
+        """Delete the folder, unless it holds anything."""
         with suppress(OSError):
             self.path.rmdir()
 
-    def weights(self, stage: str) -> Path:
-        return self.path / f"{stage}.safetensors"
+    def check_free(self, stages: Sequence[str], starting_model: Network | None) -> None:
+        """Refuse, before any work, if running `stages` here would replace weights.
 
-    def record(self, stage: str) -> Path:
-        return self.path / f"{stage}.json"
-
-    def check_free(self, stages: Sequence[str], init: Checkpoint | None) -> None:
-        """Refuse before any work if `stages` would replace weights. A later stage may be added."""
-        done = [stage for stage in STAGES if self.weights(stage).exists()]
-        at_risk = [
-            self.weights(stage) for stage in done if STAGES.index(stage) >= STAGES.index(stages[0])
-        ]
-        if (self.path / _STATE).exists():
+        A later stage may be added to a run, if `starting_model` is that run's own.
+        """
+        if (self.path / _STATE_FILE).exists():
             raise PvcapError(
                 f"{self.path}: holds an unfinished run. "
                 "Pass --resume, or choose another folder with -o."
             )
-        if not done and not self.start.exists():
-            own = self.model, self.metrics, self.report, *map(self.path.joinpath, _OTHER_FILES)
-            at_risk = [path for path in own if path.exists()]
-        if at_risk:
-            raise PvcapError(f"{at_risk[0]}: exists already. Choose another run folder with -o.")
-        if done and not (
-            init and _same_weights(init, load_checkpoint(self.weights(done[-1]), "cpu"))
-        ):
+        finished = [stage for stage in STAGES if self.weights(stage).exists()]
+        if finished or self.start.exists():
+            at_risk = [self.weights(stage) for stage in STAGES[STAGES.index(stages[0]) :]]
+        else:
+            at_risk = [self.model, self.metrics, self.report]
+            at_risk += [self.path / name for name in _OTHER_FILES]
+        for path in filter(Path.exists, at_risk):
+            raise PvcapError(f"{path}: exists already. Choose another run folder with -o.")
+        if finished and not (starting_model and self._has_weights(finished[-1], starting_model)):
             raise PvcapError(
                 f"{self.path}: holds another run. Continue from its own model, "
                 "or choose another run folder with -o."
             )
 
-    def begin(self, plan: Plan, start: Checkpoint) -> None:
-        ranks.gather(None)  # every process has looked at the folder as it was
-        if ranks.rank() == 0:
+    def _has_weights(self, stage: str, model: Network) -> bool:
+        saved = load_checkpoint(self.weights(stage), "cpu").model.state_dict()
+        given = model.state_dict()
+        return saved.keys() == given.keys() and all(
+            saved[name].equal(given[name].cpu()) for name in saved
+        )
+
+    def begin(self, plan: RunPlan, start: Checkpoint) -> None:
+        """Record the `plan` and the weights at the `start`."""
+        self.job.barrier()  # every process has looked at the folder as it was
+        if self.job.is_main:
             with reading(self.path, "a folder"):
                 save_checkpoint(start, self.start)
-                self._write("run.json", plan.model_dump_json(indent=2).encode())
+                self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
 
-    def finish(self, evaluation: Evaluation, db: Store, published: bool) -> None:
-        if ranks.rank() == 0:
-            if not published:
-                self.publish(evaluation, db)
-            for path in (self.start, self.path / _STATE):
-                path.unlink(missing_ok=True)
+    def finish(self) -> None:
+        """Delete what only an unfinished run needs."""
+        if self.job.is_main:
+            self.start.unlink(missing_ok=True)
+            (self.path / _STATE_FILE).unlink(missing_ok=True)
             remove_drafts(self.path)
-        ranks.gather(None)
+        self.job.barrier()
 
     def clear(self) -> None:
         """Delete what a run writes, and nothing else."""
-        per_stage = [path for stage in STAGES for path in (self.weights(stage), self.record(stage))]
-        others = map(self.path.joinpath, (_STATE, *_OTHER_FILES))
-        for path in (*per_stage, *others, self.start, self.model, self.metrics, self.report):
+        paths = [self.start, self.model, self.metrics, self.report]
+        paths += [self.path / name for name in (_STATE_FILE, *_OTHER_FILES)]
+        for stage in STAGES:
+            paths += [self.weights(stage), self.record(stage)]
+        for path in paths:
             path.unlink(missing_ok=True)
-        shutil.rmtree(self.board, ignore_errors=True)
+        shutil.rmtree(self.tensorboard, ignore_errors=True)
 
     def save_state(self, state: dict[str, Any], checkpoint: Checkpoint) -> None:
-        if ranks.rank() == 0:
-            torch.save(state, buffer := io.BytesIO())
-            self._write(_STATE, buffer.getvalue())
+        """Save a stage's `state` for resuming, and the `checkpoint` as `last.safetensors`."""
+        if self.job.is_main:
+            buffer = io.BytesIO()
+            torch.save(state, buffer)
+            self._write(_STATE_FILE, buffer.getvalue())
             save_checkpoint(checkpoint, self.path / "last.safetensors")
 
-    def state(self, stage: str) -> dict[str, Any] | None:
-        if not (path := self.path / _STATE).exists():
+    def saved_state(self, stage: str) -> dict[str, Any] | None:
+        """What `save_state` last saved, if that was during `stage`."""
+        path = self.path / _STATE_FILE
+        if not path.exists():
             return None
         with reading(path, "a run's saved state", pickle.UnpicklingError, RuntimeError, EOFError):
             state = torch.load(path, "cpu", weights_only=True)
@@ -217,14 +193,18 @@ class RunFolder:
     def keep_if_best(
         self, checkpoint: Checkpoint, evaluation: Evaluation, stage: str, step: int
     ) -> None:
-        (key, value), path = evaluation.headline, self.path / "best.json"
-        if ranks.rank() == 0:
-            with reading(path, "a run's best score"):
-                best = orjson.loads(path.read_bytes()) if path.exists() else {}
-            if best.get("data") != evaluation.result.about["data"] or value > best.get(key, -1):
-                save_checkpoint(checkpoint, self.path / "best.safetensors")
-                about = {"stage": stage, "step": step} | evaluation.as_json()
-                self._write(path.name, orjson.dumps(about, option=orjson.OPT_INDENT_2))
+        """Save `checkpoint` as the best, if its `evaluation` at this `step` of `stage` is."""
+        if not self.job.is_main:
+            return
+        key, score = evaluation.headline
+        path = self.path / "best.json"
+        with reading(path, "a run's best score"):
+            best = orjson.loads(path.read_bytes()) if path.exists() else {}
+        is_comparable = best.get("data") == evaluation.result.metadata["data"]
+        if not is_comparable or score > best.get(key, -1):
+            save_checkpoint(checkpoint, self.path / "best.safetensors")
+            content = {"stage": stage, "step": step} | evaluation.as_json()
+            self._write(path.name, orjson.dumps(content, option=orjson.OPT_INDENT_2))
 
     def save_stage(
         self,
@@ -232,29 +212,25 @@ class RunFolder:
         checkpoint: Checkpoint,
         history: list[dict[str, float]],
         evaluation: Evaluation,
-        db: Store,
     ) -> None:
-        """Its record marks a stage as finished."""
-        if ranks.rank() == 0:
-            save_checkpoint(checkpoint, self.weights(stage))
-            save_checkpoint(checkpoint, self.model)
-            losses = [{name: round(value, 4) for name, value in step.items()} for step in history]
-            self._write(
-                self.record(stage).name,
-                orjson.dumps({"scores": evaluation.scores, "losses": losses}),
-            )
-            (self.path / _STATE).unlink(missing_ok=True)
-            self.publish(evaluation, db)
+        """Mark `stage` as finished, with its `checkpoint`, `history` of losses and `evaluation`."""
+        if not self.job.is_main:
+            return
+        save_checkpoint(checkpoint, self.weights(stage))
+        save_checkpoint(checkpoint, self.model)
+        losses = [{name: round(value, 4) for name, value in step.items()} for step in history]
+        record = {"scores": evaluation.scores, "losses": losses}
+        self._write(self.record(stage).name, orjson.dumps(record))
+        (self.path / _STATE_FILE).unlink(missing_ok=True)
 
-    def _write(self, name: str, data: bytes) -> None:
-        write_atomically(self.path / name, data)
-
-    def publish(
-        self, evaluation: Evaluation, db: Store, checks: dict[str, tuple[str, float]] | None = None
+    def write_results(
+        self, evaluation: Evaluation, db: Store, extras: Mapping[str, ExtraFigure] | None = None
     ) -> None:
-        """Write the metrics and the report. `checks` are further figures, each with a title."""
-        checks = checks or {}
-        content: dict[str, Any] = evaluation.as_json() | {k: v for k, (_, v) in checks.items()}
+        """Write the metrics and the report of an `evaluation` on `db`, with any `extras` by key."""
+        if not self.job.is_main:
+            return
+        extras = extras or {}
+        content = evaluation.as_json() | {key: figure.value for key, figure in extras.items()}
         self._write(self.metrics.name, orjson.dumps(content, option=orjson.OPT_INDENT_2))
         records = [
             StageRecord(stage, **orjson.loads(self.record(stage).read_bytes()))
@@ -264,18 +240,13 @@ class RunFolder:
         page = render_report(
             self.path.resolve().name,
             evaluation.result,
-            evaluation.result.intervals
-            | (evaluation.grounding.intervals if evaluation.grounding else {}),
+            evaluation.intervals,
             records,
-            dict(checks.values()),
+            {figure.title: figure.value for figure in extras.values()},
             db.manifest.notes,
-            lambda place: (db[evaluation.scans[place]], evaluation.predictions[place]),
+            lambda index: (db[evaluation.scans[index]], evaluation.predictions[index]),
         )
         self._write(self.report.name, page.encode())
 
-
-def _same_weights(a: Checkpoint, b: Checkpoint) -> bool:
-    first, second = a.model.state_dict(), b.model.state_dict()
-    return first.keys() == second.keys() and all(
-        first[n].cpu().equal(second[n].cpu()) for n in first
-    )
+    def _write(self, name: str, data: bytes) -> None:
+        write_atomically(self.path / name, data)

@@ -1,6 +1,7 @@
 """The stream of training samples."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -13,57 +14,95 @@ from pvcap.augment import augment
 from pvcap.db import Store
 from pvcap.db.frames import TEACHER_CORPUS
 from pvcap.metrics.splits import described_scans
-from pvcap.model.inputs import Cloud, cropped, prepare
-from pvcap.model.network import Query
+from pvcap.model.inputs import crop_scene, prepare_scene
+from pvcap.model.losses import GroundingQuery
+from pvcap.model.records import SceneTensors
 from pvcap.scene import Caption, Objects, Scene
 from pvcap.text import without_colours
 from pvcap.text.erasing import erased
 from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.distributed import Job
+
+# These tell apart the random streams that are drawn from one seed.
+_SAMPLE_STREAM = 1
+_SCAN_ORDER_STREAM = 2
+_SENTENCE_ORDER_STREAM = 3
 
 
 class Sample(NamedTuple):
-    cloud: Cloud
-    sentences: list[tuple[str, ...]]
+    """One augmented scan or pseudo frame, with K objects."""
+
+    scene: SceneTensors
+    """Its points and its true objects."""
+    captions: list[tuple[str, ...]]
     """The tokens to learn for each object. Empty for one that has no caption."""
-    pseudo: bool
-    colourless: bool
+    is_pseudo: bool
+    """Whether it is a pseudo frame."""
+    is_colourless: bool
+    """Whether its colour is hidden or absent, so that no caption may name a colour."""
     sources: list[tuple[str, int]]
-    """Each object's scan and id."""
+    """The scan and the id that each object came from."""
     names: list[str]
-    queries: list[Query]
-    """For the grounding head. A teacher's captions are none: they need not single anything out."""
+    """Each object's raw name."""
+    queries: list[GroundingQuery]
+    """For the grounding head. A pseudo frame has none: its captions need not single things out."""
 
 
-def an_epoch(
-    db: Store, config: TrainConfig, stage: str, corpus: str | None
-) -> list[tuple[int, int | None]]:
-    """Its samples: each a scan's row, and which group of its sentences, or None for all."""
-    rows = db.split("train")
+class EpochItem(NamedTuple):
+    """What one sample of an epoch is made of."""
+
+    scan: int
+    """The scan's row in the database."""
+    sentence_group: int | None
+    """Which group of its sentences, or None for all of them."""
+
+
+def epoch_items(db: Store, config: TrainConfig, stage: str, corpus: str | None) -> list[EpochItem]:
+    """The samples of one epoch, in a fixed order.
+
+    Args:
+        db: The database, whose `train` split is used.
+        config: The run's settings.
+        stage: The stage's name.
+        corpus: Whose sentences are learned.
+    """
+    scans = db.split("train")
     if stage == "scst":  # it has nothing to learn from a scan without sentences
-        rows = described_scans(db, rows, corpus)
-    elif config.epoch == "sentences" and (described := described_scans(db, rows, corpus)):
-        sizes = {row: len(_sentences(db.objects(row), corpus)) for row in described}
-        return [(r, k) for r, n in sizes.items() for k in range(-(-n // config.sentences))]
-    return [(row, None) for row in rows]
+        return [EpochItem(scan, None) for scan in described_scans(db, scans, corpus)]
+    described = described_scans(db, scans, corpus) if config.epoch == "sentences" else []
+    items = []
+    for scan in described:
+        num_groups = math.ceil(len(_captions_in(db.objects(scan), corpus)) / config.sentences)
+        items += [EpochItem(scan, group) for group in range(num_groups)]
+    return items or [EpochItem(scan, None) for scan in scans]
 
 
-def _sentences(objects: Objects, corpus: str | None) -> list[Caption]:
+def _captions_in(objects: Objects, corpus: str | None) -> list[Caption]:
     return [caption for caption in objects.caption_table if caption.corpus == corpus]
 
 
 @cache
 def _keep_freed_memory() -> None:
     """glibc would hand each sample's arrays back, and faulting them in again takes as long."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
         mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
         mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
 
 
-class Samples(Dataset[Sample]):
-    """Sample i depends on the seed, the stage and i alone, however many workers draw them.
+class TrainingSamples(Dataset[Sample]):
+    """A stage's samples. Sample i depends on the seed, the stage and i alone, in any process.
 
-    The training scans come in a new order each epoch. In PseudoCap, a pseudo frame takes a
-    scan's place with the set probability.
+    The training scans come in a new order each epoch.
+
+    Args:
+        db: The database, whose `train` split is used.
+        config: The run's settings.
+        corpus: Whose sentences are learned.
+        stage: The stage's name.
+        length: How many samples there are, over all epochs.
+        make_frame: From an index to a pseudo frame. If it is given, a frame takes a scan's place
+            with the chance `pseudocap.probability`.
     """
 
     def __init__(
@@ -73,82 +112,130 @@ class Samples(Dataset[Sample]):
         corpus: str | None,
         stage: str,
         length: int,
-        frame: Callable[[int], Scene] | None = None,
+        make_frame: Callable[[int], Scene] | None = None,
     ) -> None:
         if stage == "scst":  # its rewards come from the sentences as they were written
             config = config.updated({"augment": {"mirror": 0}, "hide_colour": 0})
-        self._db, self._config, self._corpus, self._frame = db, config, corpus, frame
-        self._seed, self._length = (config.seed, STAGES.index(stage)), length
-        self._epoch = an_epoch(db, config, stage, corpus)
+        self._db = db
+        self._config = config
+        self._corpus = corpus
+        self._make_frame = make_frame
+        self._seed = config.seed, STAGES.index(stage)
+        self._length = length
+        self._epoch_items = epoch_items(db, config, stage, corpus)
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, index: int) -> Sample:
         _keep_freed_memory()
-        config, random = self._config, np.random.default_rng((*self._seed, 1, index))
-        pseudo = self._frame is not None and random.random() < config.pseudocap.probability
-        if pseudo:
-            assert self._frame is not None
-            scene = self._frame(index)
+        config = self._config
+        rng = np.random.default_rng((*self._seed, _SAMPLE_STREAM, index))
+        if self._make_frame is not None and rng.random() < config.pseudocap.probability:
+            is_pseudo = True
+            scene = self._make_frame(index)
         else:
-            scene = self._scan(*divmod(index, len(self._epoch)))
-        scene = augment(scene, config.augment, random)
-        if config.drop_points:
-            kept = round(len(scene.xyz) * (1 - random.uniform(0, config.drop_points)))
-            scene = scene.with_points(random.choice(len(scene.xyz), max(kept, 1), replace=False))
-        # Hidden as a scan would lack them: colour is then mid-grey, and normals are estimated.
-        colourless = random.random() < config.hide_colour or scene.rgb is None
-        normal = None if random.random() < config.hide_normals else scene.normal
-        scene = replace(scene, rgb=None if colourless else scene.rgb, normal=normal)
-        cloud, rows = cropped(prepare(scene, config.model), config.max_voxels, random.random())
+            is_pseudo = False
+            scene = self._read_scan(index)
+        scene = self._degrade(augment(scene, config.augment, rng), rng)
+        tensors = prepare_scene(scene, config.model)
+        tensors, kept_objects = crop_scene(tensors, config.max_voxels, rng.random())
+        objects = scene.objects.take(np.array(kept_objects, int))
 
-        sentences, queries = [], list[Query]()
-        captions = scene.objects.caption_rows(TEACHER_CORPUS if pseudo else self._corpus)
-        for place, row in enumerate(rows):
-            choices = [caption.tokens for caption in captions[row]]
-            if colourless:
-                choices = list(filter(None, map(without_colours, choices)))
-            sentences.append(choices[random.integers(len(choices))] if choices else ())
-            queries += [(place, tokens) for tokens in choices if tokens]
-        objects, asked = scene.objects, list[Query]()
-        if config.model.grounding.enabled and not pseudo:
-            for k in random.permutation(len(queries))[: config.sentences]:
-                (place, tokens), row = queries[k], rows[queries[k][0]]
-                names = objects.names[row], scene.label_set.classes[objects.classes[row]]
-                asked.append((place, erased(tokens, names, config.erasing, random)))
-        sources, raw = [objects.source[r] for r in rows], [objects.names[r] for r in rows]
-        return Sample(cloud, sentences, pseudo, colourless, sources, raw, asked)
+        choices = []
+        for captions in objects.caption_rows(TEACHER_CORPUS if is_pseudo else self._corpus):
+            sentences = [caption.tokens for caption in captions]
+            if scene.rgb is None:
+                sentences = list(filter(None, map(without_colours, sentences)))
+            choices.append(sentences)
+        chosen = [options[rng.integers(len(options))] if options else () for options in choices]
+        queries = []
+        if config.model.grounding.enabled and not is_pseudo:
+            queries = self._draw_queries(choices, objects, scene, rng)
+        return Sample(
+            scene=tensors,
+            captions=chosen,
+            is_pseudo=is_pseudo,
+            is_colourless=scene.rgb is None,
+            sources=list(objects.source),
+            names=list(objects.names),
+            queries=queries,
+        )
 
-    def _scan(self, epoch: int, turn: int) -> Scene:
-        order = np.random.default_rng((*self._seed, 2, epoch)).permutation(len(self._epoch))
-        row, group = self._epoch[order[turn]]
-        scene, size = self._db.read(row, ordered=False), self._config.sentences
+    def _read_scan(self, index: int) -> Scene:
+        epoch, position = divmod(index, len(self._epoch_items))
+        scan_rng = np.random.default_rng((*self._seed, _SCAN_ORDER_STREAM, epoch))
+        scan, group = self._epoch_items[scan_rng.permutation(len(self._epoch_items))[position]]
+        scene = self._db.read(scan, ordered=False)
         if group is None:
             return scene
-        table = _sentences(scene.objects, self._corpus)
-        shuffled = np.random.default_rng((*self._seed, 3, epoch, row)).permutation(len(table))
-        own = tuple(table[k] for k in shuffled[group * size : (group + 1) * size])
-        return replace(scene, objects=replace(scene.objects, caption_table=own))
+        captions = _captions_in(scene.objects, self._corpus)
+        sentence_rng = np.random.default_rng((*self._seed, _SENTENCE_ORDER_STREAM, epoch, scan))
+        size = self._config.sentences
+        in_group = sentence_rng.permutation(len(captions))[group * size : (group + 1) * size]
+        caption_table = tuple(captions[row] for row in in_group)
+        return replace(scene, objects=replace(scene.objects, caption_table=caption_table))
+
+    def _degrade(self, scene: Scene, rng: np.random.Generator) -> Scene:
+        """Now and then take away what a user's scan may lack: points, colour or normals."""
+        config = self._config
+        if config.drop_points:
+            num_kept = round(len(scene.xyz) * (1 - rng.uniform(0, config.drop_points)))
+            scene = scene.with_points(rng.choice(len(scene.xyz), max(num_kept, 1), replace=False))
+        rgb = None if rng.random() < config.hide_colour else scene.rgb
+        normal = None if rng.random() < config.hide_normals else scene.normal
+        return replace(scene, rgb=rgb, normal=normal)
+
+    def _draw_queries(
+        self,
+        sentences: list[list[tuple[str, ...]]],
+        objects: Objects,
+        scene: Scene,
+        rng: np.random.Generator,
+    ) -> list[GroundingQuery]:
+        """Up to `config.sentences` of the objects' sentences, with some words erased."""
+        pool = [
+            GroundingQuery(row, tokens)
+            for row, object_sentences in enumerate(sentences)
+            for tokens in object_sentences
+            if tokens
+        ]
+        queries = []
+        for index in rng.permutation(len(pool))[: self._config.sentences]:
+            row, tokens = pool[index]
+            names = objects.names[row], scene.label_set.classes[objects.classes[row]]
+            queries.append(GroundingQuery(row, erased(tokens, names, self._config.erasing, rng)))
+        return queries
 
 
-def batches(steps: range, size: int, parts: int, rank: int, world: int) -> Iterator[list[int]]:
-    """This process's samples: `parts` batches for each step, which has `size` in all."""
+def batch_indices(steps: range, batch_size: int, num_parts: int, job: Job) -> Iterator[list[int]]:
+    """The samples that this process loads.
+
+    Args:
+        steps: The steps that remain.
+        batch_size: The samples of one step, over all processes.
+        num_parts: How many lists to yield for each step.
+        job: The processes that share each batch.
+    """
     for step in steps:
-        own = list(range(step * size + rank, (step + 1) * size, world))
-        yield from (own[part::parts] for part in range(parts))
+        indices = job.share(list(range(step * batch_size, (step + 1) * batch_size)))
+        yield from (indices[part::num_parts] for part in range(num_parts))
 
 
 class StoredFrames:
-    """A frame store as an endless stream, reshuffled on each pass."""
+    """A store of `frames` as an endless stream, which `seed` shuffles afresh on each pass."""
 
     def __init__(self, frames: Store, seed: int) -> None:
-        self._frames, self._seed = frames, seed
-        self._pass, self._order = -1, np.empty(0, np.int64)
+        self._frames = frames
+        self._seed = seed
+        self._pass_number = -1
+        self._order = np.empty(0, np.int64)
 
     def __call__(self, index: int) -> Scene:
-        number, turn = divmod(index, len(self._frames))
-        if number != self._pass:
-            random = np.random.default_rng((self._seed, number))
-            self._pass, self._order = number, random.permutation(len(self._frames))
-        return self._frames[self._order[turn]]
+        """The frame at `index` in the stream."""
+        pass_number, position = divmod(index, len(self._frames))
+        if pass_number != self._pass_number:
+            rng = np.random.default_rng((self._seed, pass_number))
+            self._pass_number = pass_number
+            self._order = rng.permutation(len(self._frames))
+        return self._frames[self._order[position]]

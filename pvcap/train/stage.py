@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -14,187 +15,199 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from pvcap.errors import PvcapError
-from pvcap.model import Network, ranks
+from pvcap.model.ops.sparse import synchronise_batch_norms
 from pvcap.runtime.progress import Progress, log
-from pvcap.train.config import STAGES, StageConfig, TrainConfig
+from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.distributed import Job
 from pvcap.train.loading import make_loader
-from pvcap.train.muon import Muon
-from pvcap.train.objectives import Figures, Objective
-from pvcap.train.samples import Sample, Samples, batches
+from pvcap.train.objectives import Objective, StepMetrics
+from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
+from pvcap.train.samples import Sample, TrainingSamples, batch_indices
 
-_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+_STEPS_IN_RUNNING_MEAN = 20
 
 
 class Stage:
-    """A step depends on the weights, the optimiser and its number alone, so resuming is exact."""
+    """The training loop.
+
+    A step depends on the weights, the optimiser and its own number alone, so resuming is exact.
+
+    Args:
+        name: `mle`, `pseudocap` or `scst`.
+        objective: What it minimises. It holds the model.
+        samples: One batch of them for each step.
+        config: The run's settings.
+        job: The processes that share each batch.
+
+    Attributes:
+        history: The metrics of each step so far, on this process's samples.
+    """
 
     def __init__(
-        self, name: str, objective: Objective, samples: Samples, config: TrainConfig
+        self,
+        name: str,
+        objective: Objective,
+        samples: TrainingSamples,
+        config: TrainConfig,
+        job: Job,
     ) -> None:
-        self.name, self.steps = name, len(samples) // config.batch_size
-        self.history: list[Figures] = []
-        """The figures of each step so far, of this process's samples."""
-        self._objective, self._samples, self._config = objective, samples, config
-        self._device = objective.model.device
+        self.name = name
+        self.num_steps = len(samples) // config.batch_size
+        self.history: list[StepMetrics] = []
+        self._objective = objective
+        self._samples = samples
+        self._config = config
+        self._job = job
         self._weights = [weight for weight in objective.parameters() if weight.requires_grad]
-        self._optimisers = _optimisers(objective.model, config)
-        self._scaler = torch.amp.GradScaler(self._device.type, enabled=config.precision == "fp16")
+        self._optimisers, self._lr_scales = make_optimisers(objective.model, config)
+        self._scaler = torch.amp.GradScaler(job.device.type, enabled=config.precision == "fp16")
 
-    def state(self) -> dict[str, Any]:
-        """All that resuming needs, as `torch.load(weights_only=True)` takes it."""
-        parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | {"stage": self.name, "history": self.history}
+    def state_dict(self) -> dict[str, Any]:
+        """All that resuming needs, in a form that `torch.load(weights_only=True)` reads."""
+        states = {name: part.state_dict() for name, part in self._stateful_parts().items()}
+        return states | {"stage": self.name, "history": self.history}
 
-    def restore(self, state: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a `state` that `state_dict` gave."""
+        for name, part in self._stateful_parts().items():
             part.load_state_dict(state[name])
         self.history = state["history"]
         log.info("Resuming %s after step %s.", self.name, f"{len(self.history):,}")
 
-    def _parts(self) -> dict[str, Any]:
+    def _stateful_parts(self) -> dict[str, Any]:
         return {"model": self._objective.model, "scaler": self._scaler, **self._optimisers}
 
-    def learning_rate(self, step: int, pace: float = 1) -> float:
-        """A linear rise and a cosine fall. Unlike torch's own, it takes any number of steps."""
-        own: StageConfig = getattr(self._config, self.name)
-        rise, peak = math.ceil(own.warm_up * self.steps), own.learning_rate * pace
-        if step < rise:
-            return peak * (step + 1) / rise
-        left = (1 + math.cos(math.pi * (step - rise) / max(self.steps - rise, 1))) / 2
-        return own.final_rate + (peak - own.final_rate) * left
+    def learning_rate(self, step: int, lr_scale: float = 1) -> float:
+        """The rate at `step`, from 0, of a part whose peak is `lr_scale` times the stage's."""
+        return learning_rate_at(step, self.num_steps, self._config.stage(self.name), lr_scale)
 
     def run(self, after_step: Callable[[], None], save: Callable[[], None]) -> None:
-        """Take the remaining steps. `save` is called now and then, and on SIGTERM or Ctrl-C."""
-        config, remaining = self._config, range(len(self.history), self.steps)
-        indices = batches(
-            remaining, config.batch_size, config.accumulate, ranks.rank(), ranks.world()
-        )
-        loader = make_loader(self._samples, indices, config.workers, self._device.type == "cuda")
-        module: Any = self._objective
-        if ranks.world() > 1:  # the norms' buffers agree already
-            module = DistributedDataParallel(module, broadcast_buffers=False)
-        stream, saved = iter(loader), time.monotonic()
-        with Progress(self.name, len(remaining)) as progress, _signals() as received:
+        """Take the remaining steps.
+
+        Args:
+            after_step: Called after each.
+            save: Called every `save_minutes`, and on SIGTERM or Ctrl-C, which then end the process.
+        """
+        config = self._config
+        job = self._job
+        remaining = range(len(self.history), self.num_steps)
+        indices = batch_indices(remaining, config.batch_size, config.accumulate, job)
+        on_gpu = job.device.type == "cuda"
+        batches = iter(make_loader(self._samples, indices, config.workers, on_gpu))
+        last_save = time.monotonic()
+        with (
+            self._data_parallel() as module,
+            Progress(self.name, len(remaining)) as progress,
+            _deferred_signals() as signals,
+        ):
             for step in remaining:
-                with _explaining_memory():
-                    self._step(
-                        module, step, [next(stream).samples for _ in range(config.accumulate)]
-                    )
-                recent = self.history[-20:]
-                shown = "reward" if self.name == "scst" else "loss"
-                mean = sum(own.get(shown, 0) for own in recent) / len(recent)
-                progress.advance(f"{shown} {mean:.2f}")
+                with _explaining_out_of_memory():
+                    micro_batches = [next(batches).samples for _ in range(config.accumulate)]
+                    self._step(module, step, micro_batches)
+                progress.advance(self._running_mean())
                 after_step()
-                ending = self._anywhere(bool(received))
-                if ending or time.monotonic() - saved >= 60 * config.save_minutes:
+                must_stop = job.any(bool(signals))
+                if must_stop or time.monotonic() - last_save >= 60 * config.save_minutes:
                     save()
-                    saved = time.monotonic()
-                if ending:
+                    last_save = time.monotonic()
+                if must_stop:
                     log.warning(
                         "Stopped and saved after step %d of %s. Pass --resume.", step + 1, self.name
                     )
-                    raise SystemExit(128 + max(received, default=signal.SIGTERM))
+                    raise SystemExit(128 + max(signals, default=signal.SIGTERM))
 
-    def _step(self, module: Any, step: int, parts: list[list[Sample]]) -> None:
-        config, figures = self._config, defaultdict[str, list[float]](list)
-        seed = np.random.SeedSequence((config.seed, STAGES.index(self.name), step, ranks.rank()))
+    @contextmanager
+    def _data_parallel(self) -> Iterator[Any]:
+        """The objective, with its gradients and batch norms shared among the job's processes."""
+        if self._job.world_size == 1:
+            yield self._objective
+            return
+        synchronise_batch_norms(self._objective, self._job.sum)
+        try:  # the norms' buffers agree already
+            yield DistributedDataParallel(self._objective, broadcast_buffers=False)
+        finally:
+            synchronise_batch_norms(self._objective, None)
+
+    def _running_mean(self) -> str:
+        name = "reward" if self.name == "scst" else "loss"
+        recent = self.history[-_STEPS_IN_RUNNING_MEAN:]
+        return f"{name} {fmean(metrics.get(name, 0) for metrics in recent):.2f}"
+
+    def _step(self, module: Any, step: int, micro_batches: list[list[Sample]]) -> None:
+        config = self._config
+        seed = np.random.SeedSequence((config.seed, STAGES.index(self.name), step, self._job.rank))
         torch.manual_seed(int(seed.generate_state(1)[0]))
-        for part in parts:
-            batch = [sample._replace(cloud=sample.cloud.to(self._device)) for sample in part]
-            with module.no_sync() if ranks.world() > 1 and part is not parts[-1] else nullcontext():
-                dtype = _TYPES.get(config.precision)
-                with torch.autocast(self._device.type, dtype, enabled=dtype is not None):
-                    loss, own = module(batch, step / self.steps)
-                self._scaler.scale(loss / len(parts)).backward()
-            for name, value in {"loss": loss.item(), **own}.items():
-                figures[name].append(value)
-        means = {name: sum(values) / len(values) for name, values in figures.items()}
+        metrics = self._accumulate_gradients(module, step / self.num_steps, micro_batches)
 
         for optimiser in self._optimisers.values():
             self._scaler.unscale_(optimiser)
-        norm = torch.nn.utils.clip_grad_norm_(
-            self._weights, config.gradient_clip or math.inf
-        ).item()
+        max_norm = config.gradient_clip or math.inf
+        gradient_norm = torch.nn.utils.clip_grad_norm_(self._weights, max_norm).item()
         # With fp16, the scaler finds its scale by overflowing now and then, and skips those steps.
-        checked = means["loss"] + (0 if self._scaler.is_enabled() else norm)
-        if self._anywhere(not math.isfinite(checked)):
+        is_finite = math.isfinite(gradient_norm) or self._scaler.is_enabled()
+        if self._job.any(not (is_finite and math.isfinite(metrics["loss"]))):
             raise PvcapError(
                 f"The loss or its gradient is not finite at step {step + 1} of {self.name}: "
-                f"{means}. Nothing of that step was saved. Try a lower {self.name}.learning_rate."
+                f"{metrics}. Nothing of that step was saved. Try a lower {self.name}.learning_rate."
             )
-        for optimiser in self._optimisers.values():
-            for group in optimiser.param_groups:
-                group["lr"] = self.learning_rate(step, group["pace"])
+
+        for key, optimiser in self._optimisers.items():
+            for group, lr_scale in zip(optimiser.param_groups, self._lr_scales[key], strict=True):
+                group["lr"] = self.learning_rate(step, lr_scale)
             self._scaler.step(optimiser)
             optimiser.zero_grad()
         self._scaler.update()
-        self.history.append(means)
+        self.history.append(metrics)
 
-    def _anywhere(self, here: bool) -> bool:
-        """So that all processes act together."""
-        return (
-            bool(ranks.total(torch.tensor(float(here), device=self._device)))
-            if ranks.world() > 1
-            else here
-        )
-
-
-def _optimisers(model: Network, config: TrainConfig) -> dict[str, torch.optim.Optimizer]:
-    """By their keys in a saved state. A group's `pace` multiplies the stage's learning rate."""
-    paces = dict.fromkeys(("backbone", "head"), config.detector_rate)
-    paces |= dict.fromkeys(("enhancement", "grounder"), config.grounding_rate)
-    adam_weights, matrices = defaultdict(list), []
-    for name, weight in model.named_parameters():
-        part = name.partition(".")[0]
-        if not weight.requires_grad:
-            continue
-        if config.optimiser == "muon" and part == "backbone" and weight.ndim > 1:
-            matrices.append(weight)
-        else:
-            decay = config.weight_decay if weight.ndim > 1 else 0.0
-            adam_weights[paces.get(part, 1), decay].append(weight)
-
-    groups = [
-        {"params": weights, "pace": pace, "weight_decay": decay}
-        for (pace, decay), weights in adam_weights.items()
-    ]
-    optimisers: dict[str, torch.optim.Optimizer] = {
-        "optimiser": torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    }
-    if matrices:
-        group = {"params": matrices, "pace": paces["backbone"], "weight_decay": config.weight_decay}
-        optimisers["muon"] = Muon([group], _TYPES.get(config.precision, torch.float32))
-    return optimisers
+    def _accumulate_gradients(
+        self, module: Any, progress: float, micro_batches: list[list[Sample]]
+    ) -> StepMetrics:
+        """Run each part of a batch forward and back. Returns the mean of their metrics."""
+        device = self._job.device
+        dtype = HALF_PRECISION_TYPES.get(self._config.precision)
+        values = defaultdict(list)
+        for samples in micro_batches:
+            batch = [sample._replace(scene=sample.scene.to(device)) for sample in samples]
+            delays_sync = self._job.world_size > 1 and samples is not micro_batches[-1]
+            with module.no_sync() if delays_sync else nullcontext():
+                with torch.autocast(device.type, dtype, enabled=dtype is not None):
+                    loss, metrics = module(batch, progress)
+                self._scaler.scale(loss / len(micro_batches)).backward()
+            for name, value in {"loss": loss.item(), **metrics}.items():
+                values[name].append(value)
+        return {name: sum(parts) / len(parts) for name, parts in values.items()}
 
 
 @contextmanager
-def _signals() -> Iterator[list[int]]:
-    """SIGTERM and Ctrl-C are noted, so that the step can end. A second Ctrl-C acts at once."""
+def _deferred_signals() -> Iterator[list[int]]:
+    """SIGTERM and Ctrl-C are only listed, so that the step can end. A second Ctrl-C acts at once."""
     received: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGINT) if is_main}
+    old_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        old_handlers = {code: signal.getsignal(code) for code in (signal.SIGTERM, signal.SIGINT)}
 
-    def note(number: int, _: object) -> None:
-        received.append(number)
-        if number == signal.SIGINT:
-            signal.signal(signal.SIGINT, before[signal.SIGINT])
+    def defer(code: int, _: object) -> None:
+        received.append(code)
+        if code == signal.SIGINT:
+            signal.signal(signal.SIGINT, old_handlers[signal.SIGINT])
 
-    for number in before:
-        signal.signal(number, note)
+    for code in old_handlers:
+        signal.signal(code, defer)
     try:
         yield received
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        for code, handler in old_handlers.items():
+            signal.signal(code, handler)
 
 
 @contextmanager
-def _explaining_memory() -> Iterator[None]:
+def _explaining_out_of_memory() -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        is_memory = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
-        if not is_memory and "can't allocate memory" not in str(error):
+        # torch's CPU allocator raises a plain RuntimeError, so only its text tells.
+        is_typed = isinstance(error, MemoryError | torch.cuda.OutOfMemoryError)
+        if not is_typed and "can't allocate memory" not in str(error):
             raise
         raise PvcapError(
             "A training step ran out of memory. Take each batch in more parts, as with "

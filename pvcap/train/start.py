@@ -4,143 +4,154 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from pvcap.db import Store
 from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.io.captions.glove import read_glove
-from pvcap.model import Checkpoint, ModelConfig, Network, UNetConfig, make_network
-from pvcap.model.backbones.pointcept import read_spunet
-from pvcap.model.heads import CAGroupHead
+from pvcap.metrics.splits import choose_corpus
+from pvcap.model import Checkpoint, ModelConfig, Network, make_network
 from pvcap.model.heads.layers import WordVectors
-from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.ops.sparse import choose_backend
 from pvcap.runtime.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
-from pvcap.train.leaks import records_of
+from pvcap.train.pretrained import read_pretrained_backbone
 
-_HEARD = 20_000  # of GloVe's commonest words, so that grounding knows more than it was trained on
-_OPTIONAL = ("captioner.", "grounder.", "enhancement.")
-_BY_WORD = ("captioner.embedding.", "captioner.out.", "grounder.embedding.")
+_EXTRA_GLOVE_WORDS = 20_000  # its commonest, so that grounding knows more than it was trained on
+_OPTIONAL_PARTS = ("captioner", "grounder", "enhancement")
+_INPUT_SETTINGS = ("voxel", "inputs", "colours")
 
 
-def starting_model(
-    db: Store, config: TrainConfig, sentences: list[tuple[str, ...]], init: Checkpoint | None
+def training_sentences(db: Store, corpus: str | None) -> list[tuple[str, ...]]:
+    """The tokens of every sentence of `corpus` about an object in the `train` split of `db`."""
+    return [
+        caption.tokens
+        for row in db.split("train")
+        for captions in db.objects(row).caption_rows(corpus)
+        for caption in captions
+    ]
+
+
+def build_model(
+    db: Store, config: TrainConfig, corpus: str | None = None, init: Checkpoint | None = None
 ) -> Network:
+    """The network that `train` would start from. It seeds torch with `config.seed`.
+
+    Args:
+        db: It gives the classes, and its `train` split the vocabulary.
+        config: Its `model`, `seed`, `pretrained` and `glove` are used.
+        corpus: Whose sentences give the vocabulary. By default as in `train`.
+        init: A checkpoint whose weights are copied. Either language head may be added or dropped,
+            and the vocabulary may grow.
+    """
     if init is not None and config.pretrained:
         raise PvcapError("Start from --init or from a pretrained backbone, not both.")
-    settings, backbone = _pretrained(db, config) if config.pretrained else (config.model, None)
-    old = init.model if init else None
-    words = Vocabulary.from_sentences(sentences).words
-    vocabulary = Vocabulary(dict.fromkeys([*(old.vocabulary.words if old else ()), *words]))
-    settings, vectors = _word_vectors(config.glove, settings, vocabulary, old)
-    known = dict.fromkeys([*(old.understood.words if old else ()), *vectors])
-    heard = [word for word in known if word not in vocabulary and settings.grounding.enabled]
+    model_config = config.model
+    backbone_weights = None
+    if config.pretrained:
+        model_config, backbone_weights = read_pretrained_backbone(db, config)
+
+    old_words = init.model.vocabulary.words if init else ()
+    sentences = training_sentences(db, choose_corpus(db, corpus))
+    vocabulary = Vocabulary(dict.fromkeys([*old_words, *Vocabulary.from_sentences(sentences).words]))
+    word_vectors: dict[str, np.ndarray] = {}
+    if config.glove is not None:
+        model_config, word_vectors = _read_word_vectors(config.glove, model_config, vocabulary)
+    elif model_config.joint.fixed_words and (init is None or vocabulary.words != old_words):
+        raise PvcapError("The word vectors are fixed, so new words need theirs. Pass --glove.")
+    extra_words = []
+    if model_config.grounding.enabled:
+        known_words = [*(init.model.grounding_vocabulary.words if init else ()), *word_vectors]
+        extra_words = [word for word in dict.fromkeys(known_words) if word not in vocabulary]
 
     torch.manual_seed(config.seed)
-    model = make_network(settings, db.label_set, vocabulary, heard)
-    _copy_vectors(model, vectors)
-    if backbone is not None:
-        model.backbone.load_state_dict(backbone)
-    if old is not None:
-        _continue(model, old)
-    elif isinstance(model.head, CAGroupHead):
-        training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
-        boxes, classes = db.object_table.box[training], db.object_table.category[training]
-        model.head.fit_cells(torch.from_numpy(boxes), torch.from_numpy(classes))
-    model.seen = frozenset(records_of(db)).union(old.seen if old else ())
+    model = make_network(model_config, db.label_set, vocabulary, extra_words)
+    if word_vectors:
+        _copy_word_vectors(model, word_vectors)
+    if backbone_weights is not None:
+        model.backbone.load_state_dict(backbone_weights)
+    if init is not None:
+        _copy_weights(model, init.model)
+        model.training_scans = init.model.training_scans
+    else:
+        is_training = (db.scene_table.split == "train").repeat(db.scene_table.objects)
+        boxes = torch.from_numpy(db.object_table.box[is_training])
+        classes = torch.from_numpy(db.object_table.category[is_training])
+        model.head.fit_to_training_boxes(boxes, classes)
     return model
 
 
-def _word_vectors(
-    path: str | None, settings: ModelConfig, vocabulary: Vocabulary, old: Network | None
+def _read_word_vectors(
+    path: str, config: ModelConfig, vocabulary: Vocabulary
 ) -> tuple[ModelConfig, dict[str, np.ndarray]]:
-    if path is None:
-        if settings.joint.fixed_words and len(vocabulary) > len(old.vocabulary if old else ()):
-            raise PvcapError("The word vectors are fixed, so new words need theirs. Pass --glove.")
-        return settings, {}
-    if not settings.grounding.enabled and settings.caption.kind != "recurrent":
+    """The settings with fixed word vectors of the file's width, and the vectors."""
+    if not config.grounding.enabled and config.caption.kind == "transformer":
         raise PvcapError(
             f"{path}: only 3DJCG's two heads use word vectors, and this model has none"
         )
-    vectors = read_glove(Path(path), vocabulary, _HEARD)
-    if lacking := [word for word in vocabulary.words if word not in vectors]:
+    vectors = read_glove(Path(path), vocabulary, _EXTRA_GLOVE_WORDS)
+    lacking = [word for word in vocabulary.words if word not in vectors]
+    if lacking:
         log.info("%s lacks %s: %s.", path, pluralise(len(lacking), "word"), first_few(lacking))
-    joint = {"fixed_words": True, "word_width": len(next(iter(vectors.values())))}
-    return settings.updated({"joint": joint}), vectors
+    word_width = len(next(iter(vectors.values())))
+    return config.updated({"joint": {"fixed_words": True, "word_width": word_width}}), vectors
+
+
+def _word_ids(model: Network, words: list[str]) -> list[int]:
+    return model.grounding_vocabulary.encode(words, len(words) + 1)[:-1]
 
 
 @torch.no_grad()
-def _copy_vectors(model: Network, vectors: dict[str, np.ndarray]) -> None:
-    """A word without one keeps its random vector."""
-    ids = torch.tensor(model.understood.encode(list(vectors), len(vectors) + 1)[:-1])
+def _copy_word_vectors(model: Network, vectors: dict[str, np.ndarray]) -> None:
+    """A word that has none keeps its random vector."""
+    word_ids = torch.tensor(_word_ids(model, list(vectors)))
+    values = torch.from_numpy(np.stack(list(vectors.values())))
     for table in model.modules():
-        if vectors and isinstance(table, WordVectors):
-            own = (ids != Vocabulary.UNKNOWN) & (ids < len(table.weight))
-            table.weight[ids[own]] = torch.from_numpy(np.stack([*vectors.values()]))[own]
+        if isinstance(table, WordVectors):
+            is_in_table = (word_ids != Vocabulary.UNKNOWN) & (word_ids < len(table.weight))
+            table.weight[word_ids[is_in_table]] = values[is_in_table]
 
 
-def _continue(model: Network, old: Network) -> None:
-    """Take `old`'s weights. Either head may come or go, and the vocabulary may have grown."""
-    weights, own = old.state_dict(), model.state_dict()
-    words = old.understood.words
-    ids = [*range(Vocabulary.END + 1), *model.understood.encode(words, len(words) + 1)[:-1]]
-    for name in own.keys() & weights.keys():
-        if name.startswith(_BY_WORD) and own[name].shape[1:] == weights[name].shape[1:]:
-            rows = torch.tensor(ids[: len(weights[name])])
-            weights[name] = own[name].index_copy(0, rows, weights[name].cpu())
-    shared = [p for p in _OPTIONAL if all(any(n.startswith(p) for n in w) for w in (own, weights))]
-    misfits = [
-        name
-        for name in own | weights
-        if (name.startswith(tuple(shared)) or not name.startswith(_OPTIONAL))
-        and (name not in own or name not in weights or own[name].shape != weights[name].shape)
+def _copy_weights(model: Network, source: Network) -> None:
+    weights = source.state_dict()
+    initial = model.state_dict()
+    special_ids = list(range(Vocabulary.END + 1))
+    new_ids = special_ids + _word_ids(model, list(source.grounding_vocabulary.words))
+    for name in _per_word_weights(model) & weights.keys():
+        if initial[name].shape[1:] == weights[name].shape[1:]:
+            rows = torch.tensor(new_ids[: len(weights[name])])
+            weights[name] = initial[name].index_copy(0, rows, weights[name].cpu())
+
+    added_or_dropped = [
+        part
+        for part in _OPTIONAL_PARTS
+        if getattr(model, part, None) is None or getattr(source, part, None) is None
     ]
-    ours, theirs = model.config, old.config
-    misfits += [n for n in ("voxel", "inputs", "colours") if getattr(ours, n) != getattr(theirs, n)]
+    misfits = []
+    for name in initial | weights:
+        fits = name in initial and name in weights and initial[name].shape == weights[name].shape
+        if not fits and name.partition(".")[0] not in added_or_dropped:
+            misfits.append(name)
+    for setting in _INPUT_SETTINGS:
+        if getattr(model.config, setting) != getattr(source.config, setting):
+            misfits.append(setting)
     if misfits:
         raise PvcapError(
             "The starting model does not fit these model settings "
             f"({first_few(misfits, 2)}). Without --preset, its own are used."
         )
-    if old.vocabulary.words and (new := model.vocabulary.words[len(old.vocabulary.words) :]):
-        log.info("The vocabulary grows by %s: %s.", pluralise(len(new), "word"), first_few(new))
+
+    new_words = model.vocabulary.words[len(source.vocabulary.words) :]
+    if source.vocabulary.words and new_words:
+        growth = pluralise(len(new_words), "word")
+        log.info("The vocabulary grows by %s: %s.", growth, first_few(new_words))
     model.load_state_dict(weights, strict=False)
 
 
-def _pretrained(db: Store, config: TrainConfig) -> tuple[ModelConfig, dict[str, Tensor]]:
-    if not isinstance(base := config.model.backbone, UNetConfig):
-        raise PvcapError(
-            f"Only SparseUNet takes pretrained weights, and this backbone is {base.kind}."
-        )
-    backbone, weights = read_spunet(Path(str(config.pretrained)), config.model.channels, base)
-    settings = config.model.updated({"backbone": backbone.model_dump()})
-    colours = config.pretrained_colours or min(
-        ("signed", "unit"),
-        key=lambda name: _misfit(db, settings.updated({"colours": name}), weights),
-    )
-    log.info(
-        "The backbone is %s, of widths %s, with colours from %s to 1.",
-        config.pretrained,
-        ", ".join(map(str, backbone.widths)),
-        -1 if colours == "signed" else 0,
-    )
-    return settings.updated({"colours": colours}), weights
-
-
-def _misfit(db: Store, settings: ModelConfig, weights: dict[str, Tensor]) -> float:
-    """How far the stem's mean output on a few scans is from the one that its norm remembers.
-
-    Pointcept's colours ran from -1 until its version 1.6, and a checkpoint does not say which.
-    """
-    assert isinstance(settings.backbone, UNetConfig)
-    clouds = [prepare(db[row], settings) for row in db.split("train")[:4]]
-    grid, x, _ = voxelise(clouds, choose_backend("auto", torch.device("cpu")))
-    mean = grid.backend.submanifold(
-        x, weights["stem.weight"], grid, settings.backbone.stem_kernel
-    ).mean(0)
-    apart = (mean - weights["stem_norm.running_mean"]).square() / (
-        weights["stem_norm.running_var"] + 1e-3
-    )
-    return apart.mean().item()
+def _per_word_weights(model: Network) -> set[str]:
+    heads = {"captioner": model.captioner, "grounder": model.grounder}
+    return {
+        f"{part}.{name}"
+        for part, head in heads.items()
+        if head is not None
+        for name in head.per_word_weights
+    }

@@ -2,76 +2,126 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Annotated, Literal
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from pvcap.model.config import UNetConfig
-from pvcap.model.ops.sparse import Conv, Down, Grid, Linear, Norm, Pooling, Up
+from pvcap.model.backbones.interface import BackboneConfig, InputSpec, VoxelBackbone
+from pvcap.model.ops.sparse import (
+    BatchNorm,
+    Linear,
+    Pooling,
+    StridedConv,
+    SubmanifoldConv,
+    TransposedConv,
+    VoxelGrid,
+)
 
-_MakeNorm = Callable[[int], Norm]
+_PerStage = Annotated[tuple[PositiveInt, ...], Field(min_length=7, max_length=7)]
+_NormFactory = Callable[[int], BatchNorm]
 
 
-class SparseUNet(nn.Module):
-    def __init__(self, inputs: int, config: UNetConfig) -> None:
-        super().__init__()
-        norm = partial(Norm, eps=1e-3, momentum=config.norm_momentum)
-        widths, blocks = (config.stem, *config.widths), config.blocks
+class SparseUNetConfig(BackboneConfig):
+    """SparseUNet's settings. The defaults are the widest of PVCap's table 8."""
+
+    kind: str = "sparseunet"
+    stem: PositiveInt = 32
+    """The width of the first convolution."""
+    stem_kernel: Literal[3, 5, 7, 9] = 5
+    """The side of its kernel, in voxels."""
+    widths: _PerStage = (48, 96, 192, 384, 384, 192, 96)
+    """The width of each stage: four down, then three up."""
+    blocks: _PerStage = (2, 3, 4, 6, 2, 2, 2)
+    """The residual blocks in each stage."""
+    norm_momentum: float = Field(default=0.01, gt=0, le=1)
+    """How quickly the batch norms' running statistics follow the batches."""
+
+
+class SparseUNet(VoxelBackbone):
+    """A U-Net of sparse convolutions, with four halvings and three steps back up.
+
+    Args:
+        config: Its widths and depths.
+        inputs: The input's channels.
+    """
+
+    config_class = SparseUNetConfig
+
+    def __init__(self, config: SparseUNetConfig, inputs: InputSpec) -> None:
+        super().__init__(config, inputs)
+        make_norm = partial(BatchNorm, eps=1e-3, momentum=config.norm_momentum)
+        widths = (config.stem, *config.widths)
         self.width = widths[-1]
-        self.stem, self.stem_norm = Conv(inputs, config.stem, config.stem_kernel), norm(config.stem)
-        self.encoder = nn.ModuleList(
-            _Stage(Down(widths[i], widths[i + 1], 2), 0, blocks[i], norm) for i in range(4)
-        )
-        self.decoder = nn.ModuleList(
-            _Stage(Up(widths[i], widths[i + 1], 2), widths[7 - i], blocks[i], norm)
-            for i in range(4, 7)
-        )
+        self.stem = SubmanifoldConv(len(inputs.channels), config.stem, config.stem_kernel)
+        self.stem_norm = make_norm(config.stem)
+        self.encoder = nn.ModuleList()
+        for stage in range(4):
+            down = StridedConv(widths[stage], widths[stage + 1], 2)
+            self.encoder.append(_UNetStage(down, 0, config.blocks[stage], make_norm))
+        self.decoder = nn.ModuleList()
+        for stage in range(4, 7):
+            up = TransposedConv(widths[stage], widths[stage + 1], 2)
+            skip_width = widths[7 - stage]
+            self.decoder.append(_UNetStage(up, skip_width, config.blocks[stage], make_norm))
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        """(voxels, inputs) on `grid` -> (voxels, width) on `grid.pooling(2).coarse`."""
-        x = self.stem.activated(x, grid, self.stem_norm)
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+        """From (V, channels) `features` on `grid` to features at half its resolution."""
+        features = self.stem.with_norm_relu(features, grid, self.stem_norm)
         skips = []
         for stage in self.encoder:
+            skips.append((features, grid))
             pooling = grid.pooling(2)
-            skips.append((x, grid))
-            x, grid = stage(x, pooling, pooling.coarse), pooling.coarse
+            grid = pooling.coarse
+            features = stage(features, pooling, grid)
         for stage in self.decoder:
             skip, grid = skips.pop()
-            x = stage(x, grid.pooling(2), grid, skip)
-        return x
+            features = stage(features, grid.pooling(2), grid, skip)
+        return features
 
 
-class _Stage(nn.Module):
+class _UNetStage(nn.Module):
     """A change of resolution, then residual blocks."""
 
-    def __init__(self, resample: Down | Up, skip: int, blocks: int, norm: _MakeNorm) -> None:
+    def __init__(
+        self,
+        resample: StridedConv | TransposedConv,
+        skip_width: int,
+        num_blocks: int,
+        make_norm: _NormFactory,
+    ) -> None:
         super().__init__()
         width = resample.weight.shape[2]
-        self.resample, self.norm = resample, norm(width)
+        self.resample = resample
+        self.norm = make_norm(width)
+        in_widths = [width + skip_width] + [width] * (num_blocks - 1)
         self.blocks = nn.ModuleList(
-            _Block(width if i else width + skip, width, norm) for i in range(blocks)
+            _ResidualBlock(in_width, width, make_norm) for in_width in in_widths
         )
 
     def forward(
-        self, x: Tensor, pooling: Pooling, grid: Grid, skip: Tensor | None = None
+        self, features: Tensor, pooling: Pooling, output_grid: VoxelGrid, skip: Tensor | None = None
     ) -> Tensor:
-        x = self.resample.activated(x, pooling, self.norm)
+        features = self.resample.with_norm_relu(features, pooling, self.norm)
         if skip is not None:
-            x = torch.cat([x, skip], 1)
+            features = torch.cat([features, skip], 1)
         for block in self.blocks:
-            x = block(x, grid)
-        return x
+            features = block(features, output_grid)
+        return features
 
 
-class _Block(nn.Module):
-    def __init__(self, inputs: int, width: int, norm: _MakeNorm) -> None:
+class _ResidualBlock(nn.Module):
+    def __init__(self, in_width: int, width: int, make_norm: _NormFactory) -> None:
         super().__init__()
-        self.conv1, self.norm1 = Conv(inputs, width, 3), norm(width)
-        self.conv2, self.norm2 = Conv(width, width, 3), norm(width)
+        self.conv1 = SubmanifoldConv(in_width, width, 3)
+        self.norm1 = make_norm(width)
+        self.conv2 = SubmanifoldConv(width, width, 3)
+        self.norm2 = make_norm(width)
         self.shortcut = nn.Sequential()
-        if inputs != width:
-            self.shortcut.extend([Linear(inputs, width, bias=False), norm(width)])
+        if in_width != width:
+            self.shortcut.extend([Linear(in_width, width, bias=False), make_norm(width)])
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        y = self.conv1.activated(x, grid, self.norm1)
-        return self.conv2.activated(y, grid, self.norm2, self.shortcut(x))
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
+        hidden = self.conv1.with_norm_relu(features, grid, self.norm1)
+        return self.conv2.with_norm_relu(hidden, grid, self.norm2, self.shortcut(features))

@@ -1,79 +1,84 @@
-"""Swin3D, as it is set up for detection: four halvings, and three steps back up."""
+"""Swin3D (Yang et al., 2023), as it is set up for detection: four halvings, and three steps up."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Annotated, Self
 
 import torch
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from pvcap.model.backbones.points import DropPath, Points, rows_of
-from pvcap.model.config import Swin3DConfig
+from pvcap.model.backbones.interface import BackboneConfig, InputSpec, VoxelBackbone
+from pvcap.model.backbones.point_layers import DropPath, VoxelPoints, drop_path_rates
 from pvcap.model.ops.attention.windows import Windows, attend, table_sizes
-from pvcap.model.ops.sparse import Conv, Grid, Norm, mean_by
+from pvcap.model.ops.points import gather_rows, inverse_distance_mean
+from pvcap.model.ops.sparse import BatchNorm, SubmanifoldConv, VoxelGrid, mean_by
 
-_POOLED, _INTERPOLATED = 16, 3  # neighbours, on the way down and up
-_UP_DROP_PATH = 0.1
-
-
-class _Level:
-    """The voxels of one resolution, each with the signal of one input voxel in it."""
-
-    def __init__(self, points: Points, looks: Tensor, stride: int, window: int) -> None:
-        """`looks` is (M, …) colour and normal."""
-        self.points, self._looks, self._stride, self._window = points, looks, stride, window
-
-    @cached_property
-    def plain(self) -> Windows:
-        return self._windows(0)
-
-    @cached_property
-    def shifted(self) -> Windows:
-        return self._windows(self._window // 2)
-
-    def _windows(self, shift: int) -> Windows:
-        grid, xyz = self.points
-        return Windows.of(grid, xyz / self._stride, self._looks, self._window, shift)
-
-    def coarser(self, window: int) -> "_Level":
-        """Each coarse voxel keeps the signal that is nearest the mean of its children's."""
-        (grid, xyz), half = self.points, self.points.grid.pooling(2)
-        signal, size = torch.cat([xyz / self._stride, self._looks], 1), len(half.coarse)
-        apart = (signal - mean_by(signal, half.parent, size)[half.parent]).square().sum(1)
-        # Two children are always equally far from their mean. Rounding must not choose.
-        ranks = (apart * 64 + 0.37).long() * len(grid) + torch.arange(len(grid), device=xyz.device)
-        rows = ranks.new_zeros(size).scatter_reduce(
-            0, half.parent, ranks, "amin", include_self=False
-        ) % len(grid)
-        return _Level(Points(half.coarse, xyz[rows]), self._looks[rows], 2 * self._stride, window)
+_POOLING_NEIGHBOURS = 16
+_INTERPOLATION_NEIGHBOURS = 3
+_DECODER_DROP_PATH = 0.1
 
 
-class Swin3D(nn.Module):
-    def __init__(self, channels: Sequence[str], config: Swin3DConfig) -> None:
-        super().__init__()
-        self._channels, self._windows = channels, config.windows
-        self._looks = [k for k, name in enumerate(channels) if name in ("colour", "normal")]
-        widths, self.width = config.widths, config.widths[1]
-        pairs, total = list(pairwise(widths)), sum(config.blocks)
-        rates = (config.drop_path * k / max(total - 1, 1) for k in range(total))
+class Swin3DConfig(BackboneConfig):
+    """Swin3D's settings. Levels run from the finest. The defaults are Swin3D-S."""
 
-        def block(level: int, rate: float) -> _Block:
-            rows = sum(table_sizes(config.windows[level], len(self._looks)))
-            return _Block(widths[level], config.heads[level], rows, rate)
+    kind: str = "swin3d"
+    widths: tuple[PositiveInt, ...] = Field(default=(48, 96, 192, 384, 384), min_length=2)
+    """The width of each level."""
+    heads: tuple[PositiveInt, ...] = (6, 6, 12, 24, 24)
+    """The attention heads in each level."""
+    blocks: tuple[PositiveInt, ...] = (2, 4, 9, 4, 4)
+    """The attention blocks in each level's encoder."""
+    windows: tuple[Annotated[int, Field(ge=2, le=11)], ...] = (5, 7, 7, 7, 7)
+    """The side of each level's windows, in its own voxels."""
+    drop_path: float = Field(default=0.3, ge=0, lt=1)
+    """The stochastic depth rate of the deepest block."""
 
-        def projection(inputs: int, outputs: int, bias: bool = True) -> nn.Sequential:
-            return nn.Sequential(nn.LayerNorm(inputs), nn.Linear(inputs, outputs, bias))
+    @model_validator(mode="after")
+    def _levels_agree(self) -> Self:
+        if not len(self.widths) == len(self.heads) == len(self.blocks) == len(self.windows):
+            raise ValueError("give as many heads, blocks and windows as widths")
+        if any(width % heads for width, heads in zip(self.widths, self.heads, strict=True)):
+            raise ValueError("each width must be a multiple of its number of heads")
+        return self
 
-        self.stem, self.stem_norm = Conv(len(channels), widths[0], 3), Norm(widths[0])
+
+class Swin3D(VoxelBackbone):
+    """Attention in shifted windows, biased by differences in position, colour and normal.
+
+    Args:
+        config: Its widths and depths.
+        inputs: The input's channels.
+    """
+
+    config_class = Swin3DConfig
+
+    def __init__(self, config: Swin3DConfig, inputs: InputSpec) -> None:
+        super().__init__(config, inputs)
+        self._signal_columns = [
+            column for column, name in enumerate(inputs.channels) if name in ("colour", "normal")
+        ]
+        widths = config.widths
+        self.width = widths[1]
+        steps = list(pairwise(widths))
+        rates = drop_path_rates(config.drop_path, sum(config.blocks))
+
+        def make_block(level: int, drop_path: float) -> _SwinBlock:
+            table_rows = sum(table_sizes(config.windows[level], len(self._signal_columns)))
+            return _SwinBlock(widths[level], config.heads[level], table_rows, drop_path)
+
+        self.stem = SubmanifoldConv(len(inputs.channels), widths[0], 3)
+        self.stem_norm = BatchNorm(widths[0])
         self.encoder = nn.ModuleList(
-            nn.ModuleList(block(level, next(rates)) for _ in range(count))
-            for level, count in enumerate(config.blocks)
+            nn.ModuleList(make_block(level, next(rates)) for _ in range(num_blocks))
+            for level, num_blocks in enumerate(config.blocks)
         )
-        self.down = nn.ModuleList(projection(fine, coarse, bias=False) for fine, coarse in pairs)
-        self.up = nn.ModuleList(projection(coarse, fine) for fine, coarse in pairs[1:])
-        self.skips = nn.ModuleList(projection(fine, fine) for fine, _ in pairs[1:])
+        self.down = nn.ModuleList(_projection(fine, coarse, bias=False) for fine, coarse in steps)
+        self.up = nn.ModuleList(_projection(coarse, fine) for fine, coarse in steps[1:])
+        self.skips = nn.ModuleList(_projection(fine, fine) for fine, _ in steps[1:])
+        decoder_rate = min(_DECODER_DROP_PATH, config.drop_path)
         self.decoder = nn.ModuleList(
-            block(level, min(_UP_DROP_PATH, config.drop_path)) for level in range(1, len(pairs))
+            make_block(level, decoder_rate) for level in range(1, len(steps))
         )
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
@@ -81,48 +86,100 @@ class Swin3D(nn.Module):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        """(voxels, inputs) on `grid` -> (voxels, width) on `grid.pooling(2).coarse`."""
-        level = _Level(
-            Points.of(grid, x, self._channels), x[:, self._looks].float(), 1, self._windows[0]
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+        """From (V, channels) `features` on `grid` to features at half its resolution."""
+        points = VoxelPoints.of(grid, features, self.inputs.channels)
+        signals = features[:, self._signal_columns].float()
+        level = _SwinLevel(points, signals, stride=1, window_size=self.config.windows[0])
+        features = self.stem_norm(self.stem(features, grid)).relu_()
+        skips = []
+        for depth, blocks in enumerate(self.encoder):
+            for index, block in enumerate(blocks.children()):
+                features = block(features, level.shifted_windows if index % 2 else level.windows)
+            if depth < len(self.down):
+                skips.append((features, level))
+                coarse = level.halved(self.config.windows[depth + 1])
+                neighbours = level.points.nearest(coarse.points, _POOLING_NEIGHBOURS)
+                features = _max_pool(self.down[depth](features), neighbours)
+                level = coarse
+
+        for depth, (skip, fine) in reversed(list(enumerate(skips[1:]))):
+            neighbours = level.points.nearest(fine.points, _INTERPOLATION_NEIGHBOURS)
+            distances = (level.points.xyz[neighbours] - fine.points.xyz[:, None]).norm(dim=2)
+            features = gather_rows(self.up[depth](features), neighbours)
+            features = inverse_distance_mean(features, distances) + self.skips[depth](skip)
+            features = self.decoder[depth](features, fine.windows)
+            level = fine
+        return features
+
+
+class _SwinLevel:
+    """The voxels of one resolution. Each has the place, colour and normal of an input voxel."""
+
+    def __init__(self, points: VoxelPoints, signals: Tensor, stride: int, window_size: int) -> None:
+        self.points = points
+        self._signals = signals
+        self._stride = stride
+        self._window_size = window_size
+
+    @cached_property
+    def windows(self) -> Windows:
+        return self._partition(shift=0)
+
+    @cached_property
+    def shifted_windows(self) -> Windows:
+        return self._partition(shift=self._window_size // 2)
+
+    def _partition(self, shift: int) -> Windows:
+        grid, xyz = self.points
+        return Windows.of(grid, xyz / self._stride, self._signals, self._window_size, shift)
+
+    def halved(self, window_size: int) -> "_SwinLevel":
+        """The next level. Each voxel keeps the child that is nearest to its children's mean."""
+        grid, xyz = self.points
+        halving = grid.pooling(2)
+        num_coarse = len(halving.coarse)
+        signals = torch.cat([xyz / self._stride, self._signals], 1)
+        means = mean_by(signals, halving.parent, num_coarse)
+        deviations = (signals - means[halving.parent]).square().sum(1)
+        # Two children are always equally far from their mean. Rounding must not choose between
+        # them, so the deviations are coarsened, and the row breaks the tie.
+        rows = torch.arange(len(grid), device=xyz.device)
+        sort_keys = (deviations * 64 + 0.37).long() * len(grid) + rows
+        best_keys = sort_keys.new_zeros(num_coarse).scatter_reduce(
+            0, halving.parent, sort_keys, "amin", include_self=False
         )
-        x, skips = self.stem_norm(self.stem(x, grid)).relu_(), []
-        for number, blocks in enumerate(self.encoder):
-            for k, block in enumerate(blocks.children()):
-                x = block(x, level.shifted if k % 2 else level.plain)
-            if number < len(self.down):
-                skips.append((x, level))
-                fine, level = level, level.coarser(self._windows[number + 1])
-                x = _greatest(self.down[number](x), fine.points.nearest(level.points, _POOLED))
-        for number, (skip, fine) in reversed(list(enumerate(skips[1:]))):
-            near = level.points.nearest(fine.points, _INTERPOLATED)
-            weights = 1 / ((level.points.xyz[near] - fine.points.xyz[:, None]).norm(dim=2) + 1e-8)
-            x = (
-                rows_of(self.up[number](x), near) * (weights / weights.sum(1, True))[..., None]
-            ).sum(1)
-            x, level = self.decoder[number](x + self.skips[number](skip), fine.plain), fine
-        return x
+        kept = best_keys % len(grid)
+        points = VoxelPoints(halving.coarse, xyz[kept])
+        return _SwinLevel(points, self._signals[kept], 2 * self._stride, window_size)
 
 
-def _greatest(x: Tensor, near: Tensor) -> Tensor:
-    """Each channel's maximum over the rows `near`, without keeping them all for the gradient."""
+def _projection(in_width: int, out_width: int, bias: bool = True) -> nn.Sequential:
+    return nn.Sequential(nn.LayerNorm(in_width), nn.Linear(in_width, out_width, bias))
+
+
+def _max_pool(features: Tensor, neighbours: Tensor) -> Tensor:
+    """Each channel's maximum over `neighbours`, without keeping them all for the gradient."""
     with torch.no_grad():
-        best = near.gather(1, rows_of(x, near).max(1).indices)
-    return x.gather(0, best)
+        best_rows = neighbours.gather(1, gather_rows(features, neighbours).max(1).indices)
+    return features.gather(0, best_rows)
 
 
-class _Block(nn.Module):
-    def __init__(self, width: int, heads: int, rows: int, drop_path: float) -> None:
+class _SwinBlock(nn.Module):
+    def __init__(self, width: int, num_heads: int, table_rows: int, drop_path: float) -> None:
         super().__init__()
-        self._heads, self.drop = heads, DropPath(drop_path)
+        self._num_heads = num_heads
+        self.drop = DropPath(drop_path)
         self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-        self.tables = nn.Parameter(nn.init.trunc_normal_(torch.empty(rows, 3 * width), std=0.02))
-        """For each step of difference in each part of the signal: a query's, key's and value's."""
+        # For each step of difference in each part of the signal: a query, a key and a value.
+        tables = nn.init.trunc_normal_(torch.empty(table_rows, 3 * width), std=0.02)
+        self.tables = nn.Parameter(tables)
         self.out = nn.Linear(width, width)
         self.mlp = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         )
 
-    def forward(self, x: Tensor, windows: Windows) -> Tensor:
-        x = x + self.drop(self.out(attend(self.qkv(x), self.tables, windows, self._heads)))
-        return x + self.drop(self.mlp(x))
+    def forward(self, features: Tensor, windows: Windows) -> Tensor:
+        attended = attend(self.qkv(features), self.tables, windows, self._num_heads)
+        features = features + self.drop(self.out(attended))
+        return features + self.drop(self.mlp(features))

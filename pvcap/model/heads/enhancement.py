@@ -1,62 +1,89 @@
-"""3DJCG's feature enhancement: a scene's proposals learn of their own attributes and each other."""
+"""3DJCG's feature enhancement: a scene's proposals learn of their attributes and of each other."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from pvcap.model.config import JointConfig
-from pvcap.model.heads.layers import Attention
-from pvcap.model.inputs import COLOUR_GAIN
+from pvcap.model.heads.layers import COLOUR_GAIN, Attention, JointConfig
+from pvcap.model.records import PaddedProposals
 
-_CORNERS = torch.cartesian_prod(*[torch.tensor([-0.5, 0.5])] * 3)
-
-
-class Slate(NamedTuple):
-    """M places for the proposals of each of B scenes. Only the features have gradients."""
-
-    features: Tensor
-    """(B, M, width)."""
-    boxes: Tensor
-    """(B, M, 6)."""
-    class_scores: Tensor
-    """(B, M, classes)."""
-    present: Tensor
-    """(B, M): which places are taken. Every scene's first is."""
-    foreground: Tensor
-    """(B, M): which of those the detector takes for objects."""
+_UNIT_CORNERS = torch.cartesian_prod(*[torch.tensor([-0.5, 0.5])] * 3)
+_BOX_ATTRIBUTES = 3 + 8 * 3  # its centre, and its corners relative to that
+_RELATION_WIDTH = 32
 
 
-class Enhancement(nn.Module):
-    def __init__(self, inputs: int, channels: Sequence[str], config: JointConfig) -> None:
+class FeatureEnhancement(nn.Module):
+    """Adds each box's attributes to its feature, and then applies self-attention among them.
+
+    The attention is biased by each pair's direction and distance.
+
+    Args:
+        in_width: The width of the detection head's features.
+        channels: The input that each of the network's input channels belongs to.
+        config: Its sizes.
+    """
+
+    def __init__(self, in_width: int, channels: Sequence[str], config: JointConfig) -> None:
         super().__init__()
-        width, self._gains = config.width, [COLOUR_GAIN if c == "colour" else 1 for c in channels]
+        width = config.width
+        self._gains = [COLOUR_GAIN if name == "colour" else 1 for name in channels]
         self.entry = nn.Sequential(
-            nn.Linear(inputs, width), nn.LayerNorm(width), nn.PReLU(), nn.Linear(width, width)
+            nn.Linear(in_width, width), nn.LayerNorm(width), nn.PReLU(), nn.Linear(width, width)
         )
-        self.attributes = nn.Linear(27 + len(channels), width) if config.layers else None
-        self.relations = nn.ModuleList(_relation(config.heads) for _ in range(config.layers))
+        num_attributes = _BOX_ATTRIBUTES + len(channels)
+        self.attributes = nn.Linear(num_attributes, width) if config.layers else None
+        self.relations = nn.ModuleList(_relation_mlp(config.heads) for _ in range(config.layers))
         self.layers = nn.ModuleList(Attention(config) for _ in range(config.layers))
 
-    def forward(self, slate: Slate, looks: Tensor, middles: Tensor) -> Slate:
-        """`looks` is (B, M, channels) of the input, and `middles` (B, 3) of the scenes' floors."""
-        x = self.entry(slate.features)
+    def forward(
+        self, proposals: PaddedProposals, input_features: Tensor, room_centres: Tensor
+    ) -> PaddedProposals:
+        """The same proposals, with enhanced features of the width `joint.width`.
+
+        Args:
+            proposals: M slots for each of B scenes.
+            input_features: (B, M, channels) the network's inputs, such as colour, at each.
+            room_centres: (B, 3) from `floor_centres`.
+        """
+        features = self.entry(proposals.features)
         if self.attributes is None:
-            return slate._replace(features=x)
-        centres = slate.boxes[..., :3] - middles[:, None]
-        corners = slate.boxes[:, :, None, 3:] * _CORNERS.to(centres)
-        looks = looks * looks.new_tensor(self._gains)
-        x = x + self.attributes(torch.cat([centres, corners.flatten(2), looks], 2))
-        apart = centres[:, None] - centres[:, :, None]
-        pairs = torch.cat([apart, 1 / (1 + apart.norm(dim=3, keepdim=True))], 3)
-        for relation, layer in zip(self.relations, self.layers, strict=True):
-            assert isinstance(layer, Attention)
-            bias = relation(pairs).masked_fill(~slate.present[:, None, :, None], -torch.inf)
-            x = layer(x, layer.memory(x), bias.permute(0, 3, 1, 2))
-        return slate._replace(features=x)
+            return proposals._replace(features=features)
+        centres = proposals.boxes[..., :3] - room_centres[:, None]
+        corners = proposals.boxes[:, :, None, 3:] * _UNIT_CORNERS.to(centres)
+        input_features = input_features * input_features.new_tensor(self._gains)
+        attributes = torch.cat([centres, corners.flatten(2), input_features], 2)
+        features = features + self.attributes(attributes)
+
+        offsets = centres[:, None] - centres[:, :, None]
+        closeness = 1 / (1 + offsets.norm(dim=3, keepdim=True))
+        pair_geometry = torch.cat([offsets, closeness], 3)
+        is_padding = ~proposals.is_present[:, None, :, None]
+        for relation_mlp, attention in zip(self.relations, self.layers, strict=True):
+            assert isinstance(attention, Attention)
+            bias = relation_mlp(pair_geometry).masked_fill(is_padding, -torch.inf)
+            keys_and_values = attention.keys_and_values(features)
+            features = attention(features, keys_and_values, bias.permute(0, 3, 1, 2))
+        return proposals._replace(features=features)
 
 
-def _relation(heads: int) -> nn.Sequential:
-    hidden = ([nn.Linear(inputs, 32), nn.ReLU(), nn.LayerNorm(32)] for inputs in (4, 32))
-    return nn.Sequential(*(part for layer in hidden for part in layer), nn.Linear(32, heads))
+def _relation_mlp(num_heads: int) -> nn.Sequential:
+    """From a pair's offset and closeness to a bias for each attention head."""
+    width = _RELATION_WIDTH
+    return nn.Sequential(
+        nn.Linear(4, width),
+        nn.ReLU(),
+        nn.LayerNorm(width),
+        nn.Linear(width, width),
+        nn.ReLU(),
+        nn.LayerNorm(width),
+        nn.Linear(width, num_heads),
+    )
+
+
+def floor_centres(scenes_xyz: Sequence[Tensor]) -> Tensor:
+    """(B, 3) the middle of each scene's floor plan, at its lowest height, from `scenes_xyz`."""
+    extremes = [xyz.aminmax(dim=0) for xyz in scenes_xyz]
+    low = torch.stack([ends.min for ends in extremes])
+    high = torch.stack([ends.max for ends in extremes])
+    return low + (high - low) * low.new_tensor([0.5, 0.5, 0])

@@ -7,14 +7,14 @@ from pathlib import Path
 from pvcap.db import Store, manifest
 from pvcap.db.frames import TEACHER_CORPUS, caption_frames
 from pvcap.errors import PvcapError
-from pvcap.model import load_checkpoint, ranks
-from pvcap.model.checkpoint import choose_device
-from pvcap.model.inputs import prepare
+from pvcap.model import load_checkpoint
+from pvcap.model.inputs import prepare_scene
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
-from pvcap.train.evaluate import check_classes
+from pvcap.train.checks import check_classes
+from pvcap.train.distributed import join_job
 from pvcap.train.leaks import check_unseen
-from pvcap.train.pseudocap.teacher import Outcomes, Teacher, TeacherConfig
+from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig, TeacherOutcomes
 
 
 def label_frames(
@@ -24,12 +24,18 @@ def label_frames(
     min_confidence: float | None = None,
     settings: Sequence[str] = (),
     device: str | None = None,
-) -> Outcomes:
-    """Replace the store's captions with the checkpoint's. A job's processes share the frames.
+) -> TeacherOutcomes:
+    """Replace a frame store's captions with a teacher's. A job's processes share the frames.
 
-    `settings`, such as `check=true`, change the teacher's own.
+    Args:
+        checkpoint: The teacher. It starts from the `teacher` settings that it was trained with.
+        frames: The frame store.
+        min_confidence: Drop captions below this, in place of the checkpoint's threshold.
+        settings: Other changes to the teacher's settings, such as `check=true`.
+        device: Such as `cpu` or `cuda`. By default the GPU, if there is one.
     """
-    model, corpus, training = load_checkpoint(checkpoint, str(ranks.join(choose_device(device))))
+    job = join_job(device)
+    model, corpus, training = load_checkpoint(checkpoint, str(job.device))
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: has no caption head, so it cannot teach")
     check_classes(model, frames)
@@ -42,22 +48,28 @@ def label_frames(
     config = TeacherConfig().updated(training.get("teacher", {}), checkpoint)
     if min_confidence is not None:
         config = config.updated({"min_confidence": min_confidence})
-    teacher = Teacher(model, config := config.overridden(None, settings))
+    config = config.overridden(None, settings)
+    teacher = Teacher(model, config)
 
-    def describe(frame: Scene) -> Iterator[Caption]:
-        [kept] = teacher.label([prepare(frame, model.config)], [frame.objects.names])
+    def captions_of(frame: Scene) -> Iterator[Caption]:
+        [kept] = teacher.label([prepare_scene(frame, model.config)], [frame.objects.names])
         for row, (tokens, confidence) in kept.items():
-            id_ = int(frame.objects.ids[row])
             yield Caption(
-                frame.name, id_, TEACHER_CORPUS, "0", detokenize(tokens), tokens, confidence
+                scene=frame.name,
+                object_id=int(frame.objects.ids[row]),
+                corpus=TEACHER_CORPUS,
+                annotation_id="0",
+                text=detokenize(tokens),
+                tokens=tokens,
+                confidence=confidence,
             )
 
-    about = manifest.Teacher(
+    teacher_record = manifest.Teacher(
         checkpoint=Path(checkpoint).name, corpus=corpus, min_confidence=config.min_confidence
     )
-    caption_frames(frames, describe, about, (ranks.rank(), ranks.world()), ranks.gather)
-    outcomes = Outcomes()
-    for own in ranks.gather(dict(teacher.outcomes)):
-        outcomes.update(own)
+    caption_frames(frames, captions_of, teacher_record, (job.rank, job.world_size), job.gather)
+    outcomes = TeacherOutcomes()
+    for counts in job.gather(dict(teacher.outcomes)):
+        outcomes.update(counts)
     outcomes.warn_if_useless()
     return outcomes

@@ -3,42 +3,26 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
 
 from pvcap.config import Config
-from pvcap.metrics import References, match_boxes
-from pvcap.model.heads.search import draw
-from pvcap.model.inputs import Cloud
-from pvcap.model.network import FAINTEST, Network
-from pvcap.model.results import Candidate
+from pvcap.metrics import match_boxes
+from pvcap.model import Network
+from pvcap.model.heads.search import sample
+from pvcap.model.inference.decoding import search_captions
+from pvcap.model.inference.detection import detect
+from pvcap.model.matching import prompts_for_objects
+from pvcap.model.records import CaptionPrompt, SceneTensors
+from pvcap.model.results import ScoredCaption
 from pvcap.runtime.progress import log
-from pvcap.text import Vocabulary
 from pvcap.text.facts import Facts
+from pvcap.train.pseudocap.consensus import consensus_indices
 
-
-class TeacherConfig(Config):
-    min_iou: float = Field(default=0.25, ge=0, lt=1)
-    """A detection must overlap a known box by more than this to speak for it."""
-    min_confidence: float = Field(default=0.5, ge=0, le=1)
-    """A caption is dropped if its tokens' geometric mean probability is lower."""
-    beams: int = Field(default=3, ge=1, le=32)
-    draws: int = Field(default=0, ge=0, le=64)
-    """In place of beams: draw so many captions, and take the one that agrees best with the rest."""
-    check: bool = False
-    """Take the best beam that the frame's names and boxes do not contradict."""
-    mend: bool = False
-    """With `check`: before passing over a beam, try it with a neighbour that is really there."""
-    known_boxes: bool = False
-    """Read the features at each known object, so that it need not be detected."""
-
-
-_FEWEST_DOCUMENTS = 8
-_REMARKS = {
+_OUTCOME_TEXTS = {
     "mended": "For {} of those, the neighbour was mended.",
     "undetected": "It missed {}.",
     "unsure": "It was unsure of {}.",
@@ -48,97 +32,147 @@ _REMARKS = {
 }
 
 
-class Outcomes(Counter[str]):
-    """How many objects were `kept` or `mended`, and how many were dropped for each reason."""
+class TeacherConfig(Config):
+    """How a teacher finds and chooses its captions. The defaults are the paper's."""
+
+    min_iou: float = Field(default=0.25, ge=0, lt=1)
+    """A detection must overlap a known box by more than this to be captioned for it."""
+    min_confidence: float = Field(default=0.5, ge=0, le=1)
+    """A caption is dropped if its tokens' geometric mean probability is lower."""
+    beams: int = Field(default=3, ge=1, le=32)
+    """The width of its search."""
+    draws: int = Field(default=0, ge=0, le=64)
+    """In place of beams: sample so many captions, and take the one most like the rest."""
+    check: bool = False
+    """Pass over captions that the frame's names and boxes contradict."""
+    mend: bool = False
+    """With `check`: before passing over a caption, try to repair it."""
+    known_boxes: bool = False
+    """Read the features at each known object, so that it need not be detected."""
+
+
+class TeacherOutcomes(Counter[str]):
+    """How many objects' captions were `kept` or `mended`, and how many dropped for each reason."""
+
+    @property
+    def num_captioned(self) -> int:
+        """How many objects got a caption."""
+        return self["kept"] + self["mended"]
 
     def __str__(self) -> str:
-        reasons = (text.format(f"{self[key]:,}") for key, text in _REMARKS.items() if self[key])
-        kept = (
-            f"The teacher captioned {self['kept'] + self['mended']:,} of {self.total():,} objects."
-        )
-        return " ".join([kept, *reasons])
+        sentences = [f"The teacher captioned {self.num_captioned:,} of {self.total():,} objects."]
+        for outcome, text in _OUTCOME_TEXTS.items():
+            if self[outcome]:
+                sentences.append(text.format(f"{self[outcome]:,}"))
+        return " ".join(sentences)
 
     def warn_if_useless(self) -> None:
-        if self.total() and not self["kept"] + self["mended"]:
+        """Log a warning if no object at all got a caption."""
+        if self.total() and not self.num_captioned:
             log.warning(
                 "The teacher kept no caption at all, so these frames teach detection alone. "
                 "Train it for longer, or lower teacher.min_confidence."
             )
 
 
+class _AcceptedCaption(NamedTuple):
+    caption: ScoredCaption
+    outcome: str
+    """`kept` or `mended`."""
+
+
 class Teacher:
+    """Captions pseudo frames.
+
+    Args:
+        model: It is frozen, so pass a copy of one that is still learning.
+        config: How it finds and chooses its captions.
+
+    Attributes:
+        outcomes: What became of every object so far.
+    """
+
     def __init__(self, model: Network, config: TeacherConfig) -> None:
-        """`model` becomes the teacher's own: pass a copy of one that is still learning."""
-        self.model, self.config = model.eval().requires_grad_(False), config
-        self.outcomes = Outcomes()
-        """What became of every object so far."""
+        self.model = model.eval().requires_grad_(False)
+        self.config = config
+        self.outcomes = TeacherOutcomes()
 
     def label(
-        self, clouds: Sequence[Cloud], names: Sequence[Sequence[str]]
-    ) -> list[dict[int, Candidate]]:
-        """For each frame, by object row: the captions that are kept. `names` are the objects'."""
-        config, model, labels = self.config, self.model, []
-        for cloud, own, (rows, features, context) in zip(
-            clouds, names, self._prompts(clouds), strict=True
-        ):
-            boxes = cloud.boxes.cpu().numpy()
-            facts = Facts(own, boxes, complete=True) if config.check else None
-            search: tuple[Any, ...] = model.search, config.beams, config.beams if facts else 1
-            if config.draws:  # a frame gets the same ones, whichever process labels it
-                seeded = torch.Generator(model.device).manual_seed(zlib.crc32(boxes.tobytes()))
-                search = draw, config.draws, seeded
-            offered = zip(rows, model.candidates(features, context, *search), strict=True)
-            passed = {row: fit for row, said in offered if (fit := self._vet(said, row, facts))}
-            labels.append(self._choose(passed))
-            self.outcomes["undetected"] += len(own) - len(rows)
+        self, frames: Sequence[SceneTensors], names: Sequence[Sequence[str]]
+    ) -> list[dict[int, ScoredCaption]]:
+        """For each of `frames`, whose objects have these `names`: the kept captions by row."""
+        labels = []
+        prompts = self._prompts(frames)
+        for frame, frame_names, (rows, prompt) in zip(frames, names, prompts, strict=True):
+            boxes = frame.boxes.cpu().numpy()
+            facts = Facts(frame_names, boxes, complete=True) if self.config.check else None
+            accepted = {}
+            for row, candidates in zip(rows, self._candidates(prompt, boxes), strict=True):
+                if acceptable := self._acceptable(candidates, row, facts):
+                    accepted[row] = acceptable
+            labels.append(self._choose(accepted))
+            self.outcomes["undetected"] += len(frame_names) - len(rows)
         return labels
 
-    def _prompts(self, clouds: Sequence[Cloud]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
-        """For each frame: the objects that it can speak of, and what the caption head gets."""
+    @torch.no_grad()
+    def _prompts(self, frames: Sequence[SceneTensors]) -> Iterator[tuple[list[int], CaptionPrompt]]:
+        """For each frame: the rows of the objects that can be captioned, and their prompt."""
         if self.config.known_boxes:
-            firsts = np.cumsum([0, *(len(cloud.boxes) for cloud in clouds)])
-            found, *prompt = self.model.prompts(clouds, range(firsts[-1]))
-            ends = np.searchsorted(found, firsts)
-            for first, run in zip(firsts, map(slice, ends, ends[1:]), strict=False):
-                yield [k - int(first) for k in found[run]], prompt[0][run], prompt[1][run]
+            first_objects = np.cumsum([0, *(len(frame.boxes) for frame in frames)]).tolist()
+            objects, prompt = prompts_for_objects(self.model, frames, range(first_objects[-1]))
+            starts = np.searchsorted(objects, first_objects)
+            for index in range(len(frames)):
+                in_frame = slice(starts[index], starts[index + 1])
+                rows = [number - first_objects[index] for number in objects[in_frame]]
+                yield rows, prompt.take(in_frame)
             return
-        for cloud, seen in zip(clouds, self.model.detect(clouds, FAINTEST), strict=True):
-            matches = match_boxes(seen.boxes, cloud.boxes.cpu().numpy(), self.config.min_iou)
-            rows = np.flatnonzero(matches >= 0)
-            yield rows.tolist(), *self.model.prompt(seen.take(matches[rows]))
+        output, all_detections = detect(self.model, frames)
+        for frame, detections in zip(frames, all_detections, strict=True):
+            matches = match_boxes(detections.boxes, frame.boxes.cpu().numpy(), self.config.min_iou)
+            detected = np.flatnonzero(matches >= 0)
+            prompt = self.model.prompt_for(output, detections.take(matches[detected]))
+            yield detected.tolist(), prompt
 
-    def _vet(
-        self, offered: list[Candidate], row: int, facts: Facts | None
-    ) -> list[tuple[Candidate, str]]:
-        """Those that will do, as they are or mended. If none will, the first fault is counted."""
-        config, faults, passed = self.config, [], []
-        for said in (
-            own for own in offered if own.tokens and own.confidence >= config.min_confidence
-        ):
-            if not (fault := facts and facts.objection(said.tokens, row)):
-                passed.append((said, "kept"))
-            elif facts and config.mend and (tokens := facts.mended(said.tokens, row)):
-                known = all(word in self.model.vocabulary for word in tokens)
-                passed += [(said._replace(tokens=tokens), "mended")] * known
-            faults += [fault] if fault else []
-            if passed and not config.draws:
+    def _candidates(self, prompt: CaptionPrompt, boxes: np.ndarray) -> list[list[ScoredCaption]]:
+        config = self.config
+        if config.draws:  # seeded by the frame, so that any process would draw the same
+            generator = torch.Generator(self.model.device).manual_seed(zlib.crc32(boxes.tobytes()))
+            return search_captions(self.model, prompt, sample, config.draws, generator)
+        num_kept = config.beams if config.check else 1
+        return search_captions(self.model, prompt, self.model.search, config.beams, num_kept)
+
+    def _acceptable(
+        self, candidates: list[ScoredCaption], row: int, facts: Facts | None
+    ) -> list[_AcceptedCaption]:
+        """The candidates that will do: of beams, only the first. If none, a fault is counted."""
+        config = self.config
+        accepted = []
+        first_fault = None
+        for caption in candidates:
+            if not caption.tokens or caption.confidence < config.min_confidence:
+                continue
+            fault = facts and facts.objection(caption.tokens, row)
+            first_fault = first_fault or fault
+            if not fault:
+                accepted.append(_AcceptedCaption(caption, "kept"))
+            elif facts and config.mend:
+                repaired = facts.mended(caption.tokens, row)
+                if repaired and all(word in self.model.vocabulary for word in repaired):
+                    accepted.append(_AcceptedCaption(caption._replace(tokens=repaired), "mended"))
+            if accepted and not config.draws:
                 break
-        if not passed:
-            self.outcomes[faults[0] if faults else "unsure"] += 1
-        return passed
+        if not accepted:
+            self.outcomes[first_fault or "unsure"] += 1
+        return accepted
 
-    def _choose(self, passed: dict[int, list[tuple[Candidate, str]]]) -> dict[int, Candidate]:
-        """Of an object's captions, the one with the best CIDEr-D against them all."""
-        places = [0] * len(passed)
-        if self.config.draws > 1 and passed:
-            encode = self.model.vocabulary.encode
-            ids = [[encode(s.tokens, len(s.tokens) + 1) for s, _ in own] for own in passed.values()]
-            # Among few objects, words that all of them have would get no weight at all.
-            padding = [[[Vocabulary.PAD]]] * max(_FEWEST_DOCUMENTS - len(ids), 0)
-            references = References(ids + padding)
-            places = [
-                int(references.cider(own, [k] * len(own)).argmax()) for k, own in enumerate(ids)
-            ]
-        chosen = {row: own[k] for (row, own), k in zip(passed.items(), places, strict=True)}
-        self.outcomes.update(how for _, how in chosen.values())
-        return {row: said for row, (said, _) in chosen.items()}
+    def _choose(self, accepted: dict[int, list[_AcceptedCaption]]) -> dict[int, ScoredCaption]:
+        """One caption for each object: the consensus of sampled ones, or else the first."""
+        choices = [0] * len(accepted)
+        if self.config.draws > 1 and accepted:
+            sentences = [[caption.tokens for caption, _ in group] for group in accepted.values()]
+            choices = consensus_indices(sentences, self.model.vocabulary)
+        chosen = {}
+        for (row, group), choice in zip(accepted.items(), choices, strict=True):
+            chosen[row] = group[choice].caption
+            self.outcomes[group[choice].outcome] += 1
+        return chosen

@@ -1,74 +1,113 @@
-"""3DJCG's caption head: one attention layer over an object's neighbours, run once for each word."""
+"""3DJCG's caption head: one attention layer over an object's neighbours, run once for each word.
+
+Shapes: B objects, W beams, T tokens.
+"""
 
 import torch
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from pvcap.model.config import CaptionConfig, JointConfig
+from pvcap.model.heads.captioning.interface import (
+    CaptionHead,
+    CaptionHeadConfig,
+    CaptionSpec,
+    token_cross_entropy,
+)
 from pvcap.model.heads.layers import Attention, WordVectors
 from pvcap.text import Vocabulary
 
 
-class RecurrentHead(nn.Module):
-    """It is used as `CaptionHead` is. The end marker also stands before the first word."""
+class RecurrentCaptionConfig(CaptionHeadConfig):
+    """The settings of 3DJCG's caption head. Its attention's sizes are under `model.joint`."""
 
-    def __init__(
-        self, inputs: int, context: int, words: int, config: CaptionConfig, joint: JointConfig
-    ) -> None:
-        super().__init__()
-        width, self.config = joint.width, config
-        self.embedding = WordVectors(words, joint)
-        self.target = nn.Linear(inputs, width)
-        self.query = nn.Linear(joint.word_width + config.width, width, bias=False)
+    kind: str = "recurrent"
+    width: PositiveInt = 256
+    """The width of its recurrent state."""
+    sampling: float = Field(default=0.1, ge=0, le=1)
+    """Scheduled sampling: the chance, in training, that it goes on from its own word."""
+
+
+class RecurrentCaptionHead(CaptionHead):
+    """The last word, the state and the object form a query, whose answer is the next state.
+
+    Args:
+        config: Its sizes.
+        spec: The widths of its inputs, the vocabulary's size, and the attention's sizes.
+    """
+
+    config_class = RecurrentCaptionConfig
+    per_word_weights = ("embedding.weight", "out.weight", "out.bias")
+
+    def __init__(self, config: RecurrentCaptionConfig, spec: CaptionSpec) -> None:
+        super().__init__(config, spec)
+        joint = spec.joint
+        self.embedding = WordVectors(spec.vocabulary_size, joint)
+        self.target = nn.Linear(spec.feature_width, joint.width)
+        self.query = nn.Linear(joint.word_width + config.width, joint.width, bias=False)
         self.context = nn.Sequential(
-            nn.Linear(context, width), nn.ReLU(), nn.Dropout(joint.dropout), nn.LayerNorm(width)
+            nn.Linear(spec.context_width, joint.width),
+            nn.ReLU(),
+            nn.Dropout(joint.dropout),
+            nn.LayerNorm(joint.width),
         )
         self.attention = Attention(joint)
-        self.state, self.out = nn.Linear(width, config.width), nn.Linear(config.width, words)
+        self.state = nn.Linear(joint.width, config.width)
+        self.out = nn.Linear(config.width, spec.vocabulary_size)
 
     def forward(
-        self, objects: Tensor, context: Tensor, words: Tensor, sampling: float = 0.0
+        self, features: Tensor, context: Tensor, word_ids: Tensor, sampling: float = 0.0
     ) -> Tensor:
-        """(B, T, vocabulary). With the chance `sampling`, it goes on from its own guess."""
-        decoding, logits = self.start(objects, context), []
-        guessed = torch.rand(words.shape, device=words.device) < sampling if sampling else None
-        for position, word in enumerate(words.T):
-            logits.append(decoding.logits())
-            decoding.word = (
-                word if guessed is None else logits[-1].argmax(1).where(guessed[:, position], word)
-            )
-        return torch.stack(logits, 1)
+        """(B, T, vocabulary) the logits of `word_ids`, given `features` and `context`.
 
-    def loss(self, objects: Tensor, context: Tensor, words: Tensor) -> Tensor:
-        logits = self(objects, context, words, self.config.sampling).flatten(0, 1)
-        return cross_entropy(logits, words.flatten(), ignore_index=Vocabulary.PAD)
+        With the chance `sampling`, a step goes on from its likeliest word instead of the true one.
+        """
+        decoder = self.start(features, context)
+        uses_guess = None
+        if sampling:
+            uses_guess = torch.rand(word_ids.shape, device=word_ids.device) < sampling
+        steps = []
+        for position, next_word in enumerate(word_ids.T):
+            logits = decoder.logits()
+            steps.append(logits)
+            if uses_guess is not None:
+                next_word = logits.argmax(1).where(uses_guess[:, position], next_word)
+            decoder.last_word = next_word
+        return torch.stack(steps, 1)
 
-    def start(self, objects: Tensor, context: Tensor) -> "Recurrence":
-        return Recurrence(self, objects, context)
+    def loss(self, features: Tensor, context: Tensor, word_ids: Tensor) -> Tensor:
+        """The cross-entropy of `word_ids` given `features` and `context`, with sampling."""
+        logits = self(features, context, word_ids, self.config.sampling)
+        return token_cross_entropy(logits, word_ids)
+
+    def start(self, features: Tensor, context: Tensor) -> "_RecurrentDecoder":
+        """Begin to decode from `features` and `context`."""
+        return _RecurrentDecoder(self, features, context)
 
 
-class Recurrence:
-    """The state of B objects' W beams. At first W is 1."""
-
-    def __init__(self, head: RecurrentHead, objects: Tensor, context: Tensor) -> None:
-        self._head, self._target = head, head.target(objects)[:, None]
-        self._memory = head.attention.memory(head.context(context)).contiguous()
-        self._state = objects.new_zeros(len(objects), head.config.width)
-        self.word = torch.full((len(objects),), Vocabulary.END, device=objects.device)
+class _RecurrentDecoder:
+    def __init__(self, head: RecurrentCaptionHead, features: Tensor, context: Tensor) -> None:
+        self._head = head
+        self._target = head.target(features)[:, None]
+        self._keys_and_values = head.attention.keys_and_values(head.context(context)).contiguous()
+        self._state = features.new_zeros(len(features), head.config.width)
+        # The end marker also stands before the first word.
+        self.last_word = torch.full((len(features),), Vocabulary.END, device=features.device)
 
     def logits(self) -> Tensor:
-        """(B * W, vocabulary), for the word after `word`."""
+        """(B * W, vocabulary) for the word after `last_word`. This moves the state on."""
         head = self._head
-        query = head.query(torch.cat([head.embedding(self.word), self._state], 1))
-        query = (query.unflatten(0, (len(self._target), -1)) + self._target).relu()
-        self._state = head.state(head.attention(query, self._memory)).flatten(0, 1).relu()
+        queries = head.query(torch.cat([head.embedding(self.last_word), self._state], 1))
+        queries = (queries.unflatten(0, (len(self._target), -1)) + self._target).relu()
+        attended = head.attention(queries, self._keys_and_values)
+        self._state = head.state(attended).flatten(0, 1).relu()
         return head.out(self._state)
 
     def log_probabilities(self) -> Tensor:
         return self.logits().float().log_softmax(1)
 
     def advance(self, beams: Tensor, words: Tensor, objects: Tensor | None) -> None:
-        """Continue the rows `beams` with `words`. If some objects are done, only `objects` stay."""
-        self._state, self.word = self._state[beams], words
+        self._state = self._state[beams]
+        self.last_word = words
         if objects is not None:
-            self._target, self._memory = self._target[objects], self._memory[:, objects]
+            self._target = self._target[objects]
+            self._keys_and_values = self._keys_and_values[:, objects]

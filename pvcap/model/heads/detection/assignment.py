@@ -1,59 +1,83 @@
-"""CAGroup3D's targets: which box each voxel and each cell should predict."""
+"""CAGroup3D's label assignment: which box each voxel and each grid cell should predict."""
 
 import torch
 from torch import Tensor
 
-from pvcap.model.heads.records import Truth, Voxels
+from pvcap.model.records import DetectionTargets, Voxels
 
 _CELLS_PER_BOX = 18
 
 
-def smallest_box(voxels: Voxels, truth: Truth) -> Tensor:
-    """(M,) the row of the smallest box that holds each voxel's centre, or -1."""
-    owner = torch.full_like(truth.owner, -1)
-    for scene, run in enumerate(voxels.runs):
-        objects = (truth.scene == scene).nonzero()[:, 0]
-        if len(objects):
-            boxes = truth.boxes[objects]
-            inside = _off_centre(voxels.xyz[run], boxes, 0) < 1
-            inside &= _off_centre(voxels.xyz[run], boxes, 1) < 1
-            inside &= _off_centre(voxels.xyz[run], boxes, 2) < 1
-            claimed, column = _smallest(inside, boxes)
-            owner[run] = torch.where(claimed, objects[column], -1)
-    return owner
+def assign_voxels(voxels: Voxels, targets: DetectionTargets) -> Tensor:
+    """(V,) the smallest box of `targets` that holds the centre of each of `voxels`, or -1."""
+    assignment = torch.full_like(targets.object_at, -1)
+    for scene, rows in enumerate(voxels.scene_slices):
+        objects = (targets.scene == scene).nonzero()[:, 0]
+        if len(objects) == 0:
+            continue
+        boxes = targets.boxes[objects]
+        xyz = voxels.xyz[rows, None]
+        is_inside = _relative_offset(xyz, boxes, axis=0) < 1
+        is_inside &= _relative_offset(xyz, boxes, axis=1) < 1
+        is_inside &= _relative_offset(xyz, boxes, axis=2) < 1
+        assignment[rows] = _smallest_claimant(is_inside, boxes, objects)
+    return assignment
 
 
 def assign_cells(
-    xyz: Tensor, scene: Tensor, grid_class: Tensor, truth: Truth, scenes: int
-) -> tuple[Tensor, Tensor]:
-    """(P,) each cell's box or -1, and its centerness in that box.
+    xyz: Tensor, scene: Tensor, grid_class: Tensor, targets: DetectionTargets, num_scenes: int
+) -> Tensor:
+    """(P,) each cell's box, or -1.
 
-    A box claims the most central cells inside it on its class's grid. The smallest box wins a
+    A box claims the 18 most central cells inside it on its class's grid. The smallest box wins a
     cell that several claim.
+
+    Args:
+        xyz: (P, 3) the cells' centres.
+        scene: (P,) each one's scene.
+        grid_class: (P,) the class on whose grid it lies.
+        targets: The true objects.
+        num_scenes: The batch's size.
     """
-    owner, target = torch.full_like(scene, -1), torch.zeros_like(xyz[:, 0])
-    for index in range(scenes):
-        objects, rows = (truth.scene == index).nonzero()[:, 0], (scene == index).nonzero()[:, 0]
+    assignment = torch.full_like(scene, -1)
+    for index in range(num_scenes):
+        objects = (targets.scene == index).nonzero()[:, 0]
         if len(objects) == 0:
             continue
-        boxes = truth.boxes[objects]
-        squared = (grid_class[rows, None] == truth.classes[objects]).float()
-        for axis in range(3):
-            off = _off_centre(xyz[rows], boxes, axis)
-            squared *= ((1 - off) / (1 + off)).clamp_(min=0)  # the nearer face over the farther
-        least = squared.topk(min(_CELLS_PER_BOX, len(rows)), dim=0).values[-1]
-        claimed, column = _smallest((squared > 0) & (squared >= least), boxes)
-        owner[rows] = torch.where(claimed, objects[column], -1)
-        target[rows] = squared.gather(1, column[:, None])[:, 0].sqrt()
-    return owner, target
+        rows = (scene == index).nonzero()[:, 0]
+        boxes = targets.boxes[objects]
+        centrality = squared_centerness(xyz[rows, None], boxes)
+        centrality *= grid_class[rows, None] == targets.classes[objects]
+        threshold = centrality.topk(min(_CELLS_PER_BOX, len(rows)), dim=0).values[-1]
+        claims = (centrality > 0) & (centrality >= threshold)
+        assignment[rows] = _smallest_claimant(claims, boxes, objects)
+    return assignment
 
 
-def _off_centre(xyz: Tensor, boxes: Tensor, axis: int) -> Tensor:
-    """(points, boxes): 0 at a box's centre, and 1 on its faces."""
-    return (xyz[:, axis, None] - boxes[:, axis]).abs_().div_(boxes[:, 3 + axis] / 2 + 1e-9)
+def squared_centerness(xyz: Tensor, boxes: Tensor) -> Tensor:
+    """The square of FCOS's centerness: 1 at a box's centre, and 0 on its faces and outside.
+
+    Args:
+        xyz: (..., 3) points.
+        boxes: (..., 6). The two broadcast.
+    """
+
+    def nearer_over_farther_face(axis: int) -> Tensor:
+        offset = _relative_offset(xyz, boxes, axis)
+        return ((1 - offset) / (1 + offset)).clamp_(min=0)
+
+    product = nearer_over_farther_face(0)
+    product *= nearer_over_farther_face(1)
+    product *= nearer_over_farther_face(2)
+    return product
 
 
-def _smallest(claims: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-    """For each row of (points, boxes): whether any box claims it, and the smallest that does."""
+def _relative_offset(xyz: Tensor, boxes: Tensor, axis: int) -> Tensor:
+    """0 at a box's centre, and 1 on its faces. Whole columns are faster than rows of three."""
+    return (xyz[..., axis] - boxes[..., axis]).abs_().div_(boxes[..., 3 + axis] / 2 + 1e-9)
+
+
+def _smallest_claimant(claims: Tensor, boxes: Tensor, objects: Tensor) -> Tensor:
+    """For each row of (rows, boxes) `claims`, the object with the smallest box, or -1."""
     volume, column = torch.where(claims, boxes[:, 3:].prod(1), torch.inf).min(1)
-    return volume.isfinite(), column
+    return torch.where(volume.isfinite(), objects[column], -1)

@@ -4,92 +4,126 @@ A voxel near a face knows well where that face is. `pvcap.geometry.instances` ga
 into objects, and takes each face from the voxels nearest to it.
 """
 
+from dataclasses import dataclass
+
+import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
 
-from pvcap.model.config import HeadConfig
-from pvcap.model.heads.detection.losses import RARE, paired_iou
-from pvcap.model.heads.records import Proposals, Truth, Voxels
-from pvcap.model.ops.sparse import Linear, Norm
+from pvcap.geometry.instances import group_votes
+from pvcap.model.heads.detection.interface import DetectionHead, DetectionHeadConfig, DetectionSpec
+from pvcap.model.heads.detection.losses import MAX_LOG_SIZE, PRIOR_LOGIT, weighted_positives
+from pvcap.model.heads.detection.masks import masks_from_votes
+from pvcap.model.ops.boxes import boxes_from_face_distances, paired_iou
+from pvcap.model.ops.sparse import BatchNorm, Linear
+from pvcap.model.records import Detections, DetectionTargets, NetworkOutput, Proposals, Voxels
 
-# Distances are predicted as log((distance + _OUTSIDE) / _TYPICAL), in metres.
-_OUTSIDE = 0.06  # a voxel's centroid may lie this far outside its object's box
-_TYPICAL = 0.3
+# Distances are predicted as log((distance + _MAX_OUTSIDE) / _TYPICAL_DISTANCE), in metres.
+_MAX_OUTSIDE = 0.06  # a voxel's centroid may lie this far outside its object's box
+_TYPICAL_DISTANCE = 0.3
 _MIN_SIDE = 0.01
-_BACKGROUND = 0.9  # the weight of all voxels together, if all were background
+_BACKGROUND_WEIGHT = 0.9  # of all voxels together, if all were background
 _SIZE_POWER = -0.45  # a voxel's weight, as a power of its object's number of voxels
 
 
-class FacesHead(nn.Module):
+class FacesHeadConfig(DetectionHeadConfig):
+    """The faces head's settings."""
+
+    kind: str = "faces"
+    views: int = Field(default=1, ge=1, le=4)
+    """In how many mirrored views a scene is read outside training. Their voxels vote together."""
+
+
+@dataclass(frozen=True, eq=False)
+class _FaceProposals(Proposals):
+    log_distances: Tensor
+    """(P, 6) to the low and the high faces, as they were predicted."""
+
+
+class FacesHead(DetectionHead):
     """Its classes exclude each other, so the scores of like classes can be added up.
 
     Args:
-        inputs: The width of the backbone's features.
-        classes: The number of object classes.
-        config: Only `width` is used.
+        config: Its width and its number of views.
+        spec: The width of its input and the number of classes.
     """
 
-    def __init__(self, inputs: int, classes: int, config: HeadConfig) -> None:
-        super().__init__()
+    config_class = FacesHeadConfig
+
+    def __init__(self, config: FacesHeadConfig, spec: DetectionSpec) -> None:
+        super().__init__(config, spec)
+        self.num_views = config.views
         self.hidden = nn.Sequential(
-            Linear(inputs, config.width, bias=False), Norm(config.width), nn.ReLU(inplace=True)
+            Linear(spec.in_width, config.width, bias=False),
+            BatchNorm(config.width),
+            nn.ReLU(inplace=True),
         )
-        self._parts = [classes, 1, 6]  # class, quality, and the low and the high faces
-        self.out = Linear(config.width, sum(self._parts))
+        self._output_widths = [spec.num_classes, 1, 6]  # class, IoU, log distance to each face
+        self.out = Linear(config.width, sum(self._output_widths))
         nn.init.normal_(self.out.weight, std=0.01)
-        self.out.bias.data = torch.tensor([RARE] * classes + [0.0] * 7)
+        self.out.bias.data = torch.tensor([PRIOR_LOGIT] * spec.num_classes + [0.0] * 7)
 
     def forward(self, voxels: Voxels) -> Proposals:
-        """One proposal for each voxel."""
-        return self._predict(voxels)[0]
-
-    def _predict(self, voxels: Voxels) -> tuple[Proposals, Tensor]:
-        """The proposals, and their (M, 6) log distances to the low and the high faces."""
+        """One proposal for each of `voxels`."""
         features = self.hidden(voxels.features)
-        class_logits, quality, log_distances = self.out(features).float().split(self._parts, 1)
-        distances = log_distances.clamp(max=5).exp() * _TYPICAL - _OUTSIDE
-        below, above = distances.chunk(2, 1)
-        centres = voxels.centroids + (above - below) / 2
-        sizes = (above + below).clamp(min=_MIN_SIDE)
-        proposals = Proposals(
+        outputs = self.out(features).float()
+        class_logits, iou_logits, log_distances = outputs.split(self._output_widths, 1)
+        distances = log_distances.clamp(max=MAX_LOG_SIZE).exp() * _TYPICAL_DISTANCE - _MAX_OUTSIDE
+        return _FaceProposals(
             scene=voxels.grid.scene,
             xyz=voxels.centroids,
             features=features,
-            boxes=torch.cat([centres, sizes], 1),
+            boxes=boxes_from_face_distances(voxels.centroids, distances, _MIN_SIDE),
             class_logits=class_logits,
-            quality_logits=quality[:, 0],
-            exclusive=True,
+            quality_logits=iou_logits[:, 0],
+            exclusive_classes=True,
+            log_distances=log_distances,
         )
-        return proposals, log_distances
 
-    def losses(self, voxels: Voxels, truth: Truth) -> tuple[Proposals, Tensor, dict[str, Tensor]]:
-        """The proposals, the (M,) object that each should find or -1, and the losses."""
-        proposals, log_distances = self._predict(voxels)
-        rows, weights = truth.positives(_SIZE_POWER)
-        objects = truth.owner[rows]
+    def losses(
+        self, output: NetworkOutput, targets: DetectionTargets, assignment: Tensor
+    ) -> dict[str, Tensor]:
+        """The `class`, `box` and `quality` losses of `output`, for `targets` by `assignment`."""
+        proposals = output.proposals
+        assert isinstance(proposals, _FaceProposals)
+        positives, weights = weighted_positives(assignment, _SIZE_POWER)
+        objects = assignment[positives]
 
         # The background is one more class, whose logit is always 0.
-        background = proposals.class_logits.shape[1]
-        labels = torch.full_like(truth.owner, background)
-        labels[rows] = truth.classes[objects]
+        labels = torch.full_like(assignment, self.spec.num_classes)
+        labels[positives] = targets.classes[objects]
         entropy = cross_entropy(pad(proposals.class_logits, (0, 1)), labels, reduction="none")
-        class_weights = torch.full_like(entropy, _BACKGROUND / len(labels)).index_copy(
-            0, rows, weights
-        )
+        class_weights = torch.full_like(entropy, _BACKGROUND_WEIGHT / len(labels))
+        class_weights = class_weights.index_copy(0, positives, weights)
 
-        true_boxes = truth.boxes[objects]
-        offsets = voxels.centroids[rows] - true_boxes[:, :3]
+        true_boxes = targets.boxes[objects]
+        offsets = proposals.xyz[positives] - true_boxes[:, :3]
         true_distances = torch.cat([offsets, -offsets], 1) + true_boxes[:, 3:].repeat(1, 2) / 2
-        targets = ((true_distances + _OUTSIDE).clamp(min=_MIN_SIDE) / _TYPICAL).log()
-        distance_error = (log_distances.index_select(0, rows) - targets).abs().mean(1)
-        iou = paired_iou(proposals.boxes.index_select(0, rows), true_boxes)
+        true_logs = ((true_distances + _MAX_OUTSIDE).clamp(min=_MIN_SIDE) / _TYPICAL_DISTANCE).log()
+        predicted_logs = proposals.log_distances.index_select(0, positives)
+        distance_error = (predicted_logs - true_logs).abs().mean(1)
+        iou = paired_iou(proposals.boxes.index_select(0, positives), true_boxes)
         quality_error = binary_cross_entropy_with_logits(
-            proposals.quality_logits.index_select(0, rows), iou.detach(), reduction="none"
+            proposals.quality_logits.index_select(0, positives), iou.detach(), reduction="none"
         )
-        losses = {
+        return {
             "class": entropy @ class_weights,
             "box": (1 - iou + 3 * distance_error) @ weights,
             "quality": quality_error @ weights,
         }
-        return proposals, truth.owner, losses
+
+    def suppress(self, candidates: Detections, xyz: np.ndarray) -> Detections:
+        """Gather the `candidates` from `xyz` that agree on a box and a class into objects."""
+        num_views = 1 if self.training else self.num_views
+        boxes, class_scores, best_voters = group_votes(
+            xyz, candidates.boxes, candidates.class_scores, num_views
+        )
+        return Detections(boxes, class_scores, candidates.proposal_indices[best_voters])
+
+    def point_masks(
+        self, output: NetworkOutput, detections: Detections, xyz: np.ndarray
+    ) -> np.ndarray:
+        """(N,) for each of `xyz`, the row of `detections` that its voxel in `output` voted for."""
+        return masks_from_votes(output, detections, xyz)

@@ -1,57 +1,113 @@
 """The light detection head: every voxel proposes the box of the object that it lies on."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pvcap.model.config import HeadConfig
-from pvcap.model.heads.detection.losses import RARE, paired_iou
-from pvcap.model.heads.records import Proposals, Truth, Voxels
-from pvcap.model.ops.sparse import Norm
+from pvcap.geometry import consensus, nms
+from pvcap.model.heads.detection.interface import DetectionHead, DetectionSpec, NMSHeadConfig
+from pvcap.model.heads.detection.losses import MAX_LOG_SIZE, PRIOR_LOGIT, weighted_positives
+from pvcap.model.heads.detection.masks import masks_from_votes
+from pvcap.model.ops.boxes import paired_iou
+from pvcap.model.ops.sparse import BatchNorm
+from pvcap.model.records import Detections, DetectionTargets, NetworkOutput, Proposals, Voxels
+
+_SIZE_POWER = -0.75  # so that small objects count nearly as much as large ones
+_AGREEING_IOU = 0.25
+_SIZE_FLOOR = 0.2  # metres, added to a side before an error is measured against it
 
 
-class FlatHead(nn.Module):
-    def __init__(self, inputs: int, classes: int, config: HeadConfig) -> None:
-        super().__init__()
+class FlatHeadConfig(NMSHeadConfig):
+    """The flat head's settings."""
+
+    kind: str = "flat"
+
+
+class FlatHead(DetectionHead):
+    """Predicts a class, a box and that box's IoU at each voxel.
+
+    All of an object's voxels are positives, which learns far faster than a chosen few.
+
+    Args:
+        config: Its width and its NMS threshold.
+        spec: The width of its input, the number of classes and the voxel size.
+    """
+
+    config_class = FlatHeadConfig
+
+    def __init__(self, config: FlatHeadConfig, spec: DetectionSpec) -> None:
+        super().__init__(config, spec)
         self.hidden = nn.Sequential(
-            nn.Linear(inputs, config.width, bias=False), Norm(config.width), nn.ReLU(inplace=True)
+            nn.Linear(spec.in_width, config.width, bias=False),
+            BatchNorm(config.width),
+            nn.ReLU(inplace=True),
         )
-        self._parts = [classes, 1, 3, 3]  # class, quality, offset to the centre, log size
-        self.out = nn.Linear(config.width, sum(self._parts))
+        self._output_widths = [spec.num_classes, 1, 3, 3]  # class, IoU, centre offset, log size
+        self.out = nn.Linear(config.width, sum(self._output_widths))
         nn.init.normal_(self.out.weight, std=0.01)
-        self.out.bias.data = torch.tensor([RARE] * classes + [0.0] * 4 + [-0.5] * 3)
+        self.out.bias.data = torch.tensor([PRIOR_LOGIT] * spec.num_classes + [0.0] * 4 + [-0.5] * 3)
 
     def forward(self, voxels: Voxels) -> Proposals:
+        """One proposal for each of `voxels`."""
         features = self.hidden(voxels.features)
-        classes, quality, offset, log_size = self.out(features).float().split(self._parts, 1)
-        boxes = torch.cat([voxels.xyz + offset, log_size.clamp(max=5).exp()], 1)
-        return Proposals(voxels.grid.scene, voxels.xyz, features, boxes, classes, quality[:, 0])
+        outputs = self.out(features).float()
+        class_logits, iou_logits, offsets, log_sizes = outputs.split(self._output_widths, 1)
+        return Proposals(
+            scene=voxels.grid.scene,
+            xyz=voxels.xyz,
+            features=features,
+            boxes=torch.cat([voxels.xyz + offsets, log_sizes.clamp(max=MAX_LOG_SIZE).exp()], 1),
+            class_logits=class_logits,
+            quality_logits=iou_logits[:, 0],
+        )
 
-    def losses(self, voxels: Voxels, truth: Truth) -> tuple[Proposals, Tensor, dict[str, Tensor]]:
-        """The proposals, the object that each should find (or -1), and the losses.
+    def losses(
+        self, output: NetworkOutput, targets: DetectionTargets, assignment: Tensor
+    ) -> dict[str, Tensor]:
+        """The `class`, `box` and `quality` losses of `output`, for `targets` by `assignment`."""
+        proposals = output.proposals
+        positives, weights = weighted_positives(assignment, _SIZE_POWER)
 
-        All of an object's voxels are positives, which learns far faster than a chosen few.
-        They are weighted so that small objects count nearly as much as large ones.
-        """
-        proposals, owner = self(voxels), truth.owner
-        rows, weight = truth.positives(-0.75)
-
-        targets = truth.one_hot(owner, proposals.class_logits.shape[1])
+        one_hot = targets.one_hot(assignment, self.spec.num_classes)
         entropy = binary_cross_entropy_with_logits(
-            proposals.class_logits, targets, reduction="none"
+            proposals.class_logits, one_hot, reduction="none"
         )
-        class_weight = torch.full_like(entropy[:, 0], 1 / len(owner)).index_copy(0, rows, weight)
+        class_weights = torch.full_like(entropy[:, 0], 1 / len(assignment))
+        class_weights = class_weights.index_copy(0, positives, weights)
 
-        boxes, wanted = proposals.boxes.index_select(0, rows), truth.boxes[owner[rows]]
-        iou = paired_iou(boxes, wanted)
+        boxes = proposals.boxes.index_select(0, positives)
+        true_boxes = targets.boxes[assignment[positives]]
+        iou = paired_iou(boxes, true_boxes)
         # IoU has no gradient until boxes overlap, and thin ones seldom do at first.
-        error = ((boxes - wanted).abs() / (wanted[:, 3:] + 0.2).repeat(1, 2)).mean(1)
-        quality = binary_cross_entropy_with_logits(
-            proposals.quality_logits.index_select(0, rows), iou.detach(), reduction="none"
+        scales = (true_boxes[:, 3:] + _SIZE_FLOOR).repeat(1, 2)
+        relative_error = ((boxes - true_boxes).abs() / scales).mean(1)
+        quality_error = binary_cross_entropy_with_logits(
+            proposals.quality_logits.index_select(0, positives), iou.detach(), reduction="none"
         )
-        losses = {
-            "class": entropy.sum(1) @ class_weight,
-            "box": 2 * (1 - iou + 2 * error) @ weight,
-            "quality": quality @ weight,
+        return {
+            "class": entropy.sum(1) @ class_weights,
+            "box": 2 * (1 - iou + 2 * relative_error) @ weights,
+            "quality": quality_error @ weights,
         }
-        return proposals, owner, losses
+
+    def suppress(self, candidates: Detections, xyz: np.ndarray) -> Detections:
+        """NMS among `candidates` from `xyz`, and then box voting.
+
+        The mean of the boxes that agree is better than the best of them, and a box that the voxels
+        inside it do not agree with is a stray, so its score falls.
+        """
+        scores = candidates.class_scores.max(axis=1)
+        classes = candidates.class_scores.argmax(axis=1)
+        kept = nms(candidates.boxes, scores, classes, self.config.nms_iou)
+        boxes, agreeing_share = consensus(
+            candidates.boxes, scores, classes, xyz, kept, _AGREEING_IOU, self.spec.voxel_size
+        )
+        class_scores = candidates.class_scores[kept] * agreeing_share[:, None] ** 0.5
+        return Detections(boxes, class_scores, candidates.proposal_indices[kept])
+
+    def point_masks(
+        self, output: NetworkOutput, detections: Detections, xyz: np.ndarray
+    ) -> np.ndarray:
+        """(N,) for each of `xyz`, the row of `detections` that its voxel in `output` voted for."""
+        return masks_from_votes(output, detections, xyz)

@@ -4,31 +4,55 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-RARE = -4.595
+PRIOR_LOGIT = -4.595
 """The logit of 1%: where class scores start, so that background does not swamp the first steps."""
-FOUND = 0.25
-"""The IoU that a proposal needs before it learns its object's words."""
+MATCH_IOU = 0.25
+"""The IoU that a proposal needs with an object before it learns that object's sentences."""
+MAX_LOG_SIZE = 5
+"""Predicted log distances are cut off here, so that their exponential stays finite."""
+
+_FOCAL_ALPHA = 0.25
 
 
-def paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    """(…, 6), (…, 6) -> (…), broadcast, with gradients."""
-    reach = (a[..., 3:] + b[..., 3:]) / 2 - (a[..., :3] - b[..., :3]).abs()
-    shared = _volume(torch.minimum(reach, torch.minimum(a[..., 3:], b[..., 3:])).clamp(min=0))
-    return shared / (_volume(a[..., 3:]) + _volume(b[..., 3:]) - shared + 1e-8)
+def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """(rows,) the sigmoid focal loss with gamma 2 and alpha 0.25, summed over the classes.
 
-
-def _volume(sizes: Tensor) -> Tensor:
-    x, y, z = sizes.unbind(-1)  # `prod` has a slow gradient where there are zeros
-    return x * y * z
-
-
-def focal(logits: Tensor, targets: Tensor) -> Tensor:
-    """(rows,) sigmoid focal loss with gamma 2 and alpha 0.25, summed over classes."""
+    Args:
+        logits: (rows, classes).
+        targets: (rows, classes), each 0 or 1.
+    """
     entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    return (entropy * (logits.sigmoid() - targets).square() * (0.75 - 0.5 * targets)).sum(1)
+    alpha = (1 - _FOCAL_ALPHA) - (1 - 2 * _FOCAL_ALPHA) * targets
+    return (entropy * (logits.sigmoid() - targets).square() * alpha).sum(1)
 
 
-def scene_mean(losses: Tensor, divisors: Tensor, scene: Tensor, scenes: int) -> Tensor:
-    """In each scene the summed `losses` over the summed `divisors`; then the mean over scenes."""
-    totals = losses.new_zeros(scenes).index_add_(0, scene, divisors.to(losses.dtype))
-    return (losses / torch.where(totals > 0, totals, 1)[scene]).sum() / scenes
+def mean_over_scenes(losses: Tensor, divisors: Tensor, scene: Tensor, num_scenes: int) -> Tensor:
+    """Normalise a loss within each scene, and then take the mean over the scenes.
+
+    Args:
+        losses: (rows,).
+        divisors: (rows,). A scene's summed losses are divided by its summed divisors, if any.
+        scene: (rows,) each row's scene.
+        num_scenes: The batch's size.
+    """
+    totals = losses.new_zeros(num_scenes).index_add_(0, scene, divisors.to(losses.dtype))
+    return (losses / torch.where(totals > 0, totals, 1)[scene]).sum() / num_scenes
+
+
+def masked_mean(values: Tensor, is_counted: Tensor) -> Tensor:
+    """The mean of `values` where `is_counted`, or 0 if that is nowhere."""
+    return (values * is_counted).sum() / is_counted.sum().clamp(min=1)
+
+
+def weighted_positives(assignment: Tensor, size_power: float) -> tuple[Tensor, Tensor]:
+    """The rows that are assigned to an object, and their weights, which sum to 1.
+
+    Args:
+        assignment: (P,) each proposal's object, or -1.
+        size_power: A row's weight goes with its object's number of rows to this power. With -1,
+            every object counts alike.
+    """
+    rows = (assignment >= 0).nonzero()[:, 0]
+    objects = assignment[rows]
+    weights = torch.bincount(objects)[objects] ** size_power
+    return rows, weights / weights.sum()

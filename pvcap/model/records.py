@@ -1,0 +1,253 @@
+"""The records that pass between a network's parts.
+
+Shapes: B scenes, N points, K true objects, V voxels, S seeds, P proposals, C classes.
+Lengths are in metres. A box is its centre and its three full sizes. Unless a shape starts with B,
+the rows of all the batch's scenes are packed end to end.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from pvcap.model.ops.sparse import Backend, VoxelGrid
+
+Tokens = Sequence[str]
+"""A sentence, as `pvcap.text.tokenize` splits it."""
+
+
+class SceneTensors(NamedTuple):
+    """One scene as a network takes it. `prepare_scene` makes one."""
+
+    origin: Tensor
+    """(3,) the low corner of the voxel (0, 0, 0)."""
+    xyz: Tensor
+    """(N, 3) the points."""
+    cells: Tensor
+    """(N, 3) int32: each point's voxel coordinates."""
+    features: Tensor
+    """(N, channels) the inputs, in the order of `ModelConfig.channels`."""
+    object_of_point: Tensor
+    """(N,) int32: each point's row among the objects, or -1."""
+    boxes: Tensor
+    """(K, 6) the true boxes."""
+    classes: Tensor
+    """(K,) their classes."""
+
+    def to(self, device: torch.device) -> "SceneTensors":
+        """The same scene on `device`."""
+        return SceneTensors(*(tensor.to(device, non_blocking=True) for tensor in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """A voxel backbone's output, sorted by scene."""
+
+    xyz: Tensor
+    """(V, 3) the voxels' centres."""
+    features: Tensor
+    """(V, width)."""
+    grid: VoxelGrid
+    """Their coordinates and neighbour maps."""
+    origins: Tensor
+    """(B, 3) the low corner of each scene's voxel (0, 0, 0)."""
+    voxel_of_point: Tensor
+    """(N,) each input point's voxel."""
+    input_features: Tensor
+    """(V, channels) the mean of the inputs, such as colour, in each voxel."""
+    centroids: Tensor
+    """(V, 3) the mean of the points in each voxel."""
+
+    @cached_property
+    def scene_slices(self) -> list[slice]:
+        """The rows of each scene."""
+        scenes = torch.arange(len(self.origins) + 1, device=self.xyz.device)
+        starts = torch.searchsorted(self.grid.scene, scenes).tolist()
+        return list(map(slice, starts, starts[1:]))
+
+
+class Seeds(NamedTuple):
+    """A point backbone's output: some of each scene's points, with their features."""
+
+    xyz: Tensor
+    """(B, S, 3)."""
+    features: Tensor
+    """(B, S, width)."""
+    point_indices: Tensor
+    """(B, S) each seed's row among the points that went in."""
+    backend: Backend
+    """The kernels with which to sample and group them further."""
+
+
+BackboneOutput = TypeVar("BackboneOutput", Voxels, Seeds)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """A detection head's boxes, before non-maximum suppression (NMS)."""
+
+    scene: Tensor
+    """(P,) each one's scene in the batch."""
+    xyz: Tensor
+    """(P, 3) the place that it was proposed from."""
+    features: Tensor
+    """(P, width) what the caption and grounding heads start from."""
+    boxes: Tensor
+    """(P, 6)."""
+    class_logits: Tensor
+    """(P, C)."""
+    quality_logits: Tensor
+    """(P,) how good the box is likely to be: its IoU, centerness or objectness."""
+    exclusive_classes: bool = field(default=False, kw_only=True)
+    """Whether the classes share a softmax with a background logit of 0, or each has a sigmoid."""
+
+    def class_probabilities(self) -> Tensor:
+        """(P, C)."""
+        logits = self.class_logits.float()
+        if self.exclusive_classes:
+            return pad(logits, (0, 1)).softmax(1)[:, :-1]
+        return logits.sigmoid()
+
+    def class_scores(self) -> Tensor:
+        """(P, C) each class's probability, times the box's quality."""
+        return self.class_probabilities() * self.quality_logits.float().sigmoid()[:, None]
+
+
+class PaddedProposals(NamedTuple):
+    """Each scene's proposals in M slots, for attention. Only the features have gradients."""
+
+    features: Tensor
+    """(B, M, width)."""
+    boxes: Tensor
+    """(B, M, 6)."""
+    class_scores: Tensor
+    """(B, M, C)."""
+    is_present: Tensor
+    """(B, M) which slots are not padding. Every scene's first is present."""
+    is_foreground: Tensor
+    """(B, M) which of those the detector takes for objects."""
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkOutput(Generic[BackboneOutput]):
+    """What one forward pass gives for a batch."""
+
+    backbone_output: BackboneOutput
+    """The voxels or the seeds."""
+    proposals: Proposals
+    """The detection head's."""
+    num_scenes: int
+    """B."""
+    enhanced: PaddedProposals | None = None
+    """In 3DJCG, the proposals after feature enhancement, which both language heads use."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """D of one scene's boxes, on the CPU."""
+
+    boxes: np.ndarray
+    """(D, 6)."""
+    class_scores: np.ndarray
+    """(D, C)."""
+    proposal_indices: np.ndarray
+    """(D,) the row among the batch's proposals whose feature stands for each box."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Only the boxes in these `rows`, in that order."""
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            class_scores=self.class_scores[rows],
+            proposal_indices=self.proposal_indices[rows],
+        )
+
+
+class CaptionPrompt(NamedTuple):
+    """What a caption head is shown of each of D objects."""
+
+    features: Tensor
+    """(D, feature_width) the object's own feature."""
+    context: Tensor
+    """(D, rows, context_width) the features of what is near it."""
+
+    def take(self, rows: Tensor | slice) -> "CaptionPrompt":
+        """Only the objects in these `rows`."""
+        return CaptionPrompt(self.features[rows], self.context[rows])
+
+
+class DetectionTargets(NamedTuple):
+    """The true objects of a batch."""
+
+    scene: Tensor
+    """(K,) each one's scene in the batch."""
+    boxes: Tensor
+    """(K, 6)."""
+    classes: Tensor
+    """(K,)."""
+    object_at: Tensor
+    """(V,) or (B * S,): the object that each voxel or seed lies on, or -1.
+
+    Where a voxel holds points of several objects, it is the smallest.
+    """
+
+    @classmethod
+    def for_voxels(cls, scenes: Sequence[SceneTensors], voxels: Voxels) -> Self:
+        """The objects of `scenes`, and which of them each of `voxels` lies on."""
+        boxes = torch.cat([scene.boxes for scene in scenes])
+        largest_first = boxes[:, 3:].prod(1).argsort(descending=True, stable=True)
+        no_object = largest_first.new_full((1,), -1)
+        size_ranks = largest_first.argsort().split([len(scene.boxes) for scene in scenes])
+        rank_of_point = [
+            torch.cat([ranks, no_object])[scene.object_of_point]
+            for ranks, scene in zip(size_ranks, scenes, strict=True)
+        ]
+        rank_of_voxel = no_object.repeat(len(voxels.xyz))
+        rank_of_voxel.scatter_reduce_(0, voxels.voxel_of_point, torch.cat(rank_of_point), "amax")
+        return cls._of(scenes, torch.cat([largest_first, no_object])[rank_of_voxel])
+
+    @classmethod
+    def for_seeds(cls, scenes: Sequence[SceneTensors], seeds: Seeds) -> Self:
+        """The objects of `scenes`, and which of them each of `seeds` lies on."""
+        object_at = []
+        first_object = 0
+        for scene, point_indices in zip(scenes, seeds.point_indices, strict=True):
+            objects = scene.object_of_point[point_indices].long()
+            object_at.append((first_object + objects).where(objects >= 0, -1))
+            first_object += len(scene.boxes)
+        return cls._of(scenes, torch.cat(object_at))
+
+    @classmethod
+    def _of(cls, scenes: Sequence[SceneTensors], object_at: Tensor) -> Self:
+        boxes = [scene.boxes for scene in scenes]
+        classes = torch.cat([scene.classes for scene in scenes])
+        return cls(scene_indices(boxes), torch.cat(boxes), classes, object_at)
+
+    def boxes_of(self, objects: Tensor) -> Tensor:
+        """(rows, 6) the box of each of (rows,) `objects`. All 0 for the object -1."""
+        return torch.cat([self.boxes, self.boxes.new_zeros(1, 6)])[objects]
+
+    def classes_of(self, objects: Tensor) -> Tensor:
+        """(rows,) the class of each of (rows,) `objects`. It is -1 for the object -1."""
+        return torch.cat([self.classes, self.classes.new_full((1,), -1)])[objects]
+
+    def one_hot(self, objects: Tensor, num_classes: int) -> Tensor:
+        """(rows, `num_classes`) 1 at the class of each of `objects`. All 0 for the object -1."""
+        all_classes = torch.arange(num_classes, device=objects.device)
+        return (self.classes_of(objects)[:, None] == all_classes).float()
+
+
+def scene_indices(per_scene: Sequence[Tensor]) -> Tensor:
+    """The scene of each row, once the tensors `per_scene` are concatenated."""
+    indices = [
+        torch.full((len(rows),), index, device=rows.device) for index, rows in enumerate(per_scene)
+    ]
+    return indices[0] if len(indices) == 1 else torch.cat(indices)

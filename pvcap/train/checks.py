@@ -1,0 +1,71 @@
+"""What must hold before a run starts, so that a mistake shows at once."""
+
+from collections.abc import Sequence
+
+from pvcap.db import Store
+from pvcap.db.crop import EXTRA
+from pvcap.errors import PvcapError, first_few
+from pvcap.model import Network
+from pvcap.model.inputs import MAX_POINTS
+from pvcap.runtime.progress import log
+from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.distributed import Job
+
+
+def check_stages(stages: Sequence[str], has_trained_model: bool) -> None:
+    """Refuse `stages` that are out of order, or that skip `mle` unless `has_trained_model`."""
+    if not stages or list(stages) != [stage for stage in STAGES if stage in stages]:
+        raise PvcapError(
+            f"The stages are {', '.join(STAGES)}, in that order, not '{','.join(stages)}'."
+        )
+    if "mle" not in stages and not has_trained_model:
+        raise PvcapError(f"{stages[0]} starts from a trained model. Name one with --init.")
+
+
+def check_batch_size(config: TrainConfig, job: Job) -> None:
+    """Refuse a batch size in `config` that the processes of `job` cannot share equally."""
+    num_parts = job.world_size * config.accumulate
+    if config.batch_size % num_parts:
+        raise PvcapError(
+            f"batch_size is {config.batch_size} over all processes, so it must be a multiple of "
+            f"their number times accumulate, which is {num_parts}."
+        )
+
+
+def check_database(db: Store, config: TrainConfig) -> None:
+    """Refuse a `db` that a model of this `config` cannot be trained on."""
+    db.require_database()
+    db.require_points()
+    scans = db.scene_table
+    if not scans.objects[db.split("train")].any():
+        raise PvcapError(f"{db.path}: has no training scan with objects")
+    used = [*db.split("train"), *db.split("val")]
+    too_large = [scans.name[row] for row in used if scans.points[row] > MAX_POINTS]
+    if too_large:
+        raise PvcapError(
+            f"{db.path}: the model takes up to {MAX_POINTS:,} points, "
+            f"and not {first_few(too_large)}"
+        )
+    if "multiview" in config.model.inputs:
+        parts = (db.manifest.parts[scans.part[row]] for row in used)
+        if not all(EXTRA + "multiview" in part.arrays for part in parts):
+            raise PvcapError(f"{db.path}: has no multiview features. Build it with --multiview.")
+
+
+def check_frames(frames: Store, db: Store, stages: Sequence[str], corpus: str | None) -> None:
+    """Refuse `frames` of another `db` or `corpus`, and warn if none of `stages` reads them."""
+    frames.check_source(db)
+    teacher = frames.manifest.teacher
+    if teacher and teacher.corpus != corpus:
+        raise PvcapError(f"{frames.path}: its teacher learned {teacher.corpus}, not {corpus}")
+    if "pseudocap" not in stages:
+        log.warning("%s is not read: only the pseudocap stage uses frames.", frames.path)
+
+
+def check_classes(model: Network, store: Store) -> None:
+    """Refuse a `store` whose classes are not those that `model` learned."""
+    if model.label_set.classes != store.label_set.classes:
+        raise PvcapError(
+            f"{store.path}: has the classes of {store.label_set.name}, "
+            f"but the model learned those of {model.label_set.name}"
+        )

@@ -1,0 +1,131 @@
+"""What `pvcap train` does: fill in what the user left unsaid, and start or resume a run."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pvcap.db import open_store
+from pvcap.errors import PvcapError, reading
+from pvcap.model import Checkpoint, load_checkpoint
+from pvcap.runtime.progress import log
+from pvcap.train.config import TrainConfig
+from pvcap.train.distributed import Job, join_job
+from pvcap.train.plan import RunPlan
+from pvcap.train.presets import preset
+from pvcap.train.run import Run, train
+from pvcap.train.run_folder import PLAN_FILE, RunFolder
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    """The options of `pvcap train`. One that is None comes from the resumed run, or a default."""
+
+    db: str | None = None
+    """The database's path or URL."""
+    frames: str | None = None
+    """A frame store's."""
+    preset: str | None = None
+    """A preset's name."""
+    config_file: Path | None = None
+    """A TOML file of changes to the preset."""
+    assignments: Sequence[str] = ()
+    """Further changes, such as `mle.epochs=10`."""
+    corpus: str | None = None
+    """Whose sentences to learn."""
+    init: Path | None = None
+    """A checkpoint to start from."""
+    pretrained: Path | None = None
+    """A Pointcept SpUNet checkpoint for the backbone."""
+    glove: Path | None = None
+    """A text file of word vectors."""
+    stages: str | None = None
+    """Their names, between commas."""
+    resume: bool = False
+    """Whether to go on with the run in `output`, or else with the latest."""
+    max_steps: int | None = None
+    """A cap on each stage."""
+    device: str | None = None
+    """Such as `cpu` or `cuda`."""
+    output: Path | None = None
+    """The run's folder."""
+
+
+def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
+    """Start or resume a run.
+
+    Args:
+        request: What the user asked for.
+        default_db: The database, if neither the request nor a resumed run names one.
+        runs_folder: Where a new run's folder is made, and where the latest run is looked for.
+    """
+    output = request.output
+    if request.resume and output is None:
+        output = _latest_run(runs_folder)
+    job = join_job(request.device)
+    plan = RunFolder(output).plan() if request.resume and output else None
+    if plan is not None:
+        request = _completed_from(plan, request)
+    init = load_checkpoint(request.init, "cpu") if request.init else None
+    run_name, config = _starting_settings(request.preset, plan, init, job)
+    files = {"pretrained": request.pretrained, "glove": request.glove}
+    config = config.updated({key: str(path) for key, path in files.items() if path})
+    db = open_store(request.db or default_db)
+    config = config.overridden(request.config_file, request.assignments)
+    frames = open_store(request.frames) if request.frames else None
+
+    with ExitStack() as stack:
+        if output is None and job.is_main:
+            folder = RunFolder.new_in(runs_folder, run_name)
+            stack.callback(folder.remove_if_empty)
+            output = folder.path
+        return train(
+            db,
+            config,
+            job.gather(str(output))[0],  # the main process's
+            stages=request.stages or None,
+            frames=frames,
+            init=init,
+            corpus=request.corpus,
+            max_steps=request.max_steps,
+            device=request.device,
+            resume=request.resume,
+        )
+
+
+def _latest_run(runs_folder: Path) -> Path:
+    plans = list(runs_folder.glob(f"*/{PLAN_FILE}"))
+    if not plans:
+        raise PvcapError(f"{runs_folder}: holds no run to resume. Name its folder with -o.")
+    return max(plans, key=lambda path: path.stat().st_mtime).parent
+
+
+def _completed_from(plan: RunPlan, request: RunRequest) -> RunRequest:
+    return replace(
+        request,
+        db=request.db or plan.db,
+        frames=request.frames or plan.frames,
+        corpus=request.corpus or plan.corpus,
+        stages=request.stages or ",".join(plan.stages),
+        max_steps=request.max_steps or plan.max_steps,
+    )
+
+
+def _starting_settings(
+    preset_name: str | None, plan: RunPlan | None, init: Checkpoint | None, job: Job
+) -> tuple[str, TrainConfig]:
+    """A name for a new run's folder, and the settings before the user's changes."""
+    if preset_name is not None:
+        return preset_name, preset(preset_name)
+    if plan is not None:
+        return "resumed", plan.config
+    if init is not None:
+        log.info("Using the settings that the starting checkpoint was trained with.")
+        # Not `updated`, which would let the file name a module to import.
+        with reading("the checkpoint's settings", "those of a run"):
+            config = TrainConfig.model_validate(init.training | {"model": init.model.config})
+        return "continued", config
+    on_gpu = job.device.type == "cuda"
+    preset_name = "large" if on_gpu else "small"
+    log.info("Using the preset '%s', which suits a %s.", preset_name, "GPU" if on_gpu else "CPU")
+    return preset_name, preset(preset_name)
