@@ -1,4 +1,7 @@
-"""Per-point arrays as other programs save them, checked and in our types."""
+"""Load and check per-point arrays as other programs save them, and convert them to our types.
+
+A `checked_` function returns its array in the type that a `Scene` uses, or raises a `PvcapError`.
+"""
 
 import io
 from collections.abc import Container
@@ -7,30 +10,61 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError, reading
-from pvcap.io.colours import to_bytes
+from pvcap.io.colours import to_uint8
 from pvcap.io.limits import check_finite, check_point_count
 
-FARTHEST = 30_000
-"""Metres from the origin. Beyond, float32 rounds to more than 2 mm."""
+MAX_COORDINATE_METRES = 30_000
+"""How far a scan may lie from the origin. Beyond that, float32 rounds to more than 2 mm."""
+FARTHEST = MAX_COORDINATE_METRES  # ALIAS
+
+_MAX_DETERMINANT_ERROR = 0.01
 
 
 def load_npy(path: Path) -> np.ndarray:
+    """Memory-map a NumPy array, read-only. Pickled objects are refused.
+
+    Args:
+        path: A .npy file.
+    """
     with reading(path, "a NumPy array of numbers"):
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 
 def npy_bytes(array: np.ndarray) -> bytes:
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    """Encode an array as the contents of a .npy file.
+
+    Args:
+        array: Numbers of any shape.
+    """
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
     return buffer.getvalue()
 
 
-def unused_name(extra: str, taken: Container[str]) -> str:
-    """For an extra in a format that has its own use for some names."""
-    return f"extra_{extra}" if extra in taken else extra
+def unreserved_name(name: str, reserved_names: Container[str]) -> str:
+    """Choose the name under which to export one of `Scene.extras`.
+
+    Args:
+        name: The extra array's name.
+        reserved_names: Names that already have a meaning in the format.
+
+    Returns:
+        `name`, with "extra_" in front if it is reserved.
+    """
+    return f"extra_{name}" if name in reserved_names else name
 
 
-def numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """`array`, if it has finite numbers in this `shape`."""
+unused_name = unreserved_name  # ALIAS
+
+
+def checked_numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Check that an array holds finite numbers in a given shape, and return it in its own type.
+
+    Args:
+        source: The file or array to name in an error.
+        array: Floats or integers.
+        shape: The shape that it must have.
+    """
     array = np.asarray(array)
     if array.shape != shape or array.dtype.kind not in "fiu":
         raise PvcapError(
@@ -40,38 +74,92 @@ def numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.nda
     return array
 
 
-def coordinates(source: object, array: np.ndarray) -> np.ndarray:
-    array = np.atleast_1d(array)
-    check_point_count(source, len(array))
-    numbers(source, array, (len(array), 3))
-    if array.itemsize > 4 and np.abs(array[0]).max() > FARTHEST:
+numbers = checked_numbers  # ALIAS
+
+
+def checked_coordinates(source: object, xyz: np.ndarray) -> np.ndarray:
+    """Check a scan's point positions.
+
+    Args:
+        source: The file or array to name in an error.
+        xyz: (N, 3) positions in metres, of any numeric type.
+
+    Returns:
+        (N, 3) float32, contiguous and writable.
+    """
+    xyz = np.atleast_1d(xyz)
+    check_point_count(source, len(xyz))
+    checked_numbers(source, xyz, (len(xyz), 3))
+    is_wider_than_float32 = xyz.itemsize > 4
+    if is_wider_than_float32 and np.abs(xyz[0]).max() > MAX_COORDINATE_METRES:
         raise PvcapError(
             f"{source}: lies too far from the origin for float32. Subtract its middle."
         )
-    return np.require(array, np.float32, ["C", "W"])
+    return np.require(xyz, np.float32, ["C", "W"])
 
 
-def colours(source: object, array: np.ndarray, points: int) -> np.ndarray:
-    """From 0 to 255, or floats from 0 to 1."""
-    array = numbers(source, array, (points, 3))
-    if array.dtype == np.uint8:
-        return array
-    if array.min() < -0.01 or array.max() > 256:
+coordinates = checked_coordinates  # ALIAS
+
+
+def checked_colours(source: object, rgb: np.ndarray, num_points: int) -> np.ndarray:
+    """Check a scan's point colours.
+
+    Args:
+        source: The file or array to name in an error.
+        rgb: (N, 3) values from 0 to 255, or floats from 0 to 1.
+        num_points: N.
+
+    Returns:
+        (N, 3) uint8.
+    """
+    rgb = checked_numbers(source, rgb, (num_points, 3))
+    if rgb.dtype == np.uint8:
+        return rgb
+    if rgb.min() < -0.01 or rgb.max() > 256:  # with some room for rounding
         raise PvcapError(f"{source}: colours must lie between 0 and 255, or 0 and 1")
-    return to_bytes(array)
+    return to_uint8(rgb)
 
 
-def integers(source: object, array: np.ndarray, rows: int) -> np.ndarray:
-    """(rows,) int64, from a column or from whole floats too."""
+colours = checked_colours  # ALIAS
+
+
+def checked_integers(source: object, array: np.ndarray, length: int) -> np.ndarray:
+    """Check a column of whole numbers, such as labels or ids.
+
+    Args:
+        source: The file or array to name in an error.
+        array: (N,) or (N, 1) integers, or floats without fractions.
+        length: N.
+
+    Returns:
+        (N,) int64, always a copy.
+    """
     array = np.asarray(array)
-    array = numbers(source, array[:, 0] if array.shape == (rows, 1) else array, (rows,))
+    if array.shape == (length, 1):
+        array = array[:, 0]
+    array = checked_numbers(source, array, (length,))
     if array.dtype.kind == "f" and (array != array.round()).any():
         raise PvcapError(f"{source}: holds fractions, not whole numbers")
     return array.astype(np.int64)
 
 
-def rigid_matrix(source: object, matrix: np.ndarray) -> np.ndarray:
-    matrix = numbers(source, matrix, (4, 4)).astype(np.float64)
-    if abs(np.linalg.det(matrix) - 1) >= 0.01:
+integers = checked_integers  # ALIAS
+
+
+def checked_rigid_matrix(source: object, matrix: np.ndarray) -> np.ndarray:
+    """Check that an alignment matrix has the determinant of a rotation and a translation.
+
+    Args:
+        source: The file to name in an error.
+        matrix: (4, 4) numbers.
+
+    Returns:
+        (4, 4) float64.
+    """
+    matrix = checked_numbers(source, matrix, (4, 4)).astype(np.float64)
+    if abs(np.linalg.det(matrix) - 1) >= _MAX_DETERMINANT_ERROR:
         raise PvcapError(f"{source}: the alignment is not a rotation and a shift")
     return matrix
+
+
+rigid_matrix = checked_rigid_matrix  # ALIAS

@@ -1,28 +1,62 @@
-"""What every reader refuses."""
+"""The size limits that every reader enforces, and the checks for them."""
 
 import numpy as np
 
 from pvcap.errors import PvcapError
 
 MAX_POINTS = 20_000_000
+"""The most points in one scan."""
 MAX_SCAN_BYTES = 4 << 30
+"""The size of the largest scan file."""
 MAX_OBJECT_ID = 1_000_000
+"""The largest object id. Ids index look-up tables, so they must stay small."""
 MAX_OBJECTS = 10_000
+"""The most objects in one scan."""
 MAX_CAPTION_BYTES = 1 << 30
+"""The size of the largest caption file."""
 
 
-def check_point_count(source: object, points: int) -> None:
-    if points == 0:
+def check_point_count(source: object, num_points: int) -> None:
+    """Raise a `PvcapError` if a scan is empty, or has more than `MAX_POINTS` points.
+
+    Args:
+        source: The file or array to name in the error.
+        num_points: How many points it holds or declares.
+    """
+    if num_points == 0:
         raise PvcapError(f"{source}: holds no points")
-    if points > MAX_POINTS:
-        raise PvcapError(f"{source}: holds {points:,} points, and the limit is {MAX_POINTS:,}")
+    if num_points > MAX_POINTS:
+        raise PvcapError(f"{source}: holds {num_points:,} points, and the limit is {MAX_POINTS:,}")
+
+
+def check_object_count(source: object, num_objects: int) -> None:
+    """Raise a `PvcapError` if a scan has more than `MAX_OBJECTS` objects.
+
+    Args:
+        source: The file or scene to name in the error.
+        num_objects: How many objects it has.
+    """
+    if num_objects > MAX_OBJECTS:
+        raise PvcapError(f"{source}: has {num_objects:,} objects, and the limit is {MAX_OBJECTS:,}")
 
 
 def check_finite(source: object, values: np.ndarray) -> None:
+    """Raise a `PvcapError` if any value is NaN or infinite.
+
+    Args:
+        source: The file or array to name in the error.
+        values: Numbers of any shape.
+    """
     if not np.isfinite(values).all():
         raise PvcapError(f"{source}: holds values that are NaN or infinite")
 
 
-def check_object_ids(source: object, ids: np.ndarray) -> None:
-    if len(ids) and not (ids.min() >= 0 and ids.max() <= MAX_OBJECT_ID):
+def check_object_ids(source: object, object_ids: np.ndarray) -> None:
+    """Raise a `PvcapError` if any object id is negative, or above `MAX_OBJECT_ID`.
+
+    Args:
+        source: The file or scene to name in the error.
+        object_ids: (K,) ids.
+    """
+    if len(object_ids) and not (object_ids.min() >= 0 and object_ids.max() <= MAX_OBJECT_ID):
         raise PvcapError(f"{source}: object ids must lie between 0 and {MAX_OBJECT_ID:,}")

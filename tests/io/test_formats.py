@@ -1,7 +1,6 @@
 """Files as real programs write them, and as their formats' specifications allow."""
 
 import base64
-import io
 import json
 
 import numpy as np
@@ -12,12 +11,16 @@ from pvcap import PvcapError
 from pvcap.io import read_scan
 from pvcap.io.ply import ply_bytes
 
-AS_IT_IS = {"up": "z", "units": "m", "align": False}
+NO_TRANSFORM = {"up": "z", "units": "m", "align": False}
 XYZ = np.float32([[0, 0, 0], [0.02, 0, 0], [0, 0.02, 0], [0.02, 0.02, 0]])
 RGB = np.uint8([[139, 90, 43], [0, 128, 0], [7, 8, 9], [255, 255, 255]])
 COLUMNS = dict(zip(["x", "y", "z", "red", "green", "blue"], [*XYZ.T, *RGB.T], strict=True))
-ROWS = "".join(f"{x} {y} {z} {r} {g} {b}\n" for (x, y, z), (r, g, b) in zip(XYZ, RGB, strict=True))
-TEXT = ply_bytes(COLUMNS).partition(b"end_header")[0].replace(b"binary_little_endian", b"ascii")
+ASCII_ROWS = "".join(
+    f"{x} {y} {z} {r} {g} {b}\n" for (x, y, z), (r, g, b) in zip(XYZ, RGB, strict=True)
+)
+ASCII_HEADER = (
+    ply_bytes(COLUMNS).partition(b"end_header")[0].replace(b"binary_little_endian", b"ascii")
+)
 QUAD = bytes([4]) + np.int32([0, 1, 3, 2]).tobytes()
 
 
@@ -40,14 +43,14 @@ def with_elements(lines, body=b""):
         ply_bytes({f"diffuse_{n}" if len(n) > 1 else n: a for n, a in COLUMNS.items()}),
         ply_bytes(COLUMNS | {n: COLUMNS[n] / np.float32(254.9) for n in ("red", "green", "blue")}),
         ply_bytes(COLUMNS | {n: COLUMNS[n] * np.uint16(257) for n in ("red", "green", "blue")}),
-        (TEXT + b"element face 0\nelement camera 1\nproperty float a\nend_header\n").replace(
-            b"\n", b"\r\n"
-        )
-        + ROWS.encode()
+        (
+            ASCII_HEADER + b"element face 0\nelement camera 1\nproperty float a\nend_header\n"
+        ).replace(b"\n", b"\r\n")
+        + ASCII_ROWS.encode()
         + b"0\n",
-        TEXT
+        ASCII_HEADER
         + b"element face 2\nproperty list uchar int vertex_indices\nproperty float q\nend_header\n"
-        + ROWS.encode()
+        + ASCII_ROWS.encode()
         + b"3 0 1 2 0.5\n\n4 0 1 3 2 0.5\n",
     ],
 )
@@ -55,7 +58,7 @@ def test_a_ply_gives_the_same_points_to_caption_and_to_the_database(tmp_path, bu
     (tmp_path / "scans").mkdir()
     (tmp_path / "scans" / "scene0000_00_vh_clean_2.ply").write_bytes(content)
     for scene in (
-        read_scan(tmp_path / "scans" / "scene0000_00_vh_clean_2.ply", **AS_IT_IS),
+        read_scan(tmp_path / "scans" / "scene0000_00_vh_clean_2.ply", **NO_TRANSFORM),
         build(tmp_path / "scans")[0],
     ):
         assert scene.xyz.tolist() == XYZ.tolist() and scene.rgb.tolist() == RGB.tolist()
@@ -71,7 +74,10 @@ def test_a_ply_gives_the_same_points_to_caption_and_to_the_database(tmp_path, bu
         ),
         (with_elements(b"property quaternion turn\n"), "property quaternion turn"),
         (ply_bytes({"a": XYZ[:, 0]}), "no vertices with x, y and z"),
-        (TEXT + b"end_header\n" + ROWS.replace("128", "n/a").encode(), "a vertex line"),
+        (
+            ASCII_HEADER + b"end_header\n" + ASCII_ROWS.replace("128", "n/a").encode(),
+            "a vertex line",
+        ),
     ],
 )
 def test_a_bad_ply_is_explained_in_our_own_words(tmp_path, content, cause):
@@ -102,14 +108,16 @@ def test_text_columns_follow_their_writer_or_the_option(tmp_path, name, start, r
         for k, (p, c) in enumerate(zip(XYZ, RGB, strict=True))
     ]
     (tmp_path / name).write_text(start + "\n".join(lines))
-    scene = read_scan(tmp_path / name, columns=columns, **AS_IT_IS)
+    scene = read_scan(tmp_path / name, columns=columns, **NO_TRANSFORM)
     assert scene.xyz.tolist() == XYZ.tolist() and scene.rgb.tolist() == RGB.tolist()
 
 
-def gltf(path, attributes, material=None, **more):
-    """A cloud, from arrays. Integer ones are normalised."""
-    data, views, accessors = b"", [], []
-    kinds = {"uint8": 5121, "int16": 5122, "uint16": 5123, "float32": 5126}
+def write_and_read_gltf(path, attributes, material=None, **overrides):
+    """Write arrays as a glTF point cloud, and read it back. Integer arrays are normalised."""
+    data = b""
+    views = []
+    accessors = []
+    component_types = {"uint8": 5121, "int16": 5122, "uint16": 5123, "float32": 5126}
     for array in attributes.values():
         padded = np.pad(array, ((0, 0), (0, 4 - array.shape[1])))
         views.append(
@@ -122,7 +130,10 @@ def gltf(path, attributes, material=None, **more):
         )
         accessors.append(
             {"bufferView": len(accessors), "count": len(array), "type": f"VEC{array.shape[1]}"}
-            | {"componentType": kinds[array.dtype.name], "normalized": array.dtype.kind != "f"}
+            | {
+                "componentType": component_types[array.dtype.name],
+                "normalized": array.dtype.kind != "f",
+            }
         )
         data += padded.tobytes()
     primitive = {
@@ -139,32 +150,30 @@ def gltf(path, attributes, material=None, **more):
         "bufferViews": views,
         "accessors": accessors,
     }
-    path.write_text(json.dumps(content | more))
-    return read_scan(path, **AS_IT_IS)
+    path.write_text(json.dumps(content | overrides))
+    return read_scan(path, **NO_TRANSFORM)
 
 
 def test_gltf_colours_are_linear(tmp_path):
-    brown, path = [0.2582, 0.1022, 0.0242], tmp_path / "a.gltf"
-    assert gltf(path, {"POSITION": XYZ}, {"baseColorFactor": [*brown, 1]}).rgb[0].tolist() == [
-        139,
-        90,
-        43,
-    ]
+    brown = [0.2582, 0.1022, 0.0242]
+    path = tmp_path / "a.gltf"
+    scene = write_and_read_gltf(path, {"POSITION": XYZ}, {"baseColorFactor": [*brown, 1]})
+    assert scene.rgb[0].tolist() == [139, 90, 43]
     colours = np.tile(np.uint16(np.multiply(brown, 65535)), (4, 1))
-    assert gltf(path, {"POSITION": XYZ, "COLOR_0": colours}).rgb[0].tolist() == [139, 90, 43]
-    assert gltf(path, {"POSITION": XYZ}).rgb is None
+    scene = write_and_read_gltf(path, {"POSITION": XYZ, "COLOR_0": colours})
+    assert scene.rgb[0].tolist() == [139, 90, 43]
+    assert write_and_read_gltf(path, {"POSITION": XYZ}).rgb is None
 
 
 def test_gltf_quantisation_transforms_and_nodes(tmp_path):
-    Image.fromarray(RGB.reshape(2, 2, 3)).save(png := io.BytesIO(), "PNG")
-    (tmp_path / "my texture.png").write_bytes(png.getvalue())
+    Image.fromarray(RGB.reshape(2, 2, 3)).save(tmp_path / "my texture.png")
     uv = np.uint8([[0, 0], [51, 0], [0, 51], [51, 51]])
-    change = {"KHR_texture_transform": {"offset": [0.25, 0.25], "scale": [2.5, 2.5]}}
+    extensions = {"KHR_texture_transform": {"offset": [0.25, 0.25], "scale": [2.5, 2.5]}}
     half = 0.5**0.5
-    scene = gltf(
+    scene = write_and_read_gltf(
         tmp_path / "a.gltf",
         {"POSITION": np.int16(XYZ / 0.02 * 32767), "TEXCOORD_0": uv},
-        {"baseColorTexture": {"index": 0, "extensions": change}},
+        {"baseColorTexture": {"index": 0, "extensions": extensions}},
         nodes=[
             {"children": [1], "rotation": [0, 0, half, half]},
             {"mesh": 0, "scale": [2] * 3, "translation": [1, 0, 0]},
@@ -179,4 +188,6 @@ def test_gltf_quantisation_transforms_and_nodes(tmp_path):
 
 def test_a_required_extension_that_we_lack_is_named(tmp_path):
     with pytest.raises(PvcapError, match="KHR_texture_basisu"):
-        gltf(tmp_path / "a.gltf", {"POSITION": XYZ}, extensionsRequired=["KHR_texture_basisu"])
+        write_and_read_gltf(
+            tmp_path / "a.gltf", {"POSITION": XYZ}, extensionsRequired=["KHR_texture_basisu"]
+        )

@@ -10,48 +10,52 @@ from pvcap.io import read_scan
 
 @pytest.fixture
 def read(tmp_path):
-    def read_(xyz, **options):
+    def save_and_read(xyz, **options):
         np.save(tmp_path / "a.npy", xyz)
         return read_scan(tmp_path / "a.npy", **options)
 
-    return read_
+    return save_and_read
 
 
-def outcome(read, xyz, turn=None, scale=1):
-    """Whether it is read rightly, or None if pvcap asks."""
-    turn = np.eye(3) if turn is None else turn
+def is_read_correctly(read, xyz, rotation=None, scale=1):
+    """Whether a rotated and scaled scan is restored, or None if pvcap asks for an option."""
+    rotation = np.eye(3) if rotation is None else rotation
     try:
-        matrix = read(xyz @ turn.T * scale).transform[:3, :3] @ turn * scale
+        matrix = read(xyz @ rotation.T * scale).transform[:3, :3] @ rotation * scale
     except PvcapError as error:
         assert "--up" in str(error) or "--units" in str(error)
         return None
     return bool(0.98 < matrix[2, 2] < 1.01)
 
 
-def test_any_attitude(db, read):
-    turns = [
+def test_any_rotation(db, read):
+    rotations = [
         *Rotation.random(10, 0).as_matrix(),
         *Rotation.from_euler("y", [[27]] * 10, degrees=True).as_matrix(),
     ]
-    outcomes = [outcome(read, db[k % 10].xyz, turn) for k, turn in enumerate(turns)]
+    outcomes = [
+        is_read_correctly(read, db[k % 10].xyz, rotation) for k, rotation in enumerate(rotations)
+    ]
     assert False not in outcomes and outcomes.count(True) >= 10
 
 
 def test_up_may_be_a_vector(db, read):
-    turn = Rotation.from_euler("xy", [50, 20], degrees=True).as_matrix()
-    for up in (turn[:, 2], ",".join(map(str, 3 * turn[:, 2]))):
-        assert (read(db[0].xyz @ turn.T, up=up).transform[:3, :3] @ turn)[2, 2] > 0.995
+    rotation = Rotation.from_euler("xy", [50, 20], degrees=True).as_matrix()
+    for up in (rotation[:, 2], ",".join(map(str, 3 * rotation[:, 2]))):
+        assert (read(db[0].xyz @ rotation.T, up=up).transform[:3, :3] @ rotation)[2, 2] > 0.995
     with pytest.raises(PvcapError, match="a vector X,Y,Z"):
         read(db[0].xyz, up="0,0")
 
 
 def test_low_rooms_in_feet_and_two_storeys(db, read):
     scans = [scene.xyz for scene in db]
-    assert False not in [outcome(read, xyz[xyz[:, 2] < 1.6], scale=1 / 0.3048) for xyz in scans]
+    assert False not in [
+        is_read_correctly(read, xyz[xyz[:, 2] < 1.6], scale=1 / 0.3048) for xyz in scans
+    ]
     houses = [
         np.vstack([a, b + np.array([0, 0, 3])]) for a, b in zip(scans, scans[::-1], strict=True)
     ]
-    assert False not in [outcome(read, house) for house in houses]
+    assert False not in [is_read_correctly(read, house) for house in houses]
 
 
 def test_a_sloping_ceiling_does_not_tilt_the_floor(read):

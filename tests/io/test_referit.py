@@ -13,7 +13,7 @@ SR3D = """scan_id,target_id,utterance,reference_type,is_train
 scene0000_00,3,the chair near the door,closest,True
 scene0002_00,1,the far desk,farthest,FALSE
 """
-WANTED = [
+NR3D_CAPTIONS = [
     Caption(
         "scene0000_00",
         3,
@@ -43,7 +43,7 @@ Nr3D export;;
 
 
 @pytest.fixture
-def rows(rooms, build, tmp_path):
+def read_captions(rooms, build, tmp_path):
     def read(data, name="nr3d.csv"):
         (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
         built = build(rooms, captions=[tmp_path / name])
@@ -56,8 +56,8 @@ def rows(rooms, build, tmp_path):
     "text",
     [NR3D, "\ufeff" + NR3D.replace("\n", "\r\n") + ",,,\r\n", NR3D.replace("\n", "\r"), SEMICOLONS],
 )
-def test_a_table_reads_the_same_however_it_was_saved(rows, text):
-    assert rows(text) == WANTED
+def test_a_table_reads_the_same_however_it_was_saved(read_captions, text):
+    assert read_captions(text) == NR3D_CAPTIONS
 
 
 @pytest.mark.parametrize(
@@ -73,9 +73,9 @@ def test_a_table_reads_the_same_however_it_was_saved(rows, text):
         ("scan_id,target_id,utterance\nscene0000_00,3,a chair\n", "mine.csv", "Nr3D or Sr3D"),
     ],
 )
-def test_a_table_that_cannot_be_read_safely_says_why(rows, data, name, cause):
+def test_a_table_that_cannot_be_read_safely_says_why(read_captions, data, name, cause):
     with pytest.raises(PvcapError, match=f"{name}.*{cause}"):
-        rows(data, name)
+        read_captions(data, name)
 
 
 def test_corpora_are_found_kept_apart_and_taken_once(own_rooms, build, db):

@@ -1,4 +1,4 @@
-"""GloVe's text files: on each line a word, and then its numbers."""
+"""Read word vectors from GloVe's text format: on each line a word, and then its numbers."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -7,35 +7,61 @@ import numpy as np
 
 from pvcap.errors import PvcapError, reading
 
-MAX_WIDTH = 4096
-_MAX_LINE = 32 * MAX_WIDTH
+_MAX_DIMENSION = 4096
+_MAX_LINE_CHARACTERS = 32 * _MAX_DIMENSION
+_BINARY_SUFFIXES = (".zip", ".gz", ".bin", ".p", ".pkl")
 
 
-def read_glove(path: Path, wanted: Container[str], commonest: int) -> dict[str, np.ndarray]:
-    """The vectors of the `wanted` words, and of the file's first `commonest` plain ones.
+def read_glove(
+    path: Path, vocabulary: Container[str], num_common_words: int
+) -> dict[str, np.ndarray]:
+    """Read the vectors of a vocabulary's words, and of the commonest words.
 
-    A first line with two counts, as word2vec and fastText write, is passed over.
+    A first line with two counts, as word2vec and fastText write, is skipped.
+
+    Args:
+        path: A text file such as glove.6B.300d.txt, which lists common words first.
+        vocabulary: The words whose vectors are wanted.
+        num_common_words: How many of the file's first words of lower-case letters to read, whether
+            or not they are in the vocabulary.
+
+    Returns:
+        A (D,) float32 vector for each of those words that the file has, in the file's order.
+
+    Raises:
+        PvcapError: If the file is malformed, or has none of the vocabulary's words.
     """
-    if path.suffix.lower() in (".zip", ".gz", ".bin", ".p", ".pkl"):
+    if path.suffix.lower() in _BINARY_SUFFIXES:
         raise PvcapError(f"{path}: name a text file of vectors, such as glove.6B.300d.txt")
-    vectors, width = dict[str, np.ndarray](), 0
+    vectors: dict[str, np.ndarray] = {}
+    dimension = 0  # until the first vector shows it
+    common_words_left = num_common_words
     with reading(path, "a text file of word vectors"), path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
-            word, *rest = line.split(None, 1) or [""]
-            if not rest or (not width and word.isdigit() and rest[0].strip().isdigit()):
+        lines = iter(lambda: file.readline(_MAX_LINE_CHARACTERS), "")
+        for line_number, line in enumerate(lines, 1):
+            fields = line.split(maxsplit=1)
+            if len(fields) < 2:
                 continue
-            if not 0 < (width := width or len(rest[0].split())) <= MAX_WIDTH:
-                raise ValueError(f"line {number} has more than {MAX_WIDTH:,} numbers")
-            plain = commonest > 0 and word.isalpha() and word.islower()
-            if word in vectors or not (plain or word in wanted):
+            word, vector_text = fields
+            if not dimension:
+                if word.isdigit() and vector_text.strip().isdigit():
+                    continue
+                dimension = len(vector_text.split())
+                if dimension > _MAX_DIMENSION:
+                    raise ValueError(f"line {line_number} has more than {_MAX_DIMENSION:,} numbers")
+
+            is_common = common_words_left > 0 and word.isalpha() and word.islower()
+            if word in vectors or not (is_common or word in vocabulary):
                 continue
-            if len(numbers := rest[0].split()) > width:
+            components = vector_text.split()
+            if len(components) > dimension:
                 continue  # a few of the Common Crawl file's words have spaces in them
-            with reading(f"{path}: line {number}", f"a word and {width} numbers"):
-                vectors[word] = np.array(numbers, np.float32).reshape(width)
+            with reading(f"{path}: line {line_number}", f"a word and {dimension} numbers"):
+                vectors[word] = np.array(components, np.float32).reshape(dimension)
                 if not np.isfinite(vectors[word]).all():
                     raise ValueError("one is not finite")
-            commonest -= plain
-    if not any(word in wanted for word in vectors):
+            if is_common:
+                common_words_left -= 1
+    if not any(word in vocabulary for word in vectors):
         raise PvcapError(f"{path}: has a vector for none of the training sentences' words")
     return vectors

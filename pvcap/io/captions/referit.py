@@ -1,4 +1,4 @@
-"""Sentences as a table: Nr3D's and Sr3D's CSV files, or ScanRefer's records saved as one."""
+"""Read captions from a table: ReferIt3D's Nr3D and Sr3D files, or ScanRefer saved as CSV."""
 
 import csv
 import io
@@ -13,86 +13,122 @@ from pvcap.io.captions import scanrefer
 from pvcap.scene import Caption
 from pvcap.text import tokenize
 
-_COLUMNS = {
+# The column names under which each field may appear, the preferred one first.
+_COLUMN_NAMES = {
     "scene": ("scan_id", "scene_id"),
-    "object": ("target_id", "object_id"),
+    "object_id": ("target_id", "object_id"),
     "text": ("utterance", "description"),
-    "annotation": ("assignmentid", "assignment_id", "ann_id"),
+    "annotation_id": ("assignmentid", "assignment_id", "ann_id"),
     "tokens": ("tokens", "token"),
     "names_class": ("mentions_target_class",),
-    "name": ("object_name",),
+    "object_name": ("object_name",),
+    "corpus": ("dataset",),
+    "is_train": ("is_train",),
 }
-_CORPUS_OF_COLUMN = {"assignmentid": "nr3d", "speaker_id": "nr3d", "reference_type": "sr3d"}
-_CORPUS_OF_COLUMN |= {"description": scanrefer.CORPUS}
-_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
-_TITLE_LINES = 20
-_NO = ("false", "0", "0.0", "no")
+_REQUIRED_FIELDS = ("scene", "object_id", "text")
+# Columns that only one corpus has.
+_CORPUS_OF_COLUMN = {
+    "assignmentid": "nr3d",
+    "speaker_id": "nr3d",
+    "reference_type": "sr3d",
+    "description": scanrefer.CORPUS,
+}
+_PYTHON_STRING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+_MAX_HEADER_LINE = 20  # titles may come before the header
+_FALSE_SPELLINGS = ("false", "0", "0.0", "no")
 
 
 def read_table(path: Path) -> tuple[list[Caption], set[str]]:
-    """The sentences, and the scans that the column `is_train` holds out."""
+    """Read a table with one caption in each row.
+
+    Args:
+        path: A UTF-8 file whose cells are separated by commas, semicolons or tabs.
+
+    Returns:
+        The captions, and the names of the scans that the column `is_train` holds out.
+
+    Raises:
+        PvcapError: If the table or one of its rows is malformed, or its corpus is not clear.
+    """
     with reading(path, "a table of sentences in UTF-8", csv.Error):
-        header, rows = _rows(path.read_text("utf-8-sig"))
-        column = {
-            role: next((header.index(name) for name in names if name in header), None)
-            for role, names in {**_COLUMNS, "corpus": ("dataset",), "train": ("is_train",)}.items()
-        }
-        corpus = scanrefer.corpus_by_name(path) or next(
-            (corpus for name, corpus in _CORPUS_OF_COLUMN.items() if name in header), None
-        )
-        captions, held_out = [], set()
-        for line, row in rows:
-            cells = {
-                role: "" if k is None or k >= len(row) else row[k].strip()
-                for role, k in column.items()
+        header, rows = _parse_csv(path.read_text("utf-8-sig"))
+        column_of_field = {field: _find_column(header, field) for field in _COLUMN_NAMES}
+        file_corpus = scanrefer.corpus_from_file_name(path) or _corpus_from_header(header)
+        captions = []
+        held_out_scans = set()
+        for line_number, row in rows:
+            fields = {
+                field: "" if column is None or column >= len(row) else row[column].strip()
+                for field, column in column_of_field.items()
             }
             try:
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise ValueError("it has more cells than the header. Is a sentence unquoted?")
-                captions.append(_caption(cells, corpus))
+                captions.append(_parse_caption(fields, file_corpus))
             except ValueError as error:
-                raise PvcapError(f"{path}: line {line}: {error}") from error
-            if cells["train"].lower() in _NO:
-                held_out.add(cells["scene"])
+                raise PvcapError(f"{path}: line {line_number}: {error}") from error
+            if fields["is_train"].lower() in _FALSE_SPELLINGS:
+                held_out_scans.add(fields["scene"])
         if not captions:
             raise ValueError("it has a header and no rows")
-    return captions, held_out
+    return captions, held_out_scans
 
 
-def _rows(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header is the first line that, cut at commas, semicolons or tabs, names our columns."""
+def _parse_csv(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
+    """Return the column names, and the rows below them with their line numbers.
+
+    The header is the first line that, cut at commas, semicolons or tabs, names the required
+    columns. Blank rows and repeats of the header are skipped.
+    """
     for delimiter in ",;\t":
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for row in islice(reader, _TITLE_LINES):
-            header = ["_".join(cell.lower().split()) for cell in row]
-            if all(set(_COLUMNS[role]) & set(header) for role in ("scene", "object", "text")):
-                return header, (
-                    (reader.line_num, cells)
-                    for cells in reader
-                    if "".join(cells).strip() and cells != row
+        for header_row in islice(reader, _MAX_HEADER_LINE):
+            header = ["_".join(cell.lower().split()) for cell in header_row]
+            if all(_find_column(header, field) is not None for field in _REQUIRED_FIELDS):
+                rows = (
+                    (reader.line_num, row)
+                    for row in reader
+                    if "".join(row).strip() and row != header_row
                 )
+                return header, rows
     raise ValueError("no line names the columns scan_id, target_id and utterance")
 
 
-def _caption(cells: dict[str, str], corpus: str | None) -> Caption:
-    if not cells["scene"] or not cells["text"]:
+def _find_column(header: list[str], field: str) -> int | None:
+    return next((header.index(name) for name in _COLUMN_NAMES[field] if name in header), None)
+
+
+def _corpus_from_header(header: list[str]) -> str | None:
+    return next((corpus for name, corpus in _CORPUS_OF_COLUMN.items() if name in header), None)
+
+
+def _parse_caption(fields: dict[str, str], file_corpus: str | None) -> Caption:
+    if not fields["scene"] or not fields["text"]:
         raise ValueError("it lacks its scan or its sentence")
-    named = re.search("[ns]r3d|scanrefer", cells["corpus"].lower())
-    if not named and corpus is None:
+    row_corpus = re.search("[ns]r3d|scanrefer", fields["corpus"].lower())
+    corpus = row_corpus[0] if row_corpus else file_corpus
+    if corpus is None:
         raise ValueError("nothing says whether it is of Nr3D or Sr3D. Put that in the file's name.")
-    if cells["tokens"] and not (cells["tokens"][0] == "[" and cells["tokens"][-1] == "]"):
-        raise ValueError("its tokens are not a list such as ['a', 'chair']")
-    words = (
-        " ".join(a or b for a, b in _QUOTED.findall(cells["tokens"])).replace("\\'", "'").split()
-    )
+    tokens = _parse_token_list(fields["tokens"]) or tokenize(fields["text"])
     caption = Caption(
-        cells["scene"],
-        scanrefer.whole_number(cells["object"], "its object's id"),
-        named[0] if named else str(corpus),
-        re.sub(r"\.0+$", "", cells["annotation"]),
-        " ".join(cells["text"].split()),
-        tuple(map(sys.intern, words or tokenize(cells["text"]))),
-        names_class=cells["names_class"].lower() not in _NO,
-        label=cells["name"],
+        scene=fields["scene"],
+        object_id=scanrefer.parse_whole_number(fields["object_id"], "its object's id"),
+        corpus=corpus,
+        annotation_id=re.sub(r"\.0+$", "", fields["annotation_id"]),  # as in "7.0"
+        text=" ".join(fields["text"].split()),
+        tokens=tuple(map(sys.intern, tokens)),
+        names_class=fields["names_class"].lower() not in _FALSE_SPELLINGS,
+        label=fields["object_name"],
     )
     return scanrefer.with_training_tokens(caption)
+
+
+def _parse_token_list(cell: str) -> list[str]:
+    """Parse a cell that is empty, or holds a Python list of strings."""
+    if cell and not (cell.startswith("[") and cell.endswith("]")):
+        raise ValueError("its tokens are not a list such as ['a', 'chair']")
+    strings = (
+        single_quoted or double_quoted
+        for single_quoted, double_quoted in _PYTHON_STRING.findall(cell)
+    )
+    return " ".join(strings).replace("\\'", "'").split()

@@ -1,4 +1,4 @@
-"""ScanRefer's JSON: a list of sentences, each about one object of one scan."""
+"""Read ScanRefer's JSON: a list of sentences, each about one object of one scan."""
 
 import re
 import sys
@@ -13,65 +13,108 @@ from pvcap.text import tokenize
 from pvcap.text.tokens import split_characters
 
 CORPUS = "scanrefer"
-
-
-def corpus_by_name(path: Path) -> str | None:
-    """Nr3D and Sr3D also go round in ScanRefer's format, and must not be taken for it."""
-    match = re.search("[ns]r3d", path.name.lower())
-    return match[0] if match else None
-
-
-def whole_number(value: object, what: str) -> int:
-    digits = re.sub(r"[.,]0+$", "", str(value).strip())
-    if not digits.isdecimal():
-        raise ValueError(f"{what} is {value!r}, not a whole number")
-    return int(digits)
+"""The value of `Caption.corpus` for ScanRefer's sentences."""
 
 
 def read_captions(path: Path) -> list[Caption]:
-    corpus = corpus_by_name(path) or CORPUS
+    """Read a caption file in ScanRefer's format.
+
+    Args:
+        path: A JSON list of records with `scene_id`, `object_id` and `description`, and perhaps
+            `ann_id`, `token` and `object_name`. Its name may show that it holds Nr3D or Sr3D.
+
+    Raises:
+        PvcapError: If the file or one of its records is malformed.
+    """
+    corpus = corpus_from_file_name(path) or CORPUS
     with reading(path, "a ScanRefer JSON file in UTF-8"):
         records = orjson.loads(path.read_text("utf-8-sig"))
         if not isinstance(records, list):
             raise ValueError("it should hold a list of records")
     captions = []
-    for number, record in enumerate(records, 1):
+    for record_number, record in enumerate(records, 1):
         try:
-            captions.append(_caption(record, corpus))
+            captions.append(_parse_record(record, corpus))
         except KeyError as error:
-            raise PvcapError(f"{path}: record {number} has no {error}") from error
+            raise PvcapError(f"{path}: record {record_number} has no {error}") from error
         except (TypeError, ValueError) as error:
-            raise PvcapError(f"{path}: record {number}: {error}") from error
+            raise PvcapError(f"{path}: record {record_number}: {error}") from error
     return captions
 
 
-def _caption(record: Any, corpus: str) -> Caption:
-    if not isinstance(record, dict):
-        raise ValueError("it should be an object with scene_id, object_id and description")
-    scene, text, tokens = record["scene_id"], record["description"], record.get("token")
-    if not (isinstance(scene, str) and isinstance(text, str) and text.strip()):
-        raise ValueError("scene_id and description should be text")
-    object_id = whole_number(record["object_id"], "object_id")
-    if not isinstance(tokens, list | None):
-        raise ValueError("token should be a list of words")
-    # The benchmarks score the tokens as supplied, so ours are only for files without any.
-    words = " ".join(tokens).split() if tokens else tokenize(text)
-    caption = Caption(
-        scene.strip(),
-        object_id,
-        corpus,
-        str(record.get("ann_id", "")).strip(),
-        text.strip(),
-        tuple(map(sys.intern, words)),
-        supplied=tuple(tokens) if tokens and tokens != words else (),
-        label=str(record.get("object_name", "")),
-    )
-    return with_training_tokens(caption)
+def corpus_from_file_name(path: Path) -> str | None:
+    """Tell from a file's name whether it holds Nr3D or Sr3D.
+
+    Both are also distributed in ScanRefer's format, and must not be taken for ScanRefer.
+
+    Args:
+        path: A caption file.
+
+    Returns:
+        "nr3d", "sr3d", or None if the name mentions neither.
+    """
+    match = re.search("[ns]r3d", path.name.lower())
+    return match[0] if match else None
+
+
+def parse_whole_number(value: object, field_name: str) -> int:
+    """Parse a non-negative integer, which may be written as 3, "3", "3.0" or "3,0".
+
+    Args:
+        value: A JSON value, or a table's cell.
+        field_name: What to call the value in an error.
+
+    Raises:
+        ValueError: If it is anything else.
+    """
+    digits = re.sub(r"[.,]0+$", "", str(value).strip())
+    if not digits.isdecimal():
+        raise ValueError(f"{field_name} is {value!r}, not a whole number")
+    return int(digits)
+
+
+whole_number = parse_whole_number  # ALIAS
 
 
 def with_training_tokens(caption: Caption) -> Caption:
-    """Nr3D's own tokens are respelled, and the default protocol scores against its plain text."""
-    if caption.corpus != "nr3d" or (tokens := split_characters(caption.text)) == caption.tokens:
+    """Give an Nr3D caption the tokens of its plain text, and move the file's to `supplied`.
+
+    The tokens in Nr3D's files are respelled, but the default protocol scores against the text.
+
+    Args:
+        caption: A caption of any corpus. Those of other corpora are returned unchanged.
+    """
+    if caption.corpus != "nr3d":
         return caption
-    supplied = caption.supplied or caption.tokens
-    return caption._replace(tokens=tuple(map(sys.intern, tokens)), supplied=supplied)
+    tokens = split_characters(caption.text)
+    if tokens == caption.tokens:
+        return caption
+    return caption._replace(
+        tokens=tuple(map(sys.intern, tokens)), supplied=caption.supplied or caption.tokens
+    )
+
+
+def _parse_record(record: Any, corpus: str) -> Caption:
+    if not isinstance(record, dict):
+        raise ValueError("it should be an object with scene_id, object_id and description")
+    scene = record["scene_id"]
+    text = record["description"]
+    if not (isinstance(scene, str) and isinstance(text, str) and text.strip()):
+        raise ValueError("scene_id and description should be text")
+    object_id = parse_whole_number(record["object_id"], "object_id")
+    file_tokens = record.get("token")
+    if not isinstance(file_tokens, list | None):
+        raise ValueError("token should be a list of words")
+    # The benchmarks score the tokens as supplied, so ours are only for files without any.
+    tokens = " ".join(file_tokens).split() if file_tokens else tokenize(text)
+    caption = Caption(
+        scene=scene.strip(),
+        object_id=object_id,
+        corpus=corpus,
+        annotation_id=str(record.get("ann_id", "")).strip(),
+        text=text.strip(),
+        tokens=tuple(map(sys.intern, tokens)),
+        supplied=tuple(file_tokens) if file_tokens and file_tokens != tokens else (),
+        label=str(record.get("object_name", "")),
+    )
+    return with_training_tokens(caption)

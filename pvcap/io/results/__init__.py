@@ -1,1 +1,1 @@
-"""A model's results, in the frame of the user's own file."""
+"""Convert a model's results back to the frame and units of the scan's file."""

@@ -1,4 +1,4 @@
-"""Boxes, taken back from a scene's frame to its file's."""
+"""Transform boxes from a scene's frame back to the frame of its file."""
 
 from itertools import permutations
 from typing import NamedTuple
@@ -10,24 +10,40 @@ from pvcap.scene import Scene
 
 
 class FileBoxes(NamedTuple):
-    """K boxes, as float64 in the file's units. They need not follow the file's axes."""
+    """K oriented boxes in a file's frame and units. They need not follow the file's axes."""
 
     centre: np.ndarray
-    """(K, 3)."""
+    """(K, 3) float64: the middle of each box."""
     size: np.ndarray
-    """(K, 3): the full length along each of the box's `axes`."""
+    """(K, 3) float64: the full length along each of the box's `axes`."""
     axes: np.ndarray
-    """(K, 3, 3): rows of unit length, which are the nearest to the file's x, y and z in turn."""
+    """(K, 3, 3) float64: rows of unit length, nearest to the file's x, y and z in turn."""
     corners: np.ndarray
-    """(K, 8, 3): round the top face, then round the bottom."""
+    """(K, 8, 3) float64: round the top face, then round the bottom."""
 
 
 def boxes_in_file(scene: Scene, boxes: np.ndarray) -> FileBoxes:
-    back = np.linalg.inv(scene.transform)
-    points = corners(boxes, back)
-    scale = np.linalg.norm(edges := back[:3, :3].T, axis=1)
-    order = list(max(permutations(range(3)), key=lambda own: abs(edges[own, range(3)]).sum()))
-    axes = edges[order] / scale[order, None]
+    """Transform boxes into the frame and units of the file that a scene was read from.
+
+    Args:
+        scene: The scene, whose `transform` is undone.
+        boxes: (K, 6) centres and full sizes in metres, axis-aligned in the scene's frame.
+    """
+    scene_to_file = np.linalg.inv(scene.transform)
+    box_corners = corners(boxes, scene_to_file)
+    scene_axes = scene_to_file[:3, :3].T  # rows, in the file's frame
+    units_per_metre = np.linalg.norm(scene_axes, axis=1)
+
+    # Reorder and flip the scene's axes to match the file's x, y and z as closely as they can.
+    def agreement(axis_order: tuple[int, ...]) -> float:
+        return abs(scene_axes[axis_order, range(3)]).sum()
+
+    order = list(max(permutations(range(3)), key=agreement))
+    axes = scene_axes[order] / units_per_metre[order, None]
     axes *= np.where(axes.diagonal() < 0, -1, 1)[:, None]
-    size = (boxes[:, 3:] * scale)[:, order]
-    return FileBoxes(points.mean(axis=1), size, np.tile(axes, (len(boxes), 1, 1)), points)
+    return FileBoxes(
+        centre=box_corners.mean(axis=1),
+        size=(boxes[:, 3:] * units_per_metre)[:, order],
+        axes=np.tile(axes, (len(boxes), 1, 1)),
+        corners=box_corners,
+    )

@@ -1,4 +1,4 @@
-"""The matrix that takes a file's points to metres, with z up and the walls along the axes."""
+"""Find the transform that takes a file's points to metres, with z up and walls along the axes."""
 
 from typing import NamedTuple
 
@@ -6,68 +6,125 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import orientation
-from pvcap.geometry.orientation import Survey
-from pvcap.io.scans.hints import UNITS, Hints
-from pvcap.io.scans.surface import Surface
+from pvcap.geometry.orientation import METRES_PER_UNIT, UniformSample
+from pvcap.io.scans.hints import ScanHints
+from pvcap.io.scans.surface import ScanSurface
+
+_MIN_MESH_SAMPLES = 100_000
+_MAX_MESH_SAMPLES = 500_000
+_PRECISION_SAMPLES = 1000  # points that are looked at to find the largest coordinate
+_MIN_POINTS_TO_REQUIRE_PRECISION = 1000
+_MAX_FLOAT_STEP_VOXELS = 1.5  # coarser coordinates are refused
+_NOTABLE_FLOAT_STEP_METRES = 0.005  # coarser coordinates get a note
 
 
-class Frame(NamedTuple):
+class FrameEstimate(NamedTuple):
+    """The transform from a file's coordinate frame to a scene's."""
+
     matrix: np.ndarray | None
-    """(4, 4). None if the file shows no room."""
+    """(4, 4) float64: a rotation, a uniform scale and a shift. None if the file shows no room."""
     notes: list[str]
-    """What it does, in words."""
+    """Sentences that tell the user what the matrix does."""
 
 
-def find_frame(surface: Surface, hints: Hints, *, align: bool, insist: bool, far: float) -> Frame:
-    """Work out whatever `hints` leave open. Errors do not name the file.
+def find_frame(
+    surface: ScanSurface, hints: ScanHints, *, align: bool, insist: bool, far: float
+) -> FrameEstimate:
+    """Estimate whichever of a scan's up direction and units the user has left open, and align it.
 
     Args:
         surface: The file's points or mesh.
-        hints: What the user has said.
-        align: Whether also to level it, and to turn its walls onto the axes.
-        insist: Whether a file that shows no room is an error.
-        far: Metres from the origin, beyond which it is moved there.
+        hints: What the user has said about the file.
+        align: Whether also to level the scan, and to turn its walls onto the axes.
+        insist: Whether it is an error if the file shows no room and `hints` give no up.
+        far: Metres from the origin, beyond which the scan is moved there.
+
+    Raises:
+        PvcapError: If the up direction or the units are ambiguous, or if the coordinates are too
+            coarse to use. The message does not name the file.
     """
-    plain = Surface(surface.xyz, faces=surface.faces)
-    if plain.faces is not None and plain.face_vectors().any():
-        plain = plain.sampled(max(100_000, min(len(plain.xyz), 500_000)))
-    survey = Survey.of(plain.xyz)
-    step = np.spacing(np.abs(surface.xyz[:: 1 + len(surface.xyz) // 1000]).max())
-    if far < np.inf and step > 1.5 * survey.cell and len(surface.xyz) > 1000:
+    sample = _uniform_sample(surface)
+    float_step = _float_step(surface.xyz)
+    if (
+        far < np.inf
+        and float_step > _MAX_FLOAT_STEP_VOXELS * sample.voxel_size
+        and len(surface.xyz) > _MIN_POINTS_TO_REQUIRE_PRECISION
+    ):
         raise PvcapError(
-            f"so far from the origin, its 32-bit coordinates come in steps of {step:.2g}. "
+            f"so far from the origin, its 32-bit coordinates come in steps of {float_step:.2g}. "
             "Export it in double precision, or moved to the origin."
         )
 
-    knows_scale = hints.scale is not None or hints.room_height is not None
-    guessed = [name for name, known in (("--up", hints.up), ("--units", knows_scale)) if not known]
-    up = orientation.find_up(survey) if hints.up is None else np.array(hints.up)
+    missing_options = _missing_options(hints)
+    up = orientation.find_up(sample) if hints.up is None else np.array(hints.up)
     if up is None:
-        if insist or knows_scale:
+        if insist or "--units" not in missing_options:
             raise PvcapError(
-                f"it shows no floor to tell which way is up. Pass {' and '.join(guessed)}."
+                f"it shows no floor to tell which way is up. Pass {' and '.join(missing_options)}."
             )
-        return Frame(None, ["It shows no room."])
-    turn = orientation.turn_to_z(up)
-    tilt = orientation.find_tilt(survey.turned(turn)) if align else np.eye(3)
-    turn = tilt @ turn
-    scale = hints.scale or orientation.find_scale(survey.turned(turn), hints.room_height)
-    units = next((name for name in UNITS if UNITS[name] == scale), f"units of {scale:.4g} m")
-    remedy = f" ({' and '.join(guessed)} can change that)" if guessed else ""
-    notes = [f"Taken as {orientation.name_of(up)} up, in {units}{remedy}."]
-    if tilt[2, 2] < 1:
-        notes.append(f"Levelled by {np.degrees(np.arccos(tilt[2, 2])):.0f}°.")
-    if align and (yaw := orientation.find_yaw(survey.turned(turn))):
-        cos, sin = np.cos(yaw), np.sin(yaw)
-        turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ turn
+        return FrameEstimate(matrix=None, notes=["It shows no room."])
+
+    rotation = orientation.rotation_to_z(up)
+    tilt = orientation.find_tilt(sample.rotated(rotation)) if align else np.eye(3)
+    rotation = tilt @ rotation
+    scale = hints.scale or orientation.find_scale(sample.rotated(rotation), hints.room_height)
+    notes = [_describe_assumptions(up, scale, missing_options)]
+    tilt_cosine = tilt[2, 2]
+    if tilt_cosine < 1:
+        notes.append(f"Levelled by {np.degrees(np.arccos(tilt_cosine)):.0f}°.")
+
+    yaw = orientation.find_yaw(sample.rotated(rotation)) if align else 0.0
+    if yaw:
+        rotation = _rotation_about_z(yaw) @ rotation
         notes.append(f"Turned by {np.degrees(yaw):.0f}°, to put the walls along the axes.")
 
-    matrix, survey = np.eye(4), survey.turned(turn)
-    matrix[:3, :3] = scale * turn
-    low, high = (survey.ends + survey.origin) * scale
-    if np.linalg.norm(middle := low + (high - low) * [0.5, 0.5, 0]) > far:
-        matrix[:3, 3] = -middle
-        notes.append(f"Moved by {np.linalg.norm(middle):,.0f} m, to the origin.")
-    if step * scale > 0.005:
-        notes.append(f"Its coordinates come in steps of {100 * step * scale:.0f} cm.")
-    return Frame(matrix, notes)
+    matrix = np.eye(4)
+    matrix[:3, :3] = scale * rotation
+    aligned = sample.rotated(rotation)
+    low, high = (aligned.robust_bounds() + aligned.origin) * scale
+    floor_centre = low + (high - low) * [0.5, 0.5, 0]
+    offset_metres = np.linalg.norm(floor_centre)
+    if offset_metres > far:
+        matrix[:3, 3] = -floor_centre
+        notes.append(f"Moved by {offset_metres:,.0f} m, to the origin.")
+    if float_step * scale > _NOTABLE_FLOAT_STEP_METRES:
+        notes.append(f"Its coordinates come in steps of {100 * float_step * scale:.0f} cm.")
+    return FrameEstimate(matrix, notes)
+
+
+def _uniform_sample(surface: ScanSurface) -> UniformSample:
+    """Spread points evenly over a cloud, or over a mesh's faces, however large those are."""
+    uncoloured = ScanSurface(surface.xyz, faces=surface.faces)
+    if uncoloured.faces is None or not uncoloured.area_vectors().any():
+        return UniformSample.from_points(surface.xyz)
+    num_points = max(_MIN_MESH_SAMPLES, min(len(surface.xyz), _MAX_MESH_SAMPLES))
+    return UniformSample.from_points(uncoloured.sample_points(num_points).xyz)
+
+
+def _float_step(xyz: np.ndarray) -> float:
+    """Find the gap between neighbouring floats at the largest coordinate, in the file's units."""
+    largest = np.abs(xyz[:: 1 + len(xyz) // _PRECISION_SAMPLES]).max()
+    return np.spacing(largest)
+
+
+def _missing_options(hints: ScanHints) -> list[str]:
+    """List the command-line options whose values have to be estimated."""
+    options = []
+    if not hints.up:
+        options.append("--up")
+    if hints.scale is None and hints.room_height is None:
+        options.append("--units")
+    return options
+
+
+def _describe_assumptions(up: np.ndarray, scale: float, missing_options: list[str]) -> str:
+    unit_names = {metres: name for name, metres in METRES_PER_UNIT.items()}
+    units = unit_names.get(scale, f"units of {scale:.4g} m")
+    remedy = f" ({' and '.join(missing_options)} can change that)" if missing_options else ""
+    return f"Taken as {orientation.direction_name(up)} up, in {units}{remedy}."
+
+
+def _rotation_about_z(radians: float) -> np.ndarray:
+    cos = np.cos(radians)
+    sin = np.sin(radians)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])

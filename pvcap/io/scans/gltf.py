@@ -1,194 +1,157 @@
-"""glTF 2.0 and GLB. trimesh ignores normalised accessors and texture transforms."""
+"""Read glTF 2.0 and GLB files. trimesh ignores normalised accessors and texture transforms."""
 
-import base64
-import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
-import orjson
-from PIL import Image
 
-from pvcap.io.colours import from_linear, to_linear
+from pvcap.io.colours import linear_to_srgb_uint8, srgb_to_linear
 from pvcap.io.limits import check_point_count
-from pvcap.io.ply import fan
-from pvcap.io.scans.parts import Beside, Part, joined
-from pvcap.io.scans.surface import Surface, look_up
+from pvcap.io.ply import triangulate_fan
+from pvcap.io.scans.gltf_document import GltfDocument
+from pvcap.io.scans.mesh_parts import MeshPart, merge_parts
+from pvcap.io.scans.surface import ScanSurface, sample_texture
 
-_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
-_POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
-_KNOWN = ("KHR_mesh_quantization", "KHR_texture_transform", "EXT_texture_webp")
-_HARMLESS = ("KHR_materials_", "KHR_lights_")
-_SRGB_WRITERS = ("trimesh", "open3d")  # against the specification, their COLOR_0 is not linear
+# The values of a primitive's `mode`. Those in between are lines, which are left out.
+_POINTS = 0
+_TRIANGLES = 4
+_TRIANGLE_STRIP = 5
+_TRIANGLE_FAN = 6
+_SUPPORTED_MODES = (_POINTS, _TRIANGLES, _TRIANGLE_STRIP, _TRIANGLE_FAN)
+
+_SUPPORTED_EXTENSIONS = ("KHR_mesh_quantization", "KHR_texture_transform", "EXT_texture_webp")
+_IGNORABLE_EXTENSION_PREFIXES = ("KHR_materials_", "KHR_lights_")
+_SRGB_GENERATORS = ("trimesh", "open3d")  # against the specification, their COLOR_0 is not linear
+_WHITE: list[float] = [1, 1, 1]
 _MAX_NODES = 1_000_000
 
 
-def read_gltf(path: Path) -> Surface:
-    """All of its scene's meshes or points, each where the file puts it."""
-    document = _Document(path)
+def read_gltf(path: Path) -> ScanSurface:
+    """Read all the meshes or points of a glTF file's scene, each where the file puts it.
+
+    Args:
+        path: A .gltf or .glb file. Its buffers and textures are looked for beside it.
+
+    Raises:
+        ValueError: If the file is malformed, or needs an extension that is not supported.
+    """
+    document = GltfDocument(path)
     for name in document.json.get("extensionsRequired", ()):
-        if name not in _KNOWN and not name.startswith(_HARMLESS):
+        if name not in _SUPPORTED_EXTENSIONS and not name.startswith(_IGNORABLE_EXTENSION_PREFIXES):
             raise ValueError(f"it needs the extension {name}. Export it without that.")
-    placed = list(document.primitives())
-    positions = (document.json["accessors"][p["attributes"]["POSITION"]] for _, p in placed)
-    check_point_count(path, sum(accessor["count"] for accessor in positions))
-    return joined([document.part(*pair) for pair in placed], document.beside)
+    primitives = list(_walk_primitives(document.json))
+    num_points = sum(
+        document.json["accessors"][primitive["attributes"]["POSITION"]]["count"]
+        for _, primitive in primitives
+    )
+    check_point_count(path, num_points)
+    parts = [_read_part(document, transform, primitive) for transform, primitive in primitives]
+    return merge_parts(parts, document.sidecars.missing)
 
 
-class _Document:
-    def __init__(self, path: Path) -> None:
-        data, self.beside = path.read_bytes(), Beside(path.parent)
-        self._buffers: dict[int, memoryview] = {}
-        self._images: dict[tuple, np.ndarray | None] = {}
-        if data[:4] == b"glTF":
-            end = 20 + int.from_bytes(data[12:16], "little")
-            data, self._embedded = data[20:end], memoryview(data)[end + 8 :]
-        try:
-            self.json = orjson.loads(data.decode("utf-8-sig"))
-        except ValueError:
-            raise ValueError("it is cut short, or is neither GLB nor JSON") from None
-        if not self.json["asset"]["version"].startswith("2."):
-            raise ValueError("it is not of version 2")
+def _walk_primitives(gltf: dict[str, Any]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    """Yield each primitive of the default scene after its (4, 4) transform, breadth first."""
+    nodes = gltf.get("nodes", [])
+    children = {child for node in nodes for child in node.get("children", ())}
+    root_nodes = sorted(set(range(len(nodes))) - children)
+    scenes = gltf.get("scenes") or [{"nodes": root_nodes}]
+    scene = scenes[gltf.get("scene", 0)]
 
-    def primitives(self) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-        """Each with its (4, 4) matrix. Lines are left out."""
-        nodes = self.json.get("nodes", [])
-        children = {child for node in nodes for child in node.get("children", ())}
-        scenes = self.json.get("scenes") or [{"nodes": sorted({*range(len(nodes))} - children)}]
-        waiting = [(np.eye(4), k) for k in scenes[self.json.get("scene", 0)].get("nodes", ())]
-        for visited, (parent, number) in enumerate(waiting):
-            if visited > _MAX_NODES:
-                raise ValueError("its nodes form a loop")
-            node = nodes[number]
-            matrix = parent @ _local_matrix(node)
-            waiting += [(matrix, child) for child in node.get("children", ())]
-            for shape in self.json["meshes"][node["mesh"]]["primitives"] if "mesh" in node else ():
-                if shape.get("mode", _TRIANGLES) in (_POINTS, _TRIANGLES, _STRIP, _FAN):
-                    yield matrix, shape
-
-    def part(self, matrix: np.ndarray, primitive: dict[str, Any]) -> Part:
-        attributes = primitive["attributes"]
-        xyz = self._accessor(attributes["POSITION"])
-        order = (
-            self._accessor(primitive["indices"]) if "indices" in primitive else np.arange(len(xyz))
-        )
-        faces = _triangles(order.ravel().astype(np.int64), primitive.get("mode", _TRIANGLES))
-
-        material = self.json["materials"][primitive["material"]] if "material" in primitive else {}
-        glossy = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
-        metallic = material.get("pbrMetallicRoughness", {})
-        factor = glossy.get("diffuseFactor") or metallic.get("baseColorFactor") or [1, 1, 1]
-        texture = glossy.get("diffuseTexture") or metallic.get("baseColorTexture")
-        if texture is None and not any(factor[:3]):  # some apps make a scan glow instead
-            texture, factor = (
-                material.get("emissiveTexture"),
-                material.get("emissiveFactor", factor),
-            )
-        if texture is not None and (image := self._image(texture["index"], factor[:3])) is not None:
-            uv = self._uv(attributes, texture)
-            return Part(matrix, xyz, faces, look_up(image, uv), uv, image)
-        if "COLOR_0" in attributes:
-            colours = self._accessor(attributes["COLOR_0"], normalised=True)[:, :3]
-            generator = self.json["asset"].get("generator", "").lower()
-            if any(writer in generator for writer in _SRGB_WRITERS):
-                colours = to_linear(colours)
-            return Part(matrix, xyz, faces, from_linear(colours * factor[:3]))
-        is_painted = factor[:3] != [1, 1, 1]
-        rgb = np.tile(from_linear(np.array(factor[:3])), (len(xyz), 1)) if is_painted else None
-        return Part(matrix, xyz, faces, rgb)
-
-    def _uv(self, attributes: dict[str, int], texture: dict[str, Any]) -> np.ndarray:
-        """With v running upward, as `look_up` takes it."""
-        change = texture.get("extensions", {}).get("KHR_texture_transform", {})
-        channel = change.get("texCoord", texture.get("texCoord", 0))
-        u, v = (self._accessor(attributes[f"TEXCOORD_{channel}"]) * change.get("scale", 1)).T
-        cos, sin = np.cos(change.get("rotation", 0)), np.sin(change.get("rotation", 0))
-        right, down = change.get("offset", (0, 0))
-        return np.column_stack([cos * u + sin * v + right, 1 - (cos * v - sin * u + down)])
-
-    def _image(self, number: int, factor: list[float]) -> np.ndarray | None:
-        """A texture, tinted. None if its file is missing."""
-        if (key := (number, *factor)) not in self._images:
-            texture = self.json["textures"][number]
-            source = texture.get("extensions", {}).get("EXT_texture_webp", texture)["source"]
-            image = self.json["images"][source]
-            try:
-                data = (
-                    self._view(image["bufferView"]) if "bufferView" in image else self._fetch(image)
-                )
-            except OSError:
-                self._images[key] = None
-            else:
-                pixels = np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
-                tinted = from_linear(to_linear(np.arange(256)[:, None] / 255) * factor)
-                self._images[key] = pixels if min(factor) == 1 else tinted[pixels, np.arange(3)]
-        return self._images[key]
-
-    def _accessor(self, number: int, normalised: bool = False) -> np.ndarray:
-        """(count, width)."""
-        accessor = self.json["accessors"][number]
-        shape, kind = (accessor["count"], _WIDTHS[accessor["type"]]), accessor["componentType"]
-        check_point_count(self.beside.folder, shape[0] // 8 + 1)
-        values = self._array(accessor, shape, kind)
-        if sparse := accessor.get("sparse"):
-            rows = self._array(
-                sparse["indices"], (sparse["count"], 1), sparse["indices"]["componentType"]
-            )
-            values = values.copy()
-            values[rows[:, 0]] = self._array(sparse["values"], (len(rows), shape[1]), kind)
-        if values.dtype.kind != "f" and accessor.get("normalized", normalised):
-            return np.maximum(values / np.iinfo(values.dtype).max, -1)
-        return values
-
-    def _array(self, place: dict[str, Any], shape: tuple[int, int], kind: int) -> np.ndarray:
-        dtype = np.dtype(_COMPONENTS[kind])
-        if "bufferView" not in place:
-            return np.zeros(shape, dtype)
-        stride = self.json["bufferViews"][place["bufferView"]].get("byteStride")
-        strides = stride or shape[1] * dtype.itemsize, dtype.itemsize
-        data = self._view(place["bufferView"])
-        try:
-            return np.ndarray(shape, dtype, data, place.get("byteOffset", 0), strides)
-        except (TypeError, ValueError):
-            raise ValueError("it is cut short, or damaged") from None
-
-    def _view(self, number: int) -> memoryview:
-        view = self.json["bufferViews"][number]
-        if view["buffer"] not in self._buffers:
-            buffer = self.json["buffers"][view["buffer"]]
-            self._buffers[view["buffer"]] = (
-                self._fetch(buffer) if "uri" in buffer else self._embedded
-            )
-        start = view.get("byteOffset", 0)
-        return self._buffers[view["buffer"]][start : start + view["byteLength"]]
-
-    def _fetch(self, resource: dict[str, Any]) -> memoryview:
-        uri = resource["uri"]
-        if uri.startswith("data:"):
-            return memoryview(base64.b64decode(uri.partition(",")[2]))
-        return memoryview(self.beside[unquote(uri)])
+    queue = [(np.eye(4), node_index) for node_index in scene.get("nodes", ())]
+    for num_visited, (parent_transform, node_index) in enumerate(queue):  # it grows meanwhile
+        if num_visited > _MAX_NODES:
+            raise ValueError("its nodes form a loop")
+        node = nodes[node_index]
+        transform = parent_transform @ _local_transform(node)
+        queue += [(transform, child) for child in node.get("children", ())]
+        if "mesh" not in node:
+            continue
+        for primitive in gltf["meshes"][node["mesh"]]["primitives"]:
+            if primitive.get("mode", _TRIANGLES) in _SUPPORTED_MODES:
+                yield transform, primitive
 
 
-def _local_matrix(node: dict[str, Any]) -> np.ndarray:
+def _local_transform(node: dict[str, Any]) -> np.ndarray:
+    """Build the (4, 4) matrix from a node's frame to its parent's."""
     if "matrix" in node:
-        return np.reshape(node["matrix"], (4, 4)).T
-    (x, y, z, w), matrix = node.get("rotation", (0, 0, 0, 1)), np.eye(4)
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    matrix[:3, :3] = (np.eye(3) + 2 * w * cross + 2 * cross @ cross) * node.get("scale", 1)
-    matrix[:3, 3] = node.get("translation", 0)
-    return matrix
+        return np.reshape(node["matrix"], (4, 4)).T  # stored by column
+    x, y, z, w = node.get("rotation", (0, 0, 0, 1))  # a unit quaternion
+    skew = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    rotation = np.eye(3) + 2 * w * skew + 2 * skew @ skew
+    transform = np.eye(4)
+    transform[:3, :3] = rotation * node.get("scale", 1)
+    transform[:3, 3] = node.get("translation", 0)
+    return transform
 
 
-def _triangles(order: np.ndarray, mode: int) -> np.ndarray | None:
+def _read_part(
+    document: GltfDocument, transform: np.ndarray, primitive: dict[str, Any]
+) -> MeshPart:
+    """Read a primitive. Its colours are its texture's, or else its vertices' or its material's."""
+    attributes = primitive["attributes"]
+    xyz = document.read_accessor(attributes["POSITION"])
+    if "indices" in primitive:
+        indices = document.read_accessor(primitive["indices"])
+    else:
+        indices = np.arange(len(xyz))
+    faces = _triangulate(indices.ravel().astype(np.int64), primitive.get("mode", _TRIANGLES))
+
+    material = document.json["materials"][primitive["material"]] if "material" in primitive else {}
+    texture_info, colour_factor = _base_colour(material)
+    if texture_info is not None:
+        image = document.read_texture(texture_info["index"], colour_factor)
+        if image is not None:
+            uv = _read_uv(document, attributes, texture_info)
+            return MeshPart(transform, xyz, faces, sample_texture(image, uv), uv=uv, image=image)
+
+    rgb = None
+    if "COLOR_0" in attributes:
+        colours = document.read_accessor(attributes["COLOR_0"], normalised=True)[:, :3]
+        generator = document.json["asset"].get("generator", "").lower()
+        if any(name in generator for name in _SRGB_GENERATORS):
+            colours = srgb_to_linear(colours)
+        rgb = linear_to_srgb_uint8(colours * colour_factor)
+    elif colour_factor != _WHITE:
+        rgb = np.tile(linear_to_srgb_uint8(np.array(colour_factor)), (len(xyz), 1))
+    return MeshPart(transform, xyz, faces, rgb)
+
+
+def _base_colour(material: dict[str, Any]) -> tuple[dict[str, Any] | None, list[float]]:
+    """Return a material's reference to its colour texture, if any, and its linear RGB factor."""
+    specular = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
+    metallic = material.get("pbrMetallicRoughness", {})
+    factor = specular.get("diffuseFactor") or metallic.get("baseColorFactor") or _WHITE
+    texture_info = specular.get("diffuseTexture") or metallic.get("baseColorTexture")
+    if texture_info is None and not any(factor[:3]):  # some apps make a scan glow instead
+        texture_info = material.get("emissiveTexture")
+        factor = material.get("emissiveFactor", factor)
+    return texture_info, factor[:3]
+
+
+def _read_uv(
+    document: GltfDocument, attributes: dict[str, int], texture_info: dict[str, Any]
+) -> np.ndarray:
+    """Read (N, 2) texture coordinates, transformed, and flipped so that v runs upward."""
+    uv_transform = texture_info.get("extensions", {}).get("KHR_texture_transform", {})
+    uv_set = uv_transform.get("texCoord", texture_info.get("texCoord", 0))
+    uv = document.read_accessor(attributes[f"TEXCOORD_{uv_set}"])
+    u, v = (uv * uv_transform.get("scale", 1)).T
+    angle = uv_transform.get("rotation", 0)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
+    offset_u, offset_v = uv_transform.get("offset", (0, 0))
+    return np.column_stack([cos * u + sin * v + offset_u, 1 - (cos * v - sin * u + offset_v)])
+
+
+def _triangulate(indices: np.ndarray, mode: int) -> np.ndarray | None:
+    """Turn a primitive's vertex indices into (F, 3) triangles, or into None for points."""
     if mode == _POINTS:
         return None
     if mode == _TRIANGLES:
-        return order.reshape(-1, 3)
-    if mode == _FAN:
-        return fan(order[None])
-    strip = np.column_stack([order[:-2], order[1:-1], order[2:]])
-    strip[1::2] = strip[1::2, ::-1]
+        return indices.reshape(-1, 3)
+    if mode == _TRIANGLE_FAN:
+        return triangulate_fan(indices[None])
+    strip = np.column_stack([indices[:-2], indices[1:-1], indices[2:]])
+    strip[1::2] = strip[1::2, ::-1]  # every second triangle of a strip winds the other way
     return strip

@@ -1,6 +1,5 @@
-"""A file's points or mesh, before anything is known of its units or which way is up."""
+"""A file's point cloud or mesh, before anything is known of its units or which way is up."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -8,46 +7,63 @@ import numpy as np
 
 from pvcap.errors import pluralise
 from pvcap.geometry import mesh_normals, turn_normals
-from pvcap.io.colours import eight_bit
+from pvcap.io.scans.column_names import canonical_columns, find_colours
 
-_NAMES = {
-    alias: name[0]
-    for name in ("red", "green", "blue")
-    for alias in (name, f"diffuse{name}", f"{name[0]}f")
-} | {f"normal{axis}": f"n{axis}" for axis in "xyz"}
-_SPLAT = ("f_dc_0", "f_dc_1", "f_dc_2")
-_HARMONIC = 0.28209479  # a Gaussian splat's colour is 0.5 and this times its f_dc
+_NORMAL_COLUMNS = ("nx", "ny", "nz")
+_NORMALS_TO_INSPECT = 1000
+_MIN_NONZERO_NORMAL_FRACTION = 0.5  # with fewer, the file's normals are only placeholders
+_GOLDEN_RATIO_FRACTION = 0.618033988749895
 
 
-class Texture(NamedTuple):
+class MeshTexture(NamedTuple):
+    """An image, and the faces of a mesh that it colours."""
+
     faces: slice
+    """The rows of `ScanSurface.faces` that use the image."""
     image: np.ndarray
-    """(rows, columns, 3) uint8."""
+    """(height, width, 3) uint8 sRGB."""
 
 
-class Surface(NamedTuple):
+class ScanSurface(NamedTuple):
+    """What every format's reader returns: N points, and for a mesh F triangles."""
+
     xyz: np.ndarray
-    """(N, 3) float32 or float64, as in the file."""
+    """(N, 3) float32 or float64: positions in the file's frame and units."""
     rgb: np.ndarray | None = None
-    """(N, 3) uint8."""
+    """(N, 3) uint8 sRGB, or None if the file has no colour."""
     normal: np.ndarray | None = None
+    """(N, 3): the file's normals, of any length, or None if it has none."""
     faces: np.ndarray | None = None
-    """(F, 3)."""
+    """(F, 3) vertex indices, or None for a point cloud."""
     uv: np.ndarray | None = None
-    """(N, 2), if there are `textures`."""
-    textures: Sequence[Texture] = ()
+    """(N, 2) texture coordinates with v running upward, if there are `textures`."""
+    textures: Sequence[MeshTexture] = ()
+    """The images that colour the faces."""
     notes: Sequence[str] = ()
+    """Sentences that tell the user what was left out or changed."""
 
     @classmethod
-    def of_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
-        rgb = colours_in(columns)
-        columns = _plain(columns)
-        has_normals = {"nx", "ny", "nz"} <= {*columns}
-        normal = np.column_stack([columns["n" + axis] for axis in "xyz"]) if has_normals else None
-        return cls(np.column_stack([columns[axis] for axis in "xyz"]), rgb, normal)
+    def from_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
+        """Build a point cloud from named columns.
+
+        Args:
+            columns: (N,) arrays under their names in the file. They must include x, y and z, and
+                may include colours and normals. Others are ignored.
+        """
+        rgb = find_colours(columns)
+        columns = canonical_columns(columns)
+        normal = None
+        if all(name in columns for name in _NORMAL_COLUMNS):
+            normal = np.column_stack([columns[name] for name in _NORMAL_COLUMNS])
+        xyz = np.column_stack([columns[axis] for axis in "xyz"])
+        return cls(xyz, rgb, normal)
 
     def checked(self) -> Self:
-        """With float coordinates, and int32 faces that are all in range."""
+        """Convert the positions to floats and the faces to int32, or to None if there are none.
+
+        Raises:
+            ValueError: If a face's vertex index is out of range.
+        """
         xyz = self.xyz if self.xyz.dtype in (np.float32, np.float64) else self.xyz.astype(float)
         if self.faces is None or not len(self.faces):
             return self._replace(xyz=xyz, faces=None)
@@ -55,82 +71,113 @@ class Surface(NamedTuple):
             raise ValueError("a face names a vertex that it does not have")
         return self._replace(xyz=xyz, faces=self.faces.astype(np.int32, copy=False))
 
-    def known_normals(self, xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
-        """The file's own, or else its faces'. `xyz` are its points after the 4×4 `matrix`."""
+    def known_normals(self, scene_xyz: np.ndarray, transform: np.ndarray) -> np.ndarray | None:
+        """Take the file's normals into the scene's frame, or else compute them from the faces.
+
+        Args:
+            scene_xyz: (N, 3) float32: the positions after `transform`.
+            transform: (4, 4) matrix from the file's frame to the scene's.
+
+        Returns:
+            (N, 3) float32 unit normals, or None for a point cloud that has none.
+        """
         if self.normal is not None:
-            given = np.nan_to_num(self.normal.astype(np.float32))
-            if given[:: 1 + len(given) // 1000].any(axis=1).mean() > 0.5:
-                return turn_normals(given, matrix)
-        return None if self.faces is None else mesh_normals(xyz, self.faces.view(np.uint32))
+            normal = np.nan_to_num(self.normal.astype(np.float32))
+            inspected = normal[:: 1 + len(normal) // _NORMALS_TO_INSPECT]
+            if inspected.any(axis=1).mean() > _MIN_NONZERO_NORMAL_FRACTION:
+                return turn_normals(normal, transform)
+        if self.faces is None:
+            return None
+        return mesh_normals(scene_xyz, self.faces.view(np.uint32))
 
-    def only(self, kept: np.ndarray, others: str) -> Self:
-        """`others` completes the note 'Left out 3 points'."""
-        if kept.all():
+    def select_points(self, is_kept: np.ndarray, reason: str) -> Self:
+        """Drop some points, and add a note that says so.
+
+        Args:
+            is_kept: (N,) bool.
+            reason: The end of the note "Left out 3 points ...".
+        """
+        if is_kept.all():
             return self
-        rgb, normal, uv = (a if a is None else a[kept] for a in (self.rgb, self.normal, self.uv))
         faces = self.faces
-        if faces is not None:  # a face that loses a corner shrinks to nothing, and keeps its place
-            faces = (kept.cumsum() - 1)[faces] * kept[faces].all(axis=1, keepdims=True)
-        notes = [*self.notes, f"Left out {pluralise(int((~kept).sum()), 'point')} {others}."]
-        return type(self)(self.xyz[kept], rgb, normal, faces, uv, self.textures, notes)
+        if faces is not None:
+            # A face that loses a corner shrinks to nothing. It keeps its row, for the textures.
+            new_index = is_kept.cumsum() - 1
+            is_intact = is_kept[faces].all(axis=1, keepdims=True)
+            faces = np.where(is_intact, new_index[faces], 0)
+        num_dropped = int((~is_kept).sum())
+        return self._replace(
+            xyz=self.xyz[is_kept],
+            rgb=None if self.rgb is None else self.rgb[is_kept],
+            normal=None if self.normal is None else self.normal[is_kept],
+            faces=faces,
+            uv=None if self.uv is None else self.uv[is_kept],
+            notes=[*self.notes, f"Left out {pluralise(num_dropped, 'point')} {reason}."],
+        )
 
-    def face_vectors(self) -> np.ndarray:
-        """(F, 3): each face's normal, as long as the face is large."""
+    def area_vectors(self) -> np.ndarray:
+        """Compute each face's normal, scaled to the face's area, as (F, 3) float64."""
         assert self.faces is not None
         a, b, c = (self.xyz.take(corner, axis=0) for corner in self.faces.T)
         return np.cross(b - a, c - a).astype(np.float64) / 2
 
-    def sampled(self, size: int) -> "Surface":
-        """So many points, spread evenly over the faces. They are the same every time."""
-        assert self.faces is not None
-        columns = self.faces.T
-        vectors, steps = self.face_vectors(), np.arange(size) + 0.5
-        areas = np.linalg.norm(vectors, axis=1)
-        face = np.searchsorted(ends := areas.cumsum(), steps * (ends[-1] / size))
-        # Within a face, one coordinate advances evenly, and the other by the golden ratio.
-        far = np.sqrt(((ends[face] - steps * (ends[-1] / size)) / areas[face]).clip(0, 1))
-        side = steps * 0.618033988749895 % 1
-        weights = 1 - far, far * (1 - side), far * side
+    def sample_points(self, num_points: int) -> "ScanSurface":
+        """Spread points evenly over a mesh's faces. They are the same every time.
 
-        def mixed(values: np.ndarray) -> np.ndarray:
-            corners = (values.take(corner[face], axis=0) for corner in columns)
-            a, b, c = (own * w[:, None] for own, w in zip(corners, weights, strict=True))
+        Args:
+            num_points: How many points to sample.
+
+        Returns:
+            A point cloud with the faces' normals, and with the textures' or the vertices' colours.
+        """
+        assert self.faces is not None
+        area_vectors = self.area_vectors()
+        areas = np.linalg.norm(area_vectors, axis=1)
+        cumulative_areas = areas.cumsum()
+        steps = np.arange(num_points) + 0.5
+        area_positions = steps * (cumulative_areas[-1] / num_points)
+        face_of_point = np.searchsorted(cumulative_areas, area_positions)
+
+        # Within a face, one coordinate advances evenly, and the other by the golden ratio.
+        area_fraction = (cumulative_areas[face_of_point] - area_positions) / areas[face_of_point]
+        radial = np.sqrt(area_fraction.clip(0, 1))  # from the first corner to the opposite edge
+        lateral = steps * _GOLDEN_RATIO_FRACTION % 1
+        barycentric = (1 - radial, radial * (1 - lateral), radial * lateral)
+        corners = [corner[face_of_point] for corner in self.faces.T]
+
+        def interpolate(vertex_values: np.ndarray) -> np.ndarray:
+            a, b, c = (
+                vertex_values.take(corner, axis=0) * weight[:, None]
+                for corner, weight in zip(corners, barycentric, strict=True)
+            )
             return a + b + c
 
-        rgb = None if self.rgb is None else mixed(self.rgb).round().astype(np.uint8)
+        rgb = None if self.rgb is None else interpolate(self.rgb).round().astype(np.uint8)
         if rgb is not None and self.uv is not None:
-            uv = mixed(self.uv)
+            uv = interpolate(self.uv)
             for faces, image in self.textures:
-                own = slice(*np.searchsorted(face, [faces.start, faces.stop]))
-                rgb[own] = look_up(image, uv[own])
-        return Surface(mixed(self.xyz), rgb, vectors[face] / areas[face, None], notes=self.notes)
+                start, stop = np.searchsorted(face_of_point, [faces.start, faces.stop])
+                rgb[start:stop] = sample_texture(image, uv[start:stop])
+        normal = area_vectors[face_of_point] / areas[face_of_point, None]
+        return ScanSurface(interpolate(self.xyz), rgb, normal, notes=self.notes)
 
 
-def colours_in(columns: Mapping[str, np.ndarray]) -> np.ndarray | None:
-    """(N, 3) uint8, under any of their usual names, or as a Gaussian splat has them."""
-    plain = _plain(columns)
-    if {*"rgb"} <= {*plain}:
-        return eight_bit(np.column_stack([plain[channel] for channel in "rgb"]))
-    if {*_SPLAT} <= {*columns}:
-        harmonics = np.column_stack([columns[name] for name in _SPLAT])
-        return eight_bit((0.5 + _HARMONIC * harmonics).clip(0, 1))
-    return None
+Surface = ScanSurface  # ALIAS
 
 
-def _plain(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Of two columns with one plain name, the first counts."""
-    return {plain_name(name): column for name, column in reversed([*columns.items()])}
+def sample_texture(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
+    """Look up the nearest pixel for each texture coordinate.
 
+    Args:
+        image: (height, width, 3) uint8.
+        uv: (N, 2) coordinates, with v running upward. Outside 0 to 1, the image repeats.
 
-def plain_name(column: str) -> str:
-    name = re.sub(r"[(\[].*|[^a-z]", "", column.lower())  # without units, as in 'X (m)'
-    return _NAMES.get(name, name)
-
-
-def look_up(image: np.ndarray, uv: np.ndarray) -> np.ndarray:
-    """The image repeats, and v runs upward."""
+    Returns:
+        (N, 3) uint8.
+    """
     uv = np.nan_to_num(uv)
     u, v = np.where((uv < 0) | (uv > 1), uv % 1, uv).T
-    rows, columns = image.shape[:2]
-    row, column = ((1 - v) * rows).astype(int), (u * columns).astype(int)
-    return image[row.clip(0, rows - 1), column.clip(0, columns - 1)]
+    height, width = image.shape[:2]
+    row = ((1 - v) * height).astype(int).clip(0, height - 1)
+    column = (u * width).astype(int).clip(0, width - 1)
+    return image[row, column]

@@ -1,110 +1,202 @@
-"""Points as text: one on each line, under any titles, counts and names of columns."""
+"""Read a point cloud from text: a point on each line, below any titles, counts and column names."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
 from pvcap.io.limits import MAX_POINTS, check_point_count
-from pvcap.io.scans.clouds import of_table
-from pvcap.io.scans.surface import Surface, plain_name
+from pvcap.io.scans.column_names import canonical_name
+from pvcap.io.scans.surface import ScanSurface
+from pvcap.io.scans.tables import surface_from_table
 
 _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE)
-_MOST_TITLES = 100
-_COLMAP = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
-_LEICA = ("x", "y", "z", "intensity", "r", "g", "b")
+_UNITS_OR_COMMENT_MARK = re.compile(r" ?[(\[].*?[)\]]|^[#/ ]+")
+_MAX_HEADER_LINES = 100
+_COLMAP_COLUMNS = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
+_LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")
+_NUMERIC_COLUMNS = ("x", "y", "z", "r", "g", "b")
+_BLANK_CHARACTERS = " \t\r\n,;"
+_DOS_END_OF_FILE = "\x1a"
 
 
-def read_text(path: Path, given: Sequence[str] | None = None) -> Surface:
-    """`given` names its first columns. Any after those are ignored, and may vary in number."""
+class _TextLayout(NamedTuple):
+    """What a text file's lines show, up to its first point."""
+
+    header_lines: list[str]
+    first_row: str
+    separator: str | None
+    """None for whitespace."""
+    is_numeric: list[bool]
+    """For each cell of the first row, whether it is a number."""
+
+    @property
+    def first_row_number(self) -> int:
+        return len(self.header_lines) + 1
+
+
+def read_text(path: Path, column_names: Sequence[str] | None = None) -> ScanSurface:
+    """Read a point cloud from a text file such as XYZ, PTS or CSV, or COLMAP's points3D.txt.
+
+    Args:
+        path: A UTF-8 file whose cells are separated by whitespace, commas or semicolons.
+        column_names: The names of its first columns. Any after those are ignored, and may vary in
+            number. By default the names come from the file's header, or are inferred.
+
+    Raises:
+        ValueError: If a line is malformed, or the columns are ambiguous.
+    """
     with path.open(encoding="utf-8-sig") as file:
-        above: list[str] = []
-        for first in file:
-            separator = _separator(first)
-            if not first.startswith("#") and sum(numeric := _numeric(first, separator)) >= 3:
-                break
-            if first.strip().isdecimal():
-                check_point_count(path, int(first))
-            if len(above := [*above, first]) > _MOST_TITLES:
-                raise ValueError(f"none of its first {_MOST_TITLES} lines has three numbers")
-        else:
-            raise ValueError("no line has three numbers")
-        for number, line in enumerate(above, 1):
-            if (
-                not line.startswith("#")
-                and len(own := _numeric(line, separator)) == len(numeric)
-                and sum(own) > 1
-            ):
-                raise ValueError(f"line {number} has something that is not a number")
-        if given is None and (path.name == "points3D.txt" or "POINT3D_ID" in "".join(above)):
-            given = _COLMAP
-        names = list(given or _names(above, separator, len(numeric)))
-        if len(names) > len(numeric):
-            raise ValueError(f"it has {len(numeric)} columns, not the {len(names)} that were named")
-        if not names and path.suffix.lower() == ".pts" and len(numeric) == len(_LEICA):
-            names = list(_LEICA)
-        numeric = numeric[: len(given or numeric)]
-        if not names and not all(numeric[:3]):
-            raise ValueError(f"line {len(above) + 1} should start with three numbers")
-        for name, fine in zip(names, numeric, strict=False):
-            if not fine and plain_name(name) in [*"xyzrgb"]:
-                raise ValueError(f"line {len(above) + 1} has no number for {name.strip()}")
-        columns = np.flatnonzero(numeric).tolist()
-        counts = [int(line) for line in above if line.strip().isdecimal()][-1:]
-        number, line = 0, ""
+        layout = _read_layout(path, file)
+        if column_names is None and _is_colmap(path, layout):
+            column_names = _COLMAP_COLUMNS
+        names = _choose_column_names(path, layout, column_names)
+        is_numeric = layout.is_numeric[: len(names)] if column_names else layout.is_numeric
+        _check_first_row(layout, names)
+        numeric_columns = np.flatnonzero(is_numeric).tolist()
 
-        def lines() -> Iterator[str]:
-            nonlocal number, line
-            for number, line in enumerate(chain([first], file), len(above) + 1):  # noqa: B007
-                cells = line.replace('"', "").split(separator)
-                if len(cells) == len(numeric) or (given and len(cells) > len(numeric)):
-                    yield line if separator == "," else line.replace(",", ".")
-                elif line.strip().isdecimal() and counts:  # a PTS file's next block
-                    counts.append(int(line))
-                elif line.strip(" \t\r\n,;\x1a") and not line.startswith("#"):
-                    raise ValueError
-
+        rows = _PointRows(file, layout, len(is_numeric), allow_more_cells=bool(column_names))
         try:
-            rows = np.loadtxt(
-                (own for own in lines() if own.strip(" \t\r\n,;")),
-                delimiter=separator,
-                usecols=columns,
+            table = np.loadtxt(
+                iter(rows),
+                delimiter=layout.separator,
+                usecols=numeric_columns,
                 quotechar='"',
                 ndmin=2,
                 max_rows=MAX_POINTS + 1,
             )
         except ValueError:
             raise ValueError(
-                f"line {number:,} should have {len(numeric)} columns like line {len(above) + 1}, "
-                f"and not {line.strip()[:60]!r}"
+                f"line {rows.line_number:,} should have {len(is_numeric)} columns like line "
+                f"{layout.first_row_number}, and not {rows.line.strip()[:60]!r}"
             ) from None
-    check_point_count(path, len(rows))
-    if len(rows) < sum(counts):
-        raise ValueError(f"it declares {sum(counts):,} points, and holds {len(rows):,}")
-    if names:
-        return Surface.of_columns({names[k]: own for k, own in zip(columns, rows.T, strict=True)})
-    return of_table(rows)
+
+    check_point_count(path, len(table))
+    num_declared = sum(rows.declared_counts)
+    if len(table) < num_declared:
+        raise ValueError(f"it declares {num_declared:,} points, and holds {len(table):,}")
+    if not names:
+        return surface_from_table(table)
+    numeric_names = [names[column] for column in numeric_columns]
+    return ScanSurface.from_columns(dict(zip(numeric_names, table.T, strict=True)))
 
 
-def _separator(line: str) -> str | None:
-    """Between numbers that are already apart, a comma is a decimal one."""
+class _PointRows:
+    """Iterates over the lines that hold points, with decimal commas turned into full stops.
+
+    It remembers the latest line, for an error, and the point counts that the file declares.
+    """
+
+    def __init__(
+        self, file: TextIO, layout: _TextLayout, num_cells: int, allow_more_cells: bool
+    ) -> None:
+        self._lines = enumerate(chain([layout.first_row], file), layout.first_row_number)
+        self._separator = layout.separator
+        self._num_cells = num_cells
+        self._allow_more_cells = allow_more_cells
+        self.line_number = 0
+        self.line = ""
+        header_counts = [int(line) for line in layout.header_lines if line.strip().isdecimal()]
+        self.declared_counts = header_counts[-1:]
+
+    def __iter__(self) -> Iterator[str]:
+        separator = self._separator
+        for line_number, line in self._lines:
+            self.line_number = line_number
+            self.line = line
+            surplus_cells = len(line.replace('"', "").split(separator)) - self._num_cells
+            if surplus_cells == 0 or (surplus_cells > 0 and self._allow_more_cells):
+                row = line if separator == "," else line.replace(",", ".")
+                if row.strip(_BLANK_CHARACTERS):
+                    yield row
+            elif line.strip().isdecimal() and self.declared_counts:  # a PTS file's next block
+                self.declared_counts.append(int(line))
+            elif line.strip(_BLANK_CHARACTERS + _DOS_END_OF_FILE) and not line.startswith("#"):
+                raise ValueError("a line has the wrong number of cells")
+
+
+def _read_layout(path: Path, file: TextIO) -> _TextLayout:
+    """Read up to and including the first line that has three numbers."""
+    header_lines: list[str] = []
+    for line in file:
+        if not line.startswith("#"):
+            separator = _guess_separator(line)
+            is_numeric = _mark_numeric_cells(line, separator)
+            if sum(is_numeric) >= 3:
+                layout = _TextLayout(header_lines, line, separator, is_numeric)
+                _check_header_has_no_point(layout)
+                return layout
+        if line.strip().isdecimal():
+            check_point_count(path, int(line))
+        header_lines.append(line)
+        if len(header_lines) > _MAX_HEADER_LINES:
+            raise ValueError(f"none of its first {_MAX_HEADER_LINES} lines has three numbers")
+    raise ValueError("no line has three numbers")
+
+
+def _guess_separator(line: str) -> str | None:
+    """Choose ";", "," or None for whitespace."""
     if ";" in line:
         return ";"
-    return "," if "," in line and not re.search(r"\d,\d+\s+[-+\d]", line) else None
+    # Between numbers that are already apart, a comma is a decimal one.
+    if "," in line and not re.search(r"\d,\d+\s+[-+\d]", line):
+        return ","
+    return None
 
 
-def _numeric(line: str, separator: str | None) -> list[bool]:
+def _mark_numeric_cells(line: str, separator: str | None) -> list[bool]:
     return [bool(_NUMBER.fullmatch(cell)) for cell in line.replace('"', "").split(separator)]
 
 
-def _names(above: list[str], separator: str | None, columns: int) -> list[str]:
-    for line in reversed(above):
-        line = re.sub(r" ?[(\[].*?[)\]]|^[#/ ]+", "", line.rstrip("\r\n"))
-        between = separator or next((mark for mark in "\t," if mark in line), None)
-        if {*"xyz"} <= set(map(plain_name, names := line.split(between))):
-            if len(names) != columns:
-                raise ValueError(f"it names {len(names)} columns, and has {columns}")
+def _check_header_has_no_point(layout: _TextLayout) -> None:
+    """Refuse a damaged point, such as "1 2 n/a", that would otherwise pass for a title."""
+    for line_number, line in enumerate(layout.header_lines, 1):
+        if line.startswith("#"):
+            continue
+        is_numeric = _mark_numeric_cells(line, layout.separator)
+        if len(is_numeric) == len(layout.is_numeric) and sum(is_numeric) > 1:
+            raise ValueError(f"line {line_number} has something that is not a number")
+
+
+def _is_colmap(path: Path, layout: _TextLayout) -> bool:
+    return path.name == "points3D.txt" or "POINT3D_ID" in "".join(layout.header_lines)
+
+
+def _choose_column_names(
+    path: Path, layout: _TextLayout, given_names: Sequence[str] | None
+) -> Sequence[str]:
+    """Take the given names, or else the header's, or else the format's. There may be none."""
+    num_columns = len(layout.is_numeric)
+    names = given_names or _names_in_header(layout)
+    if len(names) > num_columns:
+        raise ValueError(f"it has {num_columns} columns, not the {len(names)} that were named")
+    if not names and path.suffix.lower() == ".pts" and num_columns == len(_LEICA_COLUMNS):
+        return _LEICA_COLUMNS
+    return names
+
+
+def _names_in_header(layout: _TextLayout) -> list[str]:
+    """Split the last header line that names x, y and z. Without one, return no names."""
+    num_columns = len(layout.is_numeric)
+    for line in reversed(layout.header_lines):
+        line = _UNITS_OR_COMMENT_MARK.sub("", line.rstrip("\r\n"))
+        # Names may hold spaces, and be set apart otherwise than the numbers are.
+        separator = layout.separator or next((mark for mark in "\t," if mark in line), None)
+        names = line.split(separator)
+        if {"x", "y", "z"} <= {canonical_name(name) for name in names}:
+            if len(names) != num_columns:
+                raise ValueError(f"it names {len(names)} columns, and has {num_columns}")
             return names
     return []
+
+
+def _check_first_row(layout: _TextLayout, names: Sequence[str]) -> None:
+    """Check that the first point has numbers for its coordinates and colours."""
+    if not names and not all(layout.is_numeric[:3]):
+        raise ValueError(f"line {layout.first_row_number} should start with three numbers")
+    for name, is_number in zip(names, layout.is_numeric, strict=False):
+        if not is_number and canonical_name(name) in _NUMERIC_COLUMNS:
+            raise ValueError(f"line {layout.first_row_number} has no number for {name.strip()}")

@@ -1,6 +1,7 @@
 """Reading a user's own file. `tests/cli/test_scans.py` has every format under a model."""
 
 import struct
+import subprocess
 import sys
 
 import numpy as np
@@ -13,13 +14,13 @@ from scipy.spatial.transform import Rotation
 
 from pvcap import PvcapError
 from pvcap.geometry import downsample_to, voxel_downsample
-from pvcap.geometry.orientation import turn_to_z
+from pvcap.geometry.orientation import AXES, rotation_to_z
 from pvcap.io import boxes_in_file, read_scan
-from pvcap.io.scans import open_scan
-from pvcap.io.scans.hints import AXES, Hints
+from pvcap.io.scans.hints import ScanHints
+from pvcap.io.scans.reader import read_scan_with_notes
 
 NARROW_ROOM = 2  # it looks as much like a room on its side
-AS_IT_IS = {"up": "z", "units": "m", "align": False}
+NO_TRANSFORM = {"up": "z", "units": "m", "align": False}
 POINTS = [[0, 0, 0.5], [1.5, 0, 0], [0, 2, 0]]
 COLOURS = [[255, 0, 0], [0, 128, 0], [7, 8, 9]]
 
@@ -34,19 +35,22 @@ COLOURS = [[255, 0, 0], [0, 128, 0], [7, 8, 9]]
     st.sampled_from([0, 5e5]),
 )
 def test_any_frame_comes_back_upright_in_metres(
-    db, tmp_path_factory, row, up, scale, yaw, tilt, far
+    db, tmp_path_factory, row, up, scale, yaw, tilt, offset
 ):
-    scene, path = db[row], tmp_path_factory.getbasetemp() / "moved.npy"
+    scene = db[row]
+    path = tmp_path_factory.getbasetemp() / "moved.npy"
     turned = Rotation.from_euler("zx", [yaw, tilt], degrees=True).apply(scene.xyz)
-    np.save(path, xyz := (turned + far) @ turn_to_z(np.array(AXES[up])) * scale)
+    xyz = (turned + offset) @ rotation_to_z(np.array(AXES[up])) * scale
+    np.save(path, xyz)
     try:
         read = read_scan(path)
     except PvcapError as error:
         assert "could be up" in str(error) and row == NARROW_ROOM
         read = read_scan(path, up=up)
-    sides, wanted = np.ptp(read.xyz, axis=0), np.ptp(scene.xyz, axis=0)
+    sides = np.ptp(read.xyz, axis=0)
+    true_sides = np.ptp(scene.xyz, axis=0)
     assert [*sorted(sides[:2]), sides[2]] == pytest.approx(
-        [*sorted(wanted[:2]), wanted[2]], abs=0.2
+        [*sorted(true_sides[:2]), true_sides[2]], abs=0.2
     )
     assert np.corrcoef(read.xyz[:, 2], scene.xyz[:, 2])[0, 1] > 0.99
     centres = boxes_in_file(read, np.pad(read.xyz[:9], ((0, 0), (0, 3)))).centre
@@ -54,7 +58,8 @@ def test_any_frame_comes_back_upright_in_metres(
 
 
 def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
-    path, random = tmp_path / "a.npy", np.random.default_rng(0)
+    path = tmp_path / "a.npy"
+    random = np.random.default_rng(0)
     np.save(path, db[0].xyz / 0.3048)
     with pytest.raises(PvcapError, match=r"a\.npy.*--units"):
         read_scan(path)
@@ -65,7 +70,7 @@ def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
         read_scan(path)
     np.save(path, random.normal(size=(5000, 3)))
     with pytest.raises(PvcapError, match="Pass --up and --units"):
-        open_scan(path, Hints())
+        read_scan_with_notes(path, ScanHints())
     np.save(path, np.float32(db[0].xyz + 5e6))
     with pytest.raises(PvcapError, match="double precision"):
         read_scan(path)
@@ -73,10 +78,11 @@ def test_what_is_unclear_is_asked_and_options_overrule(db, tmp_path):
 
 @pytest.mark.parametrize("shift", [0, 5e5])
 def test_strays_and_zeros_change_nothing(db, tmp_path, shift):
-    xyz, random = db[0].xyz + np.float64(shift), np.random.default_rng(0)
+    xyz = db[0].xyz + np.float64(shift)
+    random = np.random.default_rng(0)
     strays = random.normal(shift, 15, (len(xyz) // 50, 3))
     np.save(tmp_path / "a.npy", np.vstack([xyz, strays, np.zeros((len(xyz) // 3, 3))]))
-    scene, notes = open_scan(tmp_path / "a.npy", Hints())
+    scene, notes = read_scan_with_notes(tmp_path / "a.npy", ScanHints())
     assert "z up, in m" in notes[0] and "stray" in notes[-2]
     assert 0 <= len(scene.xyz) - len(xyz) < 5
 
@@ -86,7 +92,7 @@ def test_an_obj_as_scanners_write_it(tmp_path):
         f"v {x} {y} {z} {r} {g} {b}" for (x, y, z), (r, g, b) in zip(POINTS, COLOURS, strict=True)
     ]
     (tmp_path / "a.obj").write_text("\n".join([*rows, "mtllib gone.mtl", "f 1 2 3"]), "utf-8-sig")
-    scene, notes = open_scan(tmp_path / "a.obj", Hints.parse("z", "m"))
+    scene, notes = read_scan_with_notes(tmp_path / "a.obj", ScanHints.parse("z", "m"))
     assert scene.rgb.mean(axis=0) == pytest.approx(np.mean(COLOURS, axis=0), abs=2)
     assert "Could not find gone.mtl." in notes
 
@@ -100,7 +106,7 @@ def test_a_coarse_mesh_is_sampled_with_its_texture(tmp_path):
     )
     for name in ("a.glb", "a.obj"):
         square.export(tmp_path / name)
-        scene = read_scan(tmp_path / name, **AS_IT_IS)
+        scene = read_scan(tmp_path / name, **NO_TRANSFORM)
         assert len(scene.xyz) == pytest.approx(4 / 0.025**2, abs=2)
         assert np.histogram2d(*scene.xyz.T[:2], 8)[0].std() < 5
         assert ((scene.rgb[:, 0] > 0) == (scene.xyz[:, 1] > 1)).all()
@@ -116,7 +122,7 @@ def test_a_binary_ply_with_faces_of_several_sizes(tmp_path, order):
     values = 3, 1, 4, 2, 0.5, 4, 0, 1, 2, 3, 0.5, *corners
     body = struct.pack("<>"[order == "big"] + "B3ifB4if15d", *values)
     (tmp_path / "a.ply").write_bytes(head.encode() + body)
-    assert len(read_scan(tmp_path / "a.ply", **AS_IT_IS).xyz) == pytest.approx(2400, abs=2)
+    assert len(read_scan(tmp_path / "a.ply", **NO_TRANSFORM).xyz) == pytest.approx(2400, abs=2)
     (tmp_path / "a.ply").write_bytes(head.encode() + body[:-9])
     with pytest.raises(PvcapError, match="cut short"):
         read_scan(tmp_path / "a.ply")
@@ -176,10 +182,24 @@ def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):
         read_scan(tmp_path / "a.las")
 
 
+def test_the_scan_readers_load_only_on_use():
+    script = """
+import sys
+import pvcap.io.captions.scanrefer
+assert "pvcap.io.scans" not in sys.modules
+assert "read_scan" in dir(pvcap.io) and not hasattr(pvcap.io, "read_nothing")
+assert all(callable(getattr(pvcap.io, name)) for name in pvcap.io.__all__)
+assert "pvcap.io.scans" in sys.modules
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
 @given(st.integers(0, 2**32 - 1), st.floats(0.01, 3))
-def test_thinning_keeps_the_first_point_of_each_cell(seed, side):
+def test_downsampling_keeps_the_first_point_of_each_voxel(seed, side):
     xyz = np.random.default_rng(seed).normal(size=(500, 3))
-    cells, (rows, places) = np.floor(xyz / side), voxel_downsample(xyz, side)
-    assert rows.tolist() == sorted(np.unique(cells, axis=0, return_index=True)[1])
-    assert (cells[rows][places] == cells).all()
+    voxels = np.floor(xyz / side)
+    rows, voxel_of_point = voxel_downsample(xyz, side)
+    assert rows.tolist() == sorted(np.unique(voxels, axis=0, return_index=True)[1])
+    assert (voxels[rows][voxel_of_point] == voxels).all()
     assert 20 < len(downsample_to(xyz, 100)[0]) <= 100

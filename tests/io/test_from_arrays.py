@@ -1,3 +1,5 @@
+"""Scenes from arrays in memory, and scenes that were put together by hand."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -13,28 +15,30 @@ def test_scenes_from_python_are_stored_whole_with_their_splits_and_captions(
 ):
     built = build(iter(db))
     assert built.fingerprint == db.fingerprint
-    for got, scene in zip(built, db, strict=True):
-        assert_same_scene(got, scene)
+    for stored, scene in zip(built, db, strict=True):
+        assert_same_scene(stored, scene)
 
 
 def test_a_scene_put_together_by_hand_gets_our_types_and_is_cropped_by_box(db, build):
-    scene, points = db[1], len(db[1].xyz)
+    scene = db[1]
     objects = Objects(
         scene.objects.ids.tolist(), scene.objects.boxes.tolist(), scene.objects.classes.tolist()
     )
-    own = Scene(
+    hand_made = Scene(
         "mine",
         scene.xyz.astype(float),
         scene.rgb / 255,
         None,
-        np.full(points, -1),
+        np.full(len(scene.xyz), -1),
         scene.semantic.tolist(),
         objects,
     )
-    got = build([own])[0]
-    assert got.xyz.dtype == np.float32 and (got.rgb == scene.rgb).all() and got.normal is None
-    assert (got.instance == scene.instance).mean() > 0.995
-    assert (got.objects.classes == scene.objects.classes).all()
+    stored = build([hand_made])[0]
+    assert (
+        stored.xyz.dtype == np.float32 and (stored.rgb == scene.rgb).all() and stored.normal is None
+    )
+    assert (stored.instance == scene.instance).mean() > 0.995
+    assert (stored.objects.classes == scene.objects.classes).all()
 
 
 @pytest.mark.parametrize(

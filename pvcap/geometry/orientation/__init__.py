@@ -1,0 +1,26 @@
+"""Estimate a scan's up direction, units, tilt and yaw from its geometry alone."""
+
+from pvcap.geometry.orientation.alignment import find_tilt, find_yaw
+from pvcap.geometry.orientation.axes import AXES, direction_name, rotation_to_z, snap_to_axis
+from pvcap.geometry.orientation.outliers import inlier_mask
+from pvcap.geometry.orientation.sample import UniformSample
+from pvcap.geometry.orientation.units import METRES_PER_UNIT, find_scale
+from pvcap.geometry.orientation.up import find_up
+
+__all__ = [
+    "AXES",
+    "METRES_PER_UNIT",
+    "UniformSample",
+    "direction_name",
+    "find_scale",
+    "find_tilt",
+    "find_up",
+    "find_yaw",
+    "inlier_mask",
+    "rotation_to_z",
+    "snap_to_axis",
+]
+
+Survey = UniformSample  # ALIAS
+name_of = direction_name  # ALIAS
+snapped = snap_to_axis  # ALIAS
