@@ -1,4 +1,4 @@
-"""pvcap-db."""
+"""The `pvcap-db` program: build, describe and check a store."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,12 +16,20 @@ def build(
     folder: Annotated[
         Path,
         typer.Argument(
-            help="Scans: raw ScanNet, .npy arrays, Pointcept's, mmdetection3d's or PLY."
+            help="Scans: raw ScanNet, .npy arrays, Pointcept's, mmdetection3d's, PLY or Zarr."
         ),
     ],
     output: Annotated[
         str, typer.Option("--output", "-o", help="The database to write: a folder or a URL.")
     ] = DB,
+    reader: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Read only this layout: scannet, votenet, pointcept, mmdet3d, ply, zarr, boxes, "
+            "or your own as my_package:MyReader. By default all are tried.",
+        ),
+    ] = None,
     captions: Annotated[
         list[Path] | None,
         typer.Option(
@@ -70,14 +78,16 @@ def build(
     """Crop every object of every scan in FOLDER into a database. Unchanged scans are skipped."""
     from pvcap.db import build_database, summarise
 
+    background_labels = [name.strip() for name in background.split(",")] if background else None
     db = build_database(
         folder,
         output,
+        reader=reader,
         captions=captions or (),
         label_map=label_map,
         label_set=label_set,
         classes=classes,
-        background=[name.strip() for name in background.split(",")] if background else None,
+        background=background_labels,
         multiview=multiview or not no_multiview,
         up=up,
         units=units,

@@ -1,12 +1,15 @@
-"""pvcap-mix."""
+"""The `pvcap-mix` program: build, export and preview pseudo frames."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .app import DB, FRAMES, WORK, Ray, Seed, Set, StorePath, Window, Workers, program
 from .output import print_summary
+
+if TYPE_CHECKING:
+    from pvcap.augment import MixConfig
 
 app = program("Mix a database's objects into pseudo frames.")
 
@@ -14,6 +17,13 @@ Mode = Annotated[
     str,
     typer.Option(help="paper places objects anywhere, and plausible as a room would hold them."),
 ]
+
+
+def _mix_config(mode: str, seed: int, settings: list[str] | None) -> "MixConfig":
+    """The mixer's settings, from `--mode`, `--seed` and each `--set`."""
+    from pvcap.augment import MixConfig
+
+    return MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
 
 
 @app.command()
@@ -33,10 +43,10 @@ def build(
     ray: Ray = None,
 ) -> None:
     """Write a store of pseudo frames, from training scans only."""
-    from pvcap.augment import MixConfig, Mixer
+    from pvcap.augment import Mixer
     from pvcap.db import open_store, summarise
 
-    config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
+    config = _mix_config(mode, seed, settings)
     mixer = Mixer(open_store(db), config)
     frames = mixer.write(output, count, layouts_only=layouts_only, workers=workers, ray=ray)
     print(f"Wrote {output}")
@@ -52,7 +62,9 @@ def export(
         Path | None,
         typer.Option("--output", "-o", help=f"The folder to write.  [default: {WORK}/FORMAT]"),
     ] = None,
-    format: Annotated[str, typer.Option(help="pointcept, votenet, scanrefer or ply.")] = "ply",
+    format: Annotated[
+        str, typer.Option(help="pointcept, votenet, scanrefer, ply or zarr.")
+    ] = "ply",
     count: Annotated[
         int | None, typer.Option("--count", "-n", min=1, help="How many. By default all.")
     ] = None,
@@ -62,12 +74,12 @@ def export(
     workers: Workers = None,
 ) -> None:
     """Write a store's scenes as the files that another program reads."""
-    from pvcap import errors
     from pvcap.db import export, open_store
+    from pvcap.errors import pluralise
 
     output = output or WORK / format
-    written = export(open_store(store, db), output, format, count, workers)
-    print(f"Wrote {errors.pluralise(written, 'scene')} to {output}")
+    num_scenes = export(open_store(store, db), output, format, limit=count, workers=workers)
+    print(f"Wrote {pluralise(num_scenes, 'scene')} to {output}")
 
 
 @app.command()
@@ -87,7 +99,6 @@ def preview(
 ) -> None:
     """Draw real scans and pseudo frames side by side, with labelled boxes."""
     from pvcap import viz
-    from pvcap.augment import MixConfig
     from pvcap.db import open_store
     from pvcap.viz.files import check_output, save_picture
 
@@ -96,13 +107,13 @@ def preview(
         output.unlink(missing_ok=True)  # the default place is ours, whichever release wrote there
     if output:
         check_output(output, rows)
-    config = MixConfig().updated({"mode": mode, "seed": seed}).overridden(None, settings or ())
-    shown = open_store(store), config, rows
+    config = _mix_config(mode, seed, settings)
+    opened_store = open_store(store)
     if output:
         if output.suffix.lower() == ".png":
-            save_picture(viz.preview(*shown), output)
+            save_picture(viz.preview(opened_store, config, rows), output)
         else:
-            viz.save(viz.preview_views(*shown), output)
+            viz.save(viz.preview_views(opened_store, config, rows), output)
         print(f"Wrote {output}")
     if window:
-        viz.window(viz.preview_views(*shown))
+        viz.window(viz.preview_views(opened_store, config, rows))

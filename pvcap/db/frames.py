@@ -1,83 +1,118 @@
-"""Writing a frame store, and giving it a teacher's captions."""
+"""Writing a store of pseudo frames."""
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from itertools import chain, groupby
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pvcap.config import Config
+from pvcap.db.assembly import AssembledFrame, assemble_frame
+from pvcap.db.frame_captions import TEACHER_CORPUS as TEACHER_CORPUS  # ALIAS
+from pvcap.db.frame_captions import caption_frames as caption_frames  # ALIAS
 from pvcap.db.groups import Group, write_group
-from pvcap.db.manifest import Manifest, Source, Teacher, read_manifest
-from pvcap.db.placements import Layout, assemble, frame_name, part_tables
+from pvcap.db.manifest import Manifest, SourceDatabase, read_manifest
+from pvcap.db.placements import FrameLayout, frame_name
 from pvcap.db.storage import Location, Storage, is_url, storage_at
 from pvcap.db.store import Store, open_store
-from pvcap.db.tables import ObjectTable, SceneTable, TableWriter, write_captions
-from pvcap.db.writer import commit, writing
+from pvcap.db.tables import ObjectTable, SceneTable, TableWriter, text_column, write_captions
+from pvcap.db.writer import commit, lock_for_writing
 from pvcap.errors import PvcapError
 from pvcap.runtime.parallel import run_tasks
-from pvcap.runtime.progress import track
-from pvcap.scene import Caption, Scene
-
-TEACHER_CORPUS = "teacher"
 
 # Reading one frame checks its whole part once, and a worker holds a part in memory twice.
-_MOST_FRAMES_PER_PART, _BYTES_PER_PART = 16, 128 << 20
+_MOST_FRAMES_PER_PART = 16
+_TARGET_PART_BYTES = 128 << 20
+
+# The fewest parts that repay starting a worker process.
+_PARTS_PER_WORKER = 32
+_LAYOUT_PARTS_PER_WORKER = 256
 
 
-class Planner(Protocol):
+class FramePlanner(Protocol):
+    """Chooses the placements of each frame. `pvcap.augment.Mixer` is one."""
+
     @property
-    def db(self) -> Store: ...
+    def db(self) -> Store:
+        """The database that its frames are made of."""
 
     @property
-    def config(self) -> Config: ...
+    def config(self) -> Config:
+        """Its settings, which with the database determine every frame."""
 
-    def plan(self, index: int) -> Layout: ...
+    def plan(self, index: int) -> FrameLayout:
+        """Return the placements of the frame with this `index`."""
 
 
-class _Written(NamedTuple):
-    part: Group
+class _WrittenPart(NamedTuple):
+    """What a worker reports of one part."""
+
+    group: Group
     scenes: SceneTable
     objects: ObjectTable
     captions: Group | None
-    corpora: Counter[str]
-    rejected: Counter[str]
+    corpus_sizes: Counter[str]
+    rejected_by_class: Counter[str]
 
 
 def write_frames(
-    planner: Planner,
+    planner: FramePlanner,
     count: int,
     path: Location,
     layouts_only: bool,
     workers: int | None,
     ray: str | None,
 ) -> Store:
-    """Replace the store at `path` with the first `count` frames of `planner`."""
-    db, root = planner.db, storage_at(path)
-    scenes, objects = TableWriter(), TableWriter()
-    with writing(root, "frames"):
-        labels, step = _labels_to_keep(root, planner, count)
+    """Write a frame store, replacing any at that path atomically.
+
+    Args:
+        planner: Gives each frame's placements.
+        count: The number of frames, which are those from index 0.
+        path: The store's folder or URL.
+        layouts_only: Whether to store the placements without the points.
+        workers: The number of processes. By default all cores, if the job gains from them.
+        ray: The address of a Ray cluster to run on.
+
+    Raises:
+        PvcapError: If the path holds other frames that a teacher has captioned. Captioning is the
+            costly step, so a build keeps those captions or else refuses.
+    """
+    db = planner.db
+    storage = storage_at(path)
+    with lock_for_writing(storage, "frames"):
+        caption_fields, frames_per_part = _reconcile_with_earlier(storage, planner, count)
         tasks = [
-            (planner, range(first, min(first + step, count)), part, root, layouts_only)
-            for part, first in enumerate(range(0, count, step))
+            (
+                planner,
+                range(first, min(first + frames_per_part, count)),
+                part,
+                storage,
+                layouts_only,
+            )
+            for part, first in enumerate(range(0, count, frames_per_part))
         ]
-        parts, captions = list[Group](), dict[int, Group]()
-        corpora, rejected = Counter[str](), Counter[str]()
-        worth_a_process = 256 if layouts_only else 32
-        for done in run_tasks(_write_part, tasks, "Writing parts", workers, worth_a_process, ray):
-            if done.captions is not None:
-                captions[len(parts)] = done.captions
-            parts.append(done.part)
-            scenes.append(done.scenes)
-            objects.append(done.objects)
-            corpora.update(done.corpora)
-            rejected.update(done.rejected)
-        source = Source(
-            path=_path_from(root, db.storage),
+        parts_per_worker = _LAYOUT_PARTS_PER_WORKER if layouts_only else _PARTS_PER_WORKER
+
+        scenes = TableWriter()
+        objects = TableWriter()
+        parts: list[Group] = []
+        captions: dict[int, Group] = {}
+        corpora: Counter[str] = Counter()
+        rejected: Counter[str] = Counter()
+        results = run_tasks(_write_part, tasks, "Writing parts", workers, parts_per_worker, ray)
+        for part, written in enumerate(results):
+            parts.append(written.group)
+            if written.captions is not None:
+                captions[part] = written.captions
+            scenes.append(written.scenes)
+            objects.append(written.objects)
+            corpora.update(written.corpus_sizes)
+            rejected.update(written.rejected_by_class)
+
+        source = SourceDatabase(
+            path=_database_path(storage, db.storage),
             fingerprint=db.fingerprint,
             mix=planner.config.model_dump(mode="json"),
             rejected={name: rejected[name] for name in db.label_set.classes if rejected[name]},
@@ -85,110 +120,121 @@ def write_frames(
         manifest = Manifest(
             kind="frames",
             label_set=db.label_set,
-            scenes=scenes.write(root),
-            objects=objects.write(root),
+            scenes=scenes.write(storage),
+            objects=objects.write(storage),
             parts=tuple(parts),
             database=source,
             captions=captions,
             corpora=corpora,
         )
-        if labels and read_manifest(root).objects != manifest.objects:
-            raise _labelled(root)  # another release placed them otherwise
-        commit(root, manifest.model_copy(update=labels))
+        if caption_fields and read_manifest(storage).objects != manifest.objects:
+            raise _captions_would_be_lost(storage)  # another release placed the objects otherwise
+        commit(storage, manifest.model_copy(update=caption_fields))
     return open_store(path, str(db.storage))
 
 
-def _path_from(root: Storage, db: Storage) -> str:
-    if is_url(str(root)) or is_url(str(db)):
+def _database_path(frames: Storage, db: Storage) -> str:
+    """How a frame store refers to its database: by a relative path, if both are folders."""
+    if is_url(str(frames)) or is_url(str(db)):
         return str(db)
-    return Path(os.path.relpath(str(db), str(root))).as_posix()
+    return Path(os.path.relpath(str(db), str(frames))).as_posix()
 
 
-def _labels_to_keep(root: Storage, planner: Planner, count: int) -> tuple[dict[str, Any], int]:
-    """A teacher's captions, and the frames in a part.
+def _reconcile_with_earlier(
+    storage: Storage, planner: FramePlanner, count: int
+) -> tuple[dict[str, Any], int]:
+    """The manifest's fields that keep an earlier teacher's captions, and the frames in a part.
 
-    Labelling is the costly step, so a build keeps those captions or else refuses.
+    Captions are stored by part, so a captioned store keeps its size of part too.
     """
-    db, config = planner.db, planner.config
-    mean_scan = sum(part.size for part in db.manifest.parts) // len(db.manifest.parts)
-    step = min(max(_BYTES_PER_PART // mean_scan, 1), _MOST_FRAMES_PER_PART)
+    db = planner.db
+    mean_scan_bytes = sum(part.size for part in db.manifest.parts) // len(db.manifest.parts)
+    frames_per_part = min(max(_TARGET_PART_BYTES // mean_scan_bytes, 1), _MOST_FRAMES_PER_PART)
     try:
-        earlier = read_manifest(root)
+        earlier = read_manifest(storage)
     except PvcapError:
-        return {}, step
+        return {}, frames_per_part
     if earlier.teacher is None or earlier.database is None:
-        return {}, step
-    part_of_frame = SceneTable.read(root, earlier.scenes).part
+        return {}, frames_per_part
+
+    part_of_frame = SceneTable.read(storage, earlier.scenes).part
     if (
         earlier.database.fingerprint != db.fingerprint
-        or type(config).model_validate(earlier.database.mix) != config
+        or type(planner.config).model_validate(earlier.database.mix) != planner.config
         or len(part_of_frame) != count
     ):
-        raise _labelled(root)
-    whole = not any(group.faults(root) for group in earlier.captions.values())
-    labels = {key: getattr(earlier, key) for key in ("captions", "corpora", "teacher") if whole}
-    return labels, int((part_of_frame == 0).sum())
+        raise _captions_would_be_lost(storage)
+    frames_per_part = int((part_of_frame == 0).sum())
+    if any(group.find_faults(storage) for group in earlier.captions.values()):
+        return {}, frames_per_part
+    fields = {"captions": earlier.captions, "corpora": earlier.corpora, "teacher": earlier.teacher}
+    return fields, frames_per_part
 
 
-def _labelled(root: Storage) -> PvcapError:
+def _captions_would_be_lost(storage: Storage) -> PvcapError:
     return PvcapError(
-        f"{root}: holds other frames, which a teacher has labelled. "
+        f"{storage}: holds other frames, which a teacher has labelled. "
         "Delete it, or choose another path."
     )
 
 
 def _write_part(
-    planner: Planner, indices: range, part: int, root: Storage, layouts_only: bool
-) -> _Written:
-    db, names = planner.db, list(map(frame_name, indices))
-    layouts, frames = list(map(planner.plan, indices)), []
+    planner: FramePlanner, indices: range, part: int, storage: Storage, layouts_only: bool
+) -> _WrittenPart:
+    db = planner.db
+    names = [frame_name(index) for index in indices]
+    layouts = [planner.plan(index) for index in indices]
+    array_names = ["xyz"] if layouts_only else db.pasteable_arrays
+    frames = []
     for layout, name in zip(layouts, names, strict=True):
-        frames.append(assemble(db, layout, name, ["xyz"] if layouts_only else db.pasteable_arrays))
-        db.release_pages()
-    scenes, objects = part_tables(db, layouts, frames, names, part)
-    keys = [] if layouts_only else list(frames[0].arrays)
-    arrays = {key: np.concatenate([frame.arrays.pop(key) for frame in frames]) for key in keys}
+        frames.append(assemble_frame(db, layout, name, array_names))
+        db.cache.release_pages()
+    scenes, objects = _make_part_tables(db, layouts, frames, names, part)
+
+    arrays = {}
+    if not layouts_only:
+        for array_name in list(frames[0].arrays):
+            # Popping frees each frame's copy as the part's is made.
+            arrays[array_name] = np.concatenate([frame.arrays.pop(array_name) for frame in frames])
     captions = [caption for frame in frames for caption in frame.true_captions()]
-    return _Written(
-        write_group(root, "parts", arrays, {"scenes": names}),
-        scenes,
-        objects,
-        write_captions(root, captions) if captions else None,
-        Counter(caption.corpus for caption in captions),
-        Counter(db.label_set.classes[c] for layout in layouts for c in layout.rejected),
+    rejected_classes = [category for layout in layouts for category in layout.rejected]
+    return _WrittenPart(
+        group=write_group(storage, "parts", arrays, {"scenes": names}),
+        scenes=scenes,
+        objects=objects,
+        captions=write_captions(storage, captions) if captions else None,
+        corpus_sizes=Counter(caption.corpus for caption in captions),
+        rejected_by_class=Counter(db.label_set.classes[category] for category in rejected_classes),
     )
 
 
-def caption_frames(
-    frames: Store,
-    describe: Callable[[Scene], Iterable[Caption]],
-    teacher: Teacher,
-    shard: tuple[int, int] = (0, 1),
-    gather: Callable[[Any], list[Any]] = lambda own: [own],
-) -> None:
-    """Replace any teacher's captions, atomically, with what `describe` says of each frame.
-
-    Several processes may share the parts, each as one `shard` of so many. `gather` gives each what
-    all have passed to it, and the first commits.
-    """
-    if frames.manifest.kind != "frames":
-        raise PvcapError(f"{frames.path}: is a database. Only a frame store takes pseudo captions.")
-    (number, shards), root = shard, frames.storage
-    with writing(root, "frames") if number == 0 else nullcontext():
-        frames, written = frames.refreshed(), []
-        rows = np.flatnonzero(frames.scene_table.part % shards == number).tolist()
-        tracked = track(rows, "Labelling frames", len(rows))
-        for part, own in groupby(tracked, lambda row: int(frames.scene_table.part[row])):
-            captions: list[Caption] = []
-            for frame in map(frames.__getitem__, own):
-                captions += [c for c in frame.objects.caption_table if c.corpus != TEACHER_CORPUS]
-                captions += describe(frame)
-            if captions:
-                counts = dict(Counter(caption.corpus for caption in captions))
-                written.append((part, write_captions(root, captions).model_dump(), counts))
-        parts = sorted(chain(*gather(written)))
-        if number == 0:
-            groups = {part: Group.model_validate(group) for part, group, _ in parts}
-            corpora = sum((Counter(counts) for *_, counts in parts), Counter[str]())
-            changes = {"captions": groups, "corpora": dict(corpora), "teacher": teacher}
-            commit(root, frames.manifest.model_copy(update=changes))
+def _make_part_tables(
+    db: Store,
+    layouts: Sequence[FrameLayout],
+    frames: Sequence[AssembledFrame],
+    names: Sequence[str],
+    part: int,
+) -> tuple[SceneTable, ObjectTable]:
+    """The table rows for one part, which holds `frames` one after another."""
+    num_frames = len(frames)
+    background_scans = np.array([layout.background for layout in layouts])
+    num_points = np.array([len(frame.arrays["xyz"]) for frame in frames])
+    first_point = num_points.cumsum() - num_points
+    scenes = SceneTable(
+        name=text_column(names),
+        split=text_column(["train"] * num_frames),
+        labelled=np.ones(num_frames, bool),
+        aligned=db.scene_table.aligned[background_scans],
+        transform=np.tile(np.eye(4), (num_frames, 1, 1)),
+        part=np.full(num_frames, part),
+        first_point=first_point,
+        points=num_points,
+        background_points=np.array([frame.num_background_points for frame in frames]),
+        objects=np.array([len(frame.objects.id) for frame in frames]),
+        background=background_scans,
+        patched=np.ones(num_frames, bool) if layouts[0].patched else None,
+        kept=db.scene_table.objects[background_scans] if layouts[0].furnished else None,
+    )
+    objects = ObjectTable.concatenate([frame.objects for frame in frames])
+    objects.first_point[:] += first_point.repeat(scenes.objects)
+    return scenes, objects

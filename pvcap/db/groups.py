@@ -18,90 +18,126 @@ from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError
 from pvcap.runtime.files import Digest, digest
 
-METADATA = "zarr.json"
+METADATA_FILE = "zarr.json"
+"""The file in which Zarr describes a group or an array."""
 
 
 class Group(Config):
-    """How the manifest lists a group."""
+    """The manifest's entry for one Zarr group."""
 
     path: Annotated[str, StringConstraints(pattern=r"^[a-z]+/[0-9a-f]{16}$")]
+    """The group's folder in the store, such as `parts/<checksum>`."""
     files: dict[Annotated[str, StringConstraints(pattern=r"^(\w+/)?\w[\w.]*$")], Digest]
     """The size and the checksum of each file in it."""
 
     @property
     def arrays(self) -> list[str]:
-        return [name.split("/")[0] for name in self.files if name.endswith(f"/{METADATA}")]
+        """The names of the group's arrays."""
+        return [name.split("/")[0] for name in self.files if name.endswith(f"/{METADATA_FILE}")]
 
     @property
     def size(self) -> int:
+        """The bytes in all of the group's files."""
         return sum(size for size, _ in self.files.values())
 
-    def faults(self, root: Storage, names: Iterable[str] = ()) -> list[str]:
-        """What is wrong with its files: those named, or else all."""
-        names = list(names or self.files)
-        return self._faults(root, names, root.digests(f"{self.path}/{name}" for name in names))
+    def find_faults(self, storage: Storage, names: Iterable[str] = ()) -> list[str]:
+        """Compare the group's files with this entry.
 
-    def checked(self, root: Storage, name: str) -> Path:
-        """One of its files, on this machine and as the manifest lists it."""
-        mirror = root.mirror
-        faults = self.faults(mirror, [name])
-        if faults and mirror is not root:
-            contents = root.read(f"{self.path}/{name}" for name in self.files)
-            found = [None if data is None else digest(data) for data in contents]
-            if not (faults := self._faults(root, self.files, found)):
-                mirror.write_folder(self.path, dict(zip(self.files, contents, strict=True)))
+        Args:
+            storage: The store.
+            names: The files to check. By default all.
+
+        Returns:
+            One line for each file that is missing or damaged.
+        """
+        names = list(names or self.files)
+        digests = storage.digests(f"{self.path}/{name}" for name in names)
+        return self._compare_digests(storage, names, digests)
+
+    def fetch(self, storage: Storage, name: str) -> Path:
+        """Return the path on this machine of one of the group's files, after checking it.
+
+        Args:
+            storage: The store. If it is remote, the group is downloaded unless it is cached.
+            name: The file's name in the group.
+
+        Raises:
+            PvcapError: If the file is missing or damaged.
+        """
+        local = storage.local
+        faults = self.find_faults(local, [name])
+        if faults and local is not storage:
+            contents = storage.read(f"{self.path}/{file_name}" for file_name in self.files)
+            digests = [None if data is None else digest(data) for data in contents]
+            faults = self._compare_digests(storage, self.files, digests)
+            if not faults:
+                local.write_folder(self.path, dict(zip(self.files, contents, strict=True)))
         if faults:
             raise PvcapError(
                 f"{faults[0]}. The store is damaged, or was rebuilt while it was open."
             )
-        return mirror.path / self.path / name
+        return local.path / self.path / name
 
-    def attributes(self, root: Storage) -> dict[str, Any]:
-        return orjson.loads(self.checked(root, METADATA).read_bytes())["attributes"]
+    def read_attributes(self, storage: Storage) -> dict[str, Any]:
+        """Read the group's Zarr attributes from `storage`."""
+        return orjson.loads(self.fetch(storage, METADATA_FILE).read_bytes())["attributes"]
 
-    def _faults(
-        self, root: Storage, names: Iterable[str], digests: Iterable[Digest | None]
+    def _compare_digests(
+        self, storage: Storage, names: Iterable[str], digests: Iterable[Digest | None]
     ) -> list[str]:
         faults = []
-        for name, found in zip(names, digests, strict=True):
-            path, listed = f"{root}/{self.path}/{name}", self.files[name]
-            if found is None:
+        for name, actual in zip(names, digests, strict=True):
+            path = f"{storage}/{self.path}/{name}"
+            expected = self.files[name]
+            if actual is None:
                 faults.append(f"{path}: is missing")
-            elif found[0] != listed[0]:
-                faults.append(f"{path}: has {found[0]:,} bytes, and should have {listed[0]:,}")
-            elif found != listed:
+            elif actual[0] != expected[0]:
+                faults.append(f"{path}: has {actual[0]:,} bytes, and should have {expected[0]:,}")
+            elif actual != expected:
                 faults.append(f"{path}: does not match its checksum")
         return faults
 
 
 def checksum(content: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Return the XXH3-64 checksum, in 16 hex digits, of any `content` that JSON can hold."""
     return xxhash.xxh3_64_hexdigest(orjson.dumps(content, option=orjson.OPT_SORT_KEYS))
 
 
 def group_metadata(attributes: Mapping[str, Any]) -> bytes:
+    """Return the `zarr.json` of a group that has these `attributes`."""
     return orjson.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
 
 def write_group(
-    root: Storage, folder: str, arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
+    storage: Storage, folder: str, arrays: Mapping[str, np.ndarray], attributes: Mapping[str, Any]
 ) -> Group:
-    """Write `root/folder/<checksum>`, unless it is there and whole."""
-    contents: dict[str, Any] = {METADATA: group_metadata(attributes)}
+    """Write the group `folder/<checksum>`, unless it is there and whole.
+
+    Args:
+        storage: The store.
+        folder: The store's folder for this kind of group, such as `parts`.
+        arrays: The group's arrays, by name.
+        attributes: The group's Zarr attributes.
+
+    Returns:
+        Its entry for the manifest.
+    """
+    contents: dict[str, Any] = {METADATA_FILE: group_metadata(attributes)}
     for name, array in arrays.items():
-        contents[f"{name}/{METADATA}"] = _array_metadata(array)
-        contents[f"{name}/{chunk_name(array.ndim)}"] = (
-            np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        )
+        chunk = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        contents[f"{name}/{METADATA_FILE}"] = _array_metadata(array)
+        contents[f"{name}/{chunk_name(array.ndim)}"] = chunk
     files = {name: digest(data) for name, data in contents.items()}
     group = Group(path=f"{folder}/{checksum(files)}", files=files)
-    if group.faults(root, [METADATA]) or group.faults(root):
-        root.write_folder(group.path, contents)
+    # One file shows that a new group is absent, without asking for all the others.
+    if group.find_faults(storage, [METADATA_FILE]) or group.find_faults(storage):
+        storage.write_folder(group.path, contents)
     return group
 
 
-def chunk_name(dimensions: int) -> str:
-    return "c" + ".0" * dimensions
+def chunk_name(num_dimensions: int) -> str:
+    """Return the file name of the only chunk of an array with `num_dimensions` axes."""
+    return "c" + ".0" * num_dimensions
 
 
 def _array_metadata(array: np.ndarray) -> bytes:

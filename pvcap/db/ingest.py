@@ -1,120 +1,198 @@
-"""Storing one scan, and the receipt that lets a later build skip it."""
+"""Storing one scan, and the receipt that lets a later build skip it.
+
+A receipt is a record of what a scan was stored as. It is named by a checksum of the scan's inputs
+and of the code that read it.
+"""
 
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
-from pvcap.db.crop import crop
-from pvcap.db.groups import METADATA, Group, checksum, group_metadata, write_group
+from pvcap.db.groups import METADATA_FILE, Group, checksum, group_metadata, write_group
+from pvcap.db.packing import pack_scene
 from pvcap.db.storage import Storage
 from pvcap.db.tables import ObjectTable, SceneTable
 from pvcap.errors import PvcapError, reading
-from pvcap.io.datasets.reader import Reading, ScanFiles
+from pvcap.io.datasets import Assumption, ScanContents, ScanFiles
 from pvcap.labels import LabelSet
 from pvcap.runtime.files import digest, file_digest
+from pvcap.scene import Caption
+
+# The code that reads and measures scans. A release that changes it reads them all again.
+_READING_CODE = (
+    "io/**/*.py",
+    "geometry/*.py",
+    "room/*.py",
+    "db/packing.py",
+    "db/ingest.py",
+    "label*.py",
+)
 
 
-class Ingested(NamedTuple):
+class StoredScan(NamedTuple):
+    """A scan whose groups are written, and that a manifest can now list.
+
+    Attributes:
+        part: The group of its per-point arrays.
+        room: The group of its measured room. None for a scan of boxes alone.
+        scenes: Its one row of the scene table.
+        objects: Its rows of the object table.
+        array_types: The dtype and row shape of each per-point array, as text.
+        duplicate_ids: For each object that its files list twice, from the id dropped to the kept.
+        assumption: What its reader had to assume, if anything.
+        num_invalid_labels: How many of its points had a label outside the label set.
+        captions: The captions that came with its scene, and not from a caption file.
+        receipt: The group of its receipt, if it was read from files.
+        is_reused: Whether an earlier build stored it, so that it was not read again.
+    """
+
     part: Group
     room: Group | None
-    """None for a scan of boxes alone."""
     scenes: SceneTable
     objects: ObjectTable
-    shapes: dict[str, str]
-    """The type and row shape of each per-point array."""
-    aliases: dict[int, int]
-    remark: str
-    strays: int
+    array_types: dict[str, str]
+    duplicate_ids: dict[int, int]
+    assumption: Assumption | None
+    num_invalid_labels: int
+    captions: list[Caption]
     receipt: Group | None = None
-    reused: bool = False
+    is_reused: bool = False
+
+    @property
+    def name(self) -> str:
+        """The scan's name."""
+        return self.scenes.name[0]
 
 
-def store_scan(read: Reading, root: Storage) -> Ingested:
-    scene, cropped = read.scene, crop(read.scene)
-    return Ingested(
-        write_group(root, "parts", cropped.arrays, {"scenes": [scene.name]}),
-        write_group(root, "rooms", cropped.room(scene.label_set)._asdict(), {})
-        if len(scene.xyz)
-        else None,
-        cropped.scenes,
-        cropped.objects,
-        {
+def store_scan(contents: ScanContents, storage: Storage) -> StoredScan:
+    """Pack and measure the scan that `contents` holds, and write its groups to `storage`."""
+    scene = contents.scene
+    packed = pack_scene(scene)
+    part = write_group(storage, "parts", packed.arrays, {"scenes": [scene.name]})
+    room = None
+    if len(scene.xyz):
+        room = write_group(storage, "rooms", packed.measure_room(scene.label_set)._asdict(), {})
+    return StoredScan(
+        part=part,
+        room=room,
+        scenes=packed.scenes,
+        objects=packed.objects,
+        array_types={
             name: f"{array.dtype} of shape {array.shape[1:]}"
-            for name, array in cropped.arrays.items()
+            for name, array in packed.arrays.items()
         },
-        dict(read.aliases),
-        read.remark,
-        read.strays,
+        duplicate_ids=dict(contents.duplicate_ids),
+        assumption=contents.assumption,
+        num_invalid_labels=contents.num_invalid_labels,
+        captions=[caption._replace(scene=scene.name) for caption in scene.objects.caption_table],
     )
 
 
-def ingest(scan: ScanFiles, label_set: LabelSet, root: Storage) -> Ingested | str:
-    """Store `scan`, unless a receipt shows that the same input is stored and whole.
+def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan | PvcapError:
+    """Read and store a scan, unless a receipt shows that the same input is stored and whole.
 
-    A fault in the scan comes back as text, so that one run names every bad one.
+    Args:
+        scan: The scan's files.
+        label_set: The database's label set.
+        storage: The database.
+
+    Returns:
+        The stored scan. A fault in its files is returned and not raised, so that one build can
+        name every bad scan.
     """
     try:
-        if missing := scan.missing():  # it was there when the build began, or on another machine
-            raise PvcapError(f"{missing[0]}: is missing")
-        files, others = scan.inputs()
-        with reading(scan.path, "readable"):
-            contents = [(path.name, file_digest(path)) for path in files]
+        receipt_path = f"receipts/{_input_checksum(scan, label_set)}"
     except PvcapError as error:
-        return str(error)
-    key = checksum([_code(), scan.name, scan.labelled, label_set, contents, others])
-    if earlier := _redeem(root, f"receipts/{key}"):
+        return _without_traceback(error)
+    earlier = _read_receipt(storage, receipt_path)
+    if earlier is not None:
         return earlier
     try:
-        read = scan.read(label_set)
+        contents = scan.read(label_set)
     except PvcapError as error:
-        return str(error)
-    done = store_scan(read, root)
-    record = {
-        "part": done.part.model_dump(),
-        "room": done.room and done.room.model_dump(),
-        "scenes": done.scenes.as_json(),
-        "objects": done.objects.as_json(),
-        "shapes": done.shapes,
-        "aliases": list(done.aliases.items()),
-        "remark": done.remark,
-        "strays": done.strays,
-    }
-    data = _receipt(record)
-    root.write_folder(f"receipts/{key}", {METADATA: data})
-    return done._replace(receipt=Group(path=f"receipts/{key}", files={METADATA: digest(data)}))
+        return _without_traceback(error)
+    stored = store_scan(contents, storage)
+    data = _encode_receipt(_to_record(stored))
+    storage.write_folder(receipt_path, {METADATA_FILE: data})
+    return stored._replace(receipt=Group(path=receipt_path, files={METADATA_FILE: digest(data)}))
 
 
-def _receipt(record: object) -> bytes:
-    return group_metadata({"checksum": digest(orjson.dumps(record))[1], "record": record})
+def _without_traceback(error: PvcapError) -> PvcapError:
+    """A traceback would keep the scan's arrays in memory until the build ends."""
+    return PvcapError(str(error))
 
 
-def _redeem(root: Storage, path: str) -> Ingested | None:
-    [data] = root.read([f"{path}/{METADATA}"])
-    with suppress(ValueError, KeyError, TypeError):  # a damaged receipt only costs the reading
-        record = orjson.loads(data or b"")["attributes"]["record"]
-        part, room = Group(**record["part"]), record["room"] and Group(**record["room"])
-        if data == _receipt(record) and not part.faults(root) and not (room and room.faults(root)):
-            return Ingested(
-                part,
-                room,
-                SceneTable.from_json(record["scenes"]),
-                ObjectTable.from_json(record["objects"]),
-                record["shapes"],
-                dict(record["aliases"]),
-                record["remark"],
-                record["strays"],
-                Group(path=path, files={METADATA: digest(data)}),
-                reused=True,
-            )
-    return None
+def _input_checksum(scan: ScanFiles, label_set: LabelSet) -> str:
+    missing = scan.missing_files()
+    if missing:  # it was there when the build began, or on another machine
+        raise PvcapError(f"{missing[0]}: is missing")
+    files, settings = scan.inputs()
+    with reading(scan.path, "readable"):
+        file_digests = [(path.name, file_digest(path)) for path in files]
+    return checksum([_code_checksum(), scan.name, scan.labelled, label_set, file_digests, settings])
 
 
 @cache
-def _code() -> str:
-    """Of the code that reads and measures scans: a release that changes it reads them again."""
+def _code_checksum() -> str:
     package = Path(__file__).parents[1]
-    patterns = "io/**/*.py", "geometry/*.py", "room/*.py", "db/crop.py", "db/ingest.py", "label*.py"
-    return checksum([file_digest(path) for text in patterns for path in sorted(package.glob(text))])
+    paths = [path for pattern in _READING_CODE for path in sorted(package.glob(pattern))]
+    return checksum([file_digest(path) for path in paths])
+
+
+def _to_record(scan: StoredScan) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "part": scan.part.model_dump(),
+        "room": scan.room.model_dump() if scan.room else None,
+        "scenes": scan.scenes.as_json(),
+        "objects": scan.objects.as_json(),
+        "shapes": scan.array_types,
+        "aliases": list(scan.duplicate_ids.items()),
+        "remark": scan.assumption.value if scan.assumption else "",
+        "strays": scan.num_invalid_labels,
+    }
+    if scan.captions:
+        record["captions"] = [caption._asdict() for caption in scan.captions]
+    return record
+
+
+def _from_record(record: dict[str, Any]) -> StoredScan:
+    captions = []
+    for fields in record.get("captions", ()):
+        caption = Caption(**fields)  # in which JSON has made lists of the tuples
+        captions.append(
+            caption._replace(tokens=tuple(caption.tokens), supplied=tuple(caption.supplied))
+        )
+    return StoredScan(
+        part=Group(**record["part"]),
+        room=Group(**record["room"]) if record["room"] else None,
+        scenes=SceneTable.from_json(record["scenes"]),
+        objects=ObjectTable.from_json(record["objects"]),
+        array_types=record["shapes"],
+        duplicate_ids=dict(record["aliases"]),
+        assumption=Assumption(record["remark"]) if record["remark"] else None,
+        num_invalid_labels=record["strays"],
+        captions=captions,
+    )
+
+
+def _encode_receipt(record: dict[str, Any]) -> bytes:
+    _, record_checksum = digest(orjson.dumps(record))
+    return group_metadata({"checksum": record_checksum, "record": record})
+
+
+def _read_receipt(storage: Storage, path: str) -> StoredScan | None:
+    """The scan that the receipt records, if the receipt and the scan's groups are whole."""
+    [data] = storage.read([f"{path}/{METADATA_FILE}"])
+    with suppress(ValueError, KeyError, TypeError):  # a damaged receipt only costs the reading
+        record = orjson.loads(data or b"")["attributes"]["record"]
+        if data != _encode_receipt(record):
+            return None
+        scan = _from_record(record)
+        if scan.part.find_faults(storage) or (scan.room and scan.room.find_faults(storage)):
+            return None
+        receipt = Group(path=path, files={METADATA_FILE: digest(data)})
+        return scan._replace(receipt=receipt, is_reused=True)
+    return None

@@ -7,84 +7,112 @@ import orjson
 from pydantic import Field
 
 from pvcap.config import Config
-from pvcap.db.groups import METADATA, Group, checksum, group_metadata
+from pvcap.db.groups import METADATA_FILE, Group, checksum, group_metadata
 from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
 
 FORMAT_VERSION = 2
+"""The store format that this release writes. It reads every earlier one too."""
 
-Kind = Literal["database", "frames"]
+StoreKind = Literal["database", "frames"]
+"""A store holds real scans, or pseudo frames that were mixed from those."""
 
 
-class Source(Config):
+class SourceDatabase(Config):
     """The database that a frame store was mixed from."""
 
     path: str
-    """Relative to the frame store, if both are folders."""
+    """Its URL or path. The path is relative to the frame store, if both are folders."""
     fingerprint: str
+    """Its fingerprint when the frames were mixed."""
     mix: dict[str, Any]
     """The mixer's settings."""
     rejected: dict[str, int] | None = None
     """How many objects of each class were wanted, and found no place."""
 
 
-class Teacher(Config):
-    """How a frame store was labelled."""
+class TeacherRecord(Config):
+    """How a frame store got its pseudo captions."""
 
     checkpoint: str
+    """The name of the teacher's checkpoint."""
     corpus: str
+    """The corpus that the teacher was trained on."""
     min_confidence: float
+    """The confidence, from 0 to 1, below which its captions were dropped."""
+
+
+Teacher = TeacherRecord  # ALIAS
 
 
 class Manifest(Config):
+    """The contents of a store. Swapping the manifest changes the store in one step."""
+
     format_version: int = 1
-    kind: Kind
+    """The store's format. The first format did not record it here."""
+    kind: StoreKind
+    """`database` or `frames`."""
     label_set: LabelSet
+    """The labels and classes of every scene."""
     scenes: Group
+    """The scene table."""
     objects: Group
+    """The object table."""
     parts: tuple[Group, ...]
+    """The per-point arrays. A part holds one scan, or several frames end to end."""
     rooms: tuple[Group, ...] = ()
-    """A database's: each part's `Room`. Format 1 has none."""
+    """In a database, the measured room of each part. Format 1 has none."""
     receipts: tuple[Group, ...] = ()
-    """A database's: what lets the next build skip the scans that have not changed."""
+    """In a database, the records that let the next build skip the scans that have not changed."""
     captions: dict[int, Group] = Field(default_factory=dict)
-    """By part, for the parts that have any."""
+    """The captions by part, for the parts that have any."""
     corpora: dict[str, int] = Field(default_factory=dict)
     """The number of captions in each corpus."""
     notes: tuple[str, ...] = ()
     """What the build repaired or assumed."""
-    database: Source | None = None
-    teacher: Teacher | None = None
+    database: SourceDatabase | None = None
+    """In a frame store, the database that it was mixed from."""
+    teacher: TeacherRecord | None = None
+    """In a frame store with pseudo captions, the model that wrote them."""
 
     @property
     def groups(self) -> list[Group]:
-        per_part = *self.parts, *self.rooms, *self.receipts, *self.captions.values()
+        """Every group in the store."""
+        per_part = [*self.parts, *self.rooms, *self.receipts, *self.captions.values()]
         return [self.scenes, self.objects, *per_part]
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the points, objects, classes or splits, but not with the captions."""
-        groups = (self.scenes, self.objects, *self.parts)
-        classes = {key: value for key, value in asdict(self.label_set).items() if key != "labels"}
-        return checksum([orjson.Fragment(orjson.dumps(classes)), *(g.path for g in groups)])
+        """A checksum of the points, objects, classes and splits, but not of the captions."""
+        label_set = {key: value for key, value in asdict(self.label_set).items() if key != "labels"}
+        unsorted_label_set = orjson.Fragment(orjson.dumps(label_set))
+        group_paths = [group.path for group in (self.scenes, self.objects, *self.parts)]
+        return checksum([unsorted_label_set, *group_paths])
 
 
-def read_header(root: Storage) -> dict[str, Any]:
-    """What the root's attributes hold under `pvcap`."""
-    with reading(f"{root}/{METADATA}", "a pvcap manifest"):
-        [data] = root.read([METADATA])
-        if data is None and not root.exists():
+def read_header(storage: Storage) -> dict[str, Any]:
+    """Read the attribute `pvcap` of the root group in `storage`.
+
+    Returns:
+        `format_version` and `kind`, and once a build has finished, `manifest` and its `checksum`.
+
+    Raises:
+        PvcapError: If there is no store that this release can read.
+    """
+    with reading(f"{storage}/{METADATA_FILE}", "a pvcap manifest"):
+        [data] = storage.read([METADATA_FILE])
+        if data is None and not storage.exists():
             raise PvcapError(
-                f"{root}: no such store. `pvcap-db build` makes a database, "
+                f"{storage}: no such store. `pvcap-db build` makes a database, "
                 "and `pvcap-mix build` a frame store."
             )
         if data is None:
-            raise PvcapError(f"{root}: not a pvcap store: it has no {METADATA}")
+            raise PvcapError(f"{storage}: not a pvcap store: it has no {METADATA_FILE}")
         header = orjson.loads(data)["attributes"]["pvcap"]
         if header["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise PvcapError(
-                f"{root}: has store format {header['format_version']}, and this release reads "
+                f"{storage}: has store format {header['format_version']}, and this release reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade pvcap."
             )
         if header["kind"] not in ("database", "frames"):
@@ -92,22 +120,33 @@ def read_header(root: Storage) -> dict[str, Any]:
     return header
 
 
-def read_manifest(root: Storage) -> Manifest:
-    header = read_header(root)
+def read_manifest(storage: Storage) -> Manifest:
+    """Read and check the manifest of the store in `storage`.
+
+    Raises:
+        PvcapError: If there is no store, its first build has not finished, or it is damaged.
+    """
+    header = read_header(storage)
     if "checksum" not in header and "manifest" not in header:
-        raise PvcapError(f"{root}: its build has not finished. If that stopped, run it again.")
-    with reading(f"{root}/{METADATA}", "a pvcap manifest"):
+        raise PvcapError(f"{storage}: its build has not finished. If that stopped, run it again.")
+    path = f"{storage}/{METADATA_FILE}"
+    with reading(path, "a pvcap manifest"):
         if checksum(header["manifest"]) != header["checksum"]:
-            raise PvcapError(f"{root}/{METADATA}: does not match its checksum. It is damaged.")
+            raise PvcapError(f"{path}: does not match its checksum. It is damaged.")
         return Manifest.model_validate(header["manifest"])
 
 
-def root_metadata(content: dict[str, Any]) -> bytes:
-    """The root's file, for a manifest as JSON holds it."""
-    header = {"format_version": content.get("format_version", 1), "kind": content["kind"]}
-    return group_metadata({"pvcap": header | {"checksum": checksum(content), "manifest": content}})
+def root_metadata(manifest_json: dict[str, Any]) -> bytes:
+    """Return the root `zarr.json` of a store whose manifest, as plain JSON, is `manifest_json`."""
+    header = {
+        "format_version": manifest_json.get("format_version", 1),
+        "kind": manifest_json["kind"],
+        "checksum": checksum(manifest_json),
+        "manifest": manifest_json,
+    }
+    return group_metadata({"pvcap": header})
 
 
-def claim_metadata(kind: Kind) -> bytes:
-    """The root's file until a first build finishes. It only marks the folder as ours."""
+def placeholder_metadata(kind: StoreKind) -> bytes:
+    """Return the root `zarr.json` that marks a folder as a store of this `kind`, being built."""
     return group_metadata({"pvcap": {"format_version": FORMAT_VERSION, "kind": kind}})

@@ -1,7 +1,7 @@
-"""Which scans are for training, and which are held out."""
+"""Which scans are for training, and which are held out. No room is ever on both sides."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,98 +9,147 @@ from pvcap.db.groups import checksum
 from pvcap.db.tables import SceneTable
 from pvcap.errors import first_few, pluralise
 
-_FEWEST_POINTS = 1000
+_MIN_SIGNATURE_POINTS = 1000
 
 
 def room_of(scan: str) -> str:
-    """ScanNet scans a room up to several times: scene0000_00 and scene0000_01 are one room."""
+    """Return the name of the room that the scan called `scan` shows.
+
+    ScanNet scans a room up to several times: scene0000_00 and scene0000_01 are one room.
+    """
     return re.sub(r"(?<=\d\d\d)_\d\d$", "", scan)
 
 
 def point_signatures(scenes: SceneTable) -> list[str]:
-    """For each scan, a short text that its copies share, whatever their names, labels and extras.
+    """Make for each scan a checksum that its copies share, whatever their names, labels and extras.
 
-    It is of the number of points and the sides of their box, to the millimetre. It is empty for a
-    scan with too few points to be told by those.
+    Args:
+        scenes: A database's scene table.
+
+    Returns:
+        Checksums of the number of points and the sides of their box, to the millimetre. A scan
+        with too few points to be told by those gets an empty string.
     """
     assert scenes.room is not None
-    sides = np.sort(scenes.room[:, 3:].astype(float), axis=1).round(3).tolist()
+    box_sides = np.sort(scenes.room[:, 3:].astype(float), axis=1).round(3).tolist()
     return [
-        checksum([points, lengths]) if points >= _FEWEST_POINTS else ""
-        for points, lengths in zip(scenes.points.tolist(), sides, strict=True)
+        checksum([num_points, sides]) if num_points >= _MIN_SIGNATURE_POINTS else ""
+        for num_points, sides in zip(scenes.points.tolist(), box_sides, strict=True)
     ]
 
 
 def rooms_of(names: Sequence[str], signatures: Sequence[str]) -> dict[str, str]:
-    """Each scan's room. Scans share one if their names say so, or if their points are the same."""
-    parent = {room_of(name): room_of(name) for name in names}
+    """Group scans into rooms. Scans share one if their names say so, or their points are the same.
 
-    def root(room: str) -> str:
+    Args:
+        names: The scans' names.
+        signatures: Their `point_signatures`.
+
+    Returns:
+        The name of each scan's room.
+    """
+    parent = {room_of(name): room_of(name) for name in names}  # a union-find forest
+
+    def find_root(room: str) -> str:
         while parent[room] != room:
             room = parent[room]
         return room
 
-    first_with: dict[str, str] = {}
+    first_room_by_signature: dict[str, str] = {}
     for name, signature in zip(names, signatures, strict=True):
         if signature:
-            parent[root(room_of(name))] = root(first_with.setdefault(signature, room_of(name)))
-    return {name: root(room_of(name)) for name in names}
+            first_room = first_room_by_signature.setdefault(signature, room_of(name))
+            parent[find_root(room_of(name))] = find_root(first_room)
+    return {name: find_root(room_of(name)) for name in names}
 
 
 def assign_splits(
-    labelled: Mapping[str, bool],
-    known: Mapping[str, str],
+    is_labelled: Mapping[str, bool],
+    known_splits: Mapping[str, str],
     hold_out: float,
-    train_listed: bool,
+    has_train_list: bool,
     room_by_scan: Mapping[str, str] | None = None,
 ) -> tuple[dict[str, str], list[str]]:
-    """Each scan's split, and notes on what was decided. No room is in training and held out.
+    """Decide each scan's split.
 
-    With `train_listed`, `known` names every room that is meant for training.
+    Args:
+        is_labelled: For every scan, by name, whether it has objects. Those without are for testing.
+        known_splits: The splits that the dataset or the user gives. It may name absent scans.
+        hold_out: The share of the rooms to validate on, if no scan is marked for validation.
+        has_train_list: Whether `known_splits` names every room that is meant for training.
+        room_by_scan: The result of `rooms_of`. By default, only names tell rooms apart.
+
+    Returns:
+        Each scan's split, and notes on what was decided.
     """
+    merged_rooms = {room_of(scan): room for scan, room in (room_by_scan or {}).items()}
 
-    def room(scan: str) -> str:
-        return merged.get(room_of(scan), room_of(scan))
+    def find_room(scan: str) -> str:
+        return merged_rooms.get(room_of(scan), room_of(scan))
 
-    merged = {room_of(scan): name for scan, name in (room_by_scan or {}).items()}
-    held_rooms = {room(scan): split for scan, split in known.items() if split != "train"}
-    of_room = {room(scan): "train" for scan in known} | held_rooms
-    has_val = any(labelled[scan] and of_room.get(room(scan)) == "val" for scan in labelled)
-    others = "train" if not train_listed else "test" if has_val else "val"
+    split_of_room = {find_room(scan): "train" for scan in known_splits}
+    for scan, split in known_splits.items():
+        if split != "train":
+            split_of_room[find_room(scan)] = split
+    has_val = any(
+        labelled and split_of_room.get(find_room(scan)) == "val"
+        for scan, labelled in is_labelled.items()
+    )
+    unlisted_split = "train"
+    if has_train_list:
+        unlisted_split = "test" if has_val else "val"
 
-    splits, moved, unlisted = {}, list[str](), list[str]()
-    for scan, has_labels in labelled.items():
-        split = known.get(scan, "train")
-        if not has_labels:
+    splits = {}
+    moved_with_room = []
+    unlisted = []
+    for scan, labelled in is_labelled.items():
+        split = known_splits.get(scan, "train")
+        if not labelled:
             split = "test"
-        elif split == "train":
-            split = of_room.get(room(scan), others)
+        elif split == "train" and find_room(scan) in split_of_room:
+            split = split_of_room[find_room(scan)]
             if split != "train":
-                (moved if room(scan) in of_room else unlisted).append(scan)
+                moved_with_room.append(scan)
+        elif split == "train" and has_train_list:
+            split = unlisted_split
+            unlisted.append(scan)
         splits[scan] = split
+
     notes = []
-    if moved:
-        notes.append(f"Held out, because another scan of the same room is: {first_few(moved)}.")
+    if moved_with_room:
+        notes.append(
+            f"Held out, because another scan of the same room is: {first_few(moved_with_room)}."
+        )
     if unlisted:
         notes.append(
-            f"In no split list, so put in {others} and not trained on: {first_few(unlisted)}."
+            f"In no split list, so put in {unlisted_split} and not trained on: "
+            f"{first_few(unlisted)}."
         )
-    if "val" in splits.values():
-        return splits, notes
-
-    # By checksum, so that the choice barely changes as scans are added.
-    rooms = sorted({room(s) for s in splits if splits[s] == "train"}, key=checksum)
-    wanted = max(1, round(hold_out * len(rooms))) if hold_out > 0 else 0
-    held = set(rooms[: min(wanted, len(rooms) - 1)])
-    scans = [scan for scan in splits if splits[scan] == "train" and room(scan) in held]
-    splits |= dict.fromkeys(scans, "val")
-    if held:
-        notes.append(
-            f"No scan here is marked for validation, so {pluralise(len(held), 'whole room')} of "
-            f"{len(rooms)} ({pluralise(len(scans), 'scan')}) became the val split: "
-            f"{first_few(sorted(held))}."
-        )
-    elif rooms:
-        reason = "one room cannot be split" if wanted else "none were asked for"
-        notes.append(f"There are no validation scans: {reason}.")
+    if "val" not in splits.values():
+        train_scans = [scan for scan, split in splits.items() if split == "train"]
+        val_scans, hold_out_notes = _hold_out_rooms(train_scans, find_room, hold_out)
+        splits |= dict.fromkeys(val_scans, "val")
+        notes += hold_out_notes
     return splits, notes
+
+
+def _hold_out_rooms(
+    train_scans: list[str], find_room: Callable[[str], str], share: float
+) -> tuple[list[str], list[str]]:
+    """The scans of that share of the rooms, but never of all, and notes on the choice."""
+    if not train_scans:
+        return [], []
+    # By checksum, so that the choice barely changes as scans are added.
+    rooms = sorted({find_room(scan) for scan in train_scans}, key=checksum)
+    num_wanted = max(1, round(share * len(rooms))) if share > 0 else 0
+    val_rooms = set(rooms[: min(num_wanted, len(rooms) - 1)])
+    if not val_rooms:
+        reason = "one room cannot be split" if num_wanted else "none were asked for"
+        return [], [f"There are no validation scans: {reason}."]
+    val_scans = [scan for scan in train_scans if find_room(scan) in val_rooms]
+    note = (
+        f"No scan here is marked for validation, so {pluralise(len(val_rooms), 'whole room')} of "
+        f"{len(rooms)} ({pluralise(len(val_scans), 'scan')}) became the val split: "
+        f"{first_few(sorted(val_rooms))}."
+    )
+    return val_scans, [note]

@@ -1,56 +1,74 @@
 """Reading a database or a frame store."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pvcap.db.crop import EXTRA, crop, uncrop
+from pvcap.db.array_cache import ArrayCache
+from pvcap.db.assembly import assemble_frame
 from pvcap.db.manifest import read_manifest
-from pvcap.db.mapping import map_array, release, resident_file_bytes
-from pvcap.db.placements import NO_BACKGROUND, Layout, assemble
-from pvcap.db.storage import Location, as_given, is_url, storage_at
+from pvcap.db.memory_maps import map_array
+from pvcap.db.packing import EXTRA_PREFIX, VERTEX_ARRAY, pack_scene, unpack_arrays
+from pvcap.db.placements import NO_BACKGROUND, FrameLayout
+from pvcap.db.storage import Location, is_url, parse_location, storage_at
 from pvcap.db.tables import ObjectTable, SceneTable, read_captions
 from pvcap.errors import PvcapError
-from pvcap.io.datasets.folder import GENERATED_NOTE
 from pvcap.room import Room
 from pvcap.scene import SPLITS, Caption, Objects, Scene
 
-_MOST_MAPS, _MOST_ROOMS = 10_000, 2_000  # per store. A room has 9, and a process may have 65,530
-_MOST_RESIDENT = 400 << 20  # bytes
-
 
 def open_store(path: Location, database: Location | None = None) -> "Store":
-    """Open a database or a frame store, in a folder or at an fsspec URL.
+    """Open a database or a frame store.
 
-    A store of layouts alone needs its database. Name it if the two no longer lie as they did.
+    Args:
+        path: The store's folder, or an fsspec URL.
+        database: For a store of layouts alone, its database, if the two no longer lie as they did.
+
+    Raises:
+        PvcapError: If there is no finished store there, or its manifest or tables are damaged.
     """
     return Store(path, database)
 
 
 class NoSuchScene(PvcapError, KeyError, IndexError):
+    """A store has no scene with that name or position."""
+
     __str__ = Exception.__str__  # KeyError's would quote the message
 
 
 class Store:
-    """A sequence of scenes, by position or by name. Each read gives fresh, writable arrays."""
+    """A sequence of scenes, by position or by name. Each read gives fresh, writable arrays.
+
+    Args:
+        path: The store's folder, or an fsspec URL.
+        database: As in `open_store`.
+
+    Attributes:
+        path: The store's location, as it was given.
+        storage: Its files.
+        manifest: What it holds.
+        label_set: The labels and classes of its S scenes.
+        scene_table: One row for each scene. A scene's position is its row.
+        object_table: One row for each object, scene after scene.
+        first_object: (S + 1,) int64: where each scene's objects start in `object_table`.
+        cache: Its per-point arrays, as read-only memory maps.
+    """
 
     def __init__(self, path: Location, database: Location | None = None) -> None:
-        self.path, self.storage = as_given(path), storage_at(path)
+        self.path = parse_location(path)
+        self.storage = storage_at(path)
         self.manifest = read_manifest(self.storage)
         self.label_set = self.manifest.label_set
-        self._database_path = str(storage_at(database)) if database else None
         self.scene_table = SceneTable.read(self.storage, self.manifest.scenes)
         self.object_table = ObjectTable.read(self.storage, self.manifest.objects)
         self.first_object = np.concatenate([[0], self.scene_table.objects.cumsum()])
-        self._maps: dict[tuple[int, str], np.ndarray] = {}
-        self._rooms: dict[int, Room] = {}
-        self._used: dict[int, np.ndarray] = {}
-        self._resident = resident_file_bytes()
-        self._last_captions: tuple[int, list[Caption]] = -1, []
+        self.cache = ArrayCache(self.storage, self.manifest)
+        self._database_path = str(storage_at(database)) if database else None
+        self._last_part_and_captions: tuple[int, list[Caption]] = (-1, [])
 
     def __len__(self) -> int:
         return len(self.scene_table.name)
@@ -59,39 +77,77 @@ class Store:
         return (self[row] for row in range(len(self)))
 
     def __contains__(self, name: object) -> bool:
-        return name in self._rows
+        return name in self._row_by_name
+
+    def __getitem__(self, key: int | str) -> Scene:
+        """Read the scene with this position or name. A scan's points are in its file's order."""
+        return self.read(key)
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r}, {self.manifest.kind}, {len(self):,} scenes)"
 
     def __reduce__(self) -> tuple[Callable[..., "Store"], tuple[Any, ...]]:
         """Travel to a worker as a path, which the worker opens and checks only once."""
-        groups = tuple(group.path for group in self.manifest.captions.values())
-        return _reopen, (str(self.storage), self._database_path, self.fingerprint, groups)
+        caption_groups = tuple(group.path for group in self.manifest.captions.values())
+        arguments = (str(self.storage), self._database_path, self.fingerprint, caption_groups)
+        return _unpickle_store, arguments
 
-    def __getitem__(self, key: int | str) -> Scene:
-        """A scan's points come in its file's order."""
-        return self.read(key)
+    @property
+    def names(self) -> list[str]:
+        """The scenes' names, in order."""
+        return self.scene_table.name.tolist()
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether the scenes are the simulator's."""
+        from pvcap.io.datasets.generated import GENERATED_NOTE  # on use: reading needs no `io`
+
+        return GENERATED_NOTE in self.manifest.notes
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A checksum of the points, objects, classes and splits, but not of the captions."""
+        return self.manifest.fingerprint
+
+    def row(self, key: int | str) -> int:
+        """Return the position of the scene that `key` names or counts to, from either end."""
+        row = self._row_by_name.get(key, len(self)) if isinstance(key, str) else operator.index(key)
+        if not -len(self) <= row < len(self):
+            raise NoSuchScene(f"{self.path}: has no scene {key!r} among its {len(self):,}")
+        return row % len(self)
+
+    def split(self, name: str) -> list[int]:
+        """Return the positions of the scenes in the split `name`: `train`, `val` or `test`."""
+        if name not in SPLITS:
+            raise PvcapError(f"There is no split '{name}'. Choose from {', '.join(SPLITS)}.")
+        return np.flatnonzero(self.scene_table.split == name).tolist()
+
+    def checksum(self, row: int) -> str:
+        """Return a checksum that tells the scan in this `row` from every other, in any database."""
+        return Path(self.manifest.parts[self.scene_table.part[row]].path).name
 
     def read(self, key: int | str, ordered: bool = True) -> Scene:
-        """Unless `ordered`, each object's points lie together, which is quicker."""
+        """Read one scene.
+
+        Args:
+            key: Its position or name.
+            ordered: Whether a scan's points come in its file's order. Otherwise each object's
+                points lie together, which is quicker.
+        """
         row = self.row(key)
         table = self.scene_table
-        part, first, points = table.part[row], table.first_point[row], table.points[row]
-        if names := self.manifest.parts[part].arrays:
-            arrays = {name: self.array(part, name)[first : first + points] for name in names}
-            arrays = uncrop({n: a for n, a in arrays.items() if ordered or n != "vertex"})
+        part = table.part[row]
+        array_names = self.manifest.parts[part].arrays
+        if array_names:
+            points = slice(table.first_point[row], table.first_point[row] + table.points[row])
+            arrays = {name: self.cache.array(part, name)[points] for name in array_names}
+            if not ordered:
+                arrays.pop(VERTEX_ARRAY, None)
+            arrays = unpack_arrays(arrays)
         else:
-            db = self.database
-            arrays = assemble(db, self.layout(row), "", db.pasteable_arrays).arrays
-            if len(arrays["xyz"]) != points:
-                raise PvcapError(
-                    f"{self.path}: was mixed before {db.path} was rebuilt with other patches. "
-                    "Run `pvcap-mix build` again."
-                )
-            db.release_pages()
-        self.release_pages()
-        return self._scene(
+            arrays = self._assemble_stored_layout(row)
+        self.cache.release_pages()
+        return self._make_scene(
             table.name[row],
             arrays,
             self.objects(row),
@@ -101,113 +157,81 @@ class Store:
             transform=table.transform[row].copy(),
         )
 
-    def refreshed(self) -> "Store":
-        """The same scenes, with the captions that the store has now."""
-        return _open_same(str(self.storage), self._database_path, self.fingerprint)
-
-    @property
-    def names(self) -> list[str]:
-        return self.scene_table.name.tolist()
-
-    @property
-    def is_generated(self) -> bool:
-        """Whether its rooms are the simulator's."""
-        return GENERATED_NOTE in self.manifest.notes
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return self.manifest.fingerprint
-
-    def split(self, name: str) -> list[int]:
-        """The positions of the scenes in `train`, `val` or `test`."""
-        if name not in SPLITS:
-            raise PvcapError(f"There is no split '{name}'. Choose from {', '.join(SPLITS)}.")
-        return np.flatnonzero(self.scene_table.split == name).tolist()
-
-    def checksum(self, row: int) -> str:
-        """Tells one scan from every other, whatever their names and whichever database."""
-        return Path(self.manifest.parts[self.scene_table.part[row]].path).name
-
     def objects(self, key: int | str) -> Objects:
-        """A scene's objects and captions, without reading its points."""
+        """Read the objects and captions of the scene with this `key`, without its points."""
         row = self.row(key)
-        part, name = int(self.scene_table.part[row]), self.scene_table.name[row]
-        cached_part, rows = self._last_captions
+        part = int(self.scene_table.part[row])
+        cached_part, part_captions = self._last_part_and_captions
         if cached_part != part:
             group = self.manifest.captions.get(part)
-            rows = read_captions(self.storage, group) if group else []
-            self._last_captions = part, rows
-        captions = [caption for caption in rows if caption.scene == name]
-        return _objects(self.object_table, self._object_rows(row), captions)
+            part_captions = read_captions(self.storage, group) if group else []
+            self._last_part_and_captions = (part, part_captions)
+        name = self.scene_table.name[row]
+        captions = [caption for caption in part_captions if caption.scene == name]
+        object_rows = slice(self.first_object[row], self.first_object[row + 1])
+        return self.object_table.to_objects(object_rows, captions)
 
-    def layout(self, key: int | str) -> Layout:
-        """A frame's placements."""
-        row, scenes, objects = self.row(key), self.scene_table, self.object_table
+    def layout(self, key: int | str) -> FrameLayout:
+        """Return the placements of the frame with this `key`. A database has none."""
+        row = self.row(key)
+        scenes = self.scene_table
+        objects = self.object_table
         if scenes.background is None or objects.source_row is None or objects.shift is None:
             raise PvcapError(f"{self.path}: is a database, and only frames have layouts")
-        kept = 0 if scenes.kept is None else scenes.kept[row]
-        rows = slice(self.first_object[row] + kept, self.first_object[row + 1])
-        return Layout(
-            int(scenes.background[row]),
-            objects.source_row[rows].copy(),
-            objects.shift[rows].copy(),
-            None if objects.yaw is None else objects.yaw[rows].copy(),
-            None if objects.scale is None else objects.scale[rows].copy(),
+        num_kept = 0 if scenes.kept is None else scenes.kept[row]
+        pasted = slice(self.first_object[row] + num_kept, self.first_object[row + 1])
+        return FrameLayout(
+            background=int(scenes.background[row]),
+            rows=objects.source_row[pasted].copy(),
+            shifts=objects.shift[pasted].copy(),
+            yaws=None if objects.yaw is None else objects.yaw[pasted].copy(),
+            scales=None if objects.scale is None else objects.scale[pasted].copy(),
             patched=scenes.patched is not None and bool(scenes.patched[row]),
             furnished=scenes.kept is not None,
         )
 
     def assemble(
-        self, layout: Layout, name: str, first_id: int = 0, sentences: bool = True
+        self, layout: FrameLayout, name: str, first_id: int = 0, sentences: bool = True
     ) -> Scene:
-        """The frame that `layout` makes of this database's rooms and objects.
+        """Make a frame of this database's rooms and objects.
 
-        It is quicker without `sentences`: those of the scan's own objects that are still true.
+        Args:
+            layout: The frame's placements.
+            name: The frame's name.
+            first_id: The id of the first pasted object, unless the scan keeps its own objects.
+            sentences: Whether to keep those of the scan's captions that are still true. It is
+                quicker without.
         """
-        frame = assemble(self, layout, name, self.pasteable_arrays, first_id)
-        scan, captions = layout.background, frame.true_captions() if sentences else ()
-        objects = _objects(frame.objects, slice(None), captions)
+        frame = assemble_frame(self, layout, name, self.pasteable_arrays, first_id)
+        captions = frame.true_captions() if sentences else ()
+        objects = frame.objects.to_objects(slice(None), captions)
+        scan = layout.background
         aligned = scan == NO_BACKGROUND or bool(self.scene_table.aligned[scan])
-        self.release_pages()
-        return self._scene(name, frame.arrays, objects, aligned=aligned)
+        self.cache.release_pages()
+        return self._make_scene(name, frame.arrays, objects, aligned=aligned)
 
     def room(self, row: int) -> Room:
-        """A scan's outline, walls and supports. A database of format 1 has them measured now."""
-        if (room := self._rooms.get(row)) is None:
-            if len(self._rooms) >= _MOST_ROOMS:
-                for array in self._rooms.pop(next(iter(self._rooms))):
-                    self._used.pop(id(array), None)
-            if self.manifest.rooms:
-                group = self.manifest.rooms[self.scene_table.part[row]]
-                room = Room(*(map_array(self.storage, group, name) for name in Room._fields))
-            else:
-                room = crop(self[row]).room(self.label_set)
-            self._rooms[row] = room
-        if self.manifest.rooms:
-            self._used |= {id(array): array for array in (room.blocked, room.patch, room.donors)}
-        return room
+        """Return the outline, walls and supports of the scan in this `row`."""
+        part = int(self.scene_table.part[row])
+        return self.cache.room(part, lambda: pack_scene(self[row]).measure_room(self.label_set))
 
-    def poses(self, row: int) -> tuple[np.ndarray, ...]:
-        """The `poses` and `tops` of a scan's room, without reading the rest of it."""
+    def poses(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the `poses` and `tops` of the room in this `row`, without reading the rest."""
         if not self.manifest.rooms:
-            return self.room(row).poses, self.room(row).tops
+            room = self.room(row)
+            return room.poses, room.tops
         group = self.manifest.rooms[self.scene_table.part[row]]
-        return tuple(map_array(self.storage, group, name).copy() for name in ("poses", "tops"))
+        poses = map_array(self.storage, group, "poses").copy()
+        tops = map_array(self.storage, group, "tops").copy()
+        return poses, tops
 
-    def release_pages(self) -> None:
-        """Bound the resident size, however large the store: mapped pages count towards it."""
-        if self._is_large and resident_file_bytes() > self._resident + _MOST_RESIDENT:
-            while self._used:
-                release(self._used.popitem()[1])
-            self._resident = resident_file_bytes()
-
-    @cached_property
-    def _is_large(self) -> bool:
-        return sum(group.size for group in self.manifest.groups) > _MOST_RESIDENT
+    def reopen(self) -> "Store":
+        """Open the same scenes again, with the captions that the store has now."""
+        return _open_unchanged(str(self.storage), self._database_path, self.fingerprint)
 
     @cached_property
     def database(self) -> "Store":
-        """The database that these frames were mixed from."""
+        """The database that these frames were mixed from. A database gives itself."""
         if self.manifest.database is None:
             return self
         path = self._database_path or self.manifest.database.path
@@ -220,7 +244,7 @@ class Store:
         return db
 
     def check_source(self, db: "Store") -> None:
-        """Refuse frames from any other database: their objects could be this one's val split."""
+        """Refuse frames from any database but `db`: their objects could be in its val split."""
         if self.manifest.database is None:
             raise PvcapError(f"{self.path}: is a database, not a frame store")
         if self.manifest.database.fingerprint != db.fingerprint:
@@ -230,89 +254,80 @@ class Store:
             )
 
     def require_database(self) -> None:
+        """Raise a `PvcapError` if this is a frame store."""
         if self.manifest.kind != "database":
             raise PvcapError(f"{self.path}: is a frame store, not a database")
 
     def require_points(self) -> None:
+        """Raise a `PvcapError` if this is a database of boxes alone."""
         if not self.scene_table.points.any():
             raise PvcapError(f"{self.path}: has boxes and no points, so it serves only for scoring")
 
-    def array(self, part: int, name: str) -> np.ndarray:
-        """One of a part's arrays, mapped and read-only."""
-        if (array := self._maps.get((part, name))) is None:
-            if len(self._maps) >= _MOST_MAPS:
-                self._used.pop(id(self._maps.pop(next(iter(self._maps)))), None)
-            array = self._maps[part, name] = map_array(
-                self.storage, self.manifest.parts[part], name
-            )
-        self._used[id(array)] = array
-        return array
-
     @cached_property
     def part_of_object(self) -> np.ndarray:
+        """For each row of `object_table`, the number of the part that holds its points."""
         return self.scene_table.part.repeat(self.scene_table.objects)
 
     @cached_property
     def training_part(self) -> int:
-        """One that has every pasteable array."""
+        """The part of the first training scan, which has every pasteable array."""
         return int(self.scene_table.part[self.split("train")[0]])
 
     @cached_property
     def pasteable_arrays(self) -> list[str]:
-        """The per-point arrays that every training scan has, and so every frame."""
+        """The names of the per-point arrays that every training scan has, and so every frame."""
         parts = self.scene_table.part[self.split("train")]
         shared = set.intersection(*(set(self.manifest.parts[part].arrays) for part in parts))
-        return sorted(shared - {"instance", "vertex"})
+        return sorted(shared - {"instance", VERTEX_ARRAY})
 
     @cached_property
-    def _rows(self) -> dict[str, int]:
+    def _row_by_name(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.names)}
 
-    def row(self, key: int | str) -> int:
-        """A scene's position."""
-        row = self._rows.get(key, len(self)) if isinstance(key, str) else operator.index(key)
-        if not -len(self) <= row < len(self):
-            raise NoSuchScene(f"{self.path}: has no scene {key!r} among its {len(self):,}")
-        return row % len(self)
+    def _assemble_stored_layout(self, row: int) -> dict[str, np.ndarray]:
+        """The per-point arrays of a frame that is stored without its points."""
+        db = self.database
+        arrays = assemble_frame(db, self.layout(row), "", db.pasteable_arrays).arrays
+        if len(arrays["xyz"]) != self.scene_table.points[row]:
+            raise PvcapError(
+                f"{self.path}: was mixed before {db.path} was rebuilt with other patches. "
+                "Run `pvcap-mix build` again."
+            )
+        db.cache.release_pages()
+        return arrays
 
-    def _object_rows(self, row: int) -> slice:
-        return slice(self.first_object[row], self.first_object[row + 1])
-
-    def _scene(
-        self, name: str, arrays: dict[str, np.ndarray], objects: Objects, **facts: Any
+    def _make_scene(
+        self, name: str, arrays: dict[str, np.ndarray], objects: Objects, **other_fields: Any
     ) -> Scene:
+        extras = {
+            array_name.removeprefix(EXTRA_PREFIX): array
+            for array_name, array in arrays.items()
+            if array_name.startswith(EXTRA_PREFIX)
+        }
         return Scene(
-            name,
-            arrays["xyz"],
-            arrays.get("rgb"),
-            arrays.get("normal"),
-            arrays["instance"],
-            arrays["semantic"],
-            objects,
-            {key.removeprefix(EXTRA): arrays[key] for key in arrays if key.startswith(EXTRA)},
-            self.label_set,
-            **facts,
+            name=name,
+            xyz=arrays["xyz"],
+            rgb=arrays.get("rgb"),
+            normal=arrays.get("normal"),
+            instance=arrays["instance"],
+            semantic=arrays["semantic"],
+            objects=objects,
+            extras=extras,
+            label_set=self.label_set,
+            **other_fields,
         )
 
 
-def _objects(table: ObjectTable, rows: slice, captions: Sequence[Caption] = ()) -> Objects:
-    return Objects(
-        table.id[rows].copy(),
-        table.box[rows].copy(),
-        table.category[rows].copy(),
-        tuple(table.name[rows]),
-        tuple(zip(table.source_scan[rows], table.source_id[rows].tolist(), strict=True)),
-        tuple(captions),
-    )
-
-
 @lru_cache(maxsize=4)
-def _reopen(root: str, database: str | None, fingerprint: str, _captions: object) -> Store:
-    return _open_same(root, database, fingerprint)
+def _unpickle_store(
+    location: str, database: str | None, fingerprint: str, _caption_groups: object
+) -> Store:
+    """The caption groups are only part of the cache's key, so that new captions are seen."""
+    return _open_unchanged(location, database, fingerprint)
 
 
-def _open_same(root: str, database: str | None, fingerprint: str) -> Store:
-    store = Store(root, database)
+def _open_unchanged(location: str, database: str | None, fingerprint: str) -> Store:
+    store = Store(location, database)
     if store.fingerprint != fingerprint:
-        raise PvcapError(f"{root}: was rebuilt while it was open")
+        raise PvcapError(f"{location}: was rebuilt while it was open")
     return store

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pvcap.db.groups import METADATA, group_metadata
+from pvcap.db.groups import METADATA_FILE, group_metadata
 from pvcap.db.manifest import (
     FORMAT_VERSION,
-    Kind,
     Manifest,
-    claim_metadata,
+    StoreKind,
+    placeholder_metadata,
     read_header,
     root_metadata,
 )
@@ -17,50 +17,71 @@ from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError
 from pvcap.runtime.files import DRAFT_PREFIX, LOCK_FILE
 
-FOLDERS = ("parts", "rooms", "receipts", "tables", "captions")
+GROUP_FOLDERS = ("parts", "rooms", "receipts", "tables", "captions")
+"""The folders in which a store keeps its groups."""
 FOLDER_METADATA = group_metadata({})
+"""The `zarr.json` of each of those folders."""
 
-_NOUNS = {"database": "database", "frames": "frame store"}
-_DRAFT = re.compile(DRAFT_PREFIX + "[0-9a-f]{32}")
-_GROUP = re.compile("[0-9a-f]{16}")
+_NOUN_OF_KIND = {"database": "database", "frames": "frame store"}
+_DRAFT_NAME = re.compile(DRAFT_PREFIX + "[0-9a-f]{32}")
+_GROUP_NAME = re.compile("[0-9a-f]{16}")
 
 
 @contextmanager
-def writing(root: Storage, kind: Kind) -> Iterator[None]:
-    """Hold the only right to write to `root`. Readers see nothing new until `commit`."""
+def lock_for_writing(storage: Storage, kind: StoreKind) -> Iterator[None]:
+    """Hold the only right to write to a store. Readers see nothing new until `commit`.
+
+    Args:
+        storage: The store. It is made if need be.
+        kind: What it is to hold.
+
+    Raises:
+        PvcapError: If anything but a store of that kind is there, if another process is writing
+            to it, or if a write fails.
+    """
     try:
-        _check_ours(root, kind)
-        with root.lock():
-            if root.read([METADATA]) == [None]:
-                root.write(METADATA, claim_metadata(kind))
-            names = [f"{folder}/{METADATA}" for folder in FOLDERS]
-            for name, found in zip(names, root.read(names), strict=True):
-                if found != FOLDER_METADATA:
-                    root.write(name, FOLDER_METADATA)
+        _check_replaceable(storage, kind)
+        with storage.lock():
+            if storage.read([METADATA_FILE]) == [None]:
+                storage.write(METADATA_FILE, placeholder_metadata(kind))
+            names = [f"{folder}/{METADATA_FILE}" for folder in GROUP_FOLDERS]
+            for name, data in zip(names, storage.read(names), strict=True):
+                if data != FOLDER_METADATA:
+                    storage.write(name, FOLDER_METADATA)
             yield
     except OSError as error:
-        raise PvcapError(f"{root}: cannot be written: {error.strerror or error}") from error
+        raise PvcapError(f"{storage}: cannot be written: {error.strerror or error}") from error
 
 
-def commit(root: Storage, manifest: Manifest) -> None:
-    """Make `manifest` the store's contents, then delete our groups that it does not list."""
-    content = manifest.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
-    root.write(METADATA, root_metadata(content))
-    listed = {group.path for group in manifest.groups}
-    for folder in ("", *FOLDERS):
-        for name in root.names(folder):
+def commit(storage: Storage, manifest: Manifest) -> None:
+    """Make `manifest` the contents of `storage`, then delete the groups that it does not list.
+
+    Files that pvcap did not write are left alone.
+    """
+    manifest_json = manifest.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
+    storage.write(METADATA_FILE, root_metadata(manifest_json))
+    listed_paths = {group.path for group in manifest.groups}
+    for folder in ("", *GROUP_FOLDERS):
+        for name in storage.list_names(folder):
             path = f"{folder}/{name}".lstrip("/")
-            if _DRAFT.fullmatch(name) or (folder and _GROUP.fullmatch(name) and path not in listed):
-                root.remove(path)
+            is_unlisted_group = folder and _GROUP_NAME.fullmatch(name) and path not in listed_paths
+            if is_unlisted_group or _DRAFT_NAME.fullmatch(name):
+                storage.remove(path)
 
 
-def _check_ours(root: Storage, kind: Kind) -> None:
-    """Make sure that whatever `root` holds is ours to replace."""
-    if not root.is_file() and all(n == LOCK_FILE or _DRAFT.fullmatch(n) for n in root.names()):
+def _check_replaceable(storage: Storage, kind: StoreKind) -> None:
+    """Make sure that `storage` is empty, or is a store of this kind."""
+    is_empty = not storage.is_file() and all(
+        name == LOCK_FILE or _DRAFT_NAME.fullmatch(name) for name in storage.list_names()
+    )
+    if is_empty:
         return
     try:
-        found = read_header(root)["kind"]
+        existing_kind = read_header(storage)["kind"]
     except PvcapError as error:
         raise PvcapError(f"{error}\nIt was left as it is. Choose another path.") from error
-    if found != kind:
-        raise PvcapError(f"{root}: is a {_NOUNS[found]}, not a {_NOUNS[kind]}. It was kept.")
+    if existing_kind != kind:
+        raise PvcapError(
+            f"{storage}: is a {_NOUN_OF_KIND[existing_kind]}, not a {_NOUN_OF_KIND[kind]}. "
+            "It was kept."
+        )

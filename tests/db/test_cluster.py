@@ -18,7 +18,7 @@ from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import build_database, open_store, remote, verify
 from pvcap.db.storage import storage_at
-from pvcap.db.writer import writing
+from pvcap.db.writer import lock_for_writing
 from pvcap.synth import write_dataset
 
 PLAUSIBLE = MixConfig(mode="plausible", yaw=10)
@@ -145,8 +145,11 @@ def test_a_store_on_s3_is_checked_mended_and_read_by_forked_workers(
 def test_on_s3_only_one_writes_a_dead_writers_lock_lapses_and_others_files_stay(
     small, s3, url, monkeypatch
 ):
-    monkeypatch.setattr(remote, "HEARTBEAT", 0.2)
-    with writing(storage_at(url), "database"), pytest.raises(PvcapError, match="another process"):
+    monkeypatch.setattr(remote, "HEARTBEAT_SECONDS", 0.2)
+    with (
+        lock_for_writing(storage_at(url), "database"),
+        pytest.raises(PvcapError, match="another process"),
+    ):
         build_database(small[0], url)
     s3.pipe(f"{url}/write.lock", b"of a writer that was killed")
     assert build_database(small[0], url).manifest == small[1].manifest

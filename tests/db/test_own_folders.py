@@ -10,7 +10,7 @@ import pytest
 from pvcap import PvcapError
 from pvcap.db import build_database, export
 from pvcap.io import make_scene
-from pvcap.io.datasets.classes import label_set_in
+from pvcap.io.datasets.classes import read_class_list
 from pvcap.io.ply import ply_bytes
 from pvcap.labels import LABEL_SETS
 from pvcap.text import tokenize
@@ -137,13 +137,13 @@ def test_a_dangling_link_is_an_error_and_dropped_scans_are_named(
 )
 def test_lists_of_classes(tmp_path, text):
     (tmp_path / "classes.txt").write_text(text)
-    assert label_set_in(tmp_path / "classes.txt").labels == ("wall", "floor", "3 seater sofa")
+    assert read_class_list(tmp_path / "classes.txt").labels == ("wall", "floor", "3 seater sofa")
 
 
 def test_a_blank_line_among_unnumbered_classes_is_ambiguous(tmp_path):
     (tmp_path / "classes.txt").write_text("\nwall\nfloor\n")
     with pytest.raises(PvcapError, match="line 1 is blank"):
-        label_set_in(tmp_path / "classes.txt")
+        read_class_list(tmp_path / "classes.txt")
 
 
 def test_exports_lose_no_object_or_point_and_tidy_up(db, tmp_path, build, caplog):

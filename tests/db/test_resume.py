@@ -13,7 +13,7 @@ import pytest
 from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
 from pvcap.db import build_database, open_store, verify
-from pvcap.io.datasets.scannet import MESH, RawScan
+from pvcap.io.datasets.scannet import MESH, ScanNetScan
 from pvcap.synth import write_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
@@ -22,10 +22,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.fixture
 def reads(monkeypatch):
     """The names of the scans that are read."""
-    names, read = [], RawScan.read
-    monkeypatch.setattr(
-        RawScan, "read", lambda scan, labels: names.append(scan.name) or read(scan, labels)
-    )
+    names = []
+    read = ScanNetScan.read
+
+    def recording_read(scan, label_set):
+        names.append(scan.name)
+        return read(scan, label_set)
+
+    monkeypatch.setattr(ScanNetScan, "read", recording_read)
     return names
 
 

@@ -14,7 +14,7 @@ from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database, open_store, summarise, verify
 from pvcap.db.storage import storage_at
-from pvcap.db.writer import writing
+from pvcap.db.writer import lock_for_writing
 from pvcap.synth import write_dataset
 
 
@@ -55,10 +55,10 @@ def test_the_format_page_reads_a_scene_with_plain_zarr(db, monkeypatch, tmp_path
     page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
     shutil.copytree(db.path, tmp_path / "pvcap-work" / "db.zarr")
     monkeypatch.chdir(tmp_path)
-    found = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], found)
-    assert (found["xyz"] == db["scene0003_00"].xyz).all()
-    assert (found["boxes"] == db["scene0003_00"].objects.boxes).all()
+    variables = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], variables)
+    assert (variables["xyz"] == db["scene0003_00"].xyz).all()
+    assert (variables["boxes"] == db["scene0003_00"].objects.boxes).all()
 
 
 def test_tensorstore_reads_every_array(db):
@@ -137,7 +137,10 @@ def test_a_killed_build_leaves_the_earlier_store_and_can_be_run_again(
 
 
 def test_a_second_writer_is_refused(copy, rooms):
-    with writing(storage_at(copy), "database"), pytest.raises(PvcapError, match="another process"):
+    with (
+        lock_for_writing(storage_at(copy), "database"),
+        pytest.raises(PvcapError, match="another process"),
+    ):
         build_database(rooms, copy)
     assert verify(copy) == []
 

@@ -133,10 +133,10 @@ def test_a_bin_file_that_was_cut_short_is_named(db, data, build):
         build(data)
 
 
-OWN = ["ground", "partition", "seat", "thing"]
+USER_CLASSES = ["ground", "partition", "seat", "thing"]
 
 
-def own_labels(scene):
+def user_labels(scene):
     return np.select([scene.semantic == 2, scene.semantic == 1, scene.semantic == 5], [0, 1, 2], 3)
 
 
@@ -153,7 +153,7 @@ def test_ply_with_the_users_own_classes_and_background(db, data, build, listing)
     write_ply(
         data / "lab.ply",
         scene,
-        scalar_Label=own_labels(scene),
+        scalar_Label=user_labels(scene),
         instance_id=scene.instance,
         heat=scene.xyz[:, 0],
     )
@@ -179,7 +179,7 @@ def test_ply_with_the_users_own_classes_and_background(db, data, build, listing)
     ],
 )
 def test_a_bad_list_of_classes_is_explained(db, data, build, listing, cause):
-    write_ply(data / "lab.ply", db[1], label=own_labels(db[1]))
+    write_ply(data / "lab.ply", db[1], label=user_labels(db[1]))
     (data / "classes.txt").write_text(listing)
     with pytest.raises(PvcapError, match=cause):
         build(data)
@@ -219,7 +219,7 @@ def test_boxes_alone_crop_objects_and_the_room_is_guessed(db, data, build):
     assert any("cropped by their boxes" in note for note in built.manifest.notes)
 
 
-@pytest.mark.parametrize("format", ["pointcept", "votenet", "scanrefer", "ply"])
+@pytest.mark.parametrize("format", ["pointcept", "votenet", "scanrefer", "ply", "zarr"])
 def test_exported_frames_read_back(tagged, data, tmp_path, format, contents):
     frames = Mixer(tagged, MixConfig(mode="plausible")).write(tmp_path / "frames.zarr", 4)
     assert export(frames, data, format, 3) == 3
@@ -233,7 +233,7 @@ def test_exported_frames_read_back(tagged, data, tmp_path, format, contents):
         assert (got.semantic == frame.semantic)[known].all() and (got.instance == frame.instance)[
             known
         ].all()
-        if format in ("pointcept", "ply"):
+        if format in ("pointcept", "ply", "zarr"):
             assert (got.extras["home"] == frame.extras["home"]).all()
 
     before = contents(data)
@@ -268,8 +268,8 @@ def test_the_ways_that_people_mark_validation_scans(db, tmp_path, build, held):
     data = tmp_path / "my_test" / "data"
     names = "train/site1_001", "train/site1_002", "site1_004" if held == "val.txt" else held
     for name, scan in zip(names, (db[0], db[1], db[3]), strict=True):
-        write_ply(data / f"{name}.ply", scan, label=own_labels(scan), instance=scan.instance)
-    (data / "classes.txt").write_text("\n".join(OWN))
+        write_ply(data / f"{name}.ply", scan, label=user_labels(scan), instance=scan.instance)
+    (data / "classes.txt").write_text("\n".join(USER_CLASSES))
     if held == "val.txt":
         (data / held).write_text("data/site1_004.ply\n")
     assert [scene.split for scene in build(data.parent)] == ["train", "train", "val"]
@@ -285,10 +285,10 @@ def test_naming_the_val_split_never_moves_the_listed_one_into_training(rooms, bu
 def test_own_classes_outrank_a_name_like_scannets_and_far_coordinates_are_kept(db, data, build):
     scene = replace(db[1], xyz=db[1].xyz + np.array([4e5, 5.4e6, 300]))
     write_ply(
-        path := data / "scene0001_00.ply", scene, label=own_labels(scene), instance=scene.instance
+        path := data / "scene0001_00.ply", scene, label=user_labels(scene), instance=scene.instance
     )
     path.write_text(path.read_text().replace("property float", "property double"))
-    (data / "classes.txt").write_text("\n".join(OWN))
-    got = build(data, background=OWN[:2])[0]
+    (data / "classes.txt").write_text("\n".join(USER_CLASSES))
+    got = build(data, background=USER_CLASSES[:2])[0]
     assert got.label_set.classes == ("seat", "thing")
     np.testing.assert_allclose(got.xyz - got.transform[:3, 3], scene.xyz, rtol=0, atol=1e-4)

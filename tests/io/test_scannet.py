@@ -44,9 +44,10 @@ def test_a_scan_equals_a_plain_reading_of_its_files(rooms, db):
     assert scene.objects.ids.tolist() == [group["objectId"] for group in objects]
     assert scene.objects.names == tuple(group["label"] for group in objects)
     for group, box in zip(objects, scene.objects.boxes, strict=True):
-        own = np.isin(segments, group["segments"])
-        assert ((scene.instance == group["objectId"]) == own).all()
-        low, high = mesh.vertices[own].min(axis=0), mesh.vertices[own].max(axis=0)
+        is_inside = np.isin(segments, group["segments"])
+        assert ((scene.instance == group["objectId"]) == is_inside).all()
+        low = mesh.vertices[is_inside].min(axis=0)
+        high = mesh.vertices[is_inside].max(axis=0)
         assert box == pytest.approx([*(low + high) / 2, *(high - low)], abs=1e-5)
     assert set(scene.semantic[scene.instance < 0]) <= {0, 1, 2, 22}
 

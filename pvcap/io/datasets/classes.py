@@ -1,4 +1,4 @@
-"""A user's list of label names."""
+"""A user's list of label names, such as `classes.txt`."""
 
 import csv
 import re
@@ -8,72 +8,101 @@ from pathlib import Path
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LABEL_SETS, LabelSet
 
-NAMES = ("classes.txt", "class_names.txt")
+CLASS_LIST_FILE = "classes.txt"
+"""The name that exports give a list of classes."""
+CLASS_LIST_FILES = (CLASS_LIST_FILE, "class_names.txt")
+"""The names by which a list of classes is found in a dataset's folder."""
 
+_ID_HEADERS = ("id", "index", "label_id", "class_id", "value")
+_NAME_HEADERS = ("name", "class", "label", "category")
 _SEPARATOR = r"""["']?\s*[\s,;:=]\s*["']?"""
 _COMMENT = re.compile(r"#(?![0-9a-fA-F]{6,8}[,;\t])")  # but not a colour in the first column
-_TITLES = ("id", "index", "label_id", "class_id", "value"), ("name", "class", "label", "category")
-_COLOUR_AFTER = re.compile(r"""["']?[\s,;]+["']?(#[0-9a-fA-F]{6,8}|\(?\d+([\s,;]+\d+){2,3}\)?)$""")
-_NUMBERED = re.compile(rf"(?P<id>-?\d+)(?:\.0)?{_SEPARATOR}(?P<name>.+)")
+_TRAILING_COLOUR = re.compile(
+    r"""["']?[\s,;]+["']?(#[0-9a-fA-F]{6,8}|\(?\d+([\s,;]+\d+){2,3}\)?)$"""
+)
+_NUMBERED_LINE = re.compile(rf"(?P<id>-?\d+)(?:\.0)?{_SEPARATOR}(?P<name>.+)")
+_TRAILING_ID = re.compile(r"[\t,;:=]\s*\d+$")
 
 
-def label_set_in(path: Path) -> LabelSet:
-    """Ours, if it lists the labels of one of ours, as an export's does."""
-    names = _read_names(path)
-    for known in LABEL_SETS.values():
-        if names == dict(enumerate(known.labels)):
-            return known
+def read_class_list(path: Path) -> LabelSet:
+    """Read a list of label names.
+
+    Args:
+        path: A text file with lines of an id and a name, a table with a header, or names alone,
+            which count from 0.
+
+    Returns:
+        A built-in label set if the file lists exactly its labels, as an export's does.
+        Otherwise a new one.
+    """
+    name_by_id = _read_names(path)
+    for label_set in LABEL_SETS.values():
+        if name_by_id == dict(enumerate(label_set.labels)):
+            return label_set
     with reading(path, "a list of classes", PvcapError):
-        return LabelSet.named(names)
+        return LabelSet.named(name_by_id)
+
+
+def encode_class_list(label_set: LabelSet) -> bytes:
+    """Return the contents of a file that lists the labels of `label_set`, with their ids."""
+    lines = [f"{label} {name}\n" for label, name in enumerate(label_set.labels) if name]
+    return "".join(lines).encode()
 
 
 def _read_names(path: Path) -> dict[int, str]:
-    """Lines of an id and a name; a table with a header; or names alone, which count from 0."""
     with reading(path, "a list of classes in UTF-8"):
         text = unicodedata.normalize("NFC", path.read_text("utf-8-sig"))
         lines = [line.strip(" \t,;\xa0") for line in text.rstrip().splitlines()]
         lines = [line for line in lines if not _COMMENT.match(line)]
         if not any(lines):
             raise ValueError("it is empty")
-        rows = _table_rows(list(filter(None, lines)))
+        filled_lines = [line for line in lines if line]
+        rows = _parse_table(filled_lines)
+        if rows is None:
+            rows = _parse_numbered_lines(filled_lines)
         if not rows:
-            return _plain_names([line.strip("\"'") for line in lines])
-        names: dict[int, str] = {}
-        for id_, name in rows:
-            if names.setdefault(id_, name) != name:
-                raise ValueError(f"the id {id_} has two names")
-        return {id_: name for id_, name in names.items() if id_ >= 0}
+            return _parse_plain_names([line.strip("\"'") for line in lines])
+        name_by_id: dict[int, str] = {}
+        for label, name in rows:
+            if name_by_id.setdefault(label, name) != name:
+                raise ValueError(f"the id {label} has two names")
+        return {label: name for label, name in name_by_id.items() if label >= 0}
 
 
-def _table_rows(lines: list[str]) -> list[tuple[int, str]]:
-    """Each line's id and name. Empty if the lines are names alone."""
+def _parse_table(lines: list[str]) -> list[tuple[int, str]] | None:
+    """Each row's id and name, or None if the first line is no header that names both columns."""
     for delimiter in ",;\t":
-        header, *cells = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        header, *rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         header = [title.strip().lower() for title in header]
-        ids, names = ([header.index(t) for t in titles if t in header] for titles in _TITLES)
-        if ids and names:
-            return [(int(float(row[ids[0]])), row[names[0]].strip()) for row in cells]
-    matches = [_NUMBERED.fullmatch(line.strip("\"'")) for line in lines]
-    first = next((k for k, match in enumerate(matches) if match), len(lines))
-    # What comes before the first id is a heading. But '3 seater sofa' among names is a name.
+        id_columns = [header.index(title) for title in _ID_HEADERS if title in header]
+        name_columns = [header.index(title) for title in _NAME_HEADERS if title in header]
+        if id_columns and name_columns:
+            return [(int(float(row[id_columns[0]])), row[name_columns[0]].strip()) for row in rows]
+    return None
+
+
+def _parse_numbered_lines(lines: list[str]) -> list[tuple[int, str]]:
+    """Each line's id and name. Empty if the lines are names alone."""
+    matches = [_NUMBERED_LINE.fullmatch(line.strip("\"'")) for line in lines]
+    numbered = [match for match in matches if match]
+    # A name such as '3 seater sofa' looks numbered, so most lines must be, or the first must be 0.
     counts_from_zero = matches[0] is not None and int(matches[0]["id"]) == 0
-    if sum(map(bool, matches)) <= len(lines) / 2 and not counts_from_zero:
+    if len(numbered) <= len(lines) / 2 and not counts_from_zero:
         return []
-    if None in matches[first:]:
-        raise ValueError(f"'{lines[matches.index(None, first)]}' has no id, and other lines have")
-    return [(int(match["id"]), _COLOUR_AFTER.sub("", match["name"])) for match in matches if match]
+    first_numbered = matches.index(numbered[0])  # what comes before it is a heading
+    if None in matches[first_numbered:]:
+        unnumbered_line = lines[matches.index(None, first_numbered)]
+        raise ValueError(f"'{unnumbered_line}' has no id, and other lines have")
+    return [(int(match["id"]), _TRAILING_COLOUR.sub("", match["name"])) for match in numbered]
 
 
-def _plain_names(lines: list[str]) -> dict[int, str]:
-    if numbered := [line for line in lines if re.search(r"[\t,;:=]\s*\d+$", line)]:
-        raise ValueError(f"write the id before the name, not '{numbered[0]}'")
+def _parse_plain_names(lines: list[str]) -> dict[int, str]:
+    for line in lines:
+        if _TRAILING_ID.search(line):
+            raise ValueError(f"write the id before the name, not '{line}'")
     if "" in lines:
         raise ValueError(
             f"line {lines.index('') + 1} is blank, and may or may not stand for a label. "
             "Remove it, or write each name's id before it."
         )
     return dict(enumerate(lines))
-
-
-def classes_file(labels: LabelSet) -> bytes:
-    return "".join(f"{id_} {name}\n" for id_, name in enumerate(labels.labels) if name).encode()

@@ -1,264 +1,227 @@
 """Finding the scans, their label set, split lists and caption files in a dataset's folder."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from pvcap import labels
 from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.io.captions.files import gather
-from pvcap.io.datasets import (
-    arrays,
-    boxes,
-    classes,
-    labelled_ply,
-    mmdet3d,
-    multiview,
-    pointcept,
-    scannet,
-    splits,
-)
-from pvcap.io.datasets.reader import SCANNET_NAME, ScanFiles
+from pvcap.io.datasets import classes, multiview, scannet, splits
+from pvcap.io.datasets.discovery import discover_scans, make_readers
+from pvcap.io.datasets.file_listing import list_files
+from pvcap.io.datasets.generated import GENERATED_MARKER_FILE, GENERATED_NOTE
+from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
+from pvcap.io.datasets.scan_files import ScanFiles
 from pvcap.io.scans.hints import Hints
 from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
 from pvcap.scene import Caption
 
-GENERATED = "GENERATED.txt"
-"""Marks a folder of simulated rooms."""
-GENERATED_NOTE = "These rooms and sentences are generated. They are not ScanNet or ScanRefer."
-"""Marks a database of them."""
+GENERATED = GENERATED_MARKER_FILE  # ALIAS
 
-_EXPORTED = re.compile(r"frame\d{6}")
-# ScanNet's extracted video frames: millions of files, and none that we read.
-_FRAME_FOLDERS = {"color", "depth", "pose", "label", "label-filt", "instance", "instance-filt"}
-_FRAME_FOLDERS |= {"posed_images"}
+_EXPORTED_FRAME_NAME = re.compile(r"frame\d{6}")
 
 
 @dataclass(frozen=True)
-class Named:
-    """What a user names. Each replaces what would be found in the folder."""
+class DatasetOptions:
+    """What a user says of a dataset. Each option replaces what would be found in its folder.
 
-    captions: Sequence[Path] = ()
+    Attributes:
+        caption_files: The caption files to read.
+        label_map: ScanNet's table from raw names to NYU40 labels.
+        label_set: The scans' label set.
+        multiview: The file of multiview features. True looks for one, and False goes without.
+        hints: The up direction and the units of PLY files.
+        reader: The only reader to try, or its name. By default every built-in one is tried.
+        names_val_scans: Whether the user names the validation scans, so that no convention applies.
+    """
+
+    caption_files: Sequence[Path] = ()
     label_map: Path | None = None
     label_set: LabelSet | None = None
     multiview: Path | bool = True
-    """True to look for it, and False to go without."""
     hints: Hints = field(default_factory=Hints)
-    """For PLY files."""
-    has_val: bool = False
-    """Whether they name the validation scans, so that no custom need."""
+    reader: str | DatasetReader | None = None
+    names_val_scans: bool = False
 
 
 @dataclass(frozen=True)
-class Folder:
+class DatasetIndex:
+    """All that is known of a dataset before its scans are read.
+
+    Attributes:
+        scans: The scans, sorted by name. Some may lack files.
+        label_set: Their label set.
+        captions: The sentences of the dataset's caption files.
+        splits: The split of each scan that a list, or else its folder or a caption file, assigns.
+        has_train_list: Whether a list names the training scans.
+        notes: What was assumed or left out, for the database's notes.
+    """
+
     scans: list[ScanFiles]
-    """Sorted by name. Some may lack files."""
     label_set: LabelSet
     captions: list[Caption]
     splits: dict[str, str]
-    """The split of each scan that a list, or else its folder or a caption file, assigns."""
-    train_listed: bool
-    """Whether a list names the training scans."""
+    has_train_list: bool
     notes: list[str]
 
 
-def survey(root: Path, named: Named | None = None) -> Folder:
-    """Everything under `root`. No scan is read yet."""
-    named = named or Named()
+def index_dataset(root: Path, options: DatasetOptions | None = None) -> DatasetIndex:
+    """Find everything in a dataset's folder, without reading any scan.
+
+    Args:
+        root: The folder.
+        options: What the user says of the dataset.
+
+    Raises:
+        PvcapError: If it holds no scans, or if its labels or splits are unknown or contradictory.
+    """
+    options = options or DatasetOptions()
     if root.is_file():
         raise PvcapError(f"{root}: is a file. Name the folder that holds the scans.")
     if not root.is_dir():
         raise PvcapError(f"{root}: no such folder. To try pvcap without data, see `pvcap synth`.")
-    files = list(_walk(root.absolute()))
-    captions, implied, notes = gather(files, named.captions)
-    lists = splits.scannet_lists(files)
-    features = _multiview_file(files, named.multiview)
-    scans = _scans(root, files, implied | lists, named, features is not None)
-    if named.hints != Hints() and not any(isinstance(s, labelled_ply.PlyScan) for s in scans):
-        raise PvcapError(
-            f"{root}: --up and --units are for PLY files, and its scans are not those."
-        )
-    if real := [scan for scan in scans if not _EXPORTED.fullmatch(scan.name)]:
-        if len(real) < len(scans):
-            notes.append(f"Left out {pluralise(len(scans) - len(real), 'exported pseudo frame')}.")
-        scans = real
-    if features is not None:
-        scans = _with_multiview(scans, features)
-        notes.append(f"Multiview features are from {features.name}.")
+    files = list(list_files(root.absolute()))
+    captions, caption_splits, notes = gather(files, options.caption_files)
+    scannet_splits = splits.read_scannet_lists(files)
+    folder = DatasetFolder(root, files, caption_splits | scannet_splits)
+    scans, scan_notes = _find_scans(folder, options)
+    notes += scan_notes
 
     names = {scan.name for scan in scans}
-    if absent := [name for name, split in lists.items() if split != "test" and name not in names]:
+    absent = [
+        name for name, split in scannet_splits.items() if split != "test" and name not in names
+    ]
+    if absent:
         notes.append(
             f"Listed but not here: {pluralise(len(absent), 'scan')} ({first_few(absent, 3)})."
         )
-    if any(path.name == GENERATED for path in files):
+    if any(path.name == GENERATED_MARKER_FILE for path in files):
         notes.append(GENERATED_NOTE)
-    own_lists, list_notes = splits.own_lists(files, scans)
-    lists = own_lists | lists
+    user_splits, list_notes = splits.read_user_lists(files, scans)
     notes += list_notes
-    hints = implied, splits.by_folder(scans), {} if named.has_val else splits.by_custom(scans)
-    known = {name: split for hint in hints for name, split in hint.items()}
-    known |= {name: split for hint in hints for name, split in hint.items() if split != "train"}
-    if (label_set := named.label_set) is None and (path := _classes_file(files, scans)):
-        label_set = classes.label_set_in(path)
-        notes.append(f"The labels' names are from {path.name}.")
-    label_set = label_set or _known_label_set(root, scans)
-    captions = _with_labels(captions, scans, files, named.label_map)
-    return Folder(scans, label_set, captions, known | lists, "train" in lists.values(), notes)
+    listed_splits = user_splits | scannet_splits
+
+    label_set = options.label_set
+    class_list = _find_class_list(files, scans) if label_set is None else None
+    if class_list is not None:
+        label_set = classes.read_class_list(class_list)
+        notes.append(f"The labels' names are from {class_list.name}.")
+    return DatasetIndex(
+        scans=scans,
+        label_set=label_set or _shared_label_set(root, scans),
+        captions=_label_test_captions(captions, scans, files, options.label_map),
+        splits=_infer_splits(scans, caption_splits, options) | listed_splits,
+        has_train_list="train" in listed_splits.values(),
+        notes=notes,
+    )
 
 
-def _with_labels(
+survey = index_dataset  # ALIAS
+
+
+def _find_scans(
+    folder: DatasetFolder, options: DatasetOptions
+) -> tuple[list[ScanFiles], list[str]]:
+    """The scans to read, with any multiview features, and notes on the choice."""
+    feature_file = None
+    if isinstance(options.multiview, Path):
+        feature_file = options.multiview.absolute()
+    elif options.multiview:
+        feature_file = multiview.find_feature_file(folder.files)
+
+    settings: dict[str, Any] = {}
+    if options.label_map is not None:
+        settings["label_map"] = options.label_map
+    if options.hints != Hints():
+        settings["hints"] = options.hints
+    readers = make_readers(options.reader, settings)
+    if feature_file is not None:
+        # Raw files have every point, but the features belong to the subsampled arrays.
+        readers.sort(key=lambda reader: not reader.matches_multiview)
+    scans = discover_scans(folder, readers, has_hints="hints" in settings)
+
+    notes = []
+    real_scans = [scan for scan in scans if not _EXPORTED_FRAME_NAME.fullmatch(scan.name)]
+    if 0 < len(real_scans) < len(scans):
+        num_frames = len(scans) - len(real_scans)
+        notes.append(f"Left out {pluralise(num_frames, 'exported pseudo frame')}.")
+        scans = real_scans
+    if feature_file is not None:
+        scans = multiview.attach_features(scans, feature_file)
+        notes.append(f"Multiview features are from {feature_file.name}.")
+    return scans, notes
+
+
+def _infer_splits(
+    scans: list[ScanFiles], caption_splits: Mapping[str, str], options: DatasetOptions
+) -> dict[str, str]:
+    """The splits that no list gives. Later sources win, but none moves a scan into training."""
+    sources = [
+        caption_splits,
+        {scan.name: scan.split for scan in scans if scan.split is not None},
+        splits.infer_from_folder_names(scans),
+    ]
+    if not options.names_val_scans:
+        sources.append(splits.infer_from_convention(scans))
+    inferred: dict[str, str] = {}
+    for source in sources:
+        for name, split in source.items():
+            if split != "train" or name not in inferred:
+                inferred[name] = split
+    return inferred
+
+
+def _label_test_captions(
     captions: list[Caption], scans: list[ScanFiles], files: list[Path], label_map: Path | None
 ) -> list[Caption]:
     """A test scan has no objects, so its sentences' raw names stand in, by ScanNet's label map."""
-    unlabelled = {scan.name for scan in scans if not scan.labelled}
-    label_map = label_map or next((path for path in files if path.name == scannet.LABEL_MAP), None)
-    if label_map is None or not any(c.label and c.scene in unlabelled for c in captions):
+    unlabelled_scans = {scan.name for scan in scans if not scan.labelled}
+
+    def needs_label(caption: Caption) -> bool:
+        return bool(caption.label) and caption.scene in unlabelled_scans
+
+    label_map = label_map or scannet.find_label_map(files)
+    if label_map is None or not any(map(needs_label, captions)):
         return captions
-    labels = {name: NYU40[id_] for name, id_ in scannet.read_label_map(label_map).items()}
-    return [
-        caption._replace(label=labels.get(caption.label.replace("_", " ").lower(), "otherprop"))
-        if caption.label and caption.scene in unlabelled
-        else caption
-        for caption in captions
-    ]
+    nyu40_names = {name: NYU40[label] for name, label in scannet.read_label_map(label_map).items()}
+    labelled_captions = []
+    for caption in captions:
+        if needs_label(caption):
+            raw_name = caption.label.replace("_", " ").lower()
+            caption = caption._replace(label=nyu40_names.get(raw_name, "otherprop"))
+        labelled_captions.append(caption)
+    return labelled_captions
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Every file, through links too: datasets are often put together from them.
-
-    An empty scan folder stands for the mesh that it lacks.
-    """
-    seen = set()
-    for folder, subfolders, names in os.walk(root, onerror=_refuse_folder, followlinks=True):
-        for path in (Path(folder, name) for name in names if not name.startswith(".")):
-            if path.is_symlink() and not path.exists():  # its scans would vanish without a word
-                raise PvcapError(f"{path}: is a link to {path.readlink()}, which is not there")
-        if (real := os.path.realpath(folder)) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(
-            name
-            for name in subfolders
-            if not (
-                name.startswith((".", "__")) or name.endswith(".zarr") or name in _FRAME_FOLDERS
-            )
-        )
-        if not names and not subfolders and SCANNET_NAME.fullmatch(name := Path(folder).name):
-            names = [name + scannet.MESH]
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def _refuse_folder(error: OSError) -> None:
-    if Path(error.filename).name != "lost+found":
-        raise PvcapError(f"{error.filename}: {error.strerror}") from error
-
-
-def _scans(
-    root: Path, files: list[Path], known: dict[str, str], named: Named, subsampled: bool
-) -> list[ScanFiles]:
-    """A scan in several layouts is read from the first that is whole.
-
-    Raw files have every point, but multiview features belong to the `subsampled` arrays.
-    """
-    raw, npy = scannet.find(files, known, named.label_map), arrays.find(files, known)
-    layouts: list[Sequence[ScanFiles]] = [npy, raw] if subsampled else [raw, npy]
-    layouts += [pointcept.find(files, known), mmdet3d.find(files, known)]
-    if all(scan.missing() for layout in layouts for scan in layout):
-        layouts.append(labelled_ply.find(files, named.hints))
-    else:  # beside other scans, PLY files are by-products, unless they are ScanNet's own
-        meshes = [path for path in files if path.name.endswith(scannet.LABELLED_MESH)]
-        layouts.append(labelled_ply.find(meshes, Hints()))
-    if not any(layouts):
-        layouts.append(boxes.find(files))
-    whole: dict[str, ScanFiles] = {}
-    broken: dict[str, ScanFiles] = {}
-    for layout in layouts:
-        new = [scan for scan in layout if scan.name not in whole]
-        _refuse_repeats(new)
-        whole |= {scan.name: scan for scan in new if not scan.missing()}
-        broken = {scan.name: scan for scan in new} | broken
-    scans = broken | whole
-    if not scans:
-        raise PvcapError(
-            f"{root}: holds no scans. pvcap looks for <scan>{scannet.MESH} (raw ScanNet), "
-            f"<scan>{arrays.VERTICES} (VoteNet, ScanRefer), <scan>/{pointcept.COORDINATES} "
-            "(Pointcept), points/<scan>.bin (mmdetection3d), and PLY files whose vertices have a "
-            "property named label. For scoring, <scan>_aligned_bbox.npy alone will do. "
-            "It opens no .pth or .pkl file, since those can run code."
-        )
-    if any(
-        isinstance(s, scannet.RawScan) and s.labelled and s.label_map is None
-        for s in scans.values()
-    ):
-        raise PvcapError(
-            f"{root}: raw scans need ScanNet's {scannet.LABEL_MAP}. "
-            "Put it in this folder, or name it with --label-map."
-        )
-    return [scans[name] for name in sorted(scans)]
-
-
-def _refuse_repeats(scans: Sequence[ScanFiles]) -> None:
-    first: dict[str, ScanFiles] = {}
-    for scan in scans:
-        if first.setdefault(scan.name, scan) is not scan:
-            raise PvcapError(
-                f"{scan.name} is in both {first[scan.name].path.parent} and {scan.path.parent}. "
-                "Build from a folder that holds it once."
-            )
-
-
-def _classes_file(files: list[Path], scans: list[ScanFiles]) -> Path | None:
-    """ScanNet's own layouts fix their labels, and its arrays do unless the file lies among them."""
-    for path in (path for path in files if path.name.lower() in classes.NAMES):
-        fixed = (
-            isinstance(scan, scannet.RawScan | boxes.BoxScan)
-            or (scan.path.name.endswith(arrays.VERTICES) and scan.path.parent != path.parent)
-            or any(
-                scan.path.parent.glob("segment20*.npy")
-                if scan.path.name == pointcept.COORDINATES
-                else ()
-            )
-            for scan in scans
-        )
-        if not any(fixed):
+def _find_class_list(files: list[Path], scans: list[ScanFiles]) -> Path | None:
+    """The first list of classes that every scan accepts. ScanNet's layouts fix their labels."""
+    for path in files:
+        is_class_list = path.name.lower() in classes.CLASS_LIST_FILES
+        if is_class_list and all(scan.accepts_class_list(path) for scan in scans):
             return path
     return None
 
 
-def _known_label_set(root: Path, scans: list[ScanFiles]) -> LabelSet:
-    known = {scan.label_set: scan for scan in scans if scan.labelled} or {"scanrefer18": scans[0]}
-    if None in known:
+def _shared_label_set(root: Path, scans: list[ScanFiles]) -> LabelSet:
+    """The label set that all the labelled scans are known to use."""
+    scan_by_label_set: dict[LabelSet, ScanFiles] = {}
+    unknown_scans = [scan for scan in scans if scan.labelled and scan.label_set is None]
+    if unknown_scans:
         raise PvcapError(
-            f"{known[None].path}: nothing says what its labels mean. List their names in "
-            f"{root / classes.NAMES[0]}, one to a line, such as '0 wall'. For ScanNet's or S3DIS's "
-            "labels, pass --label-set scanrefer18 or s3dis."
+            f"{unknown_scans[-1].path}: nothing says what its labels mean. List their names in "
+            f"{root / classes.CLASS_LIST_FILE}, one to a line, such as '0 wall'. For ScanNet's or "
+            "S3DIS's labels, pass --label-set scanrefer18 or s3dis."
         )
-    if len(known) > 1:
-        first, second, *_ = (scan.path for scan in known.values())
-        raise PvcapError(f"{first} and {second} have different labels. Build a database of each.")
-    return labels.label_set(str(*known))
-
-
-def _multiview_file(files: list[Path], named: Path | bool) -> Path | None:
-    if isinstance(named, Path):
-        return named.absolute()
-    found = [path for path in files if named and multiview.NAME.fullmatch(path.name)]
-    return max(found, key=lambda path: "maxpool" in path.name, default=None)
-
-
-def _with_multiview(scans: list[ScanFiles], path: Path) -> list[ScanFiles]:
-    present = multiview.scans_in(path)
-    if lacking := [scan.name for scan in scans if scan.labelled and scan.name not in present]:
+    for scan in scans:
+        if scan.labelled and scan.label_set is not None:
+            scan_by_label_set[labels.label_set(scan.label_set)] = scan
+    if len(scan_by_label_set) > 1:
+        first, second, *_ = scan_by_label_set.values()
         raise PvcapError(
-            f"{path}: has no features for {first_few(lacking)}. To go without, pass --no-multiview."
+            f"{first.path} and {second.path} have different labels. Build a database of each."
         )
-    return [
-        cast(ScanFiles, multiview.WithMultiview(scan, path)) if scan.name in present else scan
-        for scan in scans
-    ]
+    return next(iter(scan_by_label_set), labels.SCANREFER18)

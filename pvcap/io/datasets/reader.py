@@ -1,64 +1,98 @@
-"""What the readers of labelled scans have in common."""
+"""The interface of a dataset reader, and the table of pvcap's own."""
 
-import re
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, ClassVar
 
-from pvcap.errors import PvcapError
-from pvcap.label_names import NYU40
-from pvcap.labels import LabelSet
-from pvcap.scene import Scene
-
-SCANNET_NAME = re.compile(r"scene\d{4}_\d\d")
-S3DIS_NAME = re.compile(r"Area_(\d)(?:[_-].*)?")
+from pvcap.config import Config
+from pvcap.io.datasets.scan_files import ScanFiles
+from pvcap.io.datasets.scan_names import SCANNET_NAME as SCANNET_NAME  # ALIAS
+from pvcap.runtime.registry import Registry
 
 
 @dataclass(frozen=True)
-class Reading:
-    scene: Scene
-    aliases: Mapping[int, int] = field(default_factory=dict)
-    """For an object that the source lists twice: from the id dropped to the id kept."""
-    remark: str = ""
-    """What had to be assumed. It completes 'In 3 scans, …'."""
-    strays: int = 0
-    """How many points had a label that names nothing, and so have none."""
+class DatasetFolder:
+    """The folder that a reader searches for scans.
+
+    Attributes:
+        root: The folder, as the user named it.
+        files: The absolute path of every file under it, in a fixed order. Hidden files, folders
+            of ScanNet's video frames and the insides of `.zarr` folders are left out.
+        splits: The split of each scan that ScanNet's split lists or a caption file name.
+        earlier_scans: What the readers before this one in `DATASET_READERS` have found. It is
+            empty when the user chose the reader.
+    """
+
+    root: Path
+    files: Sequence[Path]
+    splits: Mapping[str, str] = field(default_factory=dict)
+    earlier_scans: Sequence[ScanFiles] = ()
+
+    def requires_labels(self, scan_name: str) -> bool:
+        """Return whether the scan called `scan_name` is listed for training or validation."""
+        return self.splits.get(scan_name, "test") != "test"
 
 
-class ScanFiles(Protocol):
-    """One scan on disk, found but not yet read."""
+class DatasetReader(ABC):
+    """Finds the scans of one dataset layout in a folder.
 
-    @property
-    def name(self) -> str: ...
+    To add a layout, subclass `ScanFiles` to read one scan, and this class to list the scans. Then
+    pass `--reader my_package:MyReader` to `pvcap-db build`. `examples/my_reader.py` is a whole one.
 
-    @property
-    def path(self) -> Path: ...
+    Args:
+        config: The reader's settings, an instance of `config_class`. By default, its defaults.
 
-    @property
-    def labelled(self) -> bool: ...
+    Attributes:
+        config_class: The class of the reader's settings. If it has a field `label_map` or `hints`,
+            that receives the build's `--label-map`, or its `--up` and `--units`.
+        looks_for: The files that the reader looks for, for the message that none were found.
+        matches_multiview: Whether its scans are the subsamples that multiview features are made
+            for. Such a reader takes precedence in a folder that has those features.
+    """
 
-    @property
-    def label_set(self) -> str | None:
-        """The label set that its files are known to fit, if any."""
+    config_class: ClassVar[type[Config]] = Config
+    looks_for: ClassVar[str] = ""
+    matches_multiview: ClassVar[bool] = False
 
-    def missing(self) -> list[Path]:
-        """The files that it needs and lacks."""
+    def __init__(self, config: Config | None = None) -> None:
+        self.config: Any = self.config_class() if config is None else config
 
-    def inputs(self) -> tuple[list[Path], object]:
-        """All that `read` depends on: files, which may be absent, and anything JSON can hold."""
+    @abstractmethod
+    def find_scans(self, folder: DatasetFolder) -> Sequence[ScanFiles]:
+        """List this layout's scans, without reading their points.
 
-    def read(self, labels: LabelSet) -> Reading: ...
+        Args:
+            folder: The dataset's files. They may be in any layout, or in several.
+
+        Returns:
+            One entry for each scan, including those that lack some of their files.
+        """
+
+    def check_scans(self, folder: DatasetFolder, scans: Sequence[ScanFiles]) -> None:  # noqa: B027
+        """Refuse, before any work starts, a dataset that lacks something that all its scans need.
+
+        Args:
+            folder: The dataset's files.
+            scans: Those of this reader's scans that the build will read.
+
+        Raises:
+            PvcapError: If they cannot be read. By default nothing is checked.
+        """
 
 
-def label_set_by_name(scan: str) -> str | None:
-    return (
-        "scanrefer18" if SCANNET_NAME.match(scan) else "s3dis" if S3DIS_NAME.match(scan) else None
-    )
-
-
-def require_nyu40(path: Path, labels: LabelSet) -> None:
-    if labels.labels != NYU40:
-        raise PvcapError(
-            f"{path}: has ScanNet's NYU40 labels, which the label set {labels.name} does not use"
-        )
+DATASET_READERS: Registry[DatasetReader] = Registry(
+    "dataset reader",
+    DatasetReader,
+    {
+        "scannet": "pvcap.io.datasets.scannet:ScanNetReader",
+        "votenet": "pvcap.io.datasets.votenet_arrays:VoteNetReader",
+        "pointcept": "pvcap.io.datasets.pointcept:PointceptReader",
+        "mmdet3d": "pvcap.io.datasets.mmdet3d:MMDet3DReader",
+        "ply": "pvcap.io.datasets.labelled_ply:LabelledPlyReader",
+        "zarr": "pvcap.io.datasets.zarr_group:ZarrGroupReader",
+        "boxes": "pvcap.io.datasets.boxes:BoxFileReader",
+    },
+)
+"""pvcap's readers, by name. A scan in several layouts is read from the first that is whole."""

@@ -1,105 +1,146 @@
-"""What a dataset's folder says of its splits."""
+"""What a dataset's folder says of its splits: in lists, in folder names, or by convention."""
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.io.datasets.reader import S3DIS_NAME, ScanFiles
+from pvcap.io.datasets.scan_files import ScanFiles
+from pvcap.io.datasets.scan_names import S3DIS_NAME, normalise_name
 
-_WORDS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_WORDS |= dict.fromkeys(("val", "valid", "validation"), "val")
+spelling = normalise_name  # ALIAS
+
+_SPLIT_OF_WORD = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+}
 _OFFICIAL_LIST = re.compile(r"scannetv2_(train|val|test)\.txt", re.I)
 _OTHER_SCANNET_LIST = re.compile(r"(?:scannet|scanrefer_filtered)_(train|val|test)\.txt", re.I)
-_OWN_LIST = re.compile(rf"({'|'.join(_WORDS)})(_(list|split|scans|scenes))?\.(txt|lst)", re.I)
-_SEPARATORS = r"[\s,;\"']+"
-
-Entry = tuple[str, str, Path]
-"""A scan's name, its split, and the list that says so."""
-
-
-def scannet_lists(files: Sequence[Path]) -> dict[str, str]:
-    """The official lists come first: VoteNet's own `scannet_train.txt` names every scan."""
-
-    def entries(pattern: re.Pattern[str]) -> Iterator[Entry]:
-        for line, split, path in _lines(files, pattern):
-            yield from ((name, split, path) for name in re.split(_SEPARATORS, line) if name)
-
-    official = _once(entries(_OFFICIAL_LIST))
-    return official | _once(e for e in entries(_OTHER_SCANNET_LIST) if e[0] not in official)
+_USER_LIST = re.compile(
+    rf"({'|'.join(_SPLIT_OF_WORD)})(_(list|split|scans|scenes))?\.(txt|lst)", re.I
+)
+_WORD_SEPARATOR = re.compile(r"[\s,;\"']+")
+_CELL_SEPARATOR = re.compile(r"[,;\t]")
+_S3DIS_VAL_AREA = "5"
 
 
-def own_lists(
+class _ListEntry(NamedTuple):
+    text: str  # a whole line, or one scan's name
+    split: str
+    path: Path  # of the list
+
+
+def read_scannet_lists(files: Sequence[Path]) -> dict[str, str]:
+    """Return the split of each scan that one of ScanNet's lists among `files` names.
+
+    The official lists take precedence, since VoteNet's `scannet_train.txt` names every scan.
+    """
+    official = _index_by_name(_read_names(files, _OFFICIAL_LIST))
+    others = _read_names(files, _OTHER_SCANNET_LIST)
+    return official | _index_by_name(entry for entry in others if entry.text not in official)
+
+
+def read_user_lists(
     files: Sequence[Path], scans: Sequence[ScanFiles]
 ) -> tuple[dict[str, str], list[str]]:
-    """The splits from lists such as `val.txt`, and notes on the entries that name no scan."""
-    by_spelling = defaultdict(list)
-    for scan in scans:
-        by_spelling[spelling(scan.name)].append(scan.name)
+    """Read lists such as `val.txt`, whose entries may be names or paths, loosely spelled.
 
-    def named(entry: str) -> list[str]:
-        """An entry may be a path, written on any system."""
-        path = Path(entry.strip(" \t,;\"'\xa0").replace("\\", "/"))
-        forms = path.name, path.stem, "_".join(path.parts[-2:]), path.parent.name
-        for form in forms:
-            if names := by_spelling.get(spelling(form)):
-                return [form] if form in names else names
+    Args:
+        files: The dataset's files.
+        scans: The scans that the entries may refer to.
+
+    Returns:
+        The split of each scan that is listed, and notes on the entries that name no scan.
+    """
+    names_by_normal_form = defaultdict(list)
+    for scan in scans:
+        names_by_normal_form[normalise_name(scan.name)].append(scan.name)
+
+    def match_scans(text: str) -> list[str]:
+        """The scans that `text` refers to. It may be a path, written on any system."""
+        path = Path(text.strip(" \t,;\"'\xa0").replace("\\", "/"))
+        for candidate in (path.name, path.stem, "_".join(path.parts[-2:]), path.parent.name):
+            names = names_by_normal_form.get(normalise_name(candidate))
+            if names:
+                return [candidate] if candidate in names else names
         return []
 
-    entries, unmatched = list[Entry](), defaultdict[str, list[str]](list)
-    for line, split, path in _lines(files, _OWN_LIST):
+    entries: list[_ListEntry] = []
+    unmatched_by_file: dict[str, list[str]] = defaultdict(list)
+    for line in _read_lines(files, _USER_LIST):
+        unmatched = unmatched_by_file[line.path.name]
         # A line is one name with spaces, or names between commas, or names between spaces.
-        for cell in [line] if named(line) else re.split(r"[,;\t]", line):
-            words = [cell] if named(cell) else re.split(_SEPARATORS, cell)
-            names = [name for word in words for name in named(word)]
-            entries += [(name, split, path) for name in names]
-            lost = [word for word in words if word and not named(word)]
-            unmatched[path.name] += lost if names else [cell.strip()] * bool(lost)
+        cells = [line.text] if match_scans(line.text) else _CELL_SEPARATOR.split(line.text)
+        for cell in cells:
+            words = [cell] if match_scans(cell) else _WORD_SEPARATOR.split(cell)
+            names = [name for word in words for name in match_scans(word)]
+            entries += [line._replace(text=name) for name in names]
+            unmatched_words = [word for word in words if word and not match_scans(word)]
+            if names:
+                unmatched += unmatched_words
+            elif unmatched_words:
+                unmatched.append(cell.strip())
     notes = [
-        f"{file} lists what is no scan here: {first_few(lost)}."
-        for file, lost in unmatched.items()
-        if lost
+        f"{file_name} lists what is no scan here: {first_few(unmatched)}."
+        for file_name, unmatched in unmatched_by_file.items()
+        if unmatched
     ]
-    return _once(entries), notes
+    return _index_by_name(entries), notes
 
 
-def spelling(name: str) -> str:
-    """The same for names that differ in case, in their accents' encoding, or in `_` for a space."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+def infer_from_folder_names(scans: Sequence[ScanFiles]) -> dict[str, str]:
+    """Return the split of each of `scans` that lies in a folder such as `train`.
 
-
-def by_folder(scans: Sequence[ScanFiles]) -> dict[str, str]:
-    """From the innermost folder with one split in its name, below the one that holds every scan."""
-    common, splits = os.path.commonpath([scan.path.parent for scan in scans]), {}
+    The innermost folder with one split in its name counts, below the one that holds every scan.
+    """
+    shared_folder = os.path.commonpath([scan.path.parent for scan in scans])
+    splits = {}
     for scan in scans:
-        for folder in scan.path.parent.relative_to(common).parts:
-            named = {_WORDS.get(word) for word in re.findall("[a-z]+", folder.lower())} - {None}
-            if len(named) == 1:
-                splits[scan.name] = str(*named)
+        for folder_name in scan.path.parent.relative_to(shared_folder).parts:
+            words = re.findall("[a-z]+", folder_name.lower())
+            named_splits = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
+            if len(named_splits) == 1:
+                splits[scan.name] = named_splits.pop()
     return splits
 
 
-def by_custom(scans: Sequence[ScanFiles]) -> dict[str, str]:
-    """S3DIS is validated on area 5."""
-    areas = {scan.name: S3DIS_NAME.fullmatch(scan.name) for scan in scans}
-    return {name: "val" for name, area in areas.items() if area and area[1] == "5"}
+def infer_from_convention(scans: Sequence[ScanFiles]) -> dict[str, str]:
+    """Return `val` for each of `scans` that is in area 5 of S3DIS, as is usual."""
+    splits = {}
+    for scan in scans:
+        match = S3DIS_NAME.fullmatch(scan.name)
+        if match and match[1] == _S3DIS_VAL_AREA:
+            splits[scan.name] = "val"
+    return splits
 
 
-def _lines(files: Sequence[Path], pattern: re.Pattern[str]) -> Iterator[Entry]:
+def _read_lines(files: Sequence[Path], list_name: re.Pattern[str]) -> Iterator[_ListEntry]:
     for path in files:
-        if match := pattern.fullmatch(path.name):
+        if match := list_name.fullmatch(path.name):
             with reading(path, "a list of scan names in UTF-8"):
-                lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
-            split = _WORDS[match[1].lower()]
-            yield from ((line, split, path) for line in lines if not line.startswith("#"))
+                lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+            split = _SPLIT_OF_WORD[match[1].lower()]
+            yield from (_ListEntry(line, split, path) for line in lines if not line.startswith("#"))
 
 
-def _once(entries: Iterable[Entry]) -> dict[str, str]:
-    origin: dict[str, tuple[str, Path]] = {}
-    for name, split, path in entries:
-        if origin.setdefault(name, (split, path))[0] != split:
-            raise PvcapError(f"{name} is listed in both {origin[name][1]} and {path}")
-    return {name: split for name, (split, _) in origin.items()}
+def _read_names(files: Sequence[Path], list_name: re.Pattern[str]) -> Iterator[_ListEntry]:
+    for line in _read_lines(files, list_name):
+        yield from (line._replace(text=name) for name in _WORD_SEPARATOR.split(line.text) if name)
+
+
+def _index_by_name(entries: Iterable[_ListEntry]) -> dict[str, str]:
+    """Each name's split. A name that is listed for two splits is an error."""
+    first_entry: dict[str, _ListEntry] = {}
+    for entry in entries:
+        first = first_entry.setdefault(entry.text, entry)
+        if first.split != entry.split:
+            raise PvcapError(f"{entry.text} is listed in both {first.path} and {entry.path}")
+    return {name: entry.split for name, entry in first_entry.items()}
