@@ -64,3 +64,13 @@ def test_features_of_other_points_are_refused(write, build, fault, cause):
     build(write())
     with pytest.raises(PvcapError, match=f"enet_feats_maxpool.hdf5.*{cause}"):
         build(write(**fault))
+
+
+def test_a_raw_scan_with_features_still_ignores_a_stray_list_of_classes(own_rooms, db, build):
+    with h5py.File(own_rooms / "enet_feats.hdf5", "w") as file:
+        for scene in db:
+            file[scene.name] = scene.xyz
+    (own_rooms / "classes.txt").write_text("wall\nfloor\ncrate\n")
+    built = build(own_rooms)
+    assert built.label_set == db.label_set
+    assert (built[0].extras["multiview"] == db[0].xyz).all()
