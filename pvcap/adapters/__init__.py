@@ -1,1 +1,1 @@
-"""The mixer in other programs' pipelines. Import the module for yours."""
+"""The mixer in other frameworks' data pipelines. Import the module for your framework."""

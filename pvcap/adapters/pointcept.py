@@ -3,39 +3,53 @@
 from contextlib import suppress
 from typing import Any
 
-from pvcap.adapters.paster import Paster
-from pvcap.augment.join import append, extend
+from pvcap.adapters.base import PasteTransform
+from pvcap.augment.join import append_pasted, append_rows
 from pvcap.augment.label_map import LabelNames
 from pvcap.label_names import NYU40
 
-_PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
+_DEFAULT_POINT_KEYS = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
 
 
-class PvcapPaste(Paster):
-    """Put it first, or at least before any tilt, `GridSample` and `NormalizeColor`."""
+class PvcapPaste(PasteTransform):
+    """Pastes objects into a Pointcept sample. It takes the arguments of `PasteTransform`.
 
-    def _usual_labels(self) -> LabelNames:
-        return "scannet20" if self.labels.labels == NYU40 else None
+    Put it first, or at least before any tilt, `GridSample` and `NormalizeColor`. With a database
+    of NYU40 labels, `segment` is taken to hold ScanNet's 20 training ids.
+    """
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        name = data.get("name", "The sample")
-        semantic, instance = data.get("segment"), data.get("instance")
-        if instance is not None and instance.max() < 0:  # its loader's stand-in for a missing file
+        """Add objects to a sample, in place.
+
+        Args:
+            data: The sample, with `coord` (N, 3). Every key in its `index_valid_keys` is extended.
+        """
+        instance = data.get("instance")
+        if instance is not None and instance.max() < 0:  # the loader's stand-in for a missing file
             instance = None
-        added = self._additions(name, data["coord"], semantic=semantic, instance=instance)
-        if added is None:
+        sample_name = data.get("name", "The sample")
+        pasted = self._objects_to_paste(
+            sample_name, data["coord"], semantic=data.get("segment"), instance=instance
+        )
+        if pasted is None:
             return data
-        for key in dict.fromkeys(data.get("index_valid_keys", _PER_POINT)):
+
+        for key in dict.fromkeys(data.get("index_valid_keys", _DEFAULT_POINT_KEYS)):  # each once
             if key not in data:
                 continue
-            if key == "segment":
-                data[key] = append(data[key], added.semantic)
-            elif key == "superpoint":  # one new for each object
-                rows = added.objects.rows_of(added.instance)
-                data[key] = append(data[key], rows + int(data[key].max()) + 1)
+            if key == "coord":
+                data[key] = append_pasted(data[key], "xyz", pasted)
+            elif key == "segment":
+                data[key] = append_rows(data[key], pasted.semantic)
+            elif key == "superpoint":  # a new one for each object
+                object_rows = pasted.objects.rows_of(pasted.instance)
+                data[key] = append_rows(data[key], object_rows + int(data[key].max()) + 1)
             else:
-                data[key] = extend(data[key], "xyz" if key == "coord" else key, added)
+                data[key] = append_pasted(data[key], key, pasted)
         return data
+
+    def _default_label_names(self) -> LabelNames:
+        return "scannet20" if self.label_set.labels == NYU40 else None
 
 
 with suppress(ImportError):

@@ -7,81 +7,100 @@ from typing import Any
 import numpy as np
 import torch
 
-from pvcap.adapters.paster import INDICES, Paster
-from pvcap.augment.join import append, extend
+from pvcap.adapters.base import NUM_INDICES, PasteTransform
+from pvcap.augment.join import append_pasted, append_rows
 from pvcap.db import Store
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
 from pvcap.scene import Scene
 
-_OUR_NAMES = {"pos": "xyz", "y": "semantic"}
-_STALE = ("edge_index", "edge_attr", "edge_weight", "face")
+_ARRAY_NAME_OF_KEY = {"pos": "xyz", "y": "semantic"}
+_CONNECTIVITY_KEYS = ("edge_index", "edge_attr", "edge_weight", "face")  # would miss the new points
 
 
-class PvcapPaste(Paster):
-    """For a `Data` with `pos`, and any of `y`, `instance`, `boxes` and `classes`.
+class PvcapPaste(PasteTransform):
+    """Pastes objects into a PyTorch Geometric `Data` that holds a whole room.
 
-    `x` names the parts of `data.x`, in order, such as `("rgb", "normal")`.
+    Args:
+        db: The database, or its path or URL.
+        x: The names of the parts of `data.x`, in order, such as `("rgb", "normal")`.
+        **settings: The other arguments of `PasteTransform`, and any settings of `MixConfig`.
     """
 
     def __init__(
         self, db: Store | Location, *, x: Sequence[str] = ("rgb",), **settings: Any
     ) -> None:
         super().__init__(db, **settings)
-        self._x = [x] if isinstance(x, str) else x
+        self._feature_names = [x] if isinstance(x, str) else x
 
     def __call__(self, data: Any) -> Any:
-        tensors = {
-            k: np.asarray(v) for k, v in data.items() if isinstance(v, torch.Tensor | np.ndarray)
+        """Return a copy of a sample with objects added, and without edges and faces.
+
+        Args:
+            data: A `Data` with `pos` (N, 3), and any of `y` (N,), `instance` (N,), `boxes` (K, 6)
+                and `classes` (K,). Every other tensor with N rows is extended by its name.
+        """
+        arrays = {
+            key: np.asarray(value)
+            for key, value in data.items()
+            if isinstance(value, torch.Tensor | np.ndarray)
         }
-        if "pos" not in tensors:
+        if "pos" not in arrays:
             raise PvcapError("PvcapPaste needs the points' positions, in data.pos.")
-        labels = {key: tensors.pop(key, None) for key in ("boxes", "classes")}
+        per_object = {key: arrays.pop(key) for key in ("boxes", "classes") if key in arrays}
         per_point = {
             key: array
-            for key, array in tensors.items()
-            if array.shape[:1] == (len(data.pos),) and key not in _STALE
+            for key, array in arrays.items()
+            if array.shape[:1] == (len(data.pos),) and key not in _CONNECTIVITY_KEYS
         }
-        masks = {"semantic": per_point.get("y"), "instance": per_point.get("instance")}
-        added = self._additions("The data", per_point["pos"], **labels, **masks)
-        if added is None:
+        pasted = self._objects_to_paste(
+            "The data",
+            per_point["pos"],
+            semantic=per_point.get("y"),
+            instance=per_point.get("instance"),
+            **per_object,
+        )
+        if pasted is None:
             return data
-        data = copy.copy(data)
+
         joined = {
-            key: append(own, getattr(added.objects, key))
-            for key, own in labels.items()
-            if own is not None
+            key: append_rows(array, getattr(pasted.objects, key))
+            for key, array in per_object.items()
         }
         for key, array in per_point.items():
             if key == "x":
-                joined[key] = self._features(array, added)
+                joined[key] = self._append_features(array, pasted)
             elif key == "batch":
-                joined[key] = append(array, array[-1:].repeat(len(added.xyz)))
+                joined[key] = append_rows(array, array[-1:].repeat(len(pasted.xyz)))
             else:
-                joined[key] = extend(array, _OUR_NAMES.get(key, key), added)
+                joined[key] = append_pasted(array, _ARRAY_NAME_OF_KEY.get(key, key), pasted)
+
+        data = copy.copy(data)
         for key, array in joined.items():
             data[key] = torch.from_numpy(array) if torch.is_tensor(data[key]) else array
-        for key in _STALE:
+        for key in _CONNECTIVITY_KEYS:
             if key in data:
                 del data[key]
         if "num_nodes" in data:
             data.num_nodes = len(data.pos)
         return data
 
-    def _draw(self) -> int:
-        return int(torch.randint(INDICES, ()))
+    def _draw_index(self) -> int:
+        return int(torch.randint(NUM_INDICES, ()))
 
-    def _features(self, x: np.ndarray, added: Scene) -> np.ndarray:
-        names = ["xyz" if name == "pos" else name for name in self._x]
-        known = {"xyz": 3, "rgb": 3, "normal": 3}
-        known |= {name: int(np.prod(array.shape[1:])) for name, array in added.extras.items()}
-        widths = [known.get(name, 0) for name in names]
-        if 0 in widths or x.shape[1:] != (sum(widths),):
+    def _append_features(self, features: np.ndarray, pasted: Scene) -> np.ndarray:
+        """Split (N, C) features into their named parts, extend each, and join them again."""
+        names = ["xyz" if name == "pos" else name for name in self._feature_names]
+        width_of = {"xyz": 3, "rgb": 3, "normal": 3}
+        width_of |= {name: int(np.prod(array.shape[1:])) for name, array in pasted.extras.items()}
+        widths = [width_of.get(name, 0) for name in names]
+        if 0 in widths or features.shape[1:] != (sum(widths),):
             raise PvcapError(
-                f"data.x has the shape {x.shape}, which is not {' then '.join(self._x)}. "
-                f"Name its parts with x=(…), from {', '.join(known)}."
+                f"data.x has the shape {features.shape}, "
+                f"which is not {' then '.join(self._feature_names)}. "
+                f"Name its parts with x=(…), from {', '.join(width_of)}."
             )
-        parts = np.split(x, np.cumsum(widths)[:-1], axis=1)
+        parts = np.split(features, np.cumsum(widths)[:-1], axis=1)
         return np.hstack(
-            [extend(part, name, added) for part, name in zip(parts, names, strict=True)]
+            [append_pasted(part, name, pasted) for part, name in zip(parts, names, strict=True)]
         )

@@ -4,19 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from pvcap.adapters.paster import Paster
-from pvcap.augment.join import append, extend
+from pvcap.adapters.base import PasteTransform
+from pvcap.augment.join import append_pasted, append_rows
 from pvcap.db import Store
 from pvcap.db.crop import EXTRA
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
 from pvcap.io.datasets.votenet import SCANREFER, VOTENET, with_boxes
+from pvcap.scene import Scene
+
+_ID_COLUMN = 7  # of a box: after its centre, size and label, and only in ScanRefer's files
 
 
-class PvcapPaste(Paster):
-    """Call it on a scan's four arrays, right after they are loaded.
+class PvcapPaste(PasteTransform):
+    """Pastes objects into a scan's four arrays. Call it right after they are loaded.
 
-    `max_boxes` is the loader's limit. By default 64, or 128 where boxes have object ids.
+    Args:
+        db: The database, or its path or URL.
+        max_boxes: The loader's limit on boxes, at which pasting stops. The default is 64, or 128
+            where boxes have object ids.
+        **settings: The other arguments of `PasteTransform`, and any settings of `MixConfig`.
     """
 
     def __init__(
@@ -33,29 +40,51 @@ class PvcapPaste(Paster):
         boxes: np.ndarray,
         **extras: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
-        """The four arrays with objects added, and then any `extras`, such as `multiview`."""
-        if lacking := [n for n in extras if EXTRA + n not in self.mixer.db.pasteable_arrays]:
-            raise PvcapError(f"{self.mixer.db.path}: has no {lacking[0]} for pasted objects")
-        boxes = boxes if boxes.ndim == 2 else boxes.reshape(0, 7)
-        flavour = SCANREFER if boxes.shape[1] == 8 else VOTENET
-        ids = instance.astype(np.int64) - 1
-        added = self._additions("The scan", vertices[:, :3], semantic=semantic, instance=ids)
-        if added is None:
-            return vertices, instance, semantic, boxes, *extras.values()
-        room_for = max((self.max_boxes or flavour.most_boxes) - len(boxes), 0)
-        added, rows = with_boxes(added, flavour.with_ids, room_for)
-        # Subsampling can lose all of an object's points, while its box and captions keep its id.
-        skip = max(int(boxes[:, 7:].max(initial=0)) - int(ids.max()), 0)
-        rows[:, 7:] += skip
-        names = ("xyz", "rgb", "normal")[: vertices.shape[1] // 3]
-        columns = [
-            extend(vertices[:, 3 * k : 3 * k + 3], name, added) for k, name in enumerate(names)
-        ]
-        columns.append(np.pad(vertices[:, 3 * len(names) :], [(0, len(added.xyz)), (0, 0)]))
-        return (
-            np.hstack(columns),
-            append(instance, added.instance + skip + 1),
-            extend(semantic, "semantic", added),
-            append(boxes, rows),
-            *(extend(np.asarray(array), name, added) for name, array in extras.items()),
+        """Add objects to a scan.
+
+        Args:
+            vertices: (N, 6) positions and colours, or (N, 9) with normals too.
+            instance: (N,) instance ids from 1, with 0 for none.
+            semantic: (N,) labels.
+            boxes: (K, 7) centres, sizes and labels, or (K, 8) with object ids too.
+            **extras: Other arrays with N rows, such as `multiview`. The database must have them.
+
+        Returns:
+            The four arrays and then the extras, each with the new rows at its end.
+        """
+        for name in extras:
+            if EXTRA + name not in self.mixer.db.pasteable_arrays:
+                raise PvcapError(f"{self.mixer.db.path}: has no {name} for pasted objects")
+        if boxes.ndim != 2:  # a scan without objects
+            boxes = boxes.reshape(0, _ID_COLUMN)
+        file_format = SCANREFER if boxes.shape[1] == _ID_COLUMN + 1 else VOTENET
+        object_ids = instance.astype(np.int64) - 1
+        pasted = self._objects_to_paste(
+            "The scan", vertices[:, :3], semantic=semantic, instance=object_ids
         )
+        if pasted is None:
+            return vertices, instance, semantic, boxes, *extras.values()
+
+        max_new_boxes = max((self.max_boxes or file_format.most_boxes) - len(boxes), 0)
+        pasted, new_boxes = with_boxes(pasted, file_format.with_ids, max_new_boxes)
+        # Subsampling can lose all of an object's points, while its box and captions keep its id.
+        id_shift = max(int(boxes[:, _ID_COLUMN:].max(initial=0)) - int(object_ids.max()), 0)
+        new_boxes[:, _ID_COLUMN:] += id_shift
+        return (
+            _append_vertices(vertices, pasted),
+            append_rows(instance, pasted.instance + id_shift + 1),
+            append_pasted(semantic, "semantic", pasted),
+            append_rows(boxes, new_boxes),
+            *(append_pasted(np.asarray(array), name, pasted) for name, array in extras.items()),
+        )
+
+
+def _append_vertices(vertices: np.ndarray, pasted: Scene) -> np.ndarray:
+    """Extend the positions, colours and normals that `vertices` has. Further columns get zeros."""
+    names = ("xyz", "rgb", "normal")[: vertices.shape[1] // 3]
+    parts = [
+        append_pasted(vertices[:, 3 * k : 3 * k + 3], name, pasted) for k, name in enumerate(names)
+    ]
+    further_columns = vertices[:, 3 * len(names) :]
+    parts.append(np.pad(further_columns, [(0, len(pasted.xyz)), (0, 0)]))
+    return np.hstack(parts)

@@ -1,4 +1,4 @@
-"""The mixer, and transforms that keep captions true."""
+"""Data augmentation: the scene mixer, and geometric transforms that keep captions true."""
 
 from pvcap.augment.arrays import paste_arrays
 from pvcap.augment.config import MixConfig

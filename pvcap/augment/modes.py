@@ -1,4 +1,4 @@
-"""The two modes: each turns a room and a database into a layout, with its own kernel."""
+"""The mixer's two modes. Each chooses objects for a room, and places them with its own kernel."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -6,140 +6,217 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pvcap.augment.config import MixConfig
-from pvcap.augment.paper import place
-from pvcap.augment.plausible import Site, Things, furnish
-from pvcap.augment.stock import Stock, class_numbers
+from pvcap.augment.paper import place_randomly
+from pvcap.augment.plausible import ObjectPoses, RoomGeometry, place_plausibly
+from pvcap.augment.sampler import ObjectSampler, look_up_classes
 from pvcap.db import Layout, Store
 from pvcap.db.placements import NO_BACKGROUND
 from pvcap.errors import PvcapError
 from pvcap.room import Room
-from pvcap.room.poses import POSE, TOP_CELLS, UNSUPPORTED
-from pvcap.room.walls import LINE
+from pvcap.room.poses import HEIGHT_MAP_SIZE, POSE_DTYPE, UNSUPPORTED
+from pvcap.room.walls import WALL_DTYPE
 
-_NEAR_FLOOR = 0.2  # metres
+_NEAR_FLOOR_METRES = 0.2
 
-Arrays = TypeVar("Arrays", Things, Site)
+_KernelArrays = TypeVar("_KernelArrays", ObjectPoses, RoomGeometry)
 
 
-class Target(NamedTuple):
-    """A room to be furnished."""
+class TargetRoom(NamedTuple):
+    """A room that objects are to be pasted into."""
 
     box: np.ndarray
-    floor: np.ndarray
-    room: Room | None
-    """For the plausible mode."""
+    """(6,) float32 centre and size of the scan."""
+    floor_grid: np.ndarray
+    """A coarse grid of floor heights across `box`."""
+    geometry: Room | None
+    """The room's walls and supports. Only the plausible mode needs them."""
     furnished: bool
-    boxes: np.ndarray
-    """Of the objects that it keeps."""
-    names: Sequence[str]
+    """Whether the room keeps the objects that it was scanned with."""
+    object_boxes: np.ndarray
+    """(K, 6) float32 boxes of the objects that the room keeps."""
+    object_names: Sequence[str]
+    """The names of those objects."""
 
 
 class PaperMode:
-    def __init__(self, db: Store, config: MixConfig, usable: np.ndarray) -> None:
-        objects, classes = db.object_table, db.label_set.classes
-        assert objects.lift is not None
-        self._config, self._boxes, self._lift = config, objects.box, objects.lift
-        self.stock = Stock(db, config, usable)
-        if config.floor_classes is None:
-            near = objects.category[usable & (objects.lift < _NEAR_FLOOR)]
-            on_floor = np.bincount(near, minlength=len(classes)) > self.stock.counts / 2
-        else:
-            chosen = class_numbers(db, config.floor_classes, "floor_classes")
-            on_floor = np.isin(np.arange(len(classes)), chosen)
-        self.floor_classes = tuple(name for name, on in zip(classes, on_floor, strict=True) if on)
-        self._stands = on_floor[objects.category]
+    """Gives each object a random position, and rejects it if its box overlaps another.
 
-    def arrange(self, target: Target, random: np.random.Generator) -> Layout:
-        config, wanted = self._config, self.stock.wanted(target.box, random)
-        rows = self.stock.draw(wanted, random)
-        spots = random.random((len(rows), config.attempts, 3))
-        boxes, turns = self._boxes[rows], None
+    Args:
+        db: The database.
+        config: The mixer's settings.
+        is_usable: A bool for each row of the object table: whether that object may be pasted.
+
+    Attributes:
+        floor_classes: The classes whose objects keep their height above the floor.
+    """
+
+    def __init__(self, db: Store, config: MixConfig, is_usable: np.ndarray) -> None:
+        objects = db.object_table
+        class_names = db.label_set.classes
+        assert objects.lift is not None
+        self._config = config
+        self._boxes = objects.box
+        self._elevations = objects.lift
+        self._sampler = ObjectSampler(db, config, is_usable)
+
+        if config.floor_classes is None:
+            is_near_floor = is_usable & (objects.lift < _NEAR_FLOOR_METRES)
+            near_counts = np.bincount(objects.category[is_near_floor], minlength=len(class_names))
+            is_floor_class = near_counts > self._sampler.class_counts / 2
+        else:
+            chosen = look_up_classes(db, config.floor_classes, "floor_classes")
+            is_floor_class = np.isin(np.arange(len(class_names)), chosen)
+        self.floor_classes = tuple(class_names[k] for k in np.flatnonzero(is_floor_class))
+        self._is_on_floor = is_floor_class[objects.category]
+
+    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> Layout:
+        """Choose and place objects, and return them as a layout without a background.
+
+        Args:
+            target: The room to furnish.
+            rng: The frame's generator.
+        """
+        config = self._config
+        wanted_classes = self._sampler.sample_classes(target.box, rng)
+        rows = self._sampler.sample_objects(wanted_classes, rng)
+        position_draws = rng.random((len(rows), config.attempts, 3))
+        boxes = self._boxes[rows]
+        yaws = scales = None
         if config.yaw or config.scale:
-            most = np.array([[np.radians(config.yaw)], [config.scale]])
-            turns = (random.uniform(-most, most, (2, len(rows))) + [[0], [1]]).astype(np.float32)  # noqa: RUF005
-            boxes = _turned(boxes, *turns)
-        fits, shifts = place(
+            limits = np.array([[np.radians(config.yaw)], [config.scale]])
+            yaw_draws, scale_draws = rng.uniform(-limits, limits, (2, len(rows)))
+            yaws = yaw_draws.astype(np.float32)
+            scales = (1 + scale_draws).astype(np.float32)
+            boxes = _transformed_boxes(boxes, yaws, scales)
+
+        # The copies are writable whatever their source, so Numba compiles the kernel only once.
+        is_placed, shifts = place_randomly(
             boxes,
-            self._lift[rows],
-            self._stands[rows],
-            target.boxes.copy(),
+            self._elevations[rows],
+            self._is_on_floor[rows],
+            target.object_boxes.copy(),
             target.box.copy(),
-            target.floor.copy(),
-            spots,
+            target.floor_grid.copy(),
+            position_draws,
             config.max_iou,
         )
-        yaws, scales = (None, None) if turns is None else (turns[0][fits], turns[1][fits])
-        rejected = tuple(wanted[~fits].tolist())
-        return Layout(NO_BACKGROUND, rows[fits], shifts[fits], yaws, scales, rejected=rejected)
+        return Layout(
+            background=NO_BACKGROUND,
+            rows=rows[is_placed],
+            shifts=shifts[is_placed],
+            yaws=None if yaws is None else yaws[is_placed],
+            scales=None if scales is None else scales[is_placed],
+            rejected=tuple(wanted_classes[~is_placed].tolist()),
+        )
 
 
-def _turned(boxes: np.ndarray, yaws: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """The box round each box, after a turn about the z axis and a scaling."""
-    (x, y, z, width, depth, height), cos, sin = boxes.T, np.cos(yaws), np.sin(yaws)
+def _transformed_boxes(boxes: np.ndarray, yaws: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Return the axis-aligned box round each box, after a turn about the z axis and a scaling."""
+    x, y, z, width, depth, height = boxes.T
+    cos = np.cos(yaws)
+    sin = np.sin(yaws)
+    centres = cos * x - sin * y, sin * x + cos * y, z
     sizes = abs(cos) * width + abs(sin) * depth, abs(sin) * width + abs(cos) * depth, height
-    return np.stack([cos * x - sin * y, sin * x + cos * y, z, *sizes], axis=1) * scales[:, None]
+    return np.stack([*centres, *sizes], axis=1) * scales[:, None]
 
 
 class PlausibleMode:
+    """Places each object as it was in its own scan: on the floor, at a wall or on another object.
+
+    Args:
+        db: The database.
+        config: The mixer's settings.
+        is_usable: A bool for each row of the object table: whether that object may be pasted.
+
+    Attributes:
+        floor_classes: Always empty, since supports go by the object and not by its class.
+    """
+
     floor_classes = ()
 
-    def __init__(self, db: Store, config: MixConfig, usable: np.ndarray) -> None:
-        poses = np.zeros(len(usable), POSE)
-        tops = np.zeros((len(usable), TOP_CELLS, TOP_CELLS), np.uint8)
-        for scan in range(len(db)):
-            rows = slice(db.first_object[scan], db.first_object[scan + 1])
-            if usable[rows].any():
-                own, tops[rows] = db.poses(scan)
-                poses[rows] = _records(own, POSE)
-                poses["partner"][rows] += rows.start * (poses["partner"][rows] >= 0)
-        usable = usable & (poses["support"] != UNSUPPORTED)
-        if not usable.any():
+    def __init__(self, db: Store, config: MixConfig, is_usable: np.ndarray) -> None:
+        poses, height_maps = _load_poses(db, is_usable)
+        is_usable = is_usable & (poses["support"] != UNSUPPORTED)
+        if not is_usable.any():
             raise PvcapError(f"{db.path}: has no training object on a floor, a wall or another")
         names = db.object_table.name
-        self._codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
-        self._things = self._named(poses, tops, names)
-        self._nothing = self._named(poses[:0], tops[:0], ())
-        self._config, self.stock = config, Stock(db, config, usable)
+        self._config = config
+        self._name_ids = {name: name_id for name_id, name in enumerate(dict.fromkeys(names))}
+        self._database = self._object_poses(poses, height_maps, names)
+        self._no_objects = self._object_poses(poses[:0], height_maps[:0], ())
+        self._sampler = ObjectSampler(db, config, is_usable)
 
-    def arrange(self, target: Target, random: np.random.Generator) -> Layout:
-        room, config, stock, own = target.room, self._config, self.stock, self._nothing
+    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> Layout:
+        """Choose and place objects, and return them as a layout without a background.
+
+        Args:
+            target: The room to furnish, with its `geometry`.
+            rng: The frame's generator.
+        """
+        room = target.geometry
         assert room is not None
+        existing = self._no_objects
         if target.furnished:
-            own = self._named(_records(room.poses, POSE), room.tops, target.names)
-        state = int(target.furnished)
-        walls = _records(room.walls, LINE)
-        site = Site(room.box, room.ground, room.blocked[state], walls, room.faces[state])
-        wanted = stock.wanted(target.box, random)
-        rows, moves, found = furnish(
-            wanted,
-            stock.pool,
-            stock.starts,
-            self._things,
-            _read_only(site),
-            own,
-            np.radians(config.yaw),
-            config.scale,
-            int(random.random() * 2**53),
+            poses = np.frombuffer(room.poses, POSE_DTYPE)
+            existing = self._object_poses(poses, room.tops, target.object_names)
+        state = int(target.furnished)  # a `Room` has the bare state first, then the furnished
+        geometry = RoomGeometry(
+            box=room.box,
+            floor_grid=room.ground,
+            blocked=room.blocked[state],
+            walls=np.frombuffer(room.walls, WALL_DTYPE),
+            depth_maps=room.faces[state],
         )
-        yaws, scales, shifts = moves[:, 0].copy(), moves[:, 1].copy(), moves[:, 2:].copy()
-        rejected = tuple(wanted[~found].tolist())
+
+        wanted_classes = self._sampler.sample_classes(target.box, rng)
+        seed = int(rng.random() * 2**53)
+        rows, yaws, scales, shifts, is_placed = place_plausibly(
+            wanted_classes,
+            self._sampler.rows_by_class,
+            self._sampler.class_starts,
+            self._database,
+            _read_only(geometry),
+            existing,
+            np.radians(self._config.yaw),
+            self._config.scale,
+            seed,
+        )
         return Layout(
-            NO_BACKGROUND, rows, shifts, yaws, scales, not target.furnished, False, rejected
+            background=NO_BACKGROUND,
+            rows=rows,
+            shifts=shifts,
+            yaws=yaws,
+            scales=scales,
+            patched=not target.furnished,
+            rejected=tuple(wanted_classes[~is_placed].tolist()),
         )
 
-    def _named(
-        self, poses: np.ndarray, tops: np.ndarray, names: Sequence[str] | np.ndarray
-    ) -> Things:
-        codes = np.array([self._codes.get(name, -1) for name in names], np.int64)
-        return _read_only(Things(poses, tops, codes))
+    def _object_poses(
+        self, poses: np.ndarray, height_maps: np.ndarray, names: Sequence[str] | np.ndarray
+    ) -> ObjectPoses:
+        name_ids = np.array([self._name_ids.get(name, -1) for name in names], np.int64)
+        return _read_only(ObjectPoses(poses, height_maps, name_ids))
 
 
-def _records(table: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return np.frombuffer(table, dtype)
+def _load_poses(db: Store, is_usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return every object's pose and height map. Scans without a usable object are left as 0."""
+    poses = np.zeros(len(is_usable), POSE_DTYPE)
+    height_maps = np.zeros((len(is_usable), HEIGHT_MAP_SIZE, HEIGHT_MAP_SIZE), np.uint8)
+    for scan in range(len(db)):
+        rows = slice(db.first_object[scan], db.first_object[scan + 1])
+        if is_usable[rows].any():
+            pose_table, height_maps[rows] = db.poses(scan)
+            poses[rows] = np.frombuffer(pose_table, POSE_DTYPE)
+            partners = poses["partner"][rows]
+            partners[partners >= 0] += rows.start  # from the scan's rows to the database's
+    return poses, height_maps
 
 
-def _read_only(arrays: Arrays) -> Arrays:
-    """Mapped arrays are read-only and fresh ones are not, and Numba would compile for each mix."""
+def _read_only(arrays: _KernelArrays) -> _KernelArrays:
+    """Return read-only views of a record's arrays.
+
+    Mapped arrays are read-only and fresh ones are not, and Numba would compile for each mix.
+    """
     views = [array.view() for array in arrays]
     for view in views:
         view.flags.writeable = False

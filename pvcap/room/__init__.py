@@ -1,4 +1,4 @@
-"""What plausible mixing must know of a scan: its outline, its walls, and what holds each object."""
+"""The geometry that plausible mixing needs: a scan's outline, walls and object supports."""
 
 from pvcap.room.measure import Room, measure_room
 

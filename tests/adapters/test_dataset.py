@@ -14,7 +14,9 @@ from pvcap.augment import MixConfig, Mixer
 def test_a_store_gives_one_split_in_packed_batches(tagged):
     assert len(SceneDataset(tagged.path)) == 8
     [batch] = DataLoader(SceneDataset(tagged, split="val"), 2, collate_fn=collate)
-    second, points, objects = tagged[9], batch["offset"][0], batch["object_offset"][0]
+    second = tagged[9]
+    points = batch["offset"][0]
+    objects = batch["object_offset"][0]
     assert batch["name"] == ["scene0004_00", "scene0009_00"]
     assert (batch["xyz"][points:].numpy() == second.xyz).all() and batch["xyz"].equal(batch["home"])
     assert (batch["boxes"][objects:].numpy() == second.objects.boxes).all()
@@ -49,7 +51,7 @@ def test_the_manuals_recipes_run(db, tmp_path, monkeypatch):
         page: re.findall(r"```python\n(.*?)```", (docs / page).read_text(), re.S)
         for page in ("mixing.md", "adapters.md")
     }
-    found = {}
-    exec("".join([*blocks["mixing.md"], *blocks["adapters.md"][-2:]]), found)
-    assert len(found["new"]["boxes"]) > len(db[0].objects) < len(found["scene"].objects)
-    assert len(found["batch"]["offset"]) == 8
+    namespace = {}
+    exec("".join([*blocks["mixing.md"], *blocks["adapters.md"][-2:]]), namespace)
+    assert len(namespace["new"]["boxes"]) > len(db[0].objects) < len(namespace["scene"].objects)
+    assert len(namespace["batch"]["offset"]) == 8

@@ -66,7 +66,8 @@ def test_pointcept(scene, tagged):
     before = pointcept_sample(scene)
     before |= {"colour": scene.rgb, "index_valid_keys": [*list(before)[1:], "strength", "colour"]}
     paste = pickle.loads(pickle.dumps(pointcept.PvcapPaste(str(tagged.path), counts={"chair": 3})))
-    after, points = paste(dict(before)), len(scene.xyz)
+    after = paste(dict(before))
+    points = len(scene.xyz)
     assert after.keys() == before.keys()
     for key in set(before) - {"name", "index_valid_keys"}:
         assert after[key].dtype == before[key].dtype and after[key].flags.writeable
@@ -106,7 +107,8 @@ def test_transforms_follow_the_frameworks_seed_and_their_probability(scene, tagg
 
 class Points:
     def __init__(self, table, attribute_dims):
-        self.tensor, self.attribute_dims = torch.as_tensor(table).float(), attribute_dims
+        self.tensor = torch.as_tensor(table).float()
+        self.attribute_dims = attribute_dims
 
     def new_point(self, table):
         return Points(table, self.attribute_dims)
@@ -140,10 +142,8 @@ def test_mmdetection3d(scene, tagged, masks):
         before["pts_instance_mask"] = scene.instance.astype(np.int64) + 1
     after = mmdet3d.PvcapPaste(tagged, counts={"chair": 2, "others": 6})(dict(before))
     new = after["points"].tensor[len(table) :].numpy()
-    new_boxes, new_labels = (
-        Boxes(after["gt_bboxes_3d"].tensor[len(boxes) :]),
-        after["gt_labels_3d"][len(boxes) :],
-    )
+    new_boxes = Boxes(after["gt_bboxes_3d"].tensor[len(boxes) :])
+    new_labels = after["gt_labels_3d"][len(boxes) :]
     assert after.keys() == before.keys()
     assert len(new_labels) == len(new_boxes.tensor) and list(new_labels).count(2) == 2
     np.testing.assert_allclose(new[:, 3], new[:, 2] - 0.25, atol=1e-5)

@@ -49,7 +49,8 @@ def test_an_adapter_takes_the_map_too(db):
 
 @pytest.mark.parametrize("labelled", [False, True])
 def test_millimetres_and_y_up_are_refused(db, mixer, labelled):
-    xyz, semantic = db[0].xyz, db[0].semantic if labelled else None
+    xyz = db[0].xyz
+    semantic = db[0].semantic if labelled else None
     with pytest.raises(PvcapError, match="not in metres"):
         paste_arrays(mixer, 0, xyz * 1000, semantic=semantic)
     with pytest.raises(PvcapError, match="has y up"):
@@ -64,11 +65,14 @@ def test_tensors_come_back_as_tensors(db, mixer):
 
 
 def test_sentences_that_pasting_makes_false_are_dropped(db):
-    mixer, kept, total = Mixer(db, MixConfig(mode="plausible", keep_objects=True)), 0, 0
+    mixer = Mixer(db, MixConfig(mode="plausible", keep_objects=True))
+    kept = 0
+    total = 0
     for index in range(3):
         scan = db[mixer.plan(index).background]
         for frame in (mixer.frame(index), mixer.paste(scan, index)):
-            before, after = scan.objects, frame.objects
+            before = scan.objects
+            after = frame.objects
             total += len(before.caption_table)
             for row, sentences in enumerate(after.captions):
                 kept += len(sentences)

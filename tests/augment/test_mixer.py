@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
-from pvcap.augment.paper import place
+from pvcap.augment.paper import place_randomly
 from pvcap.db import open_store, summarise
 from pvcap.geometry import box_iou
 
@@ -28,7 +28,8 @@ def scans(db):
 @given(indices)
 def test_a_frame_is_a_training_room_with_whole_training_objects(db, scans, index):
     mixer = Mixer(db)
-    frame, room = mixer.frame(index), scans[db.names[mixer.plan(index).background]]
+    frame = mixer.frame(index)
+    room = scans[db.names[mixer.plan(index).background]]
     bare = np.isin(room.semantic, room.label_set.background)
     assert room.split == "train"
     assert (frame.xyz[frame.instance < 0] == room.xyz[bare]).all()
@@ -36,15 +37,17 @@ def test_a_frame_is_a_training_room_with_whole_training_objects(db, scans, index
     assert frame.objects.captions == [[]] * len(frame.objects)
 
     for row, (scan, id_) in enumerate(frame.objects.source):
-        source, box = scans[scan], frame.objects.boxes[row]
-        pasted, own = frame.instance == frame.objects.ids[row], source.instance == id_
+        source = scans[scan]
+        box = frame.objects.boxes[row]
+        in_frame = frame.instance == frame.objects.ids[row]
+        in_source = source.instance == id_
         source_row = source.objects.ids.tolist().index(id_)
         assert source.split == "train"
         assert frame.objects.classes[row] == source.objects.classes[source_row]
-        moved = source.xyz[own] + box[:3] - source.objects.boxes[source_row, :3]
-        np.testing.assert_allclose(frame.xyz[pasted], moved, atol=1e-5)
+        moved = source.xyz[in_source] + box[:3] - source.objects.boxes[source_row, :3]
+        np.testing.assert_allclose(frame.xyz[in_frame], moved, atol=1e-5)
         for name in ("rgb", "normal", "semantic"):
-            assert (getattr(frame, name)[pasted] == getattr(source, name)[own]).all()
+            assert (getattr(frame, name)[in_frame] == getattr(source, name)[in_source]).all()
         assert (room.xyz.min(0)[:2] <= box[:2]).all() and (box[:2] <= room.xyz.max(0)[:2]).all()
 
 
@@ -83,11 +86,15 @@ def test_the_class_queue_is_shuffled(db):
     ids=["nearly equal", "one inside the other", "flat"],
 )
 def test_of_two_boxes_that_overlap_one_is_placed(boxes):
-    boxes, room = np.float32(boxes), np.float32([128, 128, 1, 256, 256, 2])
-    lifts, floor = boxes[:, 2] - boxes[:, 5] / 2, np.zeros((16, 16), np.float32)
-    spots = boxes[:, None, :3].astype(float) / 256
-    fits, _ = place(boxes, lifts, np.ones(2, bool), boxes[:0], room, floor, spots, 0.0)
-    assert fits.tolist() == [True, False]
+    boxes = np.float32(boxes)
+    room = np.float32([128, 128, 1, 256, 256, 2])
+    elevations = boxes[:, 2] - boxes[:, 5] / 2
+    floor = np.zeros((16, 16), np.float32)
+    draws = boxes[:, None, :3].astype(float) / 256
+    is_placed, _ = place_randomly(
+        boxes, elevations, np.ones(2, bool), boxes[:0], room, floor, draws, 0.0
+    )
+    assert is_placed.tolist() == [True, False]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -110,19 +117,24 @@ def test_turned_and_scaled_objects_keep_their_shape_and_every_array(
 ):
     config = MixConfig(mode=mode, keep_objects=keep_objects, yaw=40, scale=0.2)
     mixer = Mixer(tagged, config)
-    frame, layout = mixer.frame(index), mixer.plan(index)
+    frame = mixer.frame(index)
+    layout = mixer.plan(index)
     # The extras `home` and `facing` hold each point's place and normal in its own scan.
-    home, facing = frame.extras["home"], frame.extras["facing"]
+    home = frame.extras["home"]
+    facing = frame.extras["facing"]
     assert (frame.extras["colour"] == frame.rgb).all()
     first = len(frame.objects) - len(layout.rows)
     for row, yaw, scale in zip(
         range(first, len(frame.objects)), layout.yaws, layout.scales, strict=True
     ):
-        own, turn = frame.instance == frame.objects.ids[row], Rotation.from_rotvec([0, 0, yaw])
-        points = frame.xyz[own]
+        in_object = frame.instance == frame.objects.ids[row]
+        turn = Rotation.from_rotvec([0, 0, yaw])
+        points = frame.xyz[in_object]
         assert 0.8 <= scale <= 1.2
-        assert np.ptp(points - scale * turn.apply(home[own]), axis=0).max() < 1e-4
-        np.testing.assert_allclose(frame.normal[own], turn.apply(facing[own]), atol=1e-5)
+        assert np.ptp(points - scale * turn.apply(home[in_object]), axis=0).max() < 1e-4
+        np.testing.assert_allclose(
+            frame.normal[in_object], turn.apply(facing[in_object]), atol=1e-5
+        )
         tight = [*(points.min(0) + points.max(0)) / 2, *np.ptp(points, axis=0)]
         np.testing.assert_allclose(frame.objects.boxes[row], tight, atol=1e-5)
     if mode == "paper":
@@ -134,17 +146,19 @@ def test_turned_and_scaled_objects_keep_their_shape_and_every_array(
 def test_a_frame_can_keep_its_scans_objects_and_their_captions(db, scans, mode):
     mixer = Mixer(db, MixConfig(mode=mode, keep_objects=True))
     for index in range(10):
-        frame, room = mixer.frame(index), scans[db.names[mixer.plan(index).background]]
-        own, points = len(room.objects), len(room.xyz)
-        assert len(frame.objects) == len(set(frame.objects.ids)) > own
+        frame = mixer.frame(index)
+        room = scans[db.names[mixer.plan(index).background]]
+        num_kept = len(room.objects)
+        num_points = len(room.xyz)
+        assert len(frame.objects) == len(set(frame.objects.ids)) > num_kept
         kept, written = (
             {(row.object_id, row.text) for row in scene.objects.caption_table}
             for scene in (frame, room)
         )
         assert kept <= written and len(kept) > len(written) / 2
-        assert not any(frame.objects.captions[own:])
+        assert not any(frame.objects.captions[num_kept:])
         before = np.column_stack([room.xyz, room.instance])
-        after = np.column_stack([frame.xyz, frame.instance])[:points]
+        after = np.column_stack([frame.xyz, frame.instance])[:num_points]
         assert (np.unique(before, axis=0) == np.unique(after, axis=0)).all()
 
 
@@ -160,7 +174,8 @@ def test_counts_follow_the_database_or_favour_rare_classes(db, mode):
     real = np.concatenate([db.objects(row).classes for row in db.split("train")])
     real = np.bincount(real, minlength=18) / len(db.split("train"))
     assert shares("database") == pytest.approx(real, rel=0.25, abs=0.05)
-    balanced, rarest = shares("balanced"), np.where(real > 0, real, np.inf).argmin()
+    balanced = shares("balanced")
+    rarest = np.where(real > 0, real, np.inf).argmin()
     assert balanced[rarest] > 2 * balanced[real.argmax()] > 0
 
 
@@ -208,12 +223,12 @@ def test_a_store_holds_the_mixers_frames(
 
 
 def test_layouts_need_their_own_database(db, rooms, build, tmp_path):
-    own = build(rooms)
-    path = Mixer(own).write(tmp_path / "frames.zarr", 2, layouts_only=True).path
+    database = build(rooms)
+    path = Mixer(database).write(tmp_path / "frames.zarr", 2, layouts_only=True).path
     build(rooms, label_set="scannet18")
     with pytest.raises(PvcapError, match="was not mixed from"):
         open_store(path)[0]
-    shutil.rmtree(own.path)
+    shutil.rmtree(database.path)
     with pytest.raises(PvcapError, match="needs its database"):
         open_store(path)[0]
     assert len(open_store(path, database=db.path)[0].objects) > 0

@@ -16,9 +16,13 @@ def mixer(request, tagged):
 
 def test_a_scene_keeps_all_that_it_had_and_gains_aligned_rows(mixer, tagged, assert_same_scene):
     scene = tagged[4]
-    own = {"weight": np.ones(len(scene.xyz), np.float16), "part": np.zeros(len(scene.xyz), np.int8)}
-    scene = replace(scene, extras={**scene.extras, **own})
-    pasted, points = mixer.paste(scene, 3), len(scene.xyz)
+    extras = {
+        "weight": np.ones(len(scene.xyz), np.float16),
+        "part": np.zeros(len(scene.xyz), np.int8),
+    }
+    scene = replace(scene, extras={**scene.extras, **extras})
+    pasted = mixer.paste(scene, 3)
+    points = len(scene.xyz)
     assert len(pasted.objects) > len(scene.objects)
     still_true = pasted.objects.caption_table
     assert set(still_true) <= set(scene.objects.caption_table) and still_true

@@ -14,8 +14,8 @@ def test_boxes_normals_and_the_transform_follow_the_points(db, mirror, yaw, scal
     scene = db[0]
     moved = transform_scene(scene, mirror=mirror, yaw=yaw, scale=scale)
     for id_, box in zip(moved.objects.ids, moved.objects.boxes, strict=True):
-        own = moved.xyz[moved.instance == id_]
-        wanted = [*(own.min(0) + own.max(0)) / 2, *np.ptp(own, axis=0)]
+        points = moved.xyz[moved.instance == id_]
+        wanted = [*(points.min(0) + points.max(0)) / 2, *np.ptp(points, axis=0)]
         np.testing.assert_allclose(box, wanted, atol=1e-5)
     step = moved.transform @ np.linalg.inv(scene.transform)
     np.testing.assert_allclose(moved.xyz, scene.xyz @ step[:3, :3].T, atol=1e-5)

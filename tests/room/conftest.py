@@ -7,10 +7,10 @@ from scipy.spatial.transform import Rotation
 from pvcap.io import make_scene
 from pvcap.labels import LabelSet
 
-# The names say nothing of what holds a thing up.
+# The names say nothing of what holds an object up.
 LABELS = LabelSet.named(["floor", "wall", "a", "b", "c", "d", "e"])
 OUTLINE = np.array([[0, 0], [7, 0], [7, 3], [3.5, 3], [3.5, 6], [0, 6], [0, 0]], float)
-THINGS = {
+OBJECT_CORNERS = {
     "a": [[0.02, 1.0, 0], [0.62, 2.6, 0.8]],  # a sideboard, against a wall
     "b": [[2.0, 1.2, 0], [3.2, 2.0, 0.7]],  # a block in the open
     "c": [[2.3, 1.5, 0.7], [2.6, 1.7, 0.95]],  # on that block
@@ -37,7 +37,7 @@ def l_room(yaw, name="room"):
         for start, step in zip(OUTLINE, np.diff(OUTLINE, axis=0), strict=False)
     ]
     pieces.append(np.concatenate(walls))
-    for low, high in map(np.array, THINGS.values()):
+    for low, high in map(np.array, OBJECT_CORNERS.values()):
         hidden = [((p > low - 0.1) & (p < high + 0.1)).all(axis=1) for p in pieces[:2]]
         pieces[:2] = [p[~h] for p, h in zip(pieces, hidden, strict=False)]
         x, y, z = np.diag(high - low)

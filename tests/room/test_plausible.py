@@ -34,16 +34,17 @@ def test_objects_stay_in_an_l_shaped_room_and_keep_their_support(
     frame = mixer.paste(scene, index) if furnished else mixer.frame(index)
     points = [straighten(frame.xyz[frame.instance == id_]) for id_ in frame.objects.ids]
     assert len(points) >= 12
-    for name, own in zip(frame.objects.names, points, strict=True):
-        lowest, nearest = own[:, 2].min(), to_walls(own)
+    for name, xyz in zip(frame.objects.names, points, strict=True):
+        lowest = xyz[:, 2].min()
+        nearest = to_walls(xyz)
         assert nearest.min() > -0.015
         if name in "ad":  # all of its long side is at the wall
-            back = own[nearest < 0.07]
+            back = xyz[nearest < 0.07]
             assert np.ptp(back[:, :2], axis=0).max() > {"a": 1.5, "d": 0.7}[name]
         if name == "c":
-            hosts = [p for p in points if p is not own and abs(p[:, 2].max() - lowest) < 0.06]
+            hosts = [p for p in points if p is not xyz and abs(p[:, 2].max() - lowest) < 0.06]
             assert any(
-                ((p.min(0) < own.mean(0)) & (own.mean(0) < p.max(0)))[:2].all() for p in hosts
+                ((p.min(0) < xyz.mean(0)) & (xyz.mean(0) < p.max(0)))[:2].all() for p in hosts
             )
         else:
             assert lowest == pytest.approx({"d": 1.2, "e": 0.3}.get(name, 0), abs=0.05)
@@ -61,11 +62,10 @@ def test_holes_are_patched_at_the_density_colour_and_height_of_what_is_round_the
 ):
     scene, straighten = known_room
     frame = mixer.frame(0)
-    bare, before = (
-        straighten(frame.xyz[frame.instance < 0]),
-        straighten(scene.xyz[scene.instance < 0]),
-    )
-    rgb, semantic = frame.rgb[frame.instance < 0], frame.semantic[frame.instance < 0]
+    bare = straighten(frame.xyz[frame.instance < 0])
+    before = straighten(scene.xyz[scene.instance < 0])
+    rgb = frame.rgb[frame.instance < 0]
+    semantic = frame.semantic[frame.instance < 0]
     for label, middle in ((0, [2.6, 1.6, 0]), (1, [0, 1.8, 0.4]), (1, [4.9, 0, 1.5])):
         assert not KDTree(before).query_ball_point(middle, 0.3)
         patch = KDTree(bare).query_ball_point(middle, 0.3)
@@ -134,6 +134,8 @@ def test_scenes_that_are_no_room_are_stored_and_get_no_furniture(
 
 def test_a_stray_point_far_away_does_not_cost_the_room(known_room, mixer):
     scene = known_room[0]
-    xyz, instance = scene.xyz.copy(), scene.instance.copy()
-    xyz[-1], instance[-1] = [900, 900, 1], -1
+    xyz = scene.xyz.copy()
+    instance = scene.instance.copy()
+    xyz[-1] = [900, 900, 1]
+    instance[-1] = -1
     assert len(mixer.paste(replace(scene, xyz=xyz, instance=instance), 0).objects) > 12
