@@ -18,14 +18,18 @@ from pvcap.io.datasets import scannet
 from pvcap.io.datasets.folder import GENERATED, GENERATED_NOTE
 from pvcap.label_names import INDOOR, NYU40
 from pvcap.runtime.parallel import run_tasks
-from pvcap.synth.furniture.files import pack_models
-from pvcap.synth.scannet_files import SUFFIXES, write_scan
-from pvcap.synth.simulation import Recipe, scan_name, simulate_scene
+from pvcap.synth.furniture.model_files import pack_models
+from pvcap.synth.room import STRUCTURE_NAMES
+from pvcap.synth.scannet_files import SCAN_FILE_SUFFIXES, write_scan
+from pvcap.synth.simulation import SimulationSettings, scan_name, simulate_scene
 
 MAX_SCENES = 10_000
+"""The most scans in a dataset, since ScanNet's names have four digits."""
 
-_WORTH_A_PROCESS = 12  # rooms
-_MOST_HELD_OUT = 100  # in a database
+_MIN_SCENES_PER_PROCESS = 12
+_VALIDATION_INDICES = range(4, MAX_SCENES, 5)  # every fifth scan
+_MAX_DATABASE_VALIDATION_SCENES = 100
+_SPLITS = ("train", "val")
 
 
 def write_dataset(
@@ -41,32 +45,33 @@ def write_dataset(
     """Simulate scans, and write them in ScanNet's and ScanRefer's formats.
 
     Args:
-        folder: Rooms that were generated there before are replaced. A folder that holds anything
-            else is refused.
-        scenes: How many. Every fifth is for validation.
-        seed: A room depends on this, its number and the three settings below alone.
-        spacing: Metres between vertices, roughly. Flat surfaces have fewer.
-        unusual: Put any furniture anywhere, unlike people.
-        furniture: A folder of furniture to use beside our own.
-        workers: Processes. By default all cores.
-    """
-    root, names = Path(folder), list(map(scan_name, range(min(scenes, MAX_SCENES))))
-    with _recipe(scenes, seed, spacing, unusual, furniture, workers) as recipe:
-        _clear(root)
-        _write_marker(root, names, finished=False)
-        tasks = [(root.resolve() / "scans", recipe, index) for index in range(scenes)]
-        records = list(run_tasks(write_scan, tasks, "Generating rooms", workers, _WORTH_A_PROCESS))
+        folder: Where to write. Scans that were generated there before are replaced.
+        scenes: The number of scans, up to 10,000. Every fifth is for validation.
+        seed: A scan depends only on this, its index, `spacing`, `unusual` and `furniture`.
+        spacing: The rough distance between vertices, in metres. Flat surfaces get fewer.
+        unusual: Whether to put any furniture anywhere, unlike people.
+        furniture: A folder of furniture models to use beside the procedural ones.
+        workers: The number of processes. By default, one for each core.
 
-    labels = {name: name for name in ("wall", "floor", "ceiling")} | INDOOR
-    rows = [
-        f"{number}\t{name}\t{NYU40.index(label)}\t{label}\n"
-        for number, (name, label) in enumerate(labels.items(), 1)
-    ]
-    (root / scannet.LABEL_MAP).write_text("id\traw_category\tnyu40id\tnyu40class\n" + "".join(rows))
-    for split in ("train", "val"):
-        chosen = [index for index in range(scenes) if (index % 5 == 4) == (split == "val")]
-        (root / f"scannetv2_{split}.txt").write_text("".join(f"{names[i]}\n" for i in chosen))
-        sentences = [record for index in chosen for record in records[index]]
+    Raises:
+        PvcapError: If the folder holds a file that pvcap did not make, a setting is out of range,
+            or the furniture cannot be read.
+    """
+    root = Path(folder)
+    names = [scan_name(index) for index in range(min(scenes, MAX_SCENES))]
+    with _simulation_settings(scenes, seed, spacing, unusual, furniture, workers) as settings:
+        _clear_generated_files(root)
+        _write_marker(root, names, finished=False)
+        tasks = [(root.resolve() / "scans", settings, index) for index in range(scenes)]
+        records = list(
+            run_tasks(write_scan, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS)
+        )
+
+    _write_label_map(root)
+    for split in _SPLITS:
+        indices = [k for k in range(scenes) if _split_of(k, _VALIDATION_INDICES) == split]
+        (root / f"scannetv2_{split}.txt").write_text("".join(f"{names[k]}\n" for k in indices))
+        sentences = [record for k in indices for record in records[k]]
         (root / f"ScanRefer_filtered_{split}.json").write_bytes(orjson.dumps(sentences))
     _write_marker(root, names, finished=True)
 
@@ -83,34 +88,66 @@ def write_database(
 ) -> Store:
     """Simulate the same scans as `write_dataset`, straight into a new database.
 
-    It has the label set `indoor`, and no normals. Every fifth room is for validation, until there
-    are 100 of those. The other arguments are `write_dataset`'s.
+    The database has the label set `indoor`, and no normals.
+
+    Args:
+        path: Where to create the database.
+        scenes: The number of scans, up to 10,000. Every fifth is for validation, until there are
+            100 of those.
+        seed: A scan depends only on this, its index, `spacing`, `unusual` and `furniture`.
+        spacing: The rough distance between vertices, in metres. Flat surfaces get fewer.
+        unusual: Whether to put any furniture anywhere, unlike people.
+        furniture: A folder of furniture models to use beside the procedural ones.
+        workers: The number of processes. By default, one for each core.
+
+    Returns:
+        The open database.
+
+    Raises:
+        PvcapError: If the path holds a database already, a setting is out of range, or the
+            furniture cannot be read.
     """
     if Path(path).exists() and "manifest" in read_header(storage_at(path)):
         raise PvcapError(f"{path}: holds a store already. Name a new one, or delete that first.")
-    with _recipe(scenes, seed, spacing, unusual, furniture, workers) as recipe:
-        held_out = range(4, 5 * _MOST_HELD_OUT, 5)
-        tasks = [(recipe, k, "val" if k in held_out else "train") for k in range(scenes)]
-        simulated = run_tasks(simulate_scene, tasks, "Generating rooms", workers, _WORTH_A_PROCESS)
+    with _simulation_settings(scenes, seed, spacing, unusual, furniture, workers) as settings:
+        validation_indices = _VALIDATION_INDICES[:_MAX_DATABASE_VALIDATION_SCENES]
+        tasks = [(settings, k, _split_of(k, validation_indices)) for k in range(scenes)]
+        simulated = run_tasks(
+            simulate_scene, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS
+        )
         return build_database(simulated, path, hold_out=0, notes=[GENERATED_NOTE])
 
 
 @contextmanager
-def _recipe(
+def _simulation_settings(
     scenes: int,
     seed: int,
     spacing: float,
     unusual: bool,
     furniture: str | PathLike[str] | None,
     workers: int | None,
-) -> Iterator[Recipe]:
+) -> Iterator[SimulationSettings]:
+    """Check the settings, and pack the furniture into a file that lasts as long as the context."""
     if not 0 < scenes <= MAX_SCENES:
         raise PvcapError(f"The number of scenes must be 1 to {MAX_SCENES:,}, not {scenes:,}.")
     if not 0.01 <= spacing <= 0.2:
         raise PvcapError(f"The spacing must be 0.01 to 0.2 metres, not {spacing}.")
     with tempfile.TemporaryDirectory() as scratch:
         models = None if furniture is None else pack_models(Path(furniture), Path(scratch), workers)
-        yield Recipe(seed, spacing, unusual, models)
+        yield SimulationSettings(seed, spacing, unusual, models)
+
+
+def _split_of(index: int, validation_indices: range) -> str:
+    return "val" if index in validation_indices else "train"
+
+
+def _write_label_map(root: Path) -> None:
+    """Write ScanNet's table from raw category names to NYU40 classes."""
+    nyu40_labels = {name: name for name in STRUCTURE_NAMES} | INDOOR
+    lines = ["id\traw_category\tnyu40id\tnyu40class\n"]
+    for number, (name, label) in enumerate(nyu40_labels.items(), 1):
+        lines.append(f"{number}\t{name}\t{NYU40.index(label)}\t{label}\n")
+    (root / scannet.LABEL_MAP).write_text("".join(lines))
 
 
 def _write_marker(root: Path, names: list[str], finished: bool) -> None:
@@ -119,27 +156,30 @@ def _write_marker(root: Path, names: list[str], finished: bool) -> None:
     Real scans have the same names, so finished files are listed with their checksums.
     """
     files = [scannet.LABEL_MAP]
-    for split in ("train", "val"):
+    for split in _SPLITS:
         files += [f"scannetv2_{split}.txt", f"ScanRefer_filtered_{split}.json"]
-    files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in SUFFIXES]
-    lines = [_signed(root, file) for file in files] if finished else files
+    files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in SCAN_FILE_SUFFIXES]
+    lines = [_with_checksum(root, file) for file in files] if finished else files
     heading = "`pvcap synth` generated these rooms and sentences. They are not ScanNet's."
     (root / GENERATED).write_text("\n".join([heading, "", *lines, ""]))
 
 
-def _signed(root: Path, file: str) -> str:
+def _with_checksum(root: Path, file: str) -> str:
     return f"{file} {xxhash.xxh3_64_hexdigest((root / file).read_bytes())}"
 
 
-def _clear(root: Path) -> None:
+def _clear_generated_files(root: Path) -> None:
+    """Remove an earlier run's scans, after checking that the marker lists every file in `root`."""
     marker = root / GENERATED
-    lines = set(marker.read_text().splitlines() if marker.is_file() else ())
-    listed = {line.partition(" ")[0] for line in lines}
+    marker_lines = set(marker.read_text().splitlines() if marker.is_file() else ())
+    listed_files = {line.partition(" ")[0] for line in marker_lines}
     for path in root.rglob("*"):
         file = path.relative_to(root).as_posix()
-        if path == marker or file in lines or (path.is_dir() and not path.is_symlink()):
+        is_folder = path.is_dir() and not path.is_symlink()
+        is_from_unfinished_run = file in marker_lines  # listed with no checksum
+        if path == marker or is_folder or is_from_unfinished_run:
             continue
-        if file not in listed or _signed(root, file) not in lines:
+        if file not in listed_files or _with_checksum(root, file) not in marker_lines:
             raise PvcapError(f"{root}: holds {path}, which pvcap did not make. Use a new folder.")
     shutil.rmtree(root / "scans", ignore_errors=True)
     root.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A room, and the ways to put a piece in it. Lengths are in metres, and angles in radians."""
+"""A room, and the ways to place an asset in it. Lengths are in metres, and angles in radians."""
 
 import math
 from collections.abc import Collection
@@ -8,200 +8,298 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.runtime import jit
-from pvcap.synth.dice import Dice
-from pvcap.synth.furniture import Catalogue
-from pvcap.synth.shapes import Piece, Point, Pose, Span
+from pvcap.synth.asset import Asset, PlacedAsset
+from pvcap.synth.furniture import AssetCatalogue
+from pvcap.synth.rng import ScalarRNG
+from pvcap.synth.spatial import Bounds, Interval, Point, Pose, midpoint
 
-STRUCTURE = ("wall", "floor", "ceiling", "")
-"""The names of the pieces that are not objects. What has no name is left unannotated."""
+STRUCTURE_NAMES = ("wall", "floor", "ceiling")
+"""The classes that are annotated, but are not objects."""
 
-_TRIES = 12
-_TOLERANCE = 0.03  # by which two things' bounds may overlap
+NON_OBJECT_NAMES = (*STRUCTURE_NAMES, "")
+"""The names of all assets that are not objects. An asset with no name is left unannotated."""
 
-
-class Bounds(NamedTuple):
-    low: Point
-    high: Point
-
-    @classmethod
-    def of(cls, pose: Pose, x: Span, y: Span, z: Span) -> "Bounds":
-        """Of a cuboid that is given in the frame of `pose`."""
-        middle = pose.at((x[0] + x[1]) / 2, (y[0] + y[1]) / 2)
-        cos, sin = abs(math.cos(pose.yaw)), abs(math.sin(pose.yaw))
-        width, depth = abs(x[1] - x[0]), abs(y[1] - y[0])
-        shrink = 2 + cos * sin  # a turned thing does not fill its corners
-        reach_x, reach_y = (
-            (cos * width + sin * depth) / shrink,
-            (sin * width + cos * depth) / shrink,
-        )
-        low = middle.x - reach_x, middle.y - reach_y, pose.z + z[0]
-        return cls(low, (middle.x + reach_x, middle.y + reach_y, pose.z + z[1]))
-
-    def overlaps(self, other: "Bounds") -> bool:
-        (x0, y0, z0), (x1, y1, z1) = self
-        (a0, b0, c0), (a1, b1, c1) = other
-        return (
-            min(x1 - a0, a1 - x0) > _TOLERANCE
-            and min(y1 - b0, b1 - y0) > _TOLERANCE
-            and min(z1 - c0, c1 - z0) > _TOLERANCE / 3
-        )
-
-
-@dataclass(eq=False)
-class Item:
-    """A piece in its place."""
-
-    piece: Piece
-    pose: Pose
-    bounds: Bounds
-    support: "Item | None" = None
-    """What it rests on, if that is not the floor."""
-    hangs: bool = False
-    """Whether it is fixed to a wall."""
-
-    @property
-    def name(self) -> str:
-        return self.piece.name
+_WALL_ATTEMPTS = 12
+_FLOOR_ATTEMPTS = 24
+_SURFACE_ATTEMPTS = 3
+_MAX_PROTRUSION_METRES = 0.08  # beyond the room's bounds
+_MIN_SURFACE_HEIGHT_METRES = 0.02
 
 
 @dataclass(eq=False)
 class Wall:
+    """One straight wall of a room.
+
+    Attributes:
+        pose: The frame at one end. x runs along the wall, and y into the room.
+        length: The wall's length.
+        openings: Each door's or window's extent along the wall, and in height.
+        is_shared: Whether another room is behind the wall.
+    """
+
     pose: Pose
-    """Of one end. x runs along the wall, and y into the room."""
     length: float
-    openings: list[tuple[Span, Span]] = field(default_factory=list)
-    """Each one's span along the wall, and in height."""
-    shared: bool = False
-    """Whether another room is behind it."""
+    openings: list[tuple[Interval, Interval]] = field(default_factory=list)
+    is_shared: bool = False
+
+
+class WallSlot(NamedTuple):
+    """A free space at a wall.
+
+    Attributes:
+        wall: The wall.
+        position: The distance along the wall to the middle of the space.
+    """
+
+    wall: Wall
+    position: float
+
+    @property
+    def pose(self) -> Pose:
+        """The frame at the foot of the wall, in the middle of the space. y points into the room."""
+        return self.wall.pose.offset(self.position)
 
 
 @dataclass(eq=False)
-class Room:
+class SimulatedRoom:
+    """A room that is being furnished.
+
+    Assets are placed by rejection sampling. A method that finds no free space returns None.
+
+    Attributes:
+        kind: A key of `ROOM_KINDS`, such as "bedroom".
+        bounds: The room's interior, in the scan's frame.
+        rng: The source of all random choices.
+        catalogue: The source of new assets.
+        clutter_level: How much clutter the room has, as a multiple of the usual amount.
+        walls: The walls, in order round the room.
+        items: Everything that has been placed so far.
+        obstacles: Space inside `bounds` that nothing may occupy, such as the missing corner of an
+            L-shaped room.
+        clearances: Space that is kept free in front of doors and furniture.
+    """
+
     kind: str
     bounds: Bounds
-    dice: Dice
-    catalogue: Catalogue
-    mess: float = 1.0
-    """How much clutter it has, as a multiple of the usual."""
+    rng: ScalarRNG
+    catalogue: AssetCatalogue
+    clutter_level: float = 1.0
     walls: list[Wall] = field(default_factory=list)
-    items: list[Item] = field(default_factory=list)
-    solids: list[Bounds] = field(default_factory=list)
-    """Pillars, and the corners that are not a part of the room."""
-    kept_free: list[Bounds] = field(default_factory=list)
-    """The space in front of doors and furniture."""
+    items: list[PlacedAsset] = field(default_factory=list)
+    obstacles: list[Bounds] = field(default_factory=list)
+    clearances: list[Bounds] = field(default_factory=list)
 
     @property
     def size(self) -> Point:
-        (x0, y0, z0), (x1, y1, z1) = self.bounds
-        return x1 - x0, y1 - y0, z1 - z0
+        """The width, depth and height."""
+        low, high = self.bounds
+        return high[0] - low[0], high[1] - low[1], high[2] - low[2]
+
+    @property
+    def height(self) -> float:
+        """The ceiling's height."""
+        return self.size[2]
 
     @property
     def area(self) -> float:
-        return self.size[0] * self.size[1]
+        """The floor area of `bounds`, in square metres."""
+        width, depth, _ = self.size
+        return width * depth
 
-    def has_space(self, bounds: Bounds, touching: Collection[Item] = ()) -> bool:
-        """Whether they are inside the room, and clear of everything but `touching`."""
+    def has_space(self, bounds: Bounds, may_touch: Collection[PlacedAsset] = ()) -> bool:
+        """Test whether a box is inside the room, and clear of obstacles and items.
+
+        Args:
+            bounds: The box to test.
+            may_touch: Items that the box may overlap.
+        """
         for axis in range(3):
-            if bounds.low[axis] < self.bounds.low[axis] - 0.08:
+            if bounds.low[axis] < self.bounds.low[axis] - _MAX_PROTRUSION_METRES:
                 return False
-            if bounds.high[axis] > self.bounds.high[axis] + 0.08:
+            if bounds.high[axis] > self.bounds.high[axis] + _MAX_PROTRUSION_METRES:
                 return False
-        if any(map(bounds.overlaps, self.solids)):
+        if any(map(bounds.overlaps, self.obstacles)):
             return False
-        return not any(bounds.overlaps(i.bounds) and i not in touching for i in self.items)
+        return not any(
+            bounds.overlaps(item.bounds) and item not in may_touch for item in self.items
+        )
+
+    def blocks_access(self, bounds: Bounds) -> bool:
+        """Test whether a box reaches into any of the room's `clearances`.
+
+        Args:
+            bounds: The box to test.
+        """
+        return any(map(bounds.overlaps, self.clearances))
 
     def add(
-        self, piece: Piece, pose: Pose, support: Item | None = None, hangs: bool = False
-    ) -> Item:
-        """Without asking whether it fits."""
-        item = Item(piece, pose, Bounds.of(pose, *piece.extent), support, hangs)
+        self,
+        asset: Asset,
+        pose: Pose,
+        support: PlacedAsset | None = None,
+        wall_mounted: bool = False,
+    ) -> PlacedAsset:
+        """Place an asset at a pose, with no test for collisions.
+
+        Args:
+            asset: The asset to place.
+            pose: The asset's frame, in the scan's frame.
+            support: The item that the asset rests on, or None for the floor.
+            wall_mounted: Whether the asset is fixed to a wall.
+        """
+        item = PlacedAsset(asset, pose, Bounds.from_box(pose, *asset.extent), support, wall_mounted)
         self.items.append(item)
         return item
 
-    def put(self, piece: Piece, pose: Pose, touching: Collection[Item] = ()) -> Item | None:
-        """If it fits. It may stand in front of what it is `touching`."""
-        bounds = Bounds.of(pose, *piece.extent)
-        if not touching and any(map(bounds.overlaps, self.kept_free)):
-            return None
-        return self.add(piece, pose) if self.has_space(bounds, touching) else None
-
-    def find_wall(
-        self, width: float, depth: float, z: Span, corner: float = 0.3
-    ) -> tuple[Wall, float] | None:
-        """A wall, and how far along it a free space has its middle.
-
-        `corner` is the chance that each try is at one of the wall's ends.
-        """
-        dice, half = self.dice, width / 2
-        walls = [wall for wall in self.walls if wall.length >= width]
-        for wall in dice.choices(walls, [w.length for w in walls], k=_TRIES) if walls else ():
-            ends = half, wall.length - half
-            along = dice.choice(ends) if dice.chance(corner) else dice.uniform(*ends)
-            bounds = Bounds.of(wall.pose.at(along), (-half, half), (0, max(depth, 0.1)), z)
-            if self.has_space(bounds) and not any(map(bounds.overlaps, self.kept_free)):
-                return wall, along
-        return None
-
-    def at_wall(self, piece: Piece, clearance: float = 0.25, corner: float = 0.3) -> Item | None:
-        """On the floor, with its back to a wall and `clearance` free in front."""
-        x, _, z = piece.extent
-        gap = min(self.dice.expovariate(25), 0.25)
-        found = self.find_wall(piece.width, gap + piece.depth + clearance, z, corner)
-        if found is None:
-            return None
-        pose = found[0].pose.at(found[1] - sum(x) / 2, gap, 0, self.dice.about(0.3 * gap))
-        self.kept_free.append(Bounds.of(pose, x, (piece.depth, piece.depth + clearance), z))
-        return self.add(piece, pose)
-
-    def hang(self, piece: Piece, lowest: float) -> Item | None:
-        """On a wall, with its lower edge at that height."""
-        z = (lowest, lowest + piece.height)
-        found = self.find_wall(piece.width + 0.1, piece.depth, z, corner=0)
-        if found is None:
-            return None
-        pose = found[0].pose.at(found[1], 0, lowest)
-        self.kept_free.append(Bounds.of(pose, piece.extent[0], (0, 0.15), (0, piece.height)))
-        return self.add(piece, pose, hangs=True)
-
-    def in_the_open(self, piece: Piece, margin: float = 0.0, skew: float = 0.04) -> Item | None:
-        """With `margin` free all round it. `skew` is how far from square with the walls it is."""
-        dice, (low, high) = self.dice, self.bounds
-        (left, right), _, z = piece.extent
-        for _ in range(2 * _TRIES):
-            yaw = dice.randrange(4) * math.pi / 2 + dice.about(skew)
-            middle = Pose(dice.uniform(low[0], high[0]), dice.uniform(low[1], high[1]), 0, yaw)
-            pose = middle.at(0, -piece.depth / 2)
-            around = (left - margin, right + margin), (-margin, piece.depth + margin)
-            if self.has_space(Bounds.of(pose, *around, z)) and (item := self.put(piece, pose)):
-                return item
-        return None
-
-    def on(
+    def try_place(
         self,
-        support: Item | None,
-        piece: Piece,
+        asset: Asset,
+        pose: Pose,
+        may_touch: Collection[PlacedAsset] = (),
+        wall_mounted: bool = False,
+    ) -> PlacedAsset | None:
+        """Place an asset at a pose, if it fits there.
+
+        Args:
+            asset: The asset to place.
+            pose: The asset's frame, in the scan's frame.
+            may_touch: Items that the asset may overlap. If there are any, clearances are ignored
+                too, so that the asset can stand in front of those items.
+            wall_mounted: Whether the asset is fixed to a wall.
+        """
+        bounds = Bounds.from_box(pose, *asset.extent)
+        if not may_touch and self.blocks_access(bounds):
+            return None
+        if not self.has_space(bounds, may_touch):
+            return None
+        return self.add(asset, pose, wall_mounted=wall_mounted)
+
+    def find_wall_slot(
+        self, width: float, depth: float, z: Interval, corner_chance: float = 0.3
+    ) -> WallSlot | None:
+        """Search for a free space at a random wall.
+
+        Args:
+            width: The size of the space along the wall.
+            depth: How far the space reaches into the room.
+            z: The heights that must be free.
+            corner_chance: The probability that each attempt is at one of a wall's ends.
+        """
+        rng = self.rng
+        walls = [wall for wall in self.walls if wall.length >= width]
+        if not walls:
+            return None
+        half_width = width / 2
+        x = (-half_width, half_width)
+        y = (0, max(depth, 0.1))
+        for wall in rng.choices(walls, [wall.length for wall in walls], k=_WALL_ATTEMPTS):
+            ends = (half_width, wall.length - half_width)
+            position = rng.choice(ends) if rng.chance(corner_chance) else rng.uniform(*ends)
+            bounds = Bounds.from_box(wall.pose.offset(position), x, y, z)
+            if self.has_space(bounds) and not self.blocks_access(bounds):
+                return WallSlot(wall, position)
+        return None
+
+    def place_at_wall(
+        self, asset: Asset, clearance: float = 0.25, corner_chance: float = 0.3
+    ) -> PlacedAsset | None:
+        """Stand an asset on the floor, with its back to a wall.
+
+        Args:
+            asset: The asset to place.
+            clearance: The depth to keep free in front of the asset.
+            corner_chance: The probability that each attempt is at one of a wall's ends.
+        """
+        x, _, z = asset.extent
+        gap = min(self.rng.expovariate(25), 0.25)  # to the wall: 4 cm on average
+        slot = self.find_wall_slot(
+            width=asset.width, depth=gap + asset.depth + clearance, z=z, corner_chance=corner_chance
+        )
+        if slot is None:
+            return None
+        yaw = self.rng.gauss(0, 0.3 * gap)
+        pose = slot.wall.pose.offset(x=slot.position - midpoint(x), y=gap, yaw=yaw)
+        self.clearances.append(Bounds.from_box(pose, x, (asset.depth, asset.depth + clearance), z))
+        return self.add(asset, pose)
+
+    def hang_on_wall(self, asset: Asset, bottom: float) -> PlacedAsset | None:
+        """Fix an asset to a wall.
+
+        Args:
+            asset: The asset to place.
+            bottom: The height of the asset's lower edge.
+        """
+        z = (bottom, bottom + asset.height)
+        slot = self.find_wall_slot(width=asset.width + 0.1, depth=asset.depth, z=z, corner_chance=0)
+        if slot is None:
+            return None
+        pose = slot.pose.offset(z=bottom)
+        self.clearances.append(Bounds.from_box(pose, asset.extent[0], (0, 0.15), (0, asset.height)))
+        return self.add(asset, pose, wall_mounted=True)
+
+    def place_freestanding(
+        self, asset: Asset, margin: float = 0.0, yaw_std: float = 0.04
+    ) -> PlacedAsset | None:
+        """Stand an asset anywhere on the floor.
+
+        Args:
+            asset: The asset to place.
+            margin: The distance that must be free all round the asset.
+            yaw_std: The standard deviation of the asset's angle from square with the walls.
+        """
+        rng = self.rng
+        low, high = self.bounds
+        (left, right), _, z = asset.extent
+        padded_x = (left - margin, right + margin)
+        padded_y = (-margin, asset.depth + margin)
+        for _ in range(_FLOOR_ATTEMPTS):
+            yaw = rng.randrange(4) * math.pi / 2 + rng.gauss(0, yaw_std)
+            centre = Pose(x=rng.uniform(low[0], high[0]), y=rng.uniform(low[1], high[1]), yaw=yaw)
+            pose = centre.offset(y=-asset.depth / 2)
+            if self.has_space(Bounds.from_box(pose, padded_x, padded_y, z)):
+                item = self.try_place(asset, pose)
+                if item is not None:
+                    return item
+        return None
+
+    def place_on(
+        self,
+        support: PlacedAsset | None,
+        asset: Asset,
         x: float | None = None,
         y: float | None = None,
         below: float = math.inf,
-        skew: float = 0.2,
-    ) -> Item | None:
-        """On the highest of `support`'s surfaces that is `below` a height.
+        yaw_std: float = 0.2,
+    ) -> PlacedAsset | None:
+        """Rest an asset on the highest surface of another item.
 
-        `x` and `y` are in its frame. By default they are drawn.
+        Args:
+            support: The item underneath. With None, nothing is placed.
+            asset: The asset to place.
+            x: The asset's x in the support's frame. By default it is random.
+            y: The asset's y in the support's frame. By default it is random.
+            below: Only surfaces below this height count, such as one of several shelves.
+            yaw_std: The standard deviation of the asset's angle from square with the support.
         """
         if support is None:
             return None
-        dice, base = self.dice, support.piece
-        spare_x = max(base.width - piece.width, 0) / 2
-        spare_y = max(base.depth - piece.depth, 0)
-        touching = [support, *filter(None, [support.support])]
-        for _ in range(3):
-            across = dice.uniform(-spare_x, spare_x) if x is None else x
-            back = dice.uniform(0, spare_y) if y is None else y
-            z = _surface_height(base.vertices, base.faces, across, back + piece.depth / 2, below)
-            pose = support.pose.at(across, back, z, dice.about(skew))
-            if z > 0.02 and self.has_space(Bounds.of(pose, *piece.extent), touching):
-                return self.add(piece, pose, support)
+        rng = self.rng
+        base = support.asset
+        max_x = max(base.width - asset.width, 0) / 2
+        max_y = max(base.depth - asset.depth, 0)
+        may_touch = [support]
+        if support.support is not None:
+            may_touch.append(support.support)
+        for _ in range(_SURFACE_ATTEMPTS):
+            local_x = rng.uniform(-max_x, max_x) if x is None else x
+            local_y = rng.uniform(0, max_y) if y is None else y
+            z = _surface_height(
+                base.vertices, base.faces, local_x, local_y + asset.depth / 2, below
+            )
+            pose = support.pose.offset(local_x, local_y, z, yaw=rng.gauss(0, yaw_std))
+            has_surface = z > _MIN_SURFACE_HEIGHT_METRES
+            if has_surface and self.has_space(Bounds.from_box(pose, *asset.extent), may_touch):
+                return self.add(asset, pose, support)
         return None
 
 
@@ -209,10 +307,11 @@ class Room:
 def _surface_height(
     vertices: np.ndarray, faces: np.ndarray, x: float, y: float, below: float
 ) -> float:
-    """Of the highest face over (x, y) that is `below` a height, or 0."""
+    """Return the height at (x, y) of the highest face that is lower than `below`, or 0."""
     highest = 0.0
     for face in faces:
         a, b, c = vertices[face[0]], vertices[face[1]], vertices[face[2]]
+        # The barycentric coordinates of (x, y), not normalised.
         u = (b[0] - x) * (c[1] - y) - (b[1] - y) * (c[0] - x)
         v = (c[0] - x) * (a[1] - y) - (c[1] - y) * (a[0] - x)
         w = (a[0] - x) * (b[1] - y) - (a[1] - y) * (b[0] - x)

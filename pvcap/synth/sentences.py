@@ -1,50 +1,68 @@
-"""Sentences that say an object's facts in varied words, and reading those words back."""
+"""Template sentences that state an object's facts, and the parsing of such sentences."""
 
 import re
 from collections.abc import Iterable
 from itertools import chain
 
 from pvcap.label_names import INDOOR
-from pvcap.synth.dice import Dice
-from pvcap.synth.facts import Fact, Facts
+from pvcap.synth.facts import GroundTruthFacts, SpatialFact
 from pvcap.synth.layouts import ROOM_KINDS
+from pvcap.synth.rng import ScalarRNG
 from pvcap.text.colour_names import COLOUR_NAMES
 from pvcap.text.nouns import PLURAL_NAMES
 
-PER_OBJECT = 5
+SENTENCES_PER_OBJECT = 5
+"""The number of sentences that every object gets, besides any discriminative ones."""
 
-# In each, the subject's name and colour come before any other's, which `subject_of` relies on.
-_BARE = ("{thing}", "the {thing}", "{a} {thing}", "find the {thing}.", "{this} {is} {a} {thing}.")
-_ONE_FACT = (
-    "{this} {is} {a} {thing}. {it} {is} {first}.",
-    "there {is} {a} {thing} {first}.",
-    "{a} {thing} {first}.",
-    "the {thing} {first}",
-    "the {thing} {is} {first}.",
-    "{it} {is} {a} {thing}. the {name} {is} {first}.",
-    "look for the {thing} that {is} {first}.",
-    "the {thing}, which {is} located {first}.",
+_MAX_DISCRIMINATIVE_SENTENCES = 2
+_MAX_FACTS = 4  # that one object's sentences draw from
+_FACT_WEIGHT_DECAY = 0.6  # from each fact to the next most informative
+_ADJECTIVE_CHANCE = 0.3
+_COLOUR_CHANCE = 0.8
+_SYNONYM_CHANCE = 0.25
+_PLAINEST_PHRASE_CHANCE = 0.4
+
+# {name} is the object's noun, {subject} the noun with its adjectives, and {first} and {second} are
+# facts. {a}, {is}, {it} and {this} agree with the noun. In every template the subject's name and
+# colour come before any other object's, which `subject_of` relies on.
+_NO_FACT_TEMPLATES = (
+    "{subject}",
+    "the {subject}",
+    "{a} {subject}",
+    "find the {subject}.",
+    "{this} {is} {a} {subject}.",
 )
-_COLOUR_APART = (
+_ONE_FACT_TEMPLATES = (
+    "{this} {is} {a} {subject}. {it} {is} {first}.",
+    "there {is} {a} {subject} {first}.",
+    "{a} {subject} {first}.",
+    "the {subject} {first}",
+    "the {subject} {is} {first}.",
+    "{it} {is} {a} {subject}. the {name} {is} {first}.",
+    "look for the {subject} that {is} {first}.",
+    "the {subject}, which {is} located {first}.",
+)
+_COLOUR_CLAUSE_TEMPLATES = (
     "the {name} {is} {colour}. {it} {is} {first}.",
     "{this} {name} {is} {colour} in color, and {is} {first}.",
 )
-_TWO_FACTS = (
-    "{a} {thing} {first}. {it} {is} {second}.",
-    "the {thing} {is} {first} and {second}.",
-    "{this} {is} {a} {thing}. {it} {is} {first}, {second}.",
-    "there {is} {a} {thing} {first}. {it} {is} also {second}.",
+_TWO_FACT_TEMPLATES = (
+    "{a} {subject} {first}. {it} {is} {second}.",
+    "the {subject} {is} {first} and {second}.",
+    "{this} {is} {a} {subject}. {it} {is} {first}, {second}.",
+    "there {is} {a} {subject} {first}. {it} {is} also {second}.",
 )
-_SINGLING = (
+_DISCRIMINATIVE_TEMPLATES = (
     "choose the {name} that {is} {first}.",
     "find the {name} {first}.",
     "select the {name} {first}.",
     "the {name} {first}",
 )
-_WORDINGS = {
+# Each relation's plainest phrase comes first.
+_RELATION_PHRASES = {
     "on": ("on the {}", "on top of the {}", "sitting on the {}"),
     "in": ("set in the {}", "built into the {}"),
-    "holds": ("under the {}", "beneath the {}", "underneath the {}"),
+    "supports": ("under the {}", "beneath the {}", "underneath the {}"),
     "above": ("above the {}", "over the {}"),
     "below": ("below the {}", "under the {}", "underneath the {}"),
     "touching": ("next to the {}", "right next to the {}", "adjacent to the {}"),
@@ -55,7 +73,7 @@ _WORDINGS = {
     "between": ("between the {} and the {}", "in between the {} and the {}"),
     "closest": ("closest to the {}", "nearest to the {}"),
     "farthest": ("farthest from the {}", "furthest from the {}"),
-    "hangs": ("on the wall", "along the wall"),
+    "wall-mounted": ("on the wall", "along the wall"),
     "corner": ("in the corner of the room", "in a corner"),
     "wall": ("against the wall", "by the wall"),
     "middle": ("in the middle of the room", "away from the walls", "in the center of the room"),
@@ -86,93 +104,152 @@ _SYNONYMS = {
     "file cabinet": ("filing cabinet",),
     "plant": ("potted plant",),
 }
-_NAME_OF = {name: name for name in INDOOR}
-_NAME_OF |= {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
+_CANONICAL_NAMES = {name: name for name in INDOOR}
+_CANONICAL_NAMES |= {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
 
 
-def _any_of(options: Iterable[str]) -> str:
-    """A pattern that prefers the longest."""
+def _alternation(options: Iterable[str]) -> str:
+    """Return a regular expression that matches any of the options, and prefers the longest."""
     return "(?:" + "|".join(sorted(options, key=lambda text: (-len(text), text))) + r")\b"
 
 
-_NAME = re.compile(r"\b" + _any_of(_NAME_OF))
-_COLOUR = re.compile(r"\b" + _any_of(COLOUR_NAMES))
-_ANCHOR = f"(?:other )?{_any_of([*_NAME_OF, *ROOM_KINDS])}"
-_PHRASE = re.compile(r"\b" + _any_of({*chain(*_WORDINGS.values())}).replace("{}", _ANCHOR))
+_NAME_PATTERN = re.compile(r"\b" + _alternation(_CANONICAL_NAMES))
+_COLOUR_PATTERN = re.compile(r"\b" + _alternation(COLOUR_NAMES))
+_ANCHOR_REGEX = f"(?:other )?{_alternation([*_CANONICAL_NAMES, *ROOM_KINDS])}"
+_PHRASE_PATTERN = re.compile(
+    r"\b" + _alternation({*chain(*_RELATION_PHRASES.values())}).replace("{}", _ANCHOR_REGEX)
+)
 
 
 def subject_of(sentence: str) -> tuple[str | None, str | None]:
-    """The first kind of object and the first colour that a sentence names."""
-    name, colour = _NAME.search(sentence), _COLOUR.search(sentence)
-    return _NAME_OF[name[0]] if name else None, colour[0] if colour else None
+    """Find which object a simulated sentence is about.
+
+    Args:
+        sentence: Lower-case text.
+
+    Returns:
+        The first class name and the first colour that the sentence mentions. Either may be None.
+    """
+    name_match = _NAME_PATTERN.search(sentence)
+    colour_match = _COLOUR_PATTERN.search(sentence)
+    name = _CANONICAL_NAMES[name_match[0]] if name_match else None
+    colour = colour_match[0] if colour_match else None
+    return name, colour
 
 
 def phrases_in(sentence: str) -> list[str]:
-    """Its relations, as a facts file lists them: each object has its kind's own name."""
-    return [_NAME.sub(lambda name: _NAME_OF[name[0]], p) for p in _PHRASE.findall(sentence)]
+    """Find the relation phrases of a simulated sentence, such as "next to the sofa".
 
+    Args:
+        sentence: Lower-case text.
 
-def true_phrases(facts: Facts, row: int) -> list[str]:
-    """Every wording of all that is true of an object."""
-    everything = facts.everything(row)
-    return sorted({form.format(*f.anchors) for f in everything for form in _WORDINGS[f.relation]})
-
-
-def describe(facts: Facts, row: int, colour: str | None, adjective: str, dice: Dice) -> list[str]:
-    """`PER_OBJECT` different sentences, then up to two that single it out by a relation alone.
-
-    The first always has the object's own name, and its colour if it has one.
+    Returns:
+        The phrases as a facts file lists them, with class names in place of synonyms.
     """
-    name, telling = facts.names[row], facts.telling(row)[:4]
-    weights = {fact: 0.6**rank for rank, fact in enumerate(telling)}
-    adjectives = [word for word in (facts.size(row), adjective) if word]
+    return [
+        _NAME_PATTERN.sub(lambda match: _CANONICAL_NAMES[match[0]], phrase)
+        for phrase in _PHRASE_PATTERN.findall(sentence)
+    ]
+
+
+def true_phrases(facts: GroundTruthFacts, row: int) -> list[str]:
+    """List every wording of every fact about an object, in alphabetical order.
+
+    Args:
+        facts: The facts about a scan's K objects.
+        row: The object's index, from 0 to K - 1.
+    """
+    phrases = {
+        phrase.format(*fact.anchors)
+        for fact in facts.all_facts(row)
+        for phrase in _RELATION_PHRASES[fact.relation]
+    }
+    return sorted(phrases)
+
+
+def describe_object(
+    facts: GroundTruthFacts, row: int, colour: str | None, adjective: str, rng: ScalarRNG
+) -> list[str]:
+    """Write true sentences about an object.
+
+    Args:
+        facts: The facts about a scan's K objects.
+        row: The object's index, from 0 to K - 1.
+        colour: The name of the object's colour, or None if it has no clear colour.
+        adjective: A word that is true of the object, such as "round", or an empty string.
+        rng: The source of random choices.
+
+    Returns:
+        `SENTENCES_PER_OBJECT` different sentences, then up to two that tell the object from the
+        rest of its class by a relation alone. The first always has the class name, and the colour
+        if there is one.
+    """
+    name = facts.names[row]
+    salient_facts = facts.salient_facts(row)[:_MAX_FACTS]
+    fact_weights = {fact: _FACT_WEIGHT_DECAY**rank for rank, fact in enumerate(salient_facts)}
+    adjectives = [word for word in (facts.size_adjective(row), adjective) if word]
     sentences: list[str] = []
-    while len(sentences) < PER_OBJECT:
-        first = dice.weighted(weights)
-        others = [fact for fact in telling if not _overlap(fact, first)]
-        forms = {_BARE: 1.0 * bool(sentences), _ONE_FACT: 5.0, _TWO_FACTS: 2.5 * bool(others)}
-        template = dice.choice(dice.weighted(forms | {_COLOUR_APART: 1.0 * bool(colour)}))
-        noun = _said(name, dice) if sentences else name
-        qualities = [word for word in adjectives if dice.chance(0.3)]
-        if colour and (not sentences or dice.chance(0.8)):
-            qualities.append(colour)
-        words = _agreeing(name, noun, qualities) | {"colour": colour, "first": _worded(first, dice)}
-        if others:
-            words["second"] = _worded(dice.choice(others), dice)
-        if (sentence := template.format_map(words)) not in sentences:
+    while len(sentences) < SENTENCES_PER_OBJECT:
+        is_first_sentence = not sentences
+        first_fact = rng.weighted_choice(fact_weights)
+        other_facts = [fact for fact in salient_facts if not _is_redundant(fact, first_fact)]
+        template_weights = {
+            _NO_FACT_TEMPLATES: 0.0 if is_first_sentence else 1.0,
+            _ONE_FACT_TEMPLATES: 5.0,
+            _TWO_FACT_TEMPLATES: 2.5 if other_facts else 0.0,
+            _COLOUR_CLAUSE_TEMPLATES: 1.0 if colour else 0.0,
+        }
+        template = rng.choice(rng.weighted_choice(template_weights))
+        noun = name if is_first_sentence else _sample_noun(name, rng)
+        modifiers = [word for word in adjectives if rng.chance(_ADJECTIVE_CHANCE)]
+        if colour and (is_first_sentence or rng.chance(_COLOUR_CHANCE)):
+            modifiers.append(colour)
+        slots = _subject_slots(name, noun, modifiers)
+        slots["colour"] = colour
+        slots["first"] = _sample_phrase(first_fact, rng)
+        if other_facts:
+            slots["second"] = _sample_phrase(rng.choice(other_facts), rng)
+        sentence = template.format_map(slots)
+        if sentence not in sentences:
             sentences.append(sentence)
 
-    singling = facts.singling(row)
-    for fact in dice.sample(singling, min(len(singling), 2)):
-        words = _agreeing(name, _said(name, dice), []) | {"first": _worded(fact, dice)}
-        sentences.append(dice.choice(_SINGLING).format_map(words))
+    discriminative_facts = facts.discriminative_facts(row)
+    count = min(len(discriminative_facts), _MAX_DISCRIMINATIVE_SENTENCES)
+    for fact in rng.sample(discriminative_facts, count):
+        slots = _subject_slots(name, _sample_noun(name, rng), modifiers=[])
+        slots["first"] = _sample_phrase(fact, rng)
+        sentences.append(rng.choice(_DISCRIMINATIVE_TEMPLATES).format_map(slots))
     return sentences
 
 
-def _overlap(fact: Fact, other: Fact) -> bool:
-    """Whether saying both would repeat something."""
+def _is_redundant(fact: SpatialFact, other: SpatialFact) -> bool:
+    """Test whether stating both facts would repeat a fact or an anchor."""
     return fact == other or bool({*fact.anchors} & {*other.anchors})
 
 
-def _agreeing(name: str, noun: str, qualities: list[str]) -> dict[str, str | None]:
-    """The words of a template that depend on its subject."""
-    thing = " ".join([*qualities, noun])
-    words: dict[str, str | None] = {"name": noun, "thing": thing}
+def _subject_slots(name: str, noun: str, modifiers: list[str]) -> dict[str, str | None]:
+    """Fill the template slots that depend on the subject."""
+    subject = " ".join([*modifiers, noun])
+    slots: dict[str, str | None] = {"name": noun, "subject": subject}
     if name in PLURAL_NAMES:
-        return words | {"a": "some", "is": "are", "it": "they", "this": "these"}
-    return words | {
-        "a": "an" if thing[0] in "aeiou" else "a",
+        return slots | {"a": "some", "is": "are", "it": "they", "this": "these"}
+    return slots | {
+        "a": "an" if subject[0] in "aeiou" else "a",
         "is": "is",
         "it": "it",
         "this": "this",
     }
 
 
-def _said(name: str, dice: Dice) -> str:
-    return dice.choice(_SYNONYMS[name]) if name in _SYNONYMS and dice.chance(0.25) else name
+def _sample_noun(name: str, rng: ScalarRNG) -> str:
+    """Return a class name, or sometimes a synonym."""
+    return (
+        rng.choice(_SYNONYMS[name]) if name in _SYNONYMS and rng.chance(_SYNONYM_CHANCE) else name
+    )
 
 
-def _worded(fact: Fact, dice: Dice) -> str:
-    forms = _WORDINGS[fact.relation]
-    form = forms[0] if dice.chance(0.4) else dice.choice(forms)
-    return form.format(*(_said(anchor, dice) for anchor in fact.anchors))
+def _sample_phrase(fact: SpatialFact, rng: ScalarRNG) -> str:
+    """Put a fact into words."""
+    phrases = _RELATION_PHRASES[fact.relation]
+    phrase = phrases[0] if rng.chance(_PLAINEST_PHRASE_CHANCE) else rng.choice(phrases)
+    return phrase.format(*(_sample_noun(anchor, rng) for anchor in fact.anchors))

@@ -1,5 +1,6 @@
 """One simulated scan, from an empty floor plan to its annotations and sentences."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,99 +11,154 @@ from pvcap.geometry import group_boxes
 from pvcap.io import make_scene
 from pvcap.labels import LABEL_SETS
 from pvcap.scene import Caption, Scene
-from pvcap.synth.dice import Dice
-from pvcap.synth.facts import Facts
-from pvcap.synth.furniture import Catalogue
-from pvcap.synth.furniture.files import unpack_models
-from pvcap.synth.layouts import furnish
-from pvcap.synth.room import STRUCTURE
-from pvcap.synth.scanner import Mesh, scan
-from pvcap.synth.sentences import describe
+from pvcap.synth.asset import PlacedAsset
+from pvcap.synth.facts import GroundTruthFacts
+from pvcap.synth.furniture import AssetCatalogue
+from pvcap.synth.furniture.model_files import unpack_models
+from pvcap.synth.layouts import generate_rooms
+from pvcap.synth.rng import ScalarRNG
+from pvcap.synth.room import NON_OBJECT_NAMES, STRUCTURE_NAMES
+from pvcap.synth.scanner import ScanMesh, scan_rooms
+from pvcap.synth.sentences import describe_object
 from pvcap.text import tokenize
 from pvcap.text.colour_names import object_colours
 
-# A smaller glimpse of an object is left unannotated.
-_MIN_AREA = 0.015  # square metres
-_MIN_SIDE = 0.1  # metres, of its box's longest
-_MIN_SHARE = 0.25  # of the whole object's longest side
+# An object of which less was scanned is left unannotated.
+_MIN_VERTICES = 4
+_MIN_AREA_SQUARE_METRES = 0.015
+_MIN_LONGEST_SIDE_METRES = 0.1
+_MIN_LONGEST_SIDE_FRACTION = 0.25  # of the whole object's longest side
 
 
-class Recipe(NamedTuple):
-    """What all the rooms of a data set share."""
+class SimulationSettings(NamedTuple):
+    """The settings that all the scans of a dataset share.
+
+    Attributes:
+        seed: The dataset's random seed.
+        spacing: The rough distance between vertices, in metres.
+        unusual: Whether any furniture may stand anywhere.
+        furniture: A file of further furniture from `pack_models`, or None.
+    """
 
     seed: int = 0
     spacing: float = 0.025
     unusual: bool = False
     furniture: Path | None = None
-    """A file from `pack_models`."""
 
 
-class Simulation(NamedTuple):
-    """The middle of the first room's floor is at the origin."""
+Recipe = SimulationSettings  # ALIAS
 
-    kind: str
-    """Of the first room."""
-    mesh: Mesh
-    """Its `item` is each vertex's row in `labels`, or -1 where nothing is annotated."""
+
+class SimulatedScan(NamedTuple):
+    """An annotated scan of K objects. The middle of the first room's floor is at the origin.
+
+    Attributes:
+        room_kind: The kind of the first room, such as "bedroom".
+        mesh: The scanned surface. Its `instance` indexes `labels`, and is -1 where nothing is
+            annotated.
+        labels: The K objects' class names, then those of the walls, floors and ceilings.
+        facts: What is true of the K objects.
+        captions: The sentences about the K objects.
+    """
+
+    room_kind: str
+    mesh: ScanMesh
     labels: list[str]
-    """The K objects' names, then those of the walls, floors and ceilings."""
-    facts: Facts
+    facts: GroundTruthFacts
     captions: list[Caption]
 
 
 def scan_name(index: int) -> str:
+    """Return a scan's name in ScanNet's style, such as "scene0007_00".
+
+    Args:
+        index: The scan's number in its dataset.
+    """
     return f"scene{index:04d}_00"
 
 
-def simulate(recipe: Recipe, index: int) -> Simulation:
-    """It depends on its arguments alone."""
-    dice = Dice.seeded(recipe.seed, index)
-    rooms = furnish(dice, Catalogue(dice, unpack_models(recipe.furniture)), recipe.unusual)
-    mesh = scan(rooms, recipe.spacing, dice)
+def simulate_scan(settings: SimulationSettings, index: int) -> SimulatedScan:
+    """Furnish, scan, annotate and describe rooms. The result depends on the arguments alone.
+
+    Args:
+        settings: The dataset's settings.
+        index: The scan's number in its dataset.
+    """
+    rng = ScalarRNG.from_seeds(settings.seed, index)
+    catalogue = AssetCatalogue(rng, unpack_models(settings.furniture))
+    rooms = generate_rooms(rng, catalogue, settings.unusual)
+    mesh = scan_rooms(rooms, settings.spacing, rng)
     items = [item for room in rooms for item in room.items]
-    room_of = [room for room in rooms for _ in room.items]
+    room_of_item = [room for room in rooms for _ in room.items]
 
-    boxes = group_boxes(mesh.xyz, mesh.item.astype(np.int32), len(items))
-    vertices = np.bincount(mesh.item, minlength=len(items))
-    whole = np.ptp([item.bounds for item in items], axis=1).max(axis=1)
-    seen = vertices >= max(_MIN_AREA / recipe.spacing**2, 4)
-    seen &= boxes[:, 3:].max(axis=1) > np.maximum(_MIN_SIDE, _MIN_SHARE * whole)
-    objects = [k for k in np.flatnonzero(seen) if items[k].name not in STRUCTURE]
-    dice.shuffle(objects)
-    shell = [k for k in np.flatnonzero(vertices) if items[k].name in STRUCTURE and items[k].name]
-    row_of_item = np.full(len(items), -1, np.int32)
-    row_of_item[objects + shell] = np.arange(len(objects + shell))
-    rows = row_of_item.take(mesh.item)
-
-    facts = Facts([items[k] for k in objects], [room_of[k] for k in objects], boxes[objects])
-    colours = object_colours(mesh.rgb, rows, len(objects + shell))
-    captions = [
-        Caption(scan_name(index), row, "scanrefer", str(number), text, tokenize(text))
-        for row, k in enumerate(objects)
-        for number, text in enumerate(
-            describe(facts, row, colours[row], items[k].piece.adjective, dice)
-        )
+    boxes = group_boxes(mesh.xyz, mesh.instance.astype(np.int32), len(items))
+    vertex_counts = np.bincount(mesh.instance, minlength=len(items))
+    is_visible = _is_visible(items, boxes, vertex_counts, settings.spacing)
+    object_indices = [
+        k for k in np.flatnonzero(is_visible) if items[k].name not in NON_OBJECT_NAMES
     ]
+    rng.shuffle(object_indices)
+    structure_indices = [
+        k for k in np.flatnonzero(vertex_counts) if items[k].name in STRUCTURE_NAMES
+    ]
+    annotated_indices = object_indices + structure_indices
+    instance_of_item = np.full(len(items), -1, np.int32)
+    instance_of_item[annotated_indices] = np.arange(len(annotated_indices))
+    instance = instance_of_item.take(mesh.instance)
+
+    objects = [items[k] for k in object_indices]
+    object_rooms = [room_of_item[k] for k in object_indices]
+    facts = GroundTruthFacts(objects, object_rooms, boxes[object_indices])
+    colours = object_colours(mesh.rgb, instance, len(annotated_indices))
+    name = scan_name(index)
+    captions = []
+    for row, item in enumerate(objects):
+        sentences = describe_object(facts, row, colours[row], item.asset.adjective, rng)
+        for number, text in enumerate(sentences):
+            captions.append(Caption(name, row, "scanrefer", str(number), text, tokenize(text)))
+
     width, depth, _ = rooms[0].size
-    mesh = mesh._replace(xyz=mesh.xyz - np.array([width / 2, depth / 2, 0], np.float32), item=rows)
-    labels = facts.names + [items[k].name for k in shell]
-    return Simulation(rooms[0].kind, mesh, labels, facts, captions)
+    floor_centre = np.array([width / 2, depth / 2, 0], np.float32)
+    return SimulatedScan(
+        room_kind=rooms[0].kind,
+        mesh=mesh._replace(xyz=mesh.xyz - floor_centre, instance=instance),
+        labels=facts.names + [items[k].name for k in structure_indices],
+        facts=facts,
+        captions=captions,
+    )
 
 
-def simulate_scene(recipe: Recipe, index: int, split: str = "test") -> Scene:
-    """The same scan as a scene, with the label set `indoor` and no normals."""
-    simulation, label_set = simulate(recipe, index), LABEL_SETS["indoor"]
-    mesh = simulation.mesh
-    labels = np.array([*map(label_set.labels.index, simulation.labels), label_set.no_label])
+def simulate_scene(settings: SimulationSettings, index: int, split: str = "test") -> Scene:
+    """Simulate a scan as a scene, with the label set `indoor` and no normals.
+
+    Args:
+        settings: The dataset's settings.
+        index: The scan's number in its dataset.
+        split: The name of the split that the scene belongs to.
+    """
+    scan = simulate_scan(settings, index)
+    label_set = LABEL_SETS["indoor"]
+    label_ids = [label_set.labels.index(label) for label in scan.labels]
+    label_of_instance = np.array([*label_ids, label_set.no_label])  # the last is for instance -1
     scene = make_scene(
         scan_name(index),
-        mesh.xyz,
-        rgb=mesh.rgb,
-        semantic=labels[mesh.item],
-        instance=mesh.item,
+        scan.mesh.xyz,
+        rgb=scan.mesh.rgb,
+        semantic=label_of_instance[scan.mesh.instance],
+        instance=scan.mesh.instance,
         label_set=label_set,
         split=split,
         aligned=True,
         strict=False,
     )
-    return replace(scene, objects=replace(scene.objects, caption_table=tuple(simulation.captions)))
+    return replace(scene, objects=replace(scene.objects, caption_table=tuple(scan.captions)))
+
+
+def _is_visible(
+    items: Sequence[PlacedAsset], boxes: np.ndarray, vertex_counts: np.ndarray, spacing: float
+) -> np.ndarray:
+    """Return an (items,) mask of the items of which enough was scanned to annotate them."""
+    min_vertices = max(_MIN_AREA_SQUARE_METRES / spacing**2, _MIN_VERTICES)
+    true_longest_side = np.ptp([item.bounds for item in items], axis=1).max(axis=1)
+    min_side = np.maximum(_MIN_LONGEST_SIDE_METRES, _MIN_LONGEST_SIDE_FRACTION * true_longest_side)
+    return (vertex_counts >= min_vertices) & (boxes[:, 3:].max(axis=1) > min_side)

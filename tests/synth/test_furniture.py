@@ -9,9 +9,9 @@ import trimesh
 from pvcap import PvcapError
 from pvcap.label_names import INDOOR
 from pvcap.synth import write_database
-from pvcap.synth.dice import Dice
-from pvcap.synth.furniture import KINDS, Catalogue
-from pvcap.synth.furniture.files import pack_models, unpack_models
+from pvcap.synth.furniture import OBJECT_KINDS, AssetCatalogue
+from pvcap.synth.furniture.model_files import pack_models, unpack_models
+from pvcap.synth.rng import ScalarRNG
 
 CATALOGUE = """id#1=Scopia#chair3
 name#1=Chaise longue à dossier
@@ -31,17 +31,17 @@ def wedge():
     return trimesh.Trimesh(corners, [[0, 1, 2], [3, 4, 5], [1, 2, 5], [1, 4, 5]], process=False)
 
 
-@pytest.mark.parametrize("name", [name for name, kind in KINDS.items() if kind.build])
-def test_a_piece_is_above_the_floor_with_its_back_to_the_wall(name):
+@pytest.mark.parametrize("name", [name for name, kind in OBJECT_KINDS.items() if kind.build])
+def test_an_asset_is_above_the_floor_with_its_back_to_the_wall(name):
     assert name in INDOOR or name == "equipment"
-    catalogue = Catalogue(Dice(0), {})
-    for piece in (catalogue.make(name) for _ in range(10)):
-        (left, right), (back, _), (bottom, _) = piece.extent
+    catalogue = AssetCatalogue(ScalarRNG(0), {})
+    for asset in (catalogue.make(name) for _ in range(10)):
+        (left, right), (back, _), (bottom, _) = asset.extent
         assert left < 0 < right and -0.3 < back < 0.25 and bottom > -0.15
-        assert piece.faces.max() < len(piece.vertices) and piece.name == name
+        assert asset.faces.max() < len(asset.vertices) and asset.name == name
 
 
-def test_libraries_and_folders_give_upright_pieces_of_the_right_size(tmp_path):
+def test_libraries_and_folders_give_upright_assets_of_the_right_size(tmp_path):
     lying = wedge().apply_transform(trimesh.transformations.rotation_matrix(np.pi / 2, [1, 0, 0]))
     (tmp_path / "in" / "Office_Chair").mkdir(parents=True)
     wedge().export(tmp_path / "in" / "Office_Chair" / "mine.glb")
@@ -53,8 +53,8 @@ def test_libraries_and_folders_give_upright_pieces_of_the_right_size(tmp_path):
     [chair], [office_chair] = models["chair"], models["office chair"]
     np.testing.assert_allclose(chair.extent, [[-0.25, 0.25], [0, 0.6], [0, 0.9]], atol=1e-6)
     assert office_chair.height == pytest.approx(1.0)
-    for piece in (chair, office_chair):
-        assert piece.vertices[piece.vertices[:, 2].argmax(), 1] == pytest.approx(0, abs=1e-6)
+    for asset in (chair, office_chair):
+        assert asset.vertices[asset.vertices[:, 2].argmax(), 1] == pytest.approx(0, abs=1e-6)
 
     plain, furnished = (
         write_database(tmp_path / name, 8, spacing=0.1, unusual=True, furniture=folder)

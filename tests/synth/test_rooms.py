@@ -12,9 +12,9 @@ from pvcap.db import build_database
 from pvcap.geometry import box_iou
 from pvcap.label_names import INDOOR
 from pvcap.synth import phrases_in, subject_of, write_database, write_dataset
-from pvcap.synth.dice import Dice
-from pvcap.synth.furniture import Catalogue
-from pvcap.synth.layouts import furnish
+from pvcap.synth.furniture import AssetCatalogue
+from pvcap.synth.layouts import generate_rooms
+from pvcap.synth.rng import ScalarRNG
 from pvcap.text import detokenize
 
 
@@ -30,19 +30,21 @@ def scenes(folder):
     return list(build_database(folder, folder.with_name("db.zarr")))
 
 
-def rooms_in(index):
-    dice = Dice.seeded(1, index)
-    return furnish(dice, Catalogue(dice, {}))
+def rooms_of_scan(index):
+    rng = ScalarRNG.from_seeds(1, index)
+    return generate_rooms(rng, AssetCatalogue(rng, {}))
 
 
-def claims(scenes, relation):
+def relation_claims(scenes, relation):
     """For each phrase with `relation`: its object's box, and those that it could refer to."""
     for objects in (scene.objects for scene in scenes):
         for row, captions in enumerate(objects.caption_rows()):
             for phrase in phrases_in(" ".join(detokenize(caption.tokens) for caption in captions)):
                 match = re.fullmatch(rf"(?:{relation}) the (?:other )?(.*)", phrase)
                 if match and match[1] in INDOOR:
-                    others = [k for k, n in enumerate(objects.names) if n == match[1] and k != row]
+                    others = [
+                        k for k, name in enumerate(objects.names) if name == match[1] and k != row
+                    ]
                     yield objects.boxes[row], objects.boxes[others]
 
 
@@ -50,44 +52,44 @@ def gaps(box, others):
     return np.abs(others[:, :3] - box[:3]) - (others[:, 3:] + box[3:]) / 2
 
 
-def turn(box, others):
+def leftward_offset(box, others):
     """Positive where `box` is to the left, for someone at the origin."""
     return others[:, 0] * box[1] - others[:, 1] * box[0]
 
 
-def rise(box, others):
-    """Of its top over theirs, or of its underside over theirs, whichever is more."""
+def height_advantage(box, others):
+    """How far its top is over theirs, or its underside over theirs, whichever is more."""
     return box[2] - others[:, 2] + abs(box[5] - others[:, 5]) / 2
 
 
 SIDES = {
-    "to the left of|on the left side of": lambda box, others: turn(box, others) > 0,
-    "to the right of|on the right side of": lambda box, others: turn(box, others) < 0,
+    "to the left of|on the left side of": lambda box, others: leftward_offset(box, others) > 0,
+    "to the right of|on the right side of": lambda box, others: leftward_offset(box, others) < 0,
 }
 RELATIONS = {
     "next to|beside|by": lambda box, others: gaps(box, others).max(1) < 0.46,
     "near|close to": lambda box, others: gaps(box, others).max(1) < 1.01,
     "on|on top of|above|over": lambda box, others: (
-        (gaps(box, others)[:, :2].max(1) < 0.05) & (rise(box, others) > 0)
+        (gaps(box, others)[:, :2].max(1) < 0.05) & (height_advantage(box, others) > 0)
     ),
     "under|below|beneath": lambda box, others: (
-        (gaps(box, others)[:, :2].max(1) < 0.05) & (rise(-box, -others) > 0)
+        (gaps(box, others)[:, :2].max(1) < 0.05) & (height_advantage(-box, -others) > 0)
     ),
 }
 
 
 @pytest.mark.parametrize("relation", RELATIONS)
 def test_relations_are_true_of_the_boxes(scenes, relation):
-    verdicts = [RELATIONS[relation](*claim).any() for claim in claims(scenes, relation)]
+    verdicts = [RELATIONS[relation](*claim).any() for claim in relation_claims(scenes, relation)]
     assert len(verdicts) > 30 and all(verdicts)
 
 
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("side", SIDES)
 def test_sides_are_as_seen_from_the_middle_of_the_room(scenes, side, mirror):
-    lone_rooms = [scene for k, scene in enumerate(scenes) if len(rooms_in(k)) == 1]
+    lone_rooms = [scene for k, scene in enumerate(scenes) if len(rooms_of_scan(k)) == 1]
     moved = [transform_scene(scene, mirror=mirror, yaw=90) for scene in lone_rooms]
-    verdicts = [SIDES[side](*claim).any() for claim in claims(moved, side)]
+    verdicts = [SIDES[side](*claim).any() for claim in relation_claims(moved, side)]
     assert len(verdicts) > 30 and all(verdicts)
 
 
@@ -128,16 +130,19 @@ def test_wording_runs_from_bare_phrases_to_two_relations(scenes, folder):
 def test_a_relation_alone_singles_out_one_of_several_like_objects(scenes):
     verdicts = []
     for objects in (scene.objects for scene in scenes):
-        names, centres = np.array(objects.names), objects.boxes[:, :3]
+        names = np.array(objects.names)
+        centres = objects.boxes[:, :3]
         for row, sentences in enumerate(objects.captions):
-            alike = np.flatnonzero(names == names[row])
+            same_class = np.flatnonzero(names == names[row])
             for sentence in sentences[5:]:
                 [phrase] = phrases_in(sentence)
-                which, anchor = re.fullmatch(r"\w+ (to|from) the (.*)", phrase).groups()
-                [place] = centres[names == anchor]
-                order = alike[np.linalg.norm(centres[alike] - place, axis=1).argsort()]
-                assert len(alike) > 1 and subject_of(sentence)[1] is None
-                verdicts.append(order[0 if which == "to" else -1] == row)
+                preposition, anchor = re.fullmatch(r"\w+ (to|from) the (.*)", phrase).groups()
+                [anchor_centre] = centres[names == anchor]
+                order = same_class[
+                    np.linalg.norm(centres[same_class] - anchor_centre, axis=1).argsort()
+                ]
+                assert len(same_class) > 1 and subject_of(sentence)[1] is None
+                verdicts.append(order[0 if preposition == "to" else -1] == row)
     assert len(verdicts) > 200 and all(verdicts)
 
 

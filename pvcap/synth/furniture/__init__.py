@@ -1,5 +1,5 @@
-"""Furniture: built from parts, or read from files."""
+"""Assets of furniture and other objects: generated procedurally, or read from files."""
 
-from pvcap.synth.furniture.catalogue import KINDS, Catalogue, Models
+from pvcap.synth.furniture.catalogue import OBJECT_KINDS, AssetCatalogue, ImportedModels
 
-__all__ = ["KINDS", "Catalogue", "Models"]
+__all__ = ["OBJECT_KINDS", "AssetCatalogue", "ImportedModels"]

@@ -1,130 +1,237 @@
-"""Cabinets and shelves. Each builder takes dice and a width, depth and height in metres."""
+"""Procedural cabinets and shelves."""
 
 from pvcap.synth import materials
-from pvcap.synth.dice import Dice
+from pvcap.synth.asset import Asset
 from pvcap.synth.furniture.tables import add_legs
 from pvcap.synth.materials import Material
-from pvcap.synth.shapes import Builder, Piece, Pose, Span, centred, divided
+from pvcap.synth.mesh_builder import MeshBuilder
+from pvcap.synth.rng import ScalarRNG
+from pvcap.synth.spatial import Interval, Pose, centred, midpoint, subdivide
 
 
-def add_fronts(
-    build: Builder, dice: Dice, x: Span, y: float, z: Span, rows: int, material: Material
+def add_cabinet_fronts(
+    mesh: MeshBuilder,
+    rng: ScalarRNG,
+    x: Interval,
+    y: float,
+    z: Interval,
+    num_rows: int,
+    material: Material,
 ) -> None:
-    """Doors, or with several `rows` drawers, with their handles. They face +y."""
-    columns = max(1, round((x[1] - x[0]) / (0.45 if rows == 1 else 0.75)))
-    handle = dice.choice((materials.grey, materials.black))(dice)
-    has_handles, panelled = dice.chance(0.7), dice.chance(0.35)
-    for column, across in enumerate(divided(x, columns, 0.008)):
-        for level in divided(z, rows, 0.008):
-            if panelled and rows == 1:
-                build.frame(across, (y, y + 0.02), level, 0.06, material)
+    """Add a cabinet's doors or drawer fronts, with their handles. They face +y.
+
+    Args:
+        mesh: The mesh to add to.
+        rng: The source of random choices.
+        x: The extent along x.
+        y: The position of the cabinet's front.
+        z: The extent along z.
+        num_rows: 1 for doors, or the number of drawers above each other.
+        material: The surface's material.
+    """
+    has_doors = num_rows == 1
+    front_width = 0.45 if has_doors else 0.75
+    num_columns = max(1, round((x[1] - x[0]) / front_width))
+    handle_material = materials.sample_any(rng, materials.grey, materials.black)
+    has_handles = rng.chance(0.7)
+    is_panelled = rng.chance(0.35)
+    for column, front_x in enumerate(subdivide(x, num_columns, gap=0.008)):
+        for front_z in subdivide(z, num_rows, gap=0.008):
+            if is_panelled and has_doors:
+                mesh.add_frame(front_x, (y, y + 0.02), front_z, border=0.06, material=material)
             else:
-                build.block(across, (y, y + 0.02), level, material)
+                mesh.add_box(front_x, (y, y + 0.02), front_z, material)
             if not has_handles:
                 continue
-            middle = sum(level) / 2
-            if rows > 1:
-                grip = centred(0.14, sum(across) / 2), (y, y + 0.045), centred(0.025, middle)
+            if has_doors:  # pairs of doors have their handles together
+                edge = front_x[0] + 0.05 if column % 2 else front_x[1] - 0.05
+                handle_x = centred(0.025, edge)
+                handle_z = centred(0.14, midpoint(front_z))
             else:
-                edge = across[0] + 0.05 if column % 2 else across[1] - 0.05
-                grip = centred(0.025, edge), (y, y + 0.045), centred(0.14, middle)
-            build.block(*grip, handle)
+                handle_x = centred(0.14, midpoint(front_x))
+                handle_z = centred(0.025, midpoint(front_z))
+            mesh.add_box(handle_x, (y, y + 0.045), handle_z, handle_material)
 
 
-def _carcass(dice: Dice, size: tuple[float, ...], rows: int, material: Material) -> Piece:
+def _closed_cabinet(
+    rng: ScalarRNG, size: tuple[float, ...], num_rows: int, material: Material
+) -> Asset:
+    """Build a cabinet on legs or a plinth, with doors or `num_rows` rows of drawers."""
     width, depth, height = size
-    build, across = Builder(), centred(width)
-    plinth = dice.choice((0, 0.06, 0.08, 0.15))
-    if plinth > 0.1:
-        add_legs(build, across, (0, depth - 0.02), plinth, 0.05, material)
+    mesh = MeshBuilder()
+    x_span = centred(width)
+    plinth_height = rng.choice((0, 0.06, 0.08, 0.15))
+    if plinth_height > 0.1:
+        add_legs(mesh, x_span, (0, depth - 0.02), plinth_height, thickness=0.05, material=material)
     else:
-        build.block(across, (0, depth - 0.06), (0, plinth), material)
-    build.block(across, (0, depth - 0.03), (plinth, height), material)
-    add_fronts(build, dice, across, depth - 0.03, (plinth, height - 0.03), rows, material)
-    if dice.chance(0.5):
-        build.block(centred(width + 0.03), (0, depth + 0.01), (height - 0.03, height), material)
-    return build.piece()
+        mesh.add_box(x_span, (0, depth - 0.06), (0, plinth_height), material)
+    mesh.add_box(x_span, (0, depth - 0.03), (plinth_height, height), material)
+    add_cabinet_fronts(
+        mesh,
+        rng,
+        x=x_span,
+        y=depth - 0.03,
+        z=(plinth_height, height - 0.03),
+        num_rows=num_rows,
+        material=material,
+    )
+    if rng.chance(0.5):
+        mesh.add_box(centred(width + 0.03), (0, depth + 0.01), (height - 0.03, height), material)
+    return mesh.to_asset()
 
 
-def cabinet(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    material = materials.finish(dice)
-    if height < 1.4 or dice.chance(0.75):
-        return _carcass(dice, (width, depth, height), 1, material)
+def cabinet(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a cabinet with doors or, if it is tall, sometimes a hutch.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    material = materials.furniture_finish(rng)
+    if height < 1.4 or rng.chance(0.75):
+        return _closed_cabinet(rng, (width, depth, height), num_rows=1, material=material)
     # A hutch: open, between cupboards below and perhaps above.
-    build, waist = Builder(), dice.uniform(0.6, 0.95)
-    build.add(_carcass(dice, (width, depth, waist), dice.choice((1, 3)), material), Pose())
-    upper = centred(width), (0, depth * dice.uniform(0.6, 1)), (waist, height)
-    build.frame(*upper, 0.04, material)
-    build.block(upper[0], (0, 0.02), upper[2], material)
-    build.block(*upper[:2], (height - dice.uniform(0.1, 0.6), height), material)
-    return build.piece(shelves=[waist])
+    mesh = MeshBuilder()
+    base_height = rng.uniform(0.6, 0.95)
+    num_rows = rng.choice((1, 3))
+    mesh.add_asset(_closed_cabinet(rng, (width, depth, base_height), num_rows, material), Pose())
+    x_span = centred(width)
+    upper_y = (0, depth * rng.uniform(0.6, 1))
+    upper_z = (base_height, height)
+    mesh.add_frame(x_span, upper_y, upper_z, border=0.04, material=material)
+    mesh.add_box(x_span, (0, 0.02), upper_z, material)
+    mesh.add_box(x_span, upper_y, (height - rng.uniform(0.1, 0.6), height), material)
+    return mesh.to_asset(shelf_heights=[base_height])
 
 
-def drawers(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    rows = max(2, round(height / dice.uniform(0.18, 0.26)))
-    return _carcass(dice, (width, depth, height), rows, materials.finish(dice))
+def chest_of_drawers(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a chest of drawers.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    num_rows = max(2, round(height / rng.uniform(0.18, 0.26)))
+    return _closed_cabinet(
+        rng, (width, depth, height), num_rows, material=materials.furniture_finish(rng)
+    )
 
 
-def file_cabinet(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    material = dice.choice((materials.grey, materials.white, materials.black))(dice)
-    return _carcass(dice, (width, depth, height), max(2, round(height / 0.32)), material)
+def file_cabinet(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a file cabinet with deep drawers.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    material = materials.sample_any(rng, materials.grey, materials.white, materials.black)
+    return _closed_cabinet(
+        rng, (width, depth, height), num_rows=max(2, round(height / 0.32)), material=material
+    )
 
 
-def low_unit(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    """A nightstand or a TV stand: closed, or open below a drawer."""
-    if dice.chance(0.55):
-        return drawers(dice, width, depth, height)
-    build, material = Builder(), materials.finish(dice)
-    build.frame(centred(width), (0, depth), (0.03, height), 0.035, material)
-    build.block(centred(width), (0, 0.02), (0, height), material)
-    build.block(centred(width), (0, depth), (height * dice.uniform(0.5, 0.75), height), material)
-    return build.piece()
+def low_unit(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a nightstand or a TV stand: closed, or open below a drawer.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    if rng.chance(0.55):
+        return chest_of_drawers(rng, width, depth, height)
+    mesh = MeshBuilder()
+    material = materials.furniture_finish(rng)
+    mesh.add_frame(centred(width), (0, depth), (0.03, height), border=0.035, material=material)
+    mesh.add_box(centred(width), (0, 0.02), (0, height), material)
+    mesh.add_box(centred(width), (0, depth), (height * rng.uniform(0.5, 0.75), height), material)
+    return mesh.to_asset()
 
 
-def _shelving(build: Builder, dice: Dice, size: tuple[float, ...], open_sided: bool) -> list[float]:
-    """Returns the height of each shelf but the top."""
+def _add_shelving(
+    mesh: MeshBuilder, rng: ScalarRNG, size: tuple[float, ...], open_sided: bool
+) -> list[float]:
+    """Add empty shelves, and return the height of each but the top one."""
     width, depth, height = size
-    across, material = centred(width), materials.finish(dice)
-    count = max(1, round(height / dice.uniform(0.3, 0.45)))
-    levels = [low for low, _ in divided((0.07, height), count)]
+    x_span = centred(width)
+    material = materials.furniture_finish(rng)
+    num_shelves = max(1, round(height / rng.uniform(0.3, 0.45)))
+    levels = [low for low, _ in subdivide((0.07, height), num_shelves)]
     for level in (*levels, height):
-        build.block(across, (0, depth), (level - 0.03, level), material)
+        mesh.add_box(x_span, (0, depth), (level - 0.03, level), material)
     if open_sided:
         add_legs(
-            build, across, (0, depth), height, 0.04, dice.choice((material, materials.metal(dice)))
+            mesh,
+            x=x_span,
+            y=(0, depth),
+            height=height,
+            thickness=0.04,
+            material=rng.choice((material, materials.metal(rng))),
         )
         return levels
-    for bay in divided(across, max(1, round(width / dice.uniform(0.45, 1)))):
-        build.frame(bay, (0, depth), (0, height), 0.025, material)
-    if dice.chance(0.75):
-        build.block(across, (0, 0.02), (0, height), material)
+    for bay_x in subdivide(x_span, max(1, round(width / rng.uniform(0.45, 1)))):
+        mesh.add_frame(bay_x, (0, depth), (0, height), border=0.025, material=material)
+    if rng.chance(0.75):
+        mesh.add_box(x_span, (0, 0.02), (0, height), material)
     return levels
 
 
-def shelf(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    build = Builder()
-    levels = _shelving(build, dice, (width, depth, height), dice.chance(0.45))
-    return build.piece(shelves=levels)
+def shelf(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a set of empty shelves.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    mesh = MeshBuilder()
+    levels = _add_shelving(mesh, rng, (width, depth, height), open_sided=rng.chance(0.45))
+    return mesh.to_asset(shelf_heights=levels)
 
 
-def bookshelf(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    """Its books are a part of it."""
-    build, fullness = Builder(), dice.uniform(0.55, 0.97)
-    for level in _shelving(build, dice, (width, depth, height), dice.chance(0.1)):
-        for run in divided(centred(width - 0.06), max(2, round(width / 0.17))):
-            if dice.chance(fullness):
-                top = min(level + dice.uniform(0.14, 0.28), height - 0.03)
-                front = depth * dice.uniform(0.6, 0.98)
-                spines = materials.printed(dice)._replace(grain=0.04, bumps=0.008)
-                build.block(run, (0.02, front), (level, top), spines)
-    return build.piece()
+def bookshelf(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build a bookshelf, whose books are a part of the same asset.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    mesh = MeshBuilder()
+    fill_fraction = rng.uniform(0.55, 0.97)
+    for level in _add_shelving(mesh, rng, (width, depth, height), open_sided=rng.chance(0.1)):
+        for books_x in subdivide(centred(width - 0.06), max(2, round(width / 0.17))):
+            if rng.chance(fill_fraction):
+                top = min(level + rng.uniform(0.14, 0.28), height - 0.03)
+                front = depth * rng.uniform(0.6, 0.98)
+                spines = materials.printed(rng)._replace(pattern_size=0.04, bump_height=0.008)
+                mesh.add_box(books_x, (0.02, front), (level, top), spines)
+    return mesh.to_asset()
 
 
-def piano(dice: Dice, width: float, depth: float, height: float) -> Piece:
-    build, across = Builder(), centred(width)
-    case = dice.choice((materials.wood, materials.black))(dice)
-    build.block(across, (0, depth - 0.26), (0, height), case)
-    build.block(across, (0, depth), (0.6, 0.73), case)
-    build.block(centred(width - 0.12), (depth - 0.17, depth), (0.7, 0.745), materials.white(dice))
-    add_legs(build, across, (0, depth), 0.62, 0.07, case)
-    return build.piece()
+def piano(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
+    """Build an upright piano.
+
+    Args:
+        rng: The source of random choices.
+        width: The size along x, in metres.
+        depth: The size along y, in metres.
+        height: The size along z, in metres.
+    """
+    mesh = MeshBuilder()
+    x_span = centred(width)
+    material = materials.sample_any(rng, materials.wood, materials.black)
+    mesh.add_box(x_span, (0, depth - 0.26), (0, height), material)
+    mesh.add_box(x_span, (0, depth), (0.6, 0.73), material)
+    mesh.add_box(centred(width - 0.12), (depth - 0.17, depth), (0.7, 0.745), materials.white(rng))
+    add_legs(mesh, x_span, (0, depth), 0.62, thickness=0.07, material=material)
+    return mesh.to_asset()

@@ -1,4 +1,4 @@
-"""Which of Sweet Home 3D's models is of which kind. Model-labelled, from their names and sizes.
+"""The class of each known Sweet Home 3D model. Model-labelled, from the models' names and sizes.
 
 A model is named as in its library's catalogue, after the `#` of its id.
 """
@@ -145,3 +145,4 @@ KIND_OF_MODEL = {
     for kind, models in kinds.items()
     for model in models.split()
 }
+"""Each model's class name, by its id in its library's catalogue."""

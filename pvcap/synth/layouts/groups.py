@@ -1,200 +1,275 @@
-"""Furniture that goes together, such as a table and its chairs."""
+"""Furniture that goes together, such as a bed and its nightstands."""
 
 import math
 
 from pvcap.synth import materials
-from pvcap.synth.layouts import clutter
-from pvcap.synth.layouts.clutter import scatter
-from pvcap.synth.room import Item, Room
-from pvcap.synth.shapes import Builder, Piece, Pose, centred, divided
+from pvcap.synth.asset import Asset, PlacedAsset
+from pvcap.synth.layouts.clutter import (
+    DESK_CLUTTER,
+    FURNITURE_CLUTTER,
+    SEAT_CLUTTER,
+    fill_shelves,
+    scatter_on,
+)
+from pvcap.synth.mesh_builder import MeshBuilder
+from pvcap.synth.room import SimulatedRoom
+from pvcap.synth.spatial import centred, midpoint, subdivide
 
 
-def seat_at(room: Room, table: Item, chair: Piece, edge: Pose, untidiness: float) -> Item | None:
-    """`edge` is on the table's edge, and faces it. The chair may be pushed under, or turned."""
-    dice = room.dice
-    out = dice.uniform(-0.08, 0.35) + dice.expovariate(1) * untidiness * 0.3
-    middle = edge.at(dice.about(0.06), -out, 0, dice.about(untidiness))
-    on_top = [item for item in room.items if item.support is table]
-    # Turned chairs' bounds overlap long before the chairs do.
-    clear = [
-        item
-        for item in room.items
-        if item.piece is chair
-        and math.dist(item.pose.at(0, chair.depth / 2)[:2], middle[:2]) > chair.width + 0.03
-    ]
-    return room.put(chair, middle.at(0, -chair.depth / 2), [table, *on_top, *clear])
+def place_beside(
+    room: SimulatedRoom, item: PlacedAsset, asset: Asset, side: int, gap: float
+) -> PlacedAsset | None:
+    """Place an asset beside an item, in line with the item's back, if it fits.
+
+    Args:
+        room: The room to add to.
+        item: The item that stands there already.
+        asset: The asset to place.
+        side: -1 or 1, the direction along the item's x axis.
+        gap: The distance between the two, in metres.
+    """
+    pose = item.pose.offset(x=side * ((item.asset.width + asset.width) / 2 + gap))
+    return room.try_place(asset, pose)
 
 
-def table_and_chairs(room: Room, table: Piece, chair: Piece, occupied: float = 0.8) -> None:
-    dice = room.dice
-    placed: Item | None = None
-    for margin in (0.6, 0.3) if dice.chance(0.85) else ():
-        placed = placed or room.in_the_open(table, margin)
-    if (placed := placed or room.at_wall(table)) is None:
-        return
-    pose, width, depth = placed.pose, table.width, table.depth
-    if table.adjective == "round":
-        count, first = dice.randint(3, 5), dice.uniform(0, 2)
-        middles = [pose.at(0, depth / 2, 0, first + 2 * math.pi * k / count) for k in range(count)]
-        edges = [middle.at(0, -depth / 2) for middle in middles]
-    else:
-        seats = max(1, int(width / dice.uniform(0.6, 0.85)))
-        places = [sum(span) / 2 for span in divided(centred(width), seats)]
-        edges = [pose.at(x) for x in places] + [pose.at(x, depth, 0, math.pi) for x in places]
-        edges += [pose.at(s * width / 2, depth / 2, 0, s * math.pi / 2) for s in (-1, 1)]
-    untidiness = dice.choice((0.06, 0.2, 0.5))
-    for edge in edges:
-        if dice.chance(occupied):
-            seat_at(room, placed, chair, edge, untidiness)
-    scatter(room, placed, clutter.ON_FURNITURE, dice.choice((0, 2, 5)))
+def add_side_table(room: SimulatedRoom, item: PlacedAsset, table: Asset, side: int) -> None:
+    """Place a small table beside a bed or a seat, often with a lamp.
+
+    Args:
+        room: The room to add to.
+        item: The bed or seat.
+        table: The table.
+        side: -1 or 1, the direction along the item's x axis.
+    """
+    placed_table = place_beside(room, item, table, side, gap=room.rng.uniform(0.02, 0.15))
+    if room.rng.chance(0.5):
+        room.place_on(placed_table, room.catalogue.make("lamp"))
+    scatter_on(room, placed_table, FURNITURE_CLUTTER, max_count=2)
 
 
-def equip_desk(room: Room, desk: Item | None, chair: Piece, computers: float) -> None:
-    """Its chairs and all that is on and under it. `computers` is the chance of one at a seat."""
-    if desk is None:
-        return
-    dice, make, piece = room.dice, room.catalogue.make, desk.piece
-    for span in divided(centred(piece.width), max(1, int(piece.width / 1.3))):
-        x = sum(span) / 2 + dice.about(0.12)
-        if dice.chance(computers):
-            monitor = make("monitor")
-            for shift in dice.choice(((0,), (0,), (-0.52, 0.52))):
-                room.on(desk, monitor, x + shift * monitor.width, 0.08, below=1, skew=0.15)
-            if dice.chance(0.7):
-                room.on(desk, make("keyboard"), x, piece.depth - 0.28, below=1, skew=0.1)
-            if dice.chance(0.35):
-                room.put(make("computer"), desk.pose.at(x + dice.sign() * 0.45, 0.1), [desk])
-        if dice.chance(0.85):
-            edge = desk.pose.at(x, piece.depth, 0, math.pi)
-            seat = seat_at(room, desk, chair, edge, dice.choice((0.15, 0.5, 1.2)))
-            scatter(room, seat if dice.chance(0.15) else None, clutter.ON_SEATS, 1)
-    if dice.chance(0.35):
-        pedestal = make("file cabinet", dice.uniform(0.38, 0.48), piece.depth - 0.05, 0.66)
-        room.put(pedestal, desk.pose.at(dice.sign() * (piece.width / 2 - 0.3), 0.08), [desk])
-    scatter(room, desk, clutter.ON_DESKS, round(piece.width * dice.choice((1, 3, 5))))
+def add_bed(room: SimulatedRoom, bed: Asset) -> PlacedAsset | None:
+    """Place a bed at a wall, with its pillows and nightstands.
 
+    Args:
+        room: The room to add to.
+        bed: The bed. A single bed usually goes into a corner.
 
-def make_desk(room: Room, width: float = 0) -> Piece:
-    """Any table is a desk when one works at it."""
-    dice = room.dice
-    if dice.chance(0.8):
-        return room.catalogue.make("desk", width)
-    size = width or dice.uniform(1.2, 2), dice.uniform(0.6, 0.85), dice.uniform(0.71, 0.77)
-    return room.catalogue.make("table", *size).named("desk")
-
-
-def beside(room: Room, item: Item, piece: Piece, side: int, gap: float) -> Item | None:
-    """In line with `item`'s back, on its left or right."""
-    pose = item.pose.at(side * ((item.piece.width + piece.width) / 2 + gap))
-    return room.put(piece, pose)
-
-
-def side_table(room: Room, item: Item, table: Piece, side: int) -> None:
-    """Beside a bed or a seat, often with a lamp."""
-    placed = beside(room, item, table, side, room.dice.uniform(0.02, 0.15))
-    if room.dice.chance(0.5):
-        room.on(placed, room.catalogue.make("lamp"))
-    scatter(room, placed, clutter.ON_FURNITURE, 2)
-
-
-def bed_group(room: Room, bed: Piece) -> Item | None:
-    placed = room.at_wall(bed, 0.1, corner=0.7 if bed.width < 1.25 else 0.15)
-    if placed is not None:
-        dress_bed(room, placed)
-    return placed
-
-
-def dress_bed(room: Room, bed: Item) -> None:
-    dice, make = room.dice, room.catalogue.make
-    pillow = make("pillow", dice.uniform(0.5, 0.75))
-    for span in divided(centred(bed.piece.width), 1 if bed.piece.width < 1.3 else 2):
-        for row in dice.times(0, 2):
-            room.on(bed, pillow, sum(span) / 2, 0.1 + row * pillow.depth, below=1, skew=0.12)
-    scatter(room, bed if dice.chance(0.4) else None, clutter.ON_SEATS, 3)
-    nightstand = make("nightstand")
-    for side in (-1, 1):
-        if dice.chance(0.55):
-            side_table(room, bed, nightstand, side)
-
-
-def sitting_group(room: Room) -> None:
-    """A sofa or a pair of armchairs, with low tables and more seats round them."""
-    dice, make = room.dice, room.catalogue.make
-    armchair, end_table = make("armchair"), make("end table")
-    first = make("sofa") if dice.chance(0.75) else armchair
-    main = room.at_wall(first, 0.2) if dice.chance(0.75) else room.in_the_open(first, 0.3, 0.15)
-    if main is None:
-        return
-    for _ in dice.times(0, round(first.width * 1.3)) if dice.chance(0.6) else ():
-        cushion = make("pillow", dice.uniform(0.35, 0.52), 0.3, dice.uniform(0.28, 0.42))
-        room.on(main, cushion, y=0.28, below=0.62, skew=0.3)
-    for side in (-1, 1):
-        if dice.chance(0.5):
-            side_table(room, main, end_table, side)
-    middle = main.pose.at(dice.about(0.15), min(first.depth, 1) + dice.uniform(0.65, 0.95))
-    if dice.chance(0.75):
-        table = make("coffee table" if dice.chance(0.8) else "ottoman")
-        placed = room.put(table, middle.at(0, -table.depth / 2, 0, dice.about(0.06)), [main])
-        scatter(room, placed, clutter.ON_FURNITURE, 2)
-    for turn in dice.sample((-1, 2, 1), dice.randint(0, 3)):
-        seat = armchair if dice.chance(0.75) else first
-        facing = middle.at(yaw=turn * math.pi / 2 + dice.about(dice.choice((0.1, 0.6))))
-        reach = dice.uniform(0.7, 1) if turn == 2 else first.width / 2 + dice.uniform(0.1, 0.4)
-        room.put(seat, facing.at(0, -reach - seat.depth))
-
-
-def row_of_seats(room: Room, seat: Piece, most: int) -> None:
-    """Along a wall."""
-    item, side, gap = room.at_wall(seat), room.dice.sign(), room.dice.uniform(0.02, 0.3)
-    for _ in room.dice.times(0, most - 1):
-        item = item and beside(room, item, seat, side, gap)
-
-
-def television(room: Room) -> None:
-    dice, make = room.dice, room.catalogue.make
-    if dice.chance(0.4):
-        width = dice.uniform(0.8, 1.5)
-        room.hang(
-            make("tv", width, dice.uniform(0.06, 0.11), 0.58 * width, True), dice.uniform(0.9, 1.5)
-        )
-    else:
-        stand = room.at_wall(
-            make(dice.weighted({"tv stand": 3, "dresser": 1, "cabinet": 1}), height=0.65)
-        )
-        room.on(stand, make("tv"), 0, skew=0.1)
-
-
-def closet(room: Room) -> None:
-    """An alcove of hanging clothes below a shelf, open or behind a curtain."""
-    dice, make, ceiling = room.dice, room.catalogue.make, room.size[2]
-    width = dice.uniform(0.9, 2.8)
-    if (found := room.find_wall(width + 0.2, 0.9, (0, 2.2), corner=0.9)) is None:
-        return
-    pose, alcove, paint = found[0].pose.at(found[1]), Builder(), materials.paint(dice)
-    for end in (-width / 2 - 0.05, width / 2 + 0.05):
-        alcove.block(centred(0.1, end), (0, 0.65), (0, ceiling), paint)
-    alcove.block(centred(width), (0, 0.4), (1.72, 1.75), paint)
-    room.add(alcove.piece("wall"), pose)
-    clothes = make(
-        "towel", width * dice.uniform(0.4, 0.95), 0.5, dice.uniform(0.8, 1.2), parts=True
+    Returns:
+        The placed bed, or None if there was no space.
+    """
+    placed_bed = room.place_at_wall(
+        bed, clearance=0.1, corner_chance=0.7 if bed.width < 1.25 else 0.15
     )
-    room.add(clothes.named("clothes"), pose.at(0, 0.05, 1.68 - clothes.height), hangs=True)
-    if dice.chance(0.5):
-        room.add(make("curtain", width, height=2.1), pose.at(0, 0.62, 0.05), hangs=True)
+    if placed_bed is not None:
+        equip_bed(room, placed_bed)
+    return placed_bed
 
 
-def storage(room: Room, kinds: dict[str, float], fewest: int, most: int) -> None:
-    """Cabinets and shelves, sometimes several alike in a row."""
-    dice = room.dice
-    for _ in dice.times(fewest, round(most * room.mess)):
-        name = dice.weighted(kinds)
-        low_or_tall = dice.uniform(0.55, 1.1) if dice.chance(0.5) else dice.uniform(1.4, 2.4)
-        piece = room.catalogue.make(name, height=low_or_tall if name == "cabinet" else 0)
-        item = room.at_wall(piece)
+def equip_bed(room: SimulatedRoom, bed: PlacedAsset) -> None:
+    """Give a bed its pillows, clutter and nightstands.
+
+    Args:
+        room: The room to add to.
+        bed: A bed that has been placed.
+    """
+    rng = room.rng
+    make_asset = room.catalogue.make
+    pillow = make_asset("pillow", width=rng.uniform(0.5, 0.75))
+    num_sleepers = 1 if bed.asset.width < 1.3 else 2
+    for span in subdivide(centred(bed.asset.width), num_sleepers):
+        for row in range(rng.randint(0, 2)):
+            room.place_on(
+                bed, pillow, x=midpoint(span), y=0.1 + row * pillow.depth, below=1, yaw_std=0.12
+            )
+    if rng.chance(0.4):
+        scatter_on(room, bed, SEAT_CLUTTER, max_count=3)
+    nightstand = make_asset("nightstand")
+    for side in (-1, 1):
+        if rng.chance(0.55):
+            add_side_table(room, bed, nightstand, side)
+
+
+def add_seating_area(room: SimulatedRoom) -> None:
+    """Place a sofa or an armchair, with low tables and more seats round it.
+
+    Args:
+        room: The room to add to.
+    """
+    rng = room.rng
+    make_asset = room.catalogue.make
+    armchair = make_asset("armchair")
+    end_table = make_asset("end table")
+    main_asset = make_asset("sofa") if rng.chance(0.75) else armchair
+    if rng.chance(0.75):
+        main_seat = room.place_at_wall(main_asset, clearance=0.2)
+    else:
+        main_seat = room.place_freestanding(main_asset, margin=0.3, yaw_std=0.15)
+    if main_seat is None:
+        return
+    if rng.chance(0.6):
+        for _ in range(rng.randint(0, round(main_asset.width * 1.3))):
+            cushion = make_asset(
+                "pillow", width=rng.uniform(0.35, 0.52), depth=0.3, height=rng.uniform(0.28, 0.42)
+            )
+            room.place_on(main_seat, cushion, y=0.28, below=0.62, yaw_std=0.3)
+    for side in (-1, 1):
+        if rng.chance(0.5):
+            add_side_table(room, main_seat, end_table, side)
+    centre = main_seat.pose.offset(
+        x=rng.gauss(0, 0.15), y=min(main_asset.depth, 1) + rng.uniform(0.65, 0.95)
+    )
+    if rng.chance(0.75):
+        table = make_asset("coffee table" if rng.chance(0.8) else "ottoman")
+        placed_table = room.try_place(
+            table, centre.offset(y=-table.depth / 2, yaw=rng.gauss(0, 0.06)), may_touch=[main_seat]
+        )
+        scatter_on(room, placed_table, FURNITURE_CLUTTER, max_count=2)
+    # Further seats face the centre, from either side or from opposite the main seat.
+    for quarter_turns in rng.sample((-1, 2, 1), rng.randint(0, 3)):
+        seat = armchair if rng.chance(0.75) else main_asset
+        facing = centre.offset(
+            yaw=quarter_turns * math.pi / 2 + rng.gauss(0, rng.choice((0.1, 0.6)))
+        )
+        if quarter_turns == 2:
+            distance = rng.uniform(0.7, 1)
+        else:
+            distance = main_asset.width / 2 + rng.uniform(0.1, 0.4)
+        room.try_place(seat, facing.offset(y=-distance - seat.depth))
+
+
+def add_row_at_wall(room: SimulatedRoom, asset: Asset, max_count: int) -> None:
+    """Place copies of an asset side by side along a wall, as far as they fit.
+
+    Args:
+        room: The room to add to.
+        asset: The asset to place.
+        max_count: The most copies.
+    """
+    rng = room.rng
+    item = room.place_at_wall(asset)
+    side = rng.sign()
+    gap = rng.uniform(0.02, 0.3)
+    for _ in range(rng.randint(0, max_count - 1)):
+        if item is None:
+            break
+        item = place_beside(room, item, asset, side, gap)
+
+
+def add_television(room: SimulatedRoom) -> None:
+    """Hang a TV on a wall, or stand one on low furniture.
+
+    Args:
+        room: The room to add to.
+    """
+    rng = room.rng
+    make_asset = room.catalogue.make
+    if rng.chance(0.4):
+        width = rng.uniform(0.8, 1.5)
+        tv = make_asset(
+            "tv", width, depth=rng.uniform(0.06, 0.11), height=0.58 * width, procedural=True
+        )
+        room.hang_on_wall(tv, bottom=rng.uniform(0.9, 1.5))
+    else:
+        stand_name = rng.weighted_choice({"tv stand": 3, "dresser": 1, "cabinet": 1})
+        stand = room.place_at_wall(make_asset(stand_name, height=0.65))
+        room.place_on(stand, make_asset("tv"), x=0, yaw_std=0.1)
+
+
+def add_closet(room: SimulatedRoom) -> None:
+    """Add an alcove of hanging clothes below a shelf, open or behind a curtain.
+
+    Args:
+        room: The room to add to.
+    """
+    rng = room.rng
+    make_asset = room.catalogue.make
+    ceiling_height = room.height
+    width = rng.uniform(0.9, 2.8)
+    slot = room.find_wall_slot(width=width + 0.2, depth=0.9, z=(0, 2.2), corner_chance=0.9)
+    if slot is None:
+        return
+    pose = slot.pose
+    alcove = MeshBuilder()
+    paint = materials.wall_paint(rng)
+    for end_x in (-width / 2 - 0.05, width / 2 + 0.05):
+        alcove.add_box(centred(0.1, end_x), (0, 0.65), (0, ceiling_height), paint)
+    alcove.add_box(centred(width), (0, 0.4), (1.72, 1.75), paint)
+    room.add(alcove.to_asset("wall"), pose)
+    clothes = make_asset(
+        "towel",
+        width=width * rng.uniform(0.4, 0.95),
+        depth=0.5,
+        height=rng.uniform(0.8, 1.2),
+        procedural=True,
+    )
+    room.add(
+        clothes.renamed("clothes"), pose.offset(y=0.05, z=1.68 - clothes.height), wall_mounted=True
+    )
+    if rng.chance(0.5):
+        room.add(
+            make_asset("curtain", width, height=2.1), pose.offset(y=0.62, z=0.05), wall_mounted=True
+        )
+
+
+def add_storage(
+    room: SimulatedRoom, frequencies: dict[str, float], min_count: int, max_count: int
+) -> None:
+    """Place cabinets and shelves at the walls, sometimes in a row, with their clutter.
+
+    Args:
+        room: The room to add to.
+        frequencies: The relative frequency of each class.
+        min_count: The fewest single items or rows to try.
+        max_count: The most single items or rows, at a `clutter_level` of 1.
+    """
+    rng = room.rng
+    for _ in range(rng.randint(min_count, round(max_count * room.clutter_level))):
+        name = rng.weighted_choice(frequencies)
+        cabinet_height = rng.uniform(0.55, 1.1) if rng.chance(0.5) else rng.uniform(1.4, 2.4)
+        asset = room.catalogue.make(name, height=cabinet_height if name == "cabinet" else 0)
+        item = room.place_at_wall(asset)
         while item is not None:
-            if name == "shelf" or piece.shelves:
-                clutter.fill_shelves(room, item)
-            scatter(room, item, clutter.ON_FURNITURE, 3 if piece.height < 1.5 else 1)
-            if piece.height < 1.5 and dice.chance(0.1):
-                room.on(item, room.catalogue.make("picture", 0.3, 0.04, 0.35), y=0.08, skew=0.4)
-            item = beside(room, item, piece, 1, 0.02) if dice.chance(0.2) else None
+            if name == "shelf" or asset.shelf_heights:
+                fill_shelves(room, item)
+            scatter_on(room, item, FURNITURE_CLUTTER, max_count=3 if asset.height < 1.5 else 1)
+            if asset.height < 1.5 and rng.chance(0.1):
+                room.place_on(
+                    item,
+                    room.catalogue.make("picture", width=0.3, depth=0.04, height=0.35),
+                    y=0.08,
+                    yaw_std=0.4,
+                )
+            item = place_beside(room, item, asset, side=1, gap=0.02) if rng.chance(0.2) else None
+
+
+def add_occasional_furniture(room: SimulatedRoom, **chances: float) -> None:
+    """Stand each of several classes of furniture at a wall, with some probability.
+
+    Args:
+        room: The room to add to.
+        **chances: Each class's probability, with underscores for the spaces in its name.
+            `floor_lamp` and `large_plant` stand for a tall lamp and a tall plant.
+    """
+    rng = room.rng
+    make_asset = room.catalogue.make
+    for key, chance in chances.items():
+        name = key.replace("_", " ")
+        if not rng.chance(chance):
+            continue
+        if name == "floor lamp":
+            room.place_at_wall(
+                make_asset("lamp", height=rng.uniform(1.3, 1.85), procedural=True),
+                clearance=0,
+                corner_chance=0.7,
+            )
+        elif name == "large plant":
+            width = rng.uniform(0.5, 0.9)
+            room.place_at_wall(
+                make_asset("plant", width, depth=width, height=rng.uniform(0.8, 1.8)),
+                clearance=0,
+                corner_chance=0.6,
+            )
+        elif room.catalogue.can_make(name):
+            item = room.place_at_wall(make_asset(name))
+            if "table" in name:
+                scatter_on(room, item, DESK_CLUTTER, max_count=4)

@@ -7,69 +7,108 @@ import numpy as np
 
 from pvcap.runtime import jit
 
-_NEAR = 0.05  # metres
+_NEAR_PLANE = 0.05  # in the world's units
+
+# The columns of a projected vertex, after its x, y and z in the camera's frame.
+_COLUMN = 3
+_ROW = 4
+
+Vector = tuple[float, float, float]
+"""x, y and z."""
 
 
-class World(NamedTuple):
-    """The mesh of all that a scanner could see, with each item's rows together."""
+class WorldMesh(NamedTuple):
+    """The mesh of all that a scanner could see, with each of the K items' rows together.
+
+    Attributes:
+        vertices: (V, 3) float32 positions.
+        faces: (F, 3) int32 vertex indices.
+        offsets: (K + 1, 2) each item's first vertex and first face, then V and F.
+        spheres: (K, 4) the centre and radius of each item's bounding sphere.
+    """
 
     vertices: np.ndarray
-    """(V, 3) float32."""
     faces: np.ndarray
-    """(F, 3) int32."""
-    starts: np.ndarray
-    """(items + 1, 2): each item's first vertex and first face."""
+    offsets: np.ndarray
     spheres: np.ndarray
-    """(items, 4): the centre and radius of a ball round each item."""
 
 
 @jit.kernel(error_model="numpy")
-def render(
-    world: World, eye: np.ndarray, rotation: np.ndarray, focal: float, shape: tuple[int, int]
+def render_depth(
+    world: WorldMesh, eye: np.ndarray, rotation: np.ndarray, focal: float, shape: tuple[int, int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The inverse depth of each pixel, or 0; and the face that it shows, or -1.
+    """Render a depth image with a z-buffer.
 
-    `eye` is (3,), `rotation` (3, 3) from the world to the camera, `focal` in pixels, and `shape`
-    the image's rows and columns.
+    Args:
+        world: The mesh to render.
+        eye: (3,) the camera's position.
+        rotation: (3, 3) from the world's frame to the camera's.
+        focal: The focal length, in pixels.
+        shape: The image's rows and columns.
+
+    Returns:
+        Each pixel's float32 inverse depth, or 0 where it shows nothing; and each pixel's int32
+        face, or -1.
     """
     inverse_depth = np.zeros(shape, np.float32)
-    shown = np.full(shape, -1, np.int32)
-    seen = np.empty((len(world.vertices), 5), np.float32)  # x, y and z, then column and row
-    middle_row, middle_column = (shape[0] - 1) / 2, (shape[1] - 1) / 2
+    face_ids = np.full(shape, -1, np.int32)
+    projected = np.empty((len(world.vertices), 5), np.float32)
+    centre_row = (shape[0] - 1) / 2
+    centre_column = (shape[1] - 1) / 2
     for item in range(len(world.spheres)):
+        # Skip items that are outside the viewing frustum.
         x, y, z = to_camera(world.spheres[item], eye, rotation)
         radius = world.spheres[item, 3]
-        if abs(x) * focal - z * middle_column > radius * np.hypot(focal, middle_column):
+        if abs(x) * focal - z * centre_column > radius * np.hypot(focal, centre_column):
             continue
-        if abs(y) * focal - z * middle_row > radius * np.hypot(focal, middle_row):
+        if abs(y) * focal - z * centre_row > radius * np.hypot(focal, centre_row):
             continue
-        for vertex in range(world.starts[item, 0], world.starts[item + 1, 0]):
+        for vertex in range(world.offsets[item, 0], world.offsets[item + 1, 0]):
             x, y, z = to_camera(world.vertices[vertex], eye, rotation)
-            seen[vertex, 0], seen[vertex, 1], seen[vertex, 2] = x, y, z
-            seen[vertex, 3] = x * focal / z + middle_column
-            seen[vertex, 4] = y * focal / z + middle_row
-        for face in range(world.starts[item, 1], world.starts[item + 1, 1]):
+            projected[vertex, 0] = x
+            projected[vertex, 1] = y
+            projected[vertex, 2] = z
+            projected[vertex, _COLUMN] = x * focal / z + centre_column
+            projected[vertex, _ROW] = y * focal / z + centre_row
+        for face in range(world.offsets[item, 1], world.offsets[item + 1, 1]):
             a, b, c = world.faces[face, 0], world.faces[face, 1], world.faces[face, 2]
-            if max(seen[a, 2], seen[b, 2], seen[c, 2]) < _NEAR:
+            if max(projected[a, 2], projected[b, 2], projected[c, 2]) < _NEAR_PLANE:
                 continue
-            left, right, top, bottom = 0.0, shape[1] - 1.0, 0.0, shape[0] - 1.0
-            if min(seen[a, 2], seen[b, 2], seen[c, 2]) > _NEAR:
-                left = max(left, np.ceil(min(seen[a, 3], seen[b, 3], seen[c, 3])))
-                right = min(right, np.floor(max(seen[a, 3], seen[b, 3], seen[c, 3])))
-                top = max(top, np.ceil(min(seen[a, 4], seen[b, 4], seen[c, 4])))
-                bottom = min(bottom, np.floor(max(seen[a, 4], seen[b, 4], seen[c, 4])))
+            # A face that crosses the near plane may cover any pixel.
+            left = 0.0
+            right = shape[1] - 1.0
+            top = 0.0
+            bottom = shape[0] - 1.0
+            if min(projected[a, 2], projected[b, 2], projected[c, 2]) > _NEAR_PLANE:
+                columns = (projected[a, _COLUMN], projected[b, _COLUMN], projected[c, _COLUMN])
+                rows = (projected[a, _ROW], projected[b, _ROW], projected[c, _ROW])
+                left = max(left, np.ceil(min(*columns)))
+                right = min(right, np.floor(max(*columns)))
+                top = max(top, np.ceil(min(*rows)))
+                bottom = min(bottom, np.floor(max(*rows)))
             if left <= right and top <= bottom:
-                corners = _corner(seen, a), _corner(seen, b), _corner(seen, c)
-                _fill(corners, (left, right, top, bottom), focal, face, inverse_depth, shown)
-    return inverse_depth, shown
-
-
-Vector = tuple[float, float, float]
+                corners = (
+                    _camera_position(projected, a),
+                    _camera_position(projected, b),
+                    _camera_position(projected, c),
+                )
+                window = (left, right, top, bottom)
+                _rasterise_triangle(corners, window, focal, face, inverse_depth, face_ids)
+    return inverse_depth, face_ids
 
 
 @numba.njit(forceinline=True)
 def to_camera(point: np.ndarray | Vector, eye: np.ndarray, rotation: np.ndarray) -> Vector:
-    x, y, z = point[0] - eye[0], point[1] - eye[1], point[2] - eye[2]
+    """Map a point from the world's frame to a camera's.
+
+    Args:
+        point: (3,) in the world's frame.
+        eye: (3,) the camera's position.
+        rotation: (3, 3) from the world's frame to the camera's.
+    """
+    x = point[0] - eye[0]
+    y = point[1] - eye[1]
+    z = point[2] - eye[2]
     return (
         rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2] * z,
         rotation[1, 0] * x + rotation[1, 1] * y + rotation[1, 2] * z,
@@ -78,8 +117,8 @@ def to_camera(point: np.ndarray | Vector, eye: np.ndarray, rotation: np.ndarray)
 
 
 @numba.njit(forceinline=True)
-def _corner(seen: np.ndarray, vertex: int) -> Vector:
-    return float(seen[vertex, 0]), float(seen[vertex, 1]), float(seen[vertex, 2])
+def _camera_position(projected: np.ndarray, vertex: int) -> Vector:
+    return float(projected[vertex, 0]), float(projected[vertex, 1]), float(projected[vertex, 2])
 
 
 @numba.njit(forceinline=True)
@@ -88,42 +127,48 @@ def _cross(u: Vector, v: Vector) -> Vector:
 
 
 @jit.kernel(error_model="numpy")
-def _fill(
+def _rasterise_triangle(
     corners: tuple[Vector, Vector, Vector],
     window: tuple[float, float, float, float],
     focal: float,
     face: int,
     inverse_depth: np.ndarray,
-    shown: np.ndarray,
+    face_ids: np.ndarray,
 ) -> None:
     """Draw a triangle in homogeneous coordinates, which need no clipping (Olano and Greer, 1997).
 
-    A ray meets it if the ray is on the inner side of the three planes through the eye and an edge.
+    A ray meets the triangle if it is on the inner side of the three planes through the eye and an
+    edge. `window` is the left, right, top and bottom of the pixels to test.
     """
     a, b, c = corners
-    edges = _cross(b, c), _cross(c, a), _cross(a, b)
-    volume = a[0] * edges[0][0] + a[1] * edges[0][1] + a[2] * edges[0][2]
-    if abs(volume) < 1e-12:
+    edge_normals = _cross(b, c), _cross(c, a), _cross(a, b)
+    determinant = a[0] * edge_normals[0][0] + a[1] * edge_normals[0][1] + a[2] * edge_normals[0][2]
+    if abs(determinant) < 1e-12:
         return
-    middle_row, middle_column = (shown.shape[0] - 1) / 2, (shown.shape[1] - 1) / 2
-    scale = 1 / (volume * focal)
+    centre_row = (face_ids.shape[0] - 1) / 2
+    centre_column = (face_ids.shape[1] - 1) / 2
+    scale = 1 / (determinant * focal)
     for row in range(int(window[2]), int(window[3]) + 1):
-        left, right, slope, start = window[0], window[1], 0.0, 0.0
-        for x, y, z in edges:
+        # Each edge function is linear along a row. Their sum is the inverse depth.
+        left = window[0]
+        right = window[1]
+        slope = 0.0
+        intercept = 0.0
+        for x, y, z in edge_normals:
             edge_slope = x * scale
-            edge_start = (y * (row - middle_row) + z * focal - x * middle_column) * scale
+            edge_intercept = (y * (row - centre_row) + z * focal - x * centre_column) * scale
             if edge_slope > 0:
-                left = max(left, -edge_start / edge_slope)
+                left = max(left, -edge_intercept / edge_slope)
             elif edge_slope < 0:
-                right = min(right, -edge_start / edge_slope)
-            elif edge_start < 0:
+                right = min(right, -edge_intercept / edge_slope)
+            elif edge_intercept < 0:
                 right = -1.0
             slope += edge_slope
-            start += edge_start
+            intercept += edge_intercept
         if left > right:
             continue
         for column in range(np.uint32(np.ceil(left)), np.uint32(right) + np.uint32(1)):
-            nearness = np.float32(start + slope * column)
-            if nearness > inverse_depth[row, column]:
-                inverse_depth[row, column] = nearness
-                shown[row, column] = face
+            pixel_inverse_depth = np.float32(intercept + slope * column)
+            if pixel_inverse_depth > inverse_depth[row, column]:
+                inverse_depth[row, column] = pixel_inverse_depth
+                face_ids[row, column] = face

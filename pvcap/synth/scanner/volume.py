@@ -1,0 +1,56 @@
+"""A sparse truncated signed distance field (TSDF), kept in blocks of 4³ voxels near surfaces.
+
+A voxel at (x, y, z) is in the block (x >> 2, y >> 2, z >> 2). Its index in that block has two bits
+for each axis, with x highest. Lengths are in voxels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK_SIDE = 4
+"""The number of voxels along a block's edge."""
+
+BLOCK_VOXELS = BLOCK_SIDE**3
+"""The number of voxels in a block."""
+
+# The channels of `TSDFVolume.voxels`.
+DISTANCE_SUM = 0
+WEIGHT_SUM = 1
+NEARNESS = 2
+NEAREST_FACE = 3
+
+
+class TSDFVolume(NamedTuple):
+    """The field's storage, with room for B blocks.
+
+    Attributes:
+        block_table: (X, Y, Z) int32, each block's row in `blocks` and `voxels`, or 0 if it is not
+            allocated. Row 0 stays empty.
+        blocks: (B, 4) int32, each block's place in `block_table`, and the last frame that touched
+            the block.
+        voxels: (B, 64, 4) float32. The channels are the weighted sum of distances, the sum of
+            weights, and a nearness score and the index of the nearest face that was seen.
+        num_blocks: (1,) the number of rows in use. It is an array so that kernels can change it.
+    """
+
+    block_table: np.ndarray
+    blocks: np.ndarray
+    voxels: np.ndarray
+    num_blocks: np.ndarray
+
+
+def empty_volume(size: np.ndarray) -> TSDFVolume:
+    """Create a volume with room for every block, since memory that is never written costs nothing.
+
+    Args:
+        size: (3,) the largest coordinates that the volume must hold, in voxels. The smallest are 0.
+    """
+    block_table = np.zeros(np.ceil(size / BLOCK_SIDE).astype(int) + 1, np.int32)
+    capacity = block_table.size + 1
+    return TSDFVolume(
+        block_table=block_table,
+        blocks=np.zeros((capacity, 4), np.int32),
+        voxels=np.zeros((capacity, BLOCK_VOXELS, 4), np.float32),
+        num_blocks=np.ones(1, np.int64),
+    )
