@@ -1,42 +1,66 @@
-"""Boxes, normals and floors, in Numba.
+"""Boxes, point clouds, normals and floors, in NumPy and Numba.
+
+Lengths are in metres, and z is up. A box is a row (x, y, z, dx, dy, dz): its centre, then its full
+size along each axis.
 
 Every kernel here is serial: they run in loader workers, and parallel ones do not survive a fork.
 """
 
-from pvcap.geometry.boxes import box_iou, consensus, corners, nms, points_in_boxes, smallest_box
-from pvcap.geometry.clusters import clusters
+from pvcap.geometry.boxes import (
+    assign_points_to_boxes,
+    box_corners,
+    box_from_min_max,
+    box_iou,
+    box_to_min_max,
+    count_points_in_boxes,
+)
+from pvcap.geometry.clusters import cluster_points
 from pvcap.geometry.floor import floor_grid, floor_height, floor_heights
-from pvcap.geometry.normals import estimate_normals, face_open_space, mesh_normals, turn_normals
+from pvcap.geometry.normal_estimation import estimate_normals
+from pvcap.geometry.normals import mesh_normals, orient_normals, rotate_normals
 from pvcap.geometry.points import (
-    bounds,
+    bounding_box,
     downsample_to,
     group_boxes,
-    group_order,
+    sort_by_group,
     transform_points,
     voxel_downsample,
 )
 from pvcap.geometry.shell import guess_shell
+from pvcap.geometry.suppression import box_voting, nms
 
 __all__ = [
-    "bounds",
+    "assign_points_to_boxes",
+    "bounding_box",
+    "box_corners",
+    "box_from_min_max",
     "box_iou",
-    "clusters",
-    "consensus",
-    "corners",
+    "box_to_min_max",
+    "box_voting",
+    "cluster_points",
+    "count_points_in_boxes",
     "downsample_to",
     "estimate_normals",
-    "face_open_space",
     "floor_grid",
     "floor_height",
     "floor_heights",
     "group_boxes",
-    "group_order",
     "guess_shell",
     "mesh_normals",
     "nms",
-    "points_in_boxes",
-    "smallest_box",
+    "orient_normals",
+    "rotate_normals",
+    "sort_by_group",
     "transform_points",
-    "turn_normals",
     "voxel_downsample",
 ]
+
+bounds = bounding_box  # ALIAS
+clusters = cluster_points  # ALIAS
+consensus = box_voting  # ALIAS
+corners = box_corners  # ALIAS
+face_open_space = orient_normals  # ALIAS
+group_order = sort_by_group  # ALIAS
+points_in_boxes = count_points_in_boxes  # ALIAS
+smallest_box = assign_points_to_boxes  # ALIAS
+turn_normals = rotate_normals  # ALIAS

@@ -4,58 +4,93 @@ import numpy as np
 
 from pvcap.runtime import jit
 
-CELLS = 16
+_GRID_SIZE = 16  # cells along x, and along y
 
 
-def floor_grid(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """(CELLS, CELLS) float32 heights across the box `room`.
+def floor_grid(xyz: np.ndarray, is_floor: np.ndarray, room_box: np.ndarray) -> np.ndarray:
+    """Estimate the floor's height in each cell of a grid over the room.
 
     Where furniture hid the floor, the height comes from the cells around. A scan with no floor
     at all gets a flat one at the first percentile of its heights.
+
+    Args:
+        xyz: (N, 3) points.
+        is_floor: (N,) bool: which points are on the floor.
+        room_box: (6,) centre and size of the box that the grid spans.
+
+    Returns:
+        (16, 16) float32 heights in metres, indexed by x and then y.
     """
     if not is_floor.any():
-        return np.full((CELLS, CELLS), np.percentile(xyz[:, 2], 1) if len(xyz) else 0, np.float32)
-    return _filled_means(xyz, is_floor, room)
+        height = np.percentile(xyz[:, 2], 1) if len(xyz) else 0
+        return np.full((_GRID_SIZE, _GRID_SIZE), height, np.float32)
+    return _interpolate_heights(xyz, is_floor, room_box)
 
 
 @jit.kernel
-def floor_height(grid: np.ndarray, room: np.ndarray, x: float, y: float) -> float:
-    """The floor's height under (x, y)."""
-    return grid[_cell(room, 0, x, grid.shape[0]), _cell(room, 1, y, grid.shape[1])]
+def floor_height(grid: np.ndarray, room_box: np.ndarray, x: float, y: float) -> float:
+    """Look up the floor's height under one location. Outside the room, the nearest cell is used.
+
+    Args:
+        grid: Heights from `floor_grid`.
+        room_box: (6,) centre and size of the box that the grid spans.
+        x: The location's x, in metres.
+        y: The location's y, in metres.
+    """
+    row = _cell_index(room_box, 0, x, grid.shape[0])
+    column = _cell_index(room_box, 1, y, grid.shape[1])
+    return grid[row, column]
 
 
 @jit.kernel
-def floor_heights(grid: np.ndarray, room: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """`floor_height` for many points."""
+def floor_heights(
+    grid: np.ndarray, room_box: np.ndarray, x: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """Look up the floor's height under many locations.
+
+    Args:
+        grid: Heights from `floor_grid`.
+        room_box: (6,) centre and size of the box that the grid spans.
+        x: (N,) the locations' x, in metres.
+        y: (N,) the locations' y, in metres.
+
+    Returns:
+        (N,) float32 heights in metres.
+    """
     heights = np.empty(len(x), np.float32)
     for i in range(len(x)):
-        heights[i] = floor_height(grid, room, x[i], y[i])
+        heights[i] = floor_height(grid, room_box, x[i], y[i])
     return heights
 
 
 @jit.kernel
-def _cell(room: np.ndarray, axis: int, value: float, cells: int) -> int:
-    share = (value - room[axis]) / max(room[3 + axis], 1e-6) + 0.5
-    return min(max(int(share * cells), 0), cells - 1)
+def _cell_index(room_box: np.ndarray, axis: int, coordinate: float, num_cells: int) -> int:
+    """Which of `num_cells` along one axis of the room holds a coordinate, clamped to the grid."""
+    fraction = (coordinate - room_box[axis]) / max(room_box[3 + axis], 1e-6) + 0.5
+    return min(max(int(fraction * num_cells), 0), num_cells - 1)
 
 
 @jit.kernel
-def _filled_means(xyz: np.ndarray, is_floor: np.ndarray, room: np.ndarray) -> np.ndarray:
-    sums, counts = np.zeros((CELLS, CELLS)), np.zeros((CELLS, CELLS))
+def _interpolate_heights(xyz: np.ndarray, is_floor: np.ndarray, room_box: np.ndarray) -> np.ndarray:
+    """Each cell's mean of the floor points' heights, by inverse distance weighting."""
+    height_sums = np.zeros((_GRID_SIZE, _GRID_SIZE))
+    point_counts = np.zeros((_GRID_SIZE, _GRID_SIZE))
     for i in range(len(xyz)):
         if is_floor[i]:
-            cell = _cell(room, 0, xyz[i, 0], CELLS), _cell(room, 1, xyz[i, 1], CELLS)
-            sums[cell] += xyz[i, 2]
-            counts[cell] += 1
-    grid = np.empty((CELLS, CELLS), np.float32)
-    for i in range(CELLS):
-        for j in range(CELLS):
-            total = points = 0.0
-            for u in range(CELLS):
-                for v in range(CELLS):
-                    # Steep, so that a cell with floor of its own keeps its own height.
+            row = _cell_index(room_box, 0, xyz[i, 0], _GRID_SIZE)
+            column = _cell_index(room_box, 1, xyz[i, 1], _GRID_SIZE)
+            height_sums[row, column] += xyz[i, 2]
+            point_counts[row, column] += 1
+
+    grid = np.empty((_GRID_SIZE, _GRID_SIZE), np.float32)
+    for i in range(_GRID_SIZE):
+        for j in range(_GRID_SIZE):
+            weighted_sum = weighted_count = 0.0
+            for u in range(_GRID_SIZE):
+                for v in range(_GRID_SIZE):
+                    # Steep, so that a cell that has floor points keeps their height.
                     weight = 1 / (0.25 + (i - u) ** 2 + (j - v) ** 2) ** 3
-                    total += weight * sums[u, v]
-                    points += weight * counts[u, v]
-            grid[i, j] = total / points
+                    weighted_sum += weight * height_sums[u, v]
+                    weighted_count += weight * point_counts[u, v]
+            grid[i, j] = weighted_sum / weighted_count
     return grid

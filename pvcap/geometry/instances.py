@@ -1,210 +1,212 @@
-"""From one proposed box for each voxel to whole objects, each with its voxels."""
+"""Grouping votes into instances. Each voxel votes for one box, with a score for each class.
+
+The votes are clustered much as in k-means. NMS picks the first instances. Then each round assigns
+every vote to an instance, and fuses each instance's votes into a new box.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pvcap.geometry.boxes import pair_iou
+from pvcap.geometry.boxes import are_apart_in_xy, pair_iou
+from pvcap.geometry.suppression import class_similarity, greedy_nms, to_class_vectors
 from pvcap.runtime import jit
 
-_PADDING = 0.12  # metres added to each side's length, so that two boxes of a picture overlap
-_SEED_IOU = 0.3  # a voxel that agrees less with every seed so far becomes one
-_MEMBER_IOU = 0.15
-_MERGE_IOU = 0.35
-_FACE_REACH = 0.08  # metres: a voxel this far from a face has a quarter of the say
-_ROUNDS = 2
+_NUM_ROUNDS = 2
+_PADDING_METRES = 0.12  # added to each size, so that two boxes of a flat picture overlap
+_MIN_SIZE_METRES = 0.01
+_FACE_REACH_METRES = 0.08  # a voxel this far from a face has a quarter of the weight in placing it
+
+# These bound an IoU that is weighted by class similarity.
+_SEED_IOU = 0.3  # a vote that overlaps every instance so far by less starts a new one
+_MEMBER_IOU = 0.15  # a vote that overlaps every instance by less joins none
+_MERGE_IOU = 0.35  # of two instances that overlap by more, the weaker is dropped between rounds
 
 
 class Instances(NamedTuple):
-    """K objects."""
+    """K objects, in falling order of their votes' summed scores."""
 
     boxes: np.ndarray
-    """(K, 6)."""
+    """(K, 6) float32 centres and sizes."""
     class_scores: np.ndarray
-    """(K, classes), from 0 to 1."""
-    leaders: np.ndarray
-    """(K,) the voxel that speaks for each."""
+    """(K, C) scores, from 0 to 1."""
+    best_votes: np.ndarray
+    """(K,) the row of the vote with the greatest weight in each object."""
 
 
 def group_votes(
-    xyz: np.ndarray, boxes: np.ndarray, class_scores: np.ndarray, views: int = 1
+    xyz: np.ndarray, vote_boxes: np.ndarray, vote_class_scores: np.ndarray, num_views: int = 1
 ) -> Instances:
-    """Gather the voxels that agree on a box and a class.
+    """Group the votes that agree on a box and a class into objects.
 
     Args:
-        xyz: (M, 3) where each voxel is, in metres.
-        boxes: (M, 6) the box that each proposes.
-        class_scores: (M, classes) each one's scores, which sum to at most 1.
-        views: How many times each voxel has voted.
-    """
-    scores = class_scores.sum(axis=1)
-    votes = _padded(boxes)
-    profiles = _profiles(class_scores)
-    seeds = _seeds(votes, profiles, np.argsort(-scores, kind="stable"), _SEED_IOU)
-    found, found_scores = boxes[seeds], class_scores[seeds]
-    for last in [False] * (_ROUNDS - 1) + [True]:
-        group, agreement = _assign(votes, profiles, _padded(found), _profiles(found_scores))
-        weights = (scores * agreement).astype(np.float32)
-        found, found_scores, support = _fuse(xyz, boxes, class_scores, weights, group, found)
-        order = np.argsort(-support, kind="stable")[: np.count_nonzero(support)]
-        if not last:
-            order = _seeds(_padded(found), _profiles(found_scores), order, _MERGE_IOU)
-        found, found_scores = found[order], found_scores[order]
+        xyz: (M, 3) the position of the voxel that cast each vote, in metres.
+        vote_boxes: (M, 6) centre and size of the box that each vote is for.
+        vote_class_scores: (M, C) each vote's class scores, which sum to at most 1.
+        num_views: How many times each voxel has voted, with test-time augmentation.
 
-    # Fragments are few voxels, and lie among others that vote for something else.
-    support = support[order]
-    rivals = _support_inside(xyz, scores, profiles, found, _profiles(found_scores))
-    trust = np.sqrt(np.minimum(support / rivals, 1)) * support / (support + views)
-    leaders = _strongest(group, weights, order)
-    return Instances(found, found_scores * trust[:, None], leaders)
+    Returns:
+        The objects. The scores of those with few votes, or many against them, are lowered.
+    """
+    vote_scores = vote_class_scores.sum(axis=1)
+    padded_votes = _pad(vote_boxes)
+    vote_vectors = to_class_vectors(vote_class_scores)
+    best_first = np.argsort(-vote_scores, kind="stable")
+    seeds = greedy_nms(padded_votes, best_first, _SEED_IOU, None, vote_vectors)
+    boxes = vote_boxes[seeds]
+    class_scores = vote_class_scores[seeds]
+
+    for round_index in range(_NUM_ROUNDS):
+        instance_of_vote, ious = _match_votes(
+            padded_votes, vote_vectors, _pad(boxes), to_class_vectors(class_scores)
+        )
+        vote_weights = (vote_scores * ious).astype(np.float32)
+        boxes, class_scores, support = _fuse_votes(
+            xyz, vote_boxes, vote_class_scores, vote_weights, instance_of_vote, boxes
+        )
+        kept = np.argsort(-support, kind="stable")[: np.count_nonzero(support)]
+        if round_index < _NUM_ROUNDS - 1:
+            kept = greedy_nms(_pad(boxes), kept, _MERGE_IOU, None, to_class_vectors(class_scores))
+        boxes = boxes[kept]
+        class_scores = class_scores[kept]
+
+    # A fragment of an object has few voxels, and lies among others that vote for something else.
+    support = support[kept]
+    score_inside = _sum_scores_inside(
+        xyz, vote_scores, vote_vectors, boxes, to_class_vectors(class_scores)
+    )
+    purity = np.minimum(support / score_inside, 1)
+    confidence = np.sqrt(purity) * support / (support + num_views)
+    best_votes = _find_best_votes(instance_of_vote, vote_weights, kept)
+    return Instances(boxes, class_scores * confidence[:, None], best_votes)
 
 
 def assign_votes(
-    boxes: np.ndarray, class_scores: np.ndarray, found: np.ndarray, found_scores: np.ndarray
+    vote_boxes: np.ndarray,
+    vote_class_scores: np.ndarray,
+    boxes: np.ndarray,
+    class_scores: np.ndarray,
 ) -> np.ndarray:
-    """(M,) the row of the `found` box that each voxel's vote agrees with best, or -1.
+    """Assign each vote to the object that it agrees with best, in box and in class.
 
     Args:
-        boxes: (M, 6) the box that each voxel proposes.
-        class_scores: (M, classes).
-        found: (K, 6) the objects' boxes.
-        found_scores: (K, classes).
+        vote_boxes: (M, 6) centre and size of the box that each vote is for.
+        vote_class_scores: (M, C) each vote's class scores.
+        boxes: (K, 6) the objects' centres and sizes.
+        class_scores: (K, C) the objects' class scores.
+
+    Returns:
+        (M,) each vote's row in `boxes`, or -1 if it agrees with none.
     """
-    votes, profiles = _padded(boxes), _profiles(class_scores)
-    return _assign(votes, profiles, _padded(found), _profiles(found_scores))[0]
+    instance_of_vote, _ = _match_votes(
+        _pad(vote_boxes),
+        to_class_vectors(vote_class_scores),
+        _pad(boxes),
+        to_class_vectors(class_scores),
+    )
+    return instance_of_vote
 
 
-def _padded(boxes: np.ndarray) -> np.ndarray:
-    return boxes + np.array([0, 0, 0, _PADDING, _PADDING, _PADDING], np.float32)
+def _pad(boxes: np.ndarray) -> np.ndarray:
+    padding = [0, 0, 0, _PADDING_METRES, _PADDING_METRES, _PADDING_METRES]
+    return boxes + np.array(padding, np.float32)
 
 
-def _profiles(class_scores: np.ndarray) -> np.ndarray:
-    """Unit vectors, whose dot product is the Bhattacharyya coefficient of two sets of scores."""
-    return np.sqrt(class_scores / (class_scores.sum(axis=1, keepdims=True) + 1e-12))
-
-
-def _strongest(group: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The member of greatest weight in each of `groups`."""
-    order = np.lexsort((-weights, group))
-    return order[np.searchsorted(group[order], groups)]
-
-
-@jit.kernel
-def _likeness(profiles: np.ndarray, row: int, others: np.ndarray, other: int) -> float:
-    total = 0.0
-    for category in range(profiles.shape[1]):
-        total += profiles[row, category] * others[other, category]
-    return total
-
-
-@jit.kernel(inline="always")
-def _apart(boxes: np.ndarray, row: int, others: np.ndarray, other: int) -> bool:
-    """Whether two boxes miss each other in plan. Most do, and this is far quicker than an IoU."""
-    x_gap = 2 * abs(boxes[row, 0] - others[other, 0]) - boxes[row, 3] - others[other, 3]
-    y_gap = 2 * abs(boxes[row, 1] - others[other, 1]) - boxes[row, 4] - others[other, 4]
-    return max(x_gap, y_gap) > 0
+def _find_best_votes(
+    instance_of_vote: np.ndarray, vote_weights: np.ndarray, instances: np.ndarray
+) -> np.ndarray:
+    """The row of the vote with the greatest weight in each of `instances`."""
+    order = np.lexsort((-vote_weights, instance_of_vote))
+    return order[np.searchsorted(instance_of_vote[order], instances)]
 
 
 @jit.kernel
-def _seeds(boxes: np.ndarray, profiles: np.ndarray, order: np.ndarray, most: float) -> np.ndarray:
-    """Non-maximum suppression in `order`, in which boxes of unlike classes overlap less."""
-    seeds = np.empty(len(order), np.int64)
-    count = 0
-    for row in order:
-        for seed in seeds[:count]:
-            if _apart(boxes, row, boxes, seed):
-                continue
-            iou = pair_iou(boxes[row], boxes[seed])
-            if iou > most and iou * (1 + _likeness(profiles, row, profiles, seed)) / 2 > most:
-                break
-        else:
-            seeds[count] = row
-            count += 1
-    return seeds[:count]
-
-
-@jit.kernel
-def _assign(
-    votes: np.ndarray, profiles: np.ndarray, boxes: np.ndarray, box_profiles: np.ndarray
+def _match_votes(
+    vote_boxes: np.ndarray, vote_vectors: np.ndarray, boxes: np.ndarray, class_vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each vote, the box that it agrees with best or -1, and how well."""
-    group = np.full(len(votes), -1)
-    agreement = np.full(len(votes), _MEMBER_IOU)
-    for row in range(len(votes)):
-        for box in range(len(boxes)):
-            if _apart(votes, row, boxes, box):
+    """For each vote, the instance of highest class-weighted IoU or -1, and that IoU."""
+    instance_of_vote = np.full(len(vote_boxes), -1)
+    best_ious = np.full(len(vote_boxes), _MEMBER_IOU)
+    for vote in range(len(vote_boxes)):
+        for instance in range(len(boxes)):
+            if are_apart_in_xy(vote_boxes, vote, boxes, instance):
                 continue
-            iou = pair_iou(votes[row], boxes[box])
-            if iou > agreement[row]:
-                iou *= (1 + _likeness(profiles, row, box_profiles, box)) / 2
-            if iou > agreement[row]:
-                group[row] = box
-                agreement[row] = iou
-    return group, agreement
+            iou = pair_iou(vote_boxes[vote], boxes[instance])
+            if iou > best_ious[vote]:  # weighting only lowers it, so the rest need none
+                iou *= (1 + class_similarity(vote_vectors, vote, class_vectors, instance)) / 2
+            if iou > best_ious[vote]:
+                instance_of_vote[vote] = instance
+                best_ious[vote] = iou
+    return instance_of_vote, best_ious
 
 
 @jit.kernel(error_model="numpy")
-def _fuse(
+def _fuse_votes(
     xyz: np.ndarray,
-    boxes: np.ndarray,
-    class_scores: np.ndarray,
-    weights: np.ndarray,
-    group: np.ndarray,
-    before: np.ndarray,
+    vote_boxes: np.ndarray,
+    vote_class_scores: np.ndarray,
+    vote_weights: np.ndarray,
+    instance_of_vote: np.ndarray,
+    previous_boxes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each group's box, its mean class scores, and the sum of its members' scores."""
-    groups, classes = len(before), class_scores.shape[1]
-    faces = np.zeros((groups, 2, 3))
-    face_weights = np.full((groups, 2, 3), 1e-12)
-    means = np.zeros((groups, classes), np.float32)
-    totals = np.full(groups, 1e-12, np.float32)
-    support = np.zeros(groups, np.float32)
-    for row in range(len(group)):
-        box = group[row]
-        if box < 0:
+    """Each instance's new box, its mean class scores, and its support: its votes' summed scores.
+
+    Each of a box's six faces is averaged separately, and the voxels near a face count most.
+    """
+    num_instances = len(previous_boxes)
+    num_classes = vote_class_scores.shape[1]
+    face_sums = np.zeros((num_instances, 2, 3))  # the low and the high face on each axis
+    face_weights = np.full((num_instances, 2, 3), 1e-12)
+    class_scores = np.zeros((num_instances, num_classes), np.float32)
+    total_weights = np.full(num_instances, 1e-12, np.float32)
+    support = np.zeros(num_instances, np.float32)
+    for vote in range(len(instance_of_vote)):
+        k = instance_of_vote[vote]
+        if k < 0:
             continue
-        totals[box] += weights[row]
-        for category in range(classes):
-            means[box, category] += weights[row] * class_scores[row, category]
-            support[box] += class_scores[row, category]
+        total_weights[k] += vote_weights[vote]
+        for class_id in range(num_classes):
+            class_scores[k, class_id] += vote_weights[vote] * vote_class_scores[vote, class_id]
+            support[k] += vote_class_scores[vote, class_id]
         for side in range(2):
             for axis in range(3):
                 sign = 2 * side - 1
-                face = before[box, axis] + sign * before[box, 3 + axis] / 2
-                distance = max(sign * (face - xyz[row, axis]), 0.0)
-                weight = weights[row] / (distance + _FACE_REACH) ** 2
-                vote = boxes[row, axis] + sign * boxes[row, 3 + axis] / 2
-                faces[box, side, axis] += weight * vote
-                face_weights[box, side, axis] += weight
+                previous_face = previous_boxes[k, axis] + sign * previous_boxes[k, 3 + axis] / 2
+                distance = max(sign * (previous_face - xyz[vote, axis]), 0.0)
+                weight = vote_weights[vote] / (distance + _FACE_REACH_METRES) ** 2
+                voted_face = vote_boxes[vote, axis] + sign * vote_boxes[vote, 3 + axis] / 2
+                face_sums[k, side, axis] += weight * voted_face
+                face_weights[k, side, axis] += weight
 
-    fused = np.empty((groups, 6), np.float32)
-    for box in range(groups):
-        for category in range(classes):
-            means[box, category] /= totals[box]
+    boxes = np.empty((num_instances, 6), np.float32)
+    for k in range(num_instances):
+        for class_id in range(num_classes):
+            class_scores[k, class_id] /= total_weights[k]
         for axis in range(3):
-            low = faces[box, 0, axis] / face_weights[box, 0, axis]
-            high = faces[box, 1, axis] / face_weights[box, 1, axis]
-            fused[box, axis] = (low + high) / 2
-            fused[box, 3 + axis] = max(high - low, 0.01)
-    return fused, means, support
+            low = face_sums[k, 0, axis] / face_weights[k, 0, axis]
+            high = face_sums[k, 1, axis] / face_weights[k, 1, axis]
+            boxes[k, axis] = (low + high) / 2
+            boxes[k, 3 + axis] = max(high - low, _MIN_SIZE_METRES)
+    return boxes, class_scores, support
 
 
 @jit.kernel
-def _support_inside(
+def _sum_scores_inside(
     xyz: np.ndarray,
-    scores: np.ndarray,
-    profiles: np.ndarray,
+    vote_scores: np.ndarray,
+    vote_vectors: np.ndarray,
     boxes: np.ndarray,
-    box_profiles: np.ndarray,
+    class_vectors: np.ndarray,
 ) -> np.ndarray:
-    """(K,) the summed score of the voxels in each box, as far as their class is like its own."""
+    """(K,) the summed score of the votes cast from inside each box, by class similarity."""
     totals = np.full(len(boxes), 1e-6, np.float32)
-    for box in range(len(boxes)):
-        for row in range(len(xyz)):
-            inside = True
+    for k in range(len(boxes)):
+        for vote in range(len(xyz)):
+            is_inside = True
             for axis in range(3):
-                reach = (boxes[box, 3 + axis] + _PADDING) / 2
-                inside &= abs(xyz[row, axis] - boxes[box, axis]) < reach
-            if inside:
-                totals[box] += scores[row] * _likeness(profiles, row, box_profiles, box)
+                half_size = (boxes[k, 3 + axis] + _PADDING_METRES) / 2
+                is_inside &= abs(xyz[vote, axis] - boxes[k, axis]) < half_size
+            if is_inside:
+                similarity = class_similarity(vote_vectors, vote, class_vectors, k)
+                totals[k] += vote_scores[vote] * similarity
     return totals

@@ -1,96 +1,165 @@
-"""Moving points, and cropping them into groups by a mask."""
+"""Transforming, bounding, grouping and downsampling point clouds."""
 
 import numpy as np
 
+from pvcap.geometry.boxes import box_from_min_max
 from pvcap.runtime import jit
+
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+_MIN_SLOTS_PER_POINT = 1.5  # in the hash table
+_FIRST_VOXEL_SIZE_METRES = 0.01
+_MIN_VOXEL_GROWTH = 1.1  # from one pass of `downsample_to` to the next
 
 
 @jit.kernel
 def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """(N, 3) float32: `xyz` under a 4×4 matrix, computed in the matrix's precision."""
-    given = xyz.ravel().reshape(3 * len(xyz))  # flat and unsigned, so that the loop is vectorised
-    moved, one, two = np.empty(len(given), np.float32), np.uint64(1), np.uint64(2)
-    (a, b, c, d), (e, f, g, h), (p, q, r, s) = matrix[0], matrix[1], matrix[2]  # in registers
+    """Apply an affine transform to points, computing in the matrix's precision.
+
+    Args:
+        xyz: (N, 3) points.
+        matrix: (4, 4) transform. Its last row is not read.
+
+    Returns:
+        (N, 3) float32 points.
+    """
+    # Flat arrays, unsigned indices and a matrix held in registers let the loop be vectorised.
+    source = xyz.ravel().reshape(3 * len(xyz))
+    target = np.empty(len(source), np.float32)
+    one = np.uint64(1)
+    two = np.uint64(2)
+    m00, m01, m02, m03 = matrix[0]
+    m10, m11, m12, m13 = matrix[1]
+    m20, m21, m22, m23 = matrix[2]
     for row in range(np.uint64(len(xyz))):
         i = np.uint64(3) * row
-        x, y, z = given[i], given[i + one], given[i + two]
-        moved[i] = a * x + b * y + c * z + d
-        moved[i + one] = e * x + f * y + g * z + h
-        moved[i + two] = p * x + q * y + r * z + s
-    return moved.reshape(len(xyz), 3)
+        x, y, z = source[i], source[i + one], source[i + two]
+        target[i] = m00 * x + m01 * y + m02 * z + m03
+        target[i + one] = m10 * x + m11 * y + m12 * z + m13
+        target[i + two] = m20 * x + m21 * y + m22 * z + m23
+    return target.reshape(len(xyz), 3)
+
+
+def bounding_box(xyz: np.ndarray) -> np.ndarray:
+    """Compute the axis-aligned bounding box of a point cloud.
+
+    Args:
+        xyz: (N, 3) points, at least one.
+
+    Returns:
+        (6,) float32 centre and size.
+    """
+    columns = np.ascontiguousarray(xyz.T, np.float32)  # NumPy reduces long rows far faster
+    return box_from_min_max(columns.min(axis=1), columns.max(axis=1))
 
 
 @jit.kernel
-def group_boxes(xyz: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
-    """(groups, 6) float32: the box of each group's points, or zeros. Group -1 is skipped."""
-    low = np.full((groups, 3), np.inf, np.float32)
-    high = np.full((groups, 3), -np.inf, np.float32)
+def group_boxes(xyz: np.ndarray, group_ids: np.ndarray, num_groups: int) -> np.ndarray:
+    """Compute the axis-aligned bounding box of each group of points.
+
+    Args:
+        xyz: (N, 3) points.
+        group_ids: (N,) each point's group, below `num_groups`, or -1 for none.
+        num_groups: The number of groups, K.
+
+    Returns:
+        (K, 6) float32 centres and sizes. A group with no points gets zeros.
+    """
+    low = np.full((num_groups, 3), np.inf, np.float32)
+    high = np.full((num_groups, 3), -np.inf, np.float32)
     for i in range(len(xyz)):
-        g = group[i]
-        if g >= 0:
+        group = group_ids[i]
+        if group >= 0:
             for axis in range(3):
-                low[g, axis] = min(low[g, axis], xyz[i, axis])
-                high[g, axis] = max(high[g, axis], xyz[i, axis])
-    boxes = np.zeros((groups, 6), np.float32)
-    for g in range(groups):
-        if low[g, 0] <= high[g, 0]:
+                low[group, axis] = min(low[group, axis], xyz[i, axis])
+                high[group, axis] = max(high[group, axis], xyz[i, axis])
+    boxes = np.zeros((num_groups, 6), np.float32)
+    for group in range(num_groups):
+        if low[group, 0] <= high[group, 0]:
             for axis in range(3):
-                boxes[g, axis] = (low[g, axis] + high[g, axis]) / 2
-                boxes[g, 3 + axis] = high[g, axis] - low[g, axis]
+                boxes[group, axis] = (low[group, axis] + high[group, axis]) / 2
+                boxes[group, 3 + axis] = high[group, axis] - low[group, axis]
     return boxes
 
 
-def bounds(xyz: np.ndarray) -> np.ndarray:
-    """(6,) float32: the box of one or more points."""
-    columns = np.ascontiguousarray(xyz.T, np.float32)  # NumPy reduces long rows far faster
-    low, high = columns.min(axis=1), columns.max(axis=1)
-    return np.concatenate([(low + high) / 2, high - low])
+@jit.kernel
+def sort_by_group(group_ids: np.ndarray, num_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort rows by their group, with a stable counting sort.
+
+    Args:
+        group_ids: (N,) each row's group, from 0 to `num_groups` - 1.
+        num_groups: The number of groups, K.
+
+    Returns:
+        The (N,) int32 `order` and the (K + 1,) int64 `offsets`, such that the rows of group k
+            are `order[offsets[k] : offsets[k + 1]]`.
+    """
+    offsets = np.zeros(num_groups + 1, np.int64)
+    for group in group_ids:
+        offsets[group + 1] += 1
+    for group in range(num_groups):
+        offsets[group + 1] += offsets[group]
+    next_slot = offsets.copy()
+    order = np.empty(len(group_ids), np.int32)
+    for i in range(len(group_ids)):
+        order[next_slot[group_ids[i]]] = i
+        next_slot[group_ids[i]] += 1
+    return order, offsets
 
 
 @jit.kernel
-def group_order(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray]:
-    """A stable counting sort: the (N,) order, and where each group starts in it, (groups + 1,)."""
-    starts = np.zeros(groups + 1, np.int64)
-    for g in group:
-        starts[g + 1] += 1
-    for g in range(groups):
-        starts[g + 1] += starts[g]
-    cursor = starts.copy()
-    order = np.empty(len(group), np.int32)
-    for i in range(len(group)):
-        order[cursor[group[i]]] = i
-        cursor[group[i]] += 1
-    return order, starts
+def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the first point in each occupied voxel.
 
+    Args:
+        xyz: (N, 3) points.
+        voxel_size: A voxel's side, in the points' unit. The grid starts at the origin.
 
-@jit.kernel
-def voxel_downsample(xyz: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
-    """The row of the first point in each cell, and each point's place among those rows."""
-    size = 1
-    while size < 1.5 * len(xyz):
-        size *= 2
-    table, rows = np.full(size, -1, np.int32), np.empty(len(xyz), np.int32)
-    keys, places, found = np.empty(len(xyz), np.uint64), np.empty(len(xyz), np.int32), 0
+    Returns:
+        The (V,) int32 rows that are kept, in rising order; and (N,) int32: for each point, the
+            index among those of the one kept for its voxel.
+    """
+    num_slots = 1
+    while num_slots < _MIN_SLOTS_PER_POINT * len(xyz):
+        num_slots *= 2
+    voxel_in_slot = np.full(num_slots, -1, np.int32)  # a hash table with linear probing
+    kept_rows = np.empty(len(xyz), np.int32)
+    voxel_keys = np.empty(len(xyz), np.uint64)
+    voxel_of_point = np.empty(len(xyz), np.int32)
+    num_voxels = 0
     for i in range(len(xyz)):
         key = np.uint64(0)
-        for axis in range(3):  # 64 well-mixed bits stand for the cell
-            key += np.uint64(np.int64(np.floor(xyz[i, axis] / side)))
-            key = (key ^ key >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
-        slot = np.int64(key >> np.uint64(32)) & (size - 1)
-        while table[slot] >= 0 and keys[table[slot]] != key:
-            slot = (slot + 1) & (size - 1)
-        if table[slot] < 0:
-            table[slot], keys[found], rows[found], found = found, key, i, found + 1
-        places[i] = table[slot]
-    return rows[:found], places
+        for axis in range(3):  # 64 well-mixed bits stand for the voxel
+            key += np.uint64(np.int64(np.floor(xyz[i, axis] / voxel_size)))
+            key = (key ^ (key >> np.uint64(31))) * _HASH_MULTIPLIER
+        slot = np.int64(key >> np.uint64(32)) & (num_slots - 1)
+        while voxel_in_slot[slot] >= 0 and voxel_keys[voxel_in_slot[slot]] != key:
+            slot = (slot + 1) & (num_slots - 1)
+        if voxel_in_slot[slot] < 0:
+            voxel_in_slot[slot] = num_voxels
+            voxel_keys[num_voxels] = key
+            kept_rows[num_voxels] = i
+            num_voxels += 1
+        voxel_of_point[i] = voxel_in_slot[slot]
+    return kept_rows[:num_voxels], voxel_of_point
 
 
-def downsample_to(xyz: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `voxel_downsample`, with cells so large that at most `most` points stay."""
-    rows = places = np.arange(len(xyz), dtype=np.int32)
-    side = 0.01
-    while len(rows) > most:
-        kept, merged = voxel_downsample(xyz.take(rows, axis=0), side)
-        rows, places = rows[kept], merged[places]
-        side *= max(np.sqrt(len(rows) / most), 1.1)  # they lie on surfaces
-    return rows, places
+def downsample_to(xyz: np.ndarray, max_points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Downsample with ever larger voxels, until few enough points are left.
+
+    Args:
+        xyz: (N, 3) points, in metres.
+        max_points: The most points to keep.
+
+    Returns:
+        The (V,) int32 rows that are kept, in rising order; and (N,) int32: for each point, the
+            index among those of the one kept in its place.
+    """
+    kept_rows = voxel_of_point = np.arange(len(xyz), dtype=np.int32)
+    voxel_size = _FIRST_VOXEL_SIZE_METRES
+    while len(kept_rows) > max_points:
+        still_kept, coarser_voxel = voxel_downsample(xyz.take(kept_rows, axis=0), voxel_size)
+        kept_rows = kept_rows[still_kept]
+        voxel_of_point = coarser_voxel[voxel_of_point]
+        # Points lie on surfaces, so their number falls with the square of the voxel size.
+        voxel_size *= max(np.sqrt(len(kept_rows) / max_points), _MIN_VOXEL_GROWTH)
+    return kept_rows, voxel_of_point

@@ -1,36 +1,85 @@
-"""A guess at floor, walls and ceiling, for points that nobody has labelled so."""
+"""A guess at a room's shell (its floor, walls and ceiling), for points that have no labels."""
 
 import numpy as np
 
-FLOOR, WALL, CEILING, OTHER = range(4)
+FLOOR = 0
+"""The code of a point on the floor."""
+WALL = 1
+"""The code of a point on a wall."""
+CEILING = 2
+"""The code of a point on the ceiling."""
+OTHER = 3
+"""The code of a point that is no part of the shell."""
+
+_MAX_FLOOR_OFFSET_METRES = 0.15  # from the floor's overall height
+_FLOOR_TILE_METRES = 0.5
+_FLOOR_THICKNESS_METRES = 0.04  # above the lowest point of its tile
+_MIN_CEILING_HEIGHT_METRES = 2.1
+
+_COLUMN_WIDTH_METRES = 0.1
+_LAYER_HEIGHT_METRES = 0.15
+_NUM_LAYERS = 16
+_WALL_LAYERS = slice(1, 14)  # clear of the floor and the ceiling
+_LAYERS_ABOVE_FURNITURE = slice(10, 14)
+_MIN_FILLED_LAYERS = 3
 
 
-def guess_shell(xyz: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """(N,) uint8: what each point is. Only `free` ones, outside every box, can be above the floor.
+def guess_shell(xyz: np.ndarray, is_background: np.ndarray) -> np.ndarray:
+    """Label each point as floor, wall, ceiling or other, from geometry alone.
 
-    The floor is the lowest crowded height. Walls are columns that are well filled and rise above
-    most furniture. The ceiling is whatever else is overhead.
+    The floor is the lowest crowded height. Walls are vertical columns that are well filled and
+    rise above most furniture. The ceiling is whatever else is overhead.
+
+    Args:
+        xyz: (N, 3) points in metres, at least one.
+        is_background: (N,) bool: which points are outside every object's box. Only those can be
+            wall or ceiling, but any point can be floor.
+
+    Returns:
+        (N,) uint8: `FLOOR`, `WALL`, `CEILING` or `OTHER`.
     """
-    z = xyz[:, 2]
-    low = np.quantile(z[:: len(z) // 10_000 + 1], 0.002)
-    counts, edges = np.histogram(z, 20, (low - 0.05, low + 0.95))
-    height = z - edges[np.argmax(counts >= counts.max() / 2)] - 0.025
-
-    near, tile = np.abs(height) < 0.15, _cells(xyz, 0.5)  # no floor is level across a room
-    lowest = np.full(tile.max() + 1, np.inf, np.float32)
-    np.minimum.at(lowest, tile[near], height[near].astype(np.float32))
-    floor = near & (height < lowest[tile] + 0.04)
-
-    column, layer = _cells(xyz, 0.1), (height / 0.15).astype(np.int64).clip(0, 15)
-    filled = np.zeros((column.max() + 1, 16), bool)
-    filled[column[free], layer[free]] = True
-    wall = (filled[:, 1:14].sum(axis=1) >= 3) & filled[:, 10:14].any(axis=1)
-    kinds = [floor, free & wall[column], free & (height > 2.1)]
-    return np.select(kinds, [FLOOR, WALL, CEILING], OTHER).astype(np.uint8)
+    heights = _heights_above_floor(xyz[:, 2])
+    is_floor = _find_floor(xyz, heights)
+    is_wall = _find_walls(xyz, heights, is_background)
+    is_ceiling = is_background & (heights > _MIN_CEILING_HEIGHT_METRES)
+    codes = np.select([is_floor, is_wall, is_ceiling], [FLOOR, WALL, CEILING], OTHER)
+    return codes.astype(np.uint8)
 
 
-def _cells(xyz: np.ndarray, side: float) -> np.ndarray:
-    """A small number for each square of the floor plan."""
-    x, y = (((column - column.min()) / side).astype(np.int64) for column in xyz.T[:2])
-    keys = x * (y.max() + 1) + y
-    return keys if keys.max() < 4 * len(keys) else np.unique(keys, return_inverse=True)[1]
+def _heights_above_floor(z: np.ndarray) -> np.ndarray:
+    """Among 5 cm bins over the lowest metre, the floor is the first half as full as the fullest."""
+    sample = z[:: len(z) // 10_000 + 1]
+    lowest = np.quantile(sample, 0.002)  # leaves out stray points
+    counts, bin_edges = np.histogram(z, 20, (lowest - 0.05, lowest + 0.95))
+    floor_bin = np.argmax(counts >= counts.max() / 2)
+    half_bin = 0.025
+    return z - bin_edges[floor_bin] - half_bin
+
+
+def _find_floor(xyz: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """(N,) bool. No floor is level across a room, so each tile has a height of its own."""
+    is_low = np.abs(heights) < _MAX_FLOOR_OFFSET_METRES
+    tiles = _xy_cell_ids(xyz, _FLOOR_TILE_METRES)
+    tile_heights = np.full(tiles.max() + 1, np.inf, np.float32)
+    np.minimum.at(tile_heights, tiles[is_low], heights[is_low].astype(np.float32))
+    return is_low & (heights < tile_heights[tiles] + _FLOOR_THICKNESS_METRES)
+
+
+def _find_walls(xyz: np.ndarray, heights: np.ndarray, is_background: np.ndarray) -> np.ndarray:
+    """(N,) bool: the background points in columns that are well filled and tall."""
+    columns = _xy_cell_ids(xyz, _COLUMN_WIDTH_METRES)
+    layers = (heights / _LAYER_HEIGHT_METRES).astype(np.int64).clip(0, _NUM_LAYERS - 1)
+    occupied = np.zeros((columns.max() + 1, _NUM_LAYERS), bool)
+    occupied[columns[is_background], layers[is_background]] = True
+    is_filled = occupied[:, _WALL_LAYERS].sum(axis=1) >= _MIN_FILLED_LAYERS
+    is_tall = occupied[:, _LAYERS_ABOVE_FURNITURE].any(axis=1)
+    return is_background & (is_filled & is_tall)[columns]
+
+
+def _xy_cell_ids(xyz: np.ndarray, cell_size: float) -> np.ndarray:
+    """(N,) the id of each point's square on the floor plan, small enough to index an array."""
+    x, y = (((axis - axis.min()) / cell_size).astype(np.int64) for axis in xyz.T[:2])
+    cell_ids = x * (y.max() + 1) + y
+    if cell_ids.max() < 4 * len(cell_ids):
+        return cell_ids
+    return np.unique(cell_ids, return_inverse=True)[1]
