@@ -13,15 +13,20 @@ import pvcap
 from pvcap import PvcapError
 from pvcap.runtime.parallel import run_tasks
 
-KERNEL = "from pvcap import jit\n{imports}\n@jit.kernel\ndef {name}(): return {value}\n"
+KERNEL = "from pvcap.runtime import jit\n{imports}\n@jit.kernel\ndef {name}(): return {value}\n"
 
 
 @pytest.fixture
 def package(tmp_path):
-    """A copy of pvcap's top level, in which one file's kernel calls another's."""
+    """A copy of pvcap's top level and runtime, in which one file's kernel calls another's."""
     (copy := tmp_path / "pvcap").mkdir()
     for path in Path(pvcap.__file__).parent.glob("*.py"):
         shutil.copy(path, copy)
+    shutil.copytree(
+        Path(pvcap.__file__).with_name("runtime"),
+        copy / "runtime",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
     (copy / "inner.py").write_text(KERNEL.format(imports="", name="inner", value=1))
     outer = KERNEL.format(imports="from pvcap.inner import inner", name="outer", value="inner()")
     (copy / "outer.py").write_text(outer)
@@ -76,3 +81,8 @@ def test_a_local_ray_head_is_given_no_reason_to_ask_which_cloud_it_is_on(monkeyp
     with pytest.raises(PvcapError, match=r"at local: \{\}"):
         list(run_tasks(print, [()], "", None, 1, ray="local"))
     assert Path.home() == home
+
+    monkeypatch.delenv("HOME", raising=False)
+    with pytest.raises(PvcapError, match=r"at local: \{\}"):
+        list(run_tasks(print, [()], "", None, 1, ray="local"))
+    assert "HOME" not in os.environ

@@ -1,4 +1,4 @@
-"""Libraries that only some users need."""
+"""Importing the libraries that only some users need."""
 
 from importlib import import_module
 from types import ModuleType
@@ -7,6 +7,16 @@ from pvcap.errors import PvcapError
 
 
 def import_optional(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it.
+
+    Args:
+        module: The module's name, such as `open3d`.
+        extra: The name of pvcap's pip extra that installs it.
+        purpose: What needs it, as the start of a sentence, such as `A window`.
+
+    Raises:
+        PvcapError: If the module is missing, or a shared library that it needs does not load.
+    """
     try:
         return import_module(module)
     except (ImportError, OSError) as error:

@@ -1,55 +1,76 @@
-"""Numba's compiler, with a cache that can be trusted and a word when it has to compile."""
+"""Numba's compiler, with a disk cache that follows imports, and a log line when it compiles.
+
+Numba offers both only through process-wide state: its cache folder is a global setting, and its
+compile events go to global listeners. No other module touches either.
+"""
 
 import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from numba.core import event
 
 from pvcap.runtime.progress import log
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from pvcap([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_PACKAGE_FOLDER = Path(__file__).parents[1]
+# A top-level `from pvcap.a.b import c, d`. The groups are `.a.b` and `c, d`.
+_IMPORT_PATTERN = re.compile(rb"^from pvcap([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """As `numba.njit(cache=True, **options)`.
+    """Compile a function as `numba.njit(cache=True)` does, with a cache that cannot go stale.
 
-    Numba's cache follows only a kernel's own file, and would keep old copies of the kernels that
-    it calls. So each file's cache is a folder that is named for all the source that it imports.
-    Where nothing can be written, kernels are compiled in every run.
+    Numba's cache follows only the file that defines a kernel, and would keep old copies of the
+    kernels that it calls. So each file's cache is a folder named for the checksum of all the source
+    that it imports. Where nothing can be written, kernels are compiled in every run.
+
+    Args:
+        function: The function to compile. Leave it out to pass options: `@kernel(inline="always")`.
+        **options: Passed to `numba.njit`.
+
+    Returns:
+        Numba's dispatcher for the function; or without a function, a decorator.
     """
     if function is None:
         return partial(kernel, **options)
-    folder = _cache_folder(Path(sys.modules[function.__module__].__file__ or ""))
+    source = Path(sys.modules[function.__module__].__file__ or "")
+    folder = _find_cache_folder(source)
     if folder is None:
         return numba.njit(**options)(function)
-    config: Any = numba.config
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    try:
+    with _numba_cache_in(folder):
         return numba.njit(cache=True, **options)(function)
+
+
+@contextmanager
+def _numba_cache_in(folder: Path) -> Iterator[None]:
+    """Set Numba's global cache folder for a moment. It is read once, as a function is decorated."""
+    config: Any = numba.config
+    previous_folder = config.CACHE_DIR
+    config.CACHE_DIR = str(folder)
+    try:
+        yield
     finally:
-        config.CACHE_DIR = users_folder
+        config.CACHE_DIR = previous_folder
 
 
 @cache
-def _cache_folder(source: Path) -> Path | None:
-    needed, waiting = set(), [source]
-    while waiting:
-        if (path := waiting.pop()) not in needed:
-            needed.add(path)
-            waiting += _read(path)[1]
-    version = hashlib.sha256(b"".join(_read(path)[0] for path in sorted(needed))).hexdigest()[:16]
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    roots = os.environ.get("NUMBA_CACHE_DIR"), str(_PACKAGE / "__pycache__"), str(home / "pvcap")
-    for root in filter(None, roots):
-        folder = Path(root, "kernels", f"{source.stem}-{version}")
+def _find_cache_folder(source: Path) -> Path | None:
+    """Create the folder for one file's kernels, in the first place that can be written to."""
+    name = f"{source.stem}-{_checksum_with_imports(source)}"
+    # Unlike Path's, this expanduser does not raise for a user who has no home.
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    roots = [_PACKAGE_FOLDER / "__pycache__", Path(user_cache, "pvcap")]
+    if chosen_root := os.environ.get("NUMBA_CACHE_DIR"):
+        roots.insert(0, Path(chosen_root))
+    for root in roots:
+        folder = root / "kernels" / name
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError:
@@ -59,29 +80,53 @@ def _cache_folder(source: Path) -> Path | None:
     return None
 
 
+def _checksum_with_imports(source: Path) -> str:
+    """A checksum of a file, and of every file of pvcap's that it imports, however indirectly."""
+    visited = set()
+    pending = [source]
+    while pending:
+        path = pending.pop()
+        if path not in visited:
+            visited.add(path)
+            pending += _scan_source(path).imports
+    checksums = b"".join(_scan_source(path).checksum for path in sorted(visited))
+    return hashlib.sha256(checksums).hexdigest()[:16]
+
+
+class _SourceFile(NamedTuple):
+    checksum: bytes
+    imports: tuple[Path, ...]
+    """The files of pvcap's that it imports directly."""
+
+
 @cache
-def _read(source: Path) -> tuple[bytes, list[Path]]:
-    """A file's checksum, and those of our files that it imports from."""
-    text, imported = source.read_bytes(), list[Path]()
-    for module, names in _IMPORT.findall(text):
-        path = _PACKAGE.joinpath(*module.decode().split(".")[1:])
-        members = (path / f"{name}.py" for name in re.findall(r"\w+", names.decode()))
-        imported += filter(Path.is_file, (path.with_suffix(".py"), path / "__init__.py", *members))
-    return hashlib.sha256(text).digest(), imported
+def _scan_source(source: Path) -> _SourceFile:
+    text = source.read_bytes()
+    imports: list[Path] = []
+    for module, names in _IMPORT_PATTERN.findall(text):
+        path = _PACKAGE_FOLDER.joinpath(*module.decode().split(".")[1:])
+        # It names a module or a package, and what it takes from a package may be modules.
+        candidates = [path.with_suffix(".py"), path / "__init__.py"]
+        candidates += [path / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
+        imports += [candidate for candidate in candidates if candidate.is_file()]
+    return _SourceFile(hashlib.sha256(text).digest(), tuple(imports))
 
 
-class _Notice(event.Listener):
-    """Without it, a first run would seem to hang."""
+class _CompileListener(event.Listener):
+    """Logs once that pvcap's kernels are being compiled, or a first run would seem to hang."""
 
-    _given = False
+    def __init__(self) -> None:
+        self._has_logged = False
 
-    def on_start(self, started: event.Event) -> None:
-        if not self._given and started.data["dispatcher"].py_func.__module__.startswith("pvcap."):
-            self._given = True
+    def on_start(self, compile_event: event.Event) -> None:
+        module = compile_event.data["dispatcher"].py_func.__module__ or ""
+        if not self._has_logged and module.startswith("pvcap."):
+            self._has_logged = True
             log.info("Compiling kernels, which can take half a minute. Later runs reuse them.")
 
-    def on_end(self, ended: event.Event) -> None:
-        """Numba requires it."""
+    def on_end(self, compile_event: event.Event) -> None:
+        """Do nothing. Numba requires the method."""
 
 
-event.register("numba:compile", _Notice())
+# A kernel is compiled at its first call, which can come at any time, so the listener stays.
+event.register("numba:compile", _CompileListener())

@@ -1,4 +1,4 @@
-"""Independent tasks, on local processes or on a Ray cluster."""
+"""Running independent tasks, on local processes or on a Ray cluster."""
 
 import logging
 import os
@@ -9,7 +9,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -20,7 +19,11 @@ from pvcap.runtime.progress import track
 
 T = TypeVar("T")
 
-_IN_FLIGHT = 4  # tasks on Ray for each of its cores, so that results do not pile up
+_WATCHDOG_THREAD_NAME = "pvcap-parent-watchdog"
+_WATCHDOG_INTERVAL_SECONDS = 0.25
+_RAY_TASKS_PER_CORE = 4  # pending at once, so that results do not pile up
+_MIN_RAY_CORES = 8  # assumed, however few the cluster reports
+_CONNECT_TIMEOUT_SECONDS = 10
 
 
 def run_tasks(
@@ -31,67 +34,97 @@ def run_tasks(
     worth_a_process: int,
     ray: str | None = None,
 ) -> Iterator[T]:
-    """Yield `function(*task)` for each task, in order, with progress.
+    """Call a function on each task in parallel, and show progress.
 
-    With `workers` None every core is used, but a process takes about a second to start, so
-    there is at most one for each `worth_a_process` tasks. `ray` is a cluster's address.
+    Args:
+        function: What to call. It and its arguments must be picklable.
+        tasks: The positional arguments of each call.
+        title: The label of the progress bar.
+        workers: How many processes to use, or on Ray how many tasks to have pending. None uses
+            every core.
+        worth_a_process: With `workers` None, at most one local process is started for this many
+            tasks, since each takes about a second to start.
+        ray: The address of a Ray cluster to run on, or `local` to start one.
+
+    Returns:
+        An iterator over `function(*task)`, in the order of `tasks`.
+
+    Raises:
+        PvcapError: While iterating, if Ray is not installed, cannot be reached, or fails.
     """
     if ray is not None:
-        return track(_on_ray(function, tasks, workers, ray), title, len(tasks))
+        return track(_run_on_ray(function, tasks, workers, ray), title, len(tasks))
     import joblib
 
     if workers is None:
         workers = min(joblib.cpu_count(), len(tasks) // worth_a_process)
-    pool = joblib.Parallel(
-        max(1, min(workers, len(tasks))), backend="loky", return_as="generator", max_nbytes=None
-    )
-    calls = (joblib.delayed(_call)(os.getpid(), function, *task) for task in tasks)
+    num_processes = max(1, min(workers, len(tasks)))
+    pool = joblib.Parallel(num_processes, backend="loky", return_as="generator", max_nbytes=None)
+    calls = (joblib.delayed(_run_task)(os.getpid(), function, *task) for task in tasks)
     return track(pool(calls), title, len(tasks))
 
 
-def _call(parent: int, function: Callable[..., T], *arguments: Any) -> T:
-    if os.getpid() != parent and os.name == "posix":
-        _end_with(parent)
+def _run_task(parent_pid: int, function: Callable[..., T], *arguments: Any) -> T:
+    """Run one task, in a worker or, with a single process, in the parent itself."""
+    if os.getpid() != parent_pid and os.name == "posix":
+        _start_watchdog(parent_pid)
     return function(*arguments)
 
 
-@cache
-def _end_with(parent: int) -> None:
-    """A worker whose parent is killed would go on, and then wait for minutes."""
+def _start_watchdog(parent_pid: int) -> None:
+    """Make this worker exit when its parent dies. Else it would go on, then wait for minutes.
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.25)
+    Every task calls this, since joblib before 1.5 has no initialiser for its workers.
+    """
+    if any(thread.name == _WATCHDOG_THREAD_NAME for thread in threading.enumerate()):
+        return
+
+    def exit_when_orphaned() -> None:
+        while os.getppid() == parent_pid:
+            time.sleep(_WATCHDOG_INTERVAL_SECONDS)
         os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=exit_when_orphaned, name=_WATCHDOG_THREAD_NAME, daemon=True).start()
 
 
-def _on_ray(
-    function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], workers: int | None, address: str
+def _run_on_ray(
+    function: Callable[..., T],
+    tasks: Sequence[tuple[Any, ...]],
+    max_pending: int | None,
+    address: str,
 ) -> Iterator[T]:
+    """Yield the results in order. A connection to Ray that was already open is used, and kept."""
     ray = import_optional("ray", "ray", "--ray")
 
-    with ExitStack() as stack:
+    with ExitStack() as cleanup:
         if not ray.is_initialized():
             try:
-                _knock(address)
+                _check_reachable(address)
                 if address == "local":
-                    stack.enter_context(_unknown_to_clouds())
+                    cleanup.enter_context(_without_cloud_detection())
                 ray.init(address, logging_level=logging.ERROR)
             except (OSError, ValueError) as error:
                 raise PvcapError(f"No Ray cluster answers at {address}: {error}") from error
-            stack.callback(ray.shutdown)
-        remote, waiting = ray.remote(function), deque[Any]()
-        stack.callback(lambda: [ray.cancel(task) for task in waiting])
-        most = workers or _IN_FLIGHT * max(int(ray.cluster_resources().get("CPU", 0)), 8)
+            cleanup.callback(ray.shutdown)
+
+        remote_function = ray.remote(function)
+        pending: deque[Any] = deque()
+
+        @cleanup.callback
+        def cancel_pending() -> None:
+            for future in pending:
+                ray.cancel(future)
+
+        if not max_pending:
+            num_cores = int(ray.cluster_resources().get("CPU", 0))
+            max_pending = _RAY_TASKS_PER_CORE * max(num_cores, _MIN_RAY_CORES)
         try:
             for task in tasks:
-                waiting.append(remote.remote(*task))
-                if len(waiting) >= most:
-                    yield ray.get(waiting.popleft())
-            while waiting:
-                yield ray.get(waiting.popleft())
+                pending.append(remote_function.remote(*task))
+                if len(pending) >= max_pending:
+                    yield ray.get(pending.popleft())
+            while pending:
+                yield ray.get(pending.popleft())
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, PvcapError | OSError):
                 raise error.cause from None
@@ -101,22 +134,30 @@ def _on_ray(
 
 
 @contextmanager
-def _unknown_to_clouds() -> Iterator[None]:
-    """Without this file in its home, a new Ray head asks the clouds' metadata addresses."""
+def _without_cloud_detection() -> Iterator[None]:
+    """Keep a new Ray head from querying the clouds' metadata addresses.
+
+    It does so unless its home holds `ray_bootstrap_config.yaml`, and its processes take their home
+    from this one's environment. So HOME names a temporary folder with that file while Ray runs.
+    """
     home = Path.home()
-    with tempfile.TemporaryDirectory() as stand_in:
-        Path(stand_in, "ray_bootstrap_config.yaml").write_text("{}")
+    previous_value = os.environ.get("HOME")
+    with tempfile.TemporaryDirectory() as temporary_home:
+        Path(temporary_home, "ray_bootstrap_config.yaml").write_text("{}")
         for path in home.glob(".*"):  # credentials and caches stay where they are
-            Path(stand_in, path.name).symlink_to(path)
-        os.environ["HOME"] = stand_in
+            Path(temporary_home, path.name).symlink_to(path)
+        os.environ["HOME"] = temporary_home
         try:
             yield
         finally:
-            os.environ["HOME"] = str(home)
+            if previous_value is None:
+                del os.environ["HOME"]
+            else:
+                os.environ["HOME"] = previous_value
 
 
-def _knock(address: str) -> None:
-    """Ray keeps trying a wrong address for many minutes."""
-    parts = urlsplit(address if "://" in address else f"//{address}")
-    if parts.port is not None:
-        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+def _check_reachable(address: str) -> None:
+    """Raise OSError if nothing listens at a host and port. Ray would retry for many minutes."""
+    url = urlsplit(address if "://" in address else f"//{address}")
+    if url.port is not None:
+        socket.create_connection((url.hostname, url.port), timeout=_CONNECT_TIMEOUT_SECONDS).close()

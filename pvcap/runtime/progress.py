@@ -8,20 +8,32 @@ from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 log = logging.getLogger("pvcap")
+"""The one logger of the whole package."""
 
 T = TypeVar("T")
 
+_SECONDS_BEFORE_FIRST_LINE = 5
 _SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:
-    """Counts to `total`, and shows the time left. Silent unless the `pvcap` log is at INFO."""
+    """A context manager that counts steps and shows the time left.
+
+    It is silent unless the `pvcap` logger is enabled for INFO.
+
+    Args:
+        title: What is being done, such as `Reading scans`.
+        total: How many steps there will be.
+    """
 
     def __init__(self, title: str, total: int) -> None:
-        self._title, self._total, self._done = title, total, 0
+        self._title = title
+        self._total = total
+        self._num_done = 0
         self._bar: Any = None
-        self._first = 0.0  # when the first step ended: it compiles, so it says nothing of the rest
-        self._next_line = 0.0
+        # Timing starts when the first step ends: that one compiles, so it says nothing of the rest.
+        self._start_time = 0.0
+        self._next_line_time = 0.0
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
@@ -35,7 +47,7 @@ class Progress:
                 console=console.Console(stderr=True),
                 refresh_per_second=4,
             )
-            self._task = self._bar.add_task(self._title, total=self._total, status="")
+            self._task_id = self._bar.add_task(self._title, total=self._total, status="")
             self._bar.start()
         return self
 
@@ -44,22 +56,37 @@ class Progress:
             self._bar.stop()
 
     def advance(self, detail: str = "") -> None:
-        self._done += 1
+        """Count one more step as done.
+
+        Args:
+            detail: Text to show before the time left, such as the latest loss.
+        """
+        self._num_done += 1
         now = time.monotonic()
-        if self._done == 1:
-            self._first, self._next_line = now, now + 5
-        pace = (now - self._first) / max(self._done - 1, 1)
-        left = timedelta(seconds=round(pace * (self._total - self._done)))
-        status = f"{detail}, {left} left" if detail else f"{left} left"
+        if self._num_done == 1:
+            self._start_time = now
+            self._next_line_time = now + _SECONDS_BEFORE_FIRST_LINE
+        seconds_per_step = (now - self._start_time) / max(self._num_done - 1, 1)
+        time_left = timedelta(seconds=round(seconds_per_step * (self._total - self._num_done)))
+        status = f"{detail}, {time_left} left" if detail else f"{time_left} left"
         if self._bar is not None:
-            self._bar.update(self._task, completed=self._done, status=status)
-        elif now >= self._next_line:
-            log.info("%s: %d/%d, %s", self._title, self._done, self._total, status)
-            self._next_line = now + _SECONDS_BETWEEN_LINES
+            self._bar.update(self._task_id, completed=self._num_done, status=status)
+        elif now >= self._next_line_time:
+            log.info("%s: %d/%d, %s", self._title, self._num_done, self._total, status)
+            self._next_line_time = now + _SECONDS_BETWEEN_LINES
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:
-    """Yield `items`, and show how far they have come."""
+    """Iterate with a `Progress` that advances after each item.
+
+    Args:
+        items: What to iterate over.
+        title: What is being done, such as `Reading scans`.
+        total: How many items there will be.
+
+    Yields:
+        The items, unchanged.
+    """
     with Progress(title, total) as progress:
         for item in items:
             yield item
