@@ -8,6 +8,7 @@ NYU40 = (
     *("night stand", "toilet", "sink", "lamp", "bathtub", "bag", "otherstructure"),
     *("otherfurniture", "otherprop"),
 )
+"""NYU Depth v2's 40 labels, which ScanNet uses. They count from 1, and 0 is for no label."""
 
 SCANNET20 = (
     *("wall", "floor", "cabinet", "bed", "chair", "sofa", "table", "door", "window", "bookshelf"),
@@ -20,8 +21,9 @@ S3DIS = (
     *("ceiling", "floor", "wall", "beam", "column", "window", "door", "table", "chair", "sofa"),
     *("bookcase", "board", "clutter"),
 )
+"""The 13 labels of the Stanford indoor dataset, S3DIS."""
 
-_SCANNET200 = """
+_SCANNET200_TEXT = """
 wall, chair, floor, table, door, couch, cabinet, shelf, desk, office chair, bed, pillow, sink,
 picture, window, toilet, bookshelf, monitor, curtain, book, armchair, coffee table, box,
 refrigerator, lamp, kitchen cabinet, towel, clothes, tv, nightstand, counter, dresser, stool,
@@ -47,9 +49,10 @@ stair rail, tube, bathroom cabinet, cd case, closet rod, coffee kettle, structur
 keyboard piano, case of water bottles, coat rack, storage organizer, folded chair, fire alarm,
 power strip, calendar, poster, potted plant, luggage, mattress
 """
-SCANNET200 = tuple(name.strip() for name in _SCANNET200.split(","))
+SCANNET200 = tuple(name.strip() for name in _SCANNET200_TEXT.split(","))
+"""ScanNet200's labels, in the benchmark's order."""
 
-_INDOOR = {
+_INDOOR_CLASSES_BY_NYU40_LABEL = {
     "cabinet": "cabinet, file cabinet",
     "bed": "bed",
     "chair": "chair, office chair, armchair",
@@ -87,5 +90,9 @@ _INDOOR = {
     "otherprop": "stool, microwave, monitor, laptop, keyboard, computer, dispenser, printer, "
     "copier, coffee maker, plant, basket, backpack, suitcase, shoes, bottle, toilet paper, object",
 }
-INDOOR = {name: label for label, names in _INDOOR.items() for name in names.split(", ")}
+INDOOR = {
+    name: label
+    for label, names in _INDOOR_CLASSES_BY_NYU40_LABEL.items()
+    for name in names.split(", ")
+}
 """The simulator's and the included model's classes, each with its NYU40 label."""
