@@ -1,4 +1,4 @@
-"""Pictures and pages, which need no display and no OpenGL; and a desktop window."""
+"""Pictures and web pages of scenes, which need no display and no OpenGL; and a desktop window."""
 
 from pvcap.viz.files import save
 from pvcap.viz.picture import draw_scene

@@ -1,70 +1,113 @@
-"""An orthographic view from above a room's corner, and points drawn through it."""
+"""A software renderer: an orthographic camera above a room's corner, which draws splats."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pvcap.geometry import corners, transform_points
+from pvcap.geometry import box_corners, transform_points
 from pvcap.runtime import jit
-from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots
+from pvcap.viz.splats import Splats
+from pvcap.viz.style import AZIMUTH_DEGREES, BACKGROUND_COLOUR, ELEVATION_DEGREES
 
-BACKGROUND = (255, 255, 255)
-
-_AZIMUTH, _ELEVATION = np.radians([AZIMUTH, ELEVATION])
+_AZIMUTH, _ELEVATION = np.radians([AZIMUTH_DEGREES, ELEVATION_DEGREES])
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
-_AWAY = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
-_AXES = np.array([_RIGHT, np.cross(_AWAY, _RIGHT), _AWAY])  # right, down, away
+_FORWARD = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
+_DOWN = np.cross(_FORWARD, _RIGHT)
+_ROTATION = np.array([_RIGHT, _DOWN, _FORWARD])  # from the scene's frame to the camera's
+
+_FRAMING_STRIDE = 7  # one point in this many is enough to frame a scene
+_MIN_EXTENT_METRES = 0.1
+_FILLED_FRACTION = 0.89  # of the image's width or height
+_IMAGE_CENTRE = (0.5, 0.53, 0)  # as fractions of the image: a little low, to clear the title
+_BACK_FACE_COSINE = 0.05  # a wall whose normal is further along the line of sight is cut away
+_MIN_RADII_PER_WIDTH = 95  # bounds a splat's radius, by the image's width
+_EDGE_DEPTH_METRES = 0.15
+_EDGE_BRIGHTNESS = 0.7
 
 
-class Camera(NamedTuple):
+class OrthographicCamera(NamedTuple):
+    """A camera that looks down on a scene from above one corner."""
+
     matrix: np.ndarray
-    """(4, 4): from metres to column, row and depth, in pixels."""
+    """(4, 4): the transform from metres to column, row and depth, all in pixels."""
     size: tuple[int, int]
+    """The image's width and height, in pixels."""
 
     @classmethod
-    def framing(cls, xyz: np.ndarray, boxes: np.ndarray, size: tuple[int, int]) -> Self:
-        """The view that shows all of `xyz` and `boxes`, with a margin."""
-        flat = np.concatenate([xyz[::7], corners(boxes).reshape(-1, 3)]) @ _AXES.T
-        low, high = (flat.min(axis=0), flat.max(axis=0)) if len(flat) else (np.zeros(3),) * 2
-        scale = 0.89 * (size / np.maximum(high - low, 0.1)[:2]).min()
+    def fit(cls, xyz: np.ndarray, boxes: np.ndarray, size: tuple[int, int]) -> Self:
+        """Make the camera that shows all the points and boxes, with a margin.
+
+        Args:
+            xyz: (N, 3) points, in metres.
+            boxes: (K, 6) centres and sizes.
+            size: The image's width and height, in pixels.
+        """
+        points = np.concatenate([xyz[::_FRAMING_STRIDE], box_corners(boxes).reshape(-1, 3)])
+        camera_xyz = points @ _ROTATION.T
+        low = high = np.zeros(3)
+        if len(camera_xyz):
+            low = camera_xyz.min(axis=0)
+            high = camera_xyz.max(axis=0)
+        extent = np.maximum(high - low, _MIN_EXTENT_METRES)
+        pixels_per_metre = _FILLED_FRACTION * (size / extent[:2]).min()
         matrix = np.eye(4)
-        matrix[:3, :3] = scale * _AXES
-        matrix[:3, 3] = np.array([*size, 0]) * [0.5, 0.53, 0] - scale * (low + high) / 2
+        matrix[:3, :3] = pixels_per_metre * _ROTATION
+        matrix[:3, 3] = np.array([*size, 0]) * _IMAGE_CENTRE - pixels_per_metre * (low + high) / 2
         return cls(matrix, size)
 
     def project(self, xyz: np.ndarray) -> np.ndarray:
+        """Project points onto the image.
+
+        Args:
+            xyz: (N, 3) points, in metres.
+
+        Returns:
+            (N, 3) float32 column, row and depth, in pixels.
+        """
         return transform_points(np.ascontiguousarray(xyz, np.float32), self.matrix)
 
-    def render(self, dots: Dots) -> np.ndarray:
-        """(rows, columns, 3) uint8. The near walls and the ceiling are cut away."""
-        scale = np.linalg.norm(self.matrix[0, :3])
-        shown = (dots.facing @ _AWAY[:2] < 0.05) & (dots.xyz[:, 2] < dots.ceiling)
-        radii = np.clip(scale * dots.radius[shown], 1, self.size[0] / 95).astype(np.float32)
-        image = np.full((self.size[1], self.size[0], 3), BACKGROUND, np.uint8)
-        depth = _splat(self.project(dots.xyz[shown]), dots.rgb[shown], radii, image)
+    def render(self, splats: Splats) -> np.ndarray:
+        """Draw points, with the near walls and the ceiling cut away.
 
-        # Darken what lies just in front of a step in depth, so that white things have an outline.
-        around = np.pad(depth, 2, "edge")
-        behind = np.maximum.reduce(
-            [around[:-4, 2:-2], around[4:, 2:-2], around[2:-2, :-4], around[2:-2, 4:]]
-        )
-        edge = behind > depth + 0.15 * scale
-        image[edge] = image[edge] * 0.7
+        Args:
+            splats: The points to draw.
+
+        Returns:
+            A (height, width, 3) uint8 image.
+        """
+        width, height = self.size
+        pixels_per_metre = np.linalg.norm(self.matrix[0, :3])
+        is_front_facing = splats.wall_normal @ _FORWARD[:2] < _BACK_FACE_COSINE
+        is_drawn = is_front_facing & splats.is_below_ceiling
+        radii = pixels_per_metre * splats.radius[is_drawn]
+        radii = np.clip(radii, 1, width / _MIN_RADII_PER_WIDTH).astype(np.float32)
+        image = np.full((height, width, 3), BACKGROUND_COLOUR, np.uint8)
+        depth = _rasterise(self.project(splats.xyz[is_drawn]), splats.rgb[is_drawn], radii, image)
+
+        # Darken what lies just in front of a step in depth, so that white objects have an outline.
+        padded = np.pad(depth, 2, "edge")
+        neighbours = [padded[:-4, 2:-2], padded[4:, 2:-2], padded[2:-2, :-4], padded[2:-2, 4:]]
+        is_edge = np.maximum.reduce(neighbours) > depth + _EDGE_DEPTH_METRES * pixels_per_metre
+        image[is_edge] = image[is_edge] * _EDGE_BRIGHTNESS
         return image
 
 
 @jit.kernel
-def _splat(points: np.ndarray, rgb: np.ndarray, radii: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Draw each point as a small dome, and return the depth at each pixel."""
-    rows, columns, _ = image.shape
-    nearest = np.full((rows, columns), np.inf, np.float32)
-    for i in range(len(points)):
-        x, y, depth, radius = points[i, 0], points[i, 1], points[i, 2], radii[i]
-        for row in range(max(0, int(y - radius)), min(rows, int(y + radius) + 1)):
-            for column in range(max(0, int(x - radius)), min(columns, int(x + radius) + 1)):
-                off_centre = ((column - x) ** 2 + (row - y) ** 2) / radius
-                if off_centre <= radius and depth + off_centre < nearest[row, column]:
-                    nearest[row, column] = depth + off_centre
+def _rasterise(
+    projected: np.ndarray, rgb: np.ndarray, radii: np.ndarray, image: np.ndarray
+) -> np.ndarray:
+    """Draw each projected point into `image` as a small dome, and return the depth buffer."""
+    height, width, _ = image.shape
+    depth_buffer = np.full((height, width), np.inf, np.float32)
+    for i in range(len(projected)):
+        x, y, depth = projected[i, 0], projected[i, 1], projected[i, 2]
+        radius = radii[i]
+        for row in range(max(0, int(y - radius)), min(height, int(y + radius) + 1)):
+            for column in range(max(0, int(x - radius)), min(width, int(x + radius) + 1)):
+                # The dome falls away from its centre, by as much as its radius at the rim.
+                extra_depth = ((column - x) ** 2 + (row - y) ** 2) / radius
+                if extra_depth <= radius and depth + extra_depth < depth_buffer[row, column]:
+                    depth_buffer[row, column] = depth + extra_depth
                     for channel in range(3):
                         image[row, column, channel] = rgb[i, channel]
-    return nearest
+    return depth_buffer

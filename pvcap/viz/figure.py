@@ -1,61 +1,107 @@
-"""A view as a picture for print, with its captions beside it."""
+"""Views as one picture for print, each with a legend of its captions."""
 
 import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pvcap.viz.camera import BACKGROUND
-from pvcap.viz.paint import class_colour
-from pvcap.viz.picture import MOST_LABELS, draw_scene
+from pvcap.viz.picture import MAX_LABELS, draw_scene
+from pvcap.viz.style import BACKGROUND_COLOUR, Colour, class_colour
 from pvcap.viz.view import View
 
 _SCALE = 2
-_KEY_WIDTH, _LETTERS, _LINE = 900, 54, 36  # pixels, letters, pixels
+_LETTERS_PER_LINE = 54
+_MAX_LINES_PER_CAPTION = 4
+_TEXT_COLOUR = "#1c1e21"
+
+# The legend's layout, in pixels.
+_LEGEND_WIDTH = 900
+_FONT_SIZE = 28
+_LINE_HEIGHT = 36
+_ENTRY_GAP = 12
+_BADGE_WIDTH = 48
+_TEXT_INDENT = 62
 
 
-def figure(views: Sequence[View]) -> Image.Image:
-    """One under another."""
-    panels = list(map(_panel, views))
-    tops = np.cumsum([0, *(panel.height for panel in panels)]).tolist()
-    sheet = Image.new("RGB", (max(panel.width for panel in panels), tops[-1]), BACKGROUND)
-    for panel, top in zip(panels, tops, strict=False):
-        sheet.paste(panel, (0, top))
-    return sheet
+class _LegendEntry(NamedTuple):
+    number: int
+    colour: Colour
+    lines: list[str]
 
 
-def _panel(view: View) -> Image.Image:
-    marks = view.shown
-    labels = [f"{number} {mark.name}" for number, mark in enumerate(marks[:MOST_LABELS], 1)]
-    if not any(mark.text for mark in marks) and view.predicted is not None:
-        labels = [f"{mark.name} {mark.score:.2f}" for mark in marks[:MOST_LABELS]]
-    classes = [mark.category for mark in marks]
-    labels += [""] * (len(marks) - len(labels))
-    faint = [row for row, mark in enumerate(marks) if mark.faint]
-    title = f"{view.title} ({view.warning})" if view.warning else view.title
-    picture = draw_scene(view.scene, view.boxes, classes, labels, title, scale=_SCALE, faint=faint)
+def draw_figure(views: Sequence[View]) -> Image.Image:
+    """Draw views one under another.
+
+    Args:
+        views: At least one view.
+    """
+    panels = [_draw_panel(view) for view in views]
+    width = max(panel.width for panel in panels)
+    height = sum(panel.height for panel in panels)
+    figure = Image.new("RGB", (width, height), BACKGROUND_COLOUR)
+    top = 0
+    for panel in panels:
+        figure.paste(panel, (0, top))
+        top += panel.height
+    return figure
+
+
+def _draw_panel(view: View) -> Image.Image:
+    """One view, with a legend if it has captions."""
+    annotations = view.shown
+    picture = draw_scene(
+        view.scene,
+        view.boxes,
+        classes=[annotation.class_id for annotation in annotations],
+        labels=_box_labels(view),
+        title=f"{view.title} ({view.warning})" if view.warning else view.title,
+        scale=_SCALE,
+        faint=[row for row, annotation in enumerate(annotations) if annotation.faint],
+    )
     entries = [
-        (number, mark, textwrap.wrap(mark.text, _LETTERS, max_lines=4, placeholder="..."))
-        for number, mark in enumerate(marks[:MOST_LABELS], 1)
-        if mark.text.strip()
+        _LegendEntry(number, class_colour(annotation.class_id), _wrap(annotation.caption))
+        for number, annotation in enumerate(annotations[:MAX_LABELS], 1)
+        if annotation.caption.strip()
     ]
-    if not entries:
-        return picture
+    return _add_legend(picture, entries) if entries else picture
 
-    height = sum(_LINE * len(lines) + 12 for *_, lines in entries)
-    size = picture.width + _KEY_WIDTH, max(picture.height, height + 2 * _LINE)
-    panel = Image.new("RGB", size, BACKGROUND)
-    panel.paste(picture, (0, (panel.height - picture.height) // 2))
-    pen, font = ImageDraw.Draw(panel), ImageFont.load_default(28)
-    left, top = picture.width, (panel.height - height) // 2
-    for number, mark, lines in entries:
-        pen.rounded_rectangle(
-            (left, top, left + 48, top + _LINE - 2), 4, class_colour(mark.category)
-        )
-        pen.text((left + 24, top), str(number), "white", font, "ma")
-        for line in lines:
-            pen.text((left + 62, top), line, "#1c1e21", font)
-            top += _LINE
-        top += 12
+
+def _box_labels(view: View) -> list[str]:
+    """A number and a name for each of the first boxes; or for bare detections, a name and score."""
+    annotations = view.shown
+    labelled = annotations[:MAX_LABELS]
+    has_captions = any(annotation.caption for annotation in annotations)
+    if view.predicted is not None and not has_captions:
+        labels = [f"{annotation.name} {annotation.score:.2f}" for annotation in labelled]
+    else:
+        labels = [f"{number} {annotation.name}" for number, annotation in enumerate(labelled, 1)]
+    return labels + [""] * (len(annotations) - len(labels))
+
+
+def _wrap(caption: str) -> list[str]:
+    return textwrap.wrap(
+        caption, _LETTERS_PER_LINE, max_lines=_MAX_LINES_PER_CAPTION, placeholder="..."
+    )
+
+
+def _add_legend(picture: Image.Image, entries: Sequence[_LegendEntry]) -> Image.Image:
+    """A wider image, with the numbered captions to the right of the picture."""
+    legend_height = sum(_LINE_HEIGHT * len(entry.lines) + _ENTRY_GAP for entry in entries)
+    height = max(picture.height, legend_height + 2 * _LINE_HEIGHT)
+    panel = Image.new("RGB", (picture.width + _LEGEND_WIDTH, height), BACKGROUND_COLOUR)
+    panel.paste(picture, (0, (height - picture.height) // 2))
+
+    draw = ImageDraw.Draw(panel)
+    font = ImageFont.load_default(_FONT_SIZE)
+    left = picture.width
+    top = (height - legend_height) // 2
+    for entry in entries:
+        badge = (left, top, left + _BADGE_WIDTH, top + _LINE_HEIGHT - 2)
+        draw.rounded_rectangle(badge, radius=4, fill=entry.colour)
+        draw.text((left + _BADGE_WIDTH // 2, top), str(entry.number), "white", font, anchor="ma")
+        for line in entry.lines:
+            draw.text((left + _TEXT_INDENT, top), line, _TEXT_COLOUR, font)
+            top += _LINE_HEIGHT
+        top += _ENTRY_GAP
     return panel

@@ -3,22 +3,44 @@
 import textwrap
 from collections.abc import Collection, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from pvcap.scene import Scene
-from pvcap.viz.camera import Camera
-from pvcap.viz.paint import FAINT, Dots, class_colour, outlines
+from pvcap.viz.camera import OrthographicCamera
+from pvcap.viz.splats import Splats
+from pvcap.viz.style import FAINT_COLOUR, box_outlines, class_colour
 
-SIZE = (760, 600)
-MOST_LABELS = 24
+PICTURE_SIZE = (760, 600)
+"""A picture's width and height in pixels, at a scale of 1."""
+MAX_LABELS = 24
 """In a crowded scene, only this many of the largest boxes get a label."""
 
-_OVERSAMPLE = 2
-_TITLE_LETTERS = 90
+_SUPERSAMPLING = 2
+_TITLE_LETTERS_PER_LINE = 90
 
-Rectangle = tuple[float, float, float, float]
+# In pixels, at a scale of 1.
+_TITLE_FONT_SIZE = 16
+_LABEL_FONT_SIZE = 12
+_LABEL_HEIGHT = 15
+_LABEL_PADDING = 3
+
+
+class _Rectangle(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def is_clear_of(self, other: "_Rectangle") -> bool:
+        return (
+            self.left > other.right
+            or other.left > self.right
+            or self.top > other.bottom
+            or other.top > self.bottom
+        )
 
 
 def draw_scene(
@@ -31,53 +53,85 @@ def draw_scene(
     scale: int = 1,
     faint: Collection[int] = (),
 ) -> Image.Image:
-    """`scene` with `boxes`, coloured by class and labelled. By default they are its objects.
+    """Draw a scene from above one corner, with boxes that are coloured by class and labelled.
 
-    The rows `faint` are drawn thin and grey. No label hides another: one with no room is left out.
+    No label hides another: one with no room is left out.
+
+    Args:
+        scene: The scene. Its ceiling and near walls are cut away.
+        boxes: (K, 6) centres and sizes. By default the scene's objects are drawn, with their
+            classes and names, and `classes` and `labels` are ignored.
+        classes: (K,) each box's class index, which decides its colour.
+        labels: (K,) the text beside each box, or an empty string for none.
+        title: The text at the top left.
+        scale: The image is this many times 760 × 600 pixels.
+        faint: The rows of the boxes to draw thin and grey.
+
+    Returns:
+        An RGB image.
     """
     if boxes is None:
-        boxes, classes, labels = scene.objects.boxes, scene.objects.classes, scene.objects.names
-    size = SIZE[0] * scale, SIZE[1] * scale
-    camera = Camera.framing(scene.xyz, boxes, (size[0] * _OVERSAMPLE, size[1] * _OVERSAMPLE))
-    image = Image.fromarray(camera.render(Dots.of(scene, boxes)))
-    pen = ImageDraw.Draw(image)
-    strokes = camera.project(outlines(boxes).reshape(-1, 3)).reshape(-1, 16, 3)[..., :2]
-    colours = [FAINT if k in faint else class_colour(int(c)) for k, c in enumerate(classes)]
-    by_size = np.argsort(-np.linalg.norm(boxes[:, 3:], axis=1), kind="stable").tolist()
-    largest = [row for row in by_size if labels[row]][:MOST_LABELS]
-    for row, stroke in enumerate(strokes):
-        is_bold = row in largest and row not in faint
-        pen.line(stroke.ravel().tolist(), colours[row], width=scale * (3 if is_bold else 1))
+        boxes = scene.objects.boxes
+        classes = scene.objects.classes
+        labels = scene.objects.names
+    colours = [
+        FAINT_COLOUR if row in faint else class_colour(int(class_id))
+        for row, class_id in enumerate(classes)
+    ]
+    largest_first = np.argsort(-np.linalg.norm(boxes[:, 3:], axis=1), kind="stable").tolist()
+    labelled_rows = [row for row in largest_first if labels[row]][:MAX_LABELS]
 
-    image = image.reduce(_OVERSAMPLE)
-    pen, corner = ImageDraw.Draw(image), (10 * scale, 8 * scale)
-    heading, font = ImageFont.load_default(16 * scale), ImageFont.load_default(12 * scale)
-    title = textwrap.fill(title, _TITLE_LETTERS, max_lines=4, placeholder="...")
-    pen.text(corner, title, "#222", heading, stroke_width=2, stroke_fill="white")
-    taken: list[Rectangle] = [pen.textbbox(corner, title, heading)]
-    for row in reversed(largest):
-        width = font.getlength(labels[row]) + 6 * scale
-        tag = _free_spot(strokes[row] / _OVERSAMPLE, width, 15 * scale, size[0], taken)
-        if tag is None:
+    width, height = (side * scale * _SUPERSAMPLING for side in PICTURE_SIZE)
+    camera = OrthographicCamera.fit(scene.xyz, boxes, (width, height))
+    image = Image.fromarray(camera.render(Splats.from_scene(scene, boxes)))
+    draw = ImageDraw.Draw(image)
+    outlines = box_outlines(boxes)
+    pixel_outlines = camera.project(outlines.reshape(-1, 3)).reshape(outlines.shape)[..., :2]
+    for row, outline in enumerate(pixel_outlines):
+        is_bold = row in labelled_rows and row not in faint
+        draw.line(outline.ravel().tolist(), colours[row], width=scale * (3 if is_bold else 1))
+
+    image = image.reduce(_SUPERSAMPLING)
+    draw = ImageDraw.Draw(image)
+    occupied = [_draw_title(draw, title, scale)]
+    font = ImageFont.load_default(_LABEL_FONT_SIZE * scale)
+    padding = _LABEL_PADDING * scale
+    for row in reversed(labelled_rows):
+        rectangle = _place_label(
+            pixel_outlines[row] / _SUPERSAMPLING,
+            width=font.getlength(labels[row]) + 2 * padding,
+            height=_LABEL_HEIGHT * scale,
+            image_width=image.width,
+            occupied=occupied,
+        )
+        if rectangle is None:
             continue
-        taken.append(tag)
-        pen.rounded_rectangle(tag, 2 * scale, colours[row])
-        pen.text((tag[0] + 3 * scale, tag[1]), labels[row], "white", font)
+        occupied.append(rectangle)
+        draw.rounded_rectangle(rectangle, radius=2 * scale, fill=colours[row])
+        draw.text((rectangle.left + padding, rectangle.top), labels[row], "white", font)
     return image
 
 
-def _free_spot(
-    outline: np.ndarray, width: float, height: float, edge: int, taken: list[Rectangle]
-) -> Rectangle | None:
-    """The highest place at one of a box's corners where a tag hides none of those before it."""
+def _draw_title(draw: ImageDraw.ImageDraw, title: str, scale: int) -> _Rectangle:
+    """Write the title at the top left, and return the area that it covers."""
+    position = (10 * scale, 8 * scale)
+    font = ImageFont.load_default(_TITLE_FONT_SIZE * scale)
+    text = textwrap.fill(title, _TITLE_LETTERS_PER_LINE, max_lines=4, placeholder="...")
+    draw.text(position, text, "#222", font, stroke_width=2, stroke_fill="white")
+    return _Rectangle(*draw.textbbox(position, text, font))
 
-    def is_clear(tag: Rectangle, other: Rectangle) -> bool:
-        return tag[0] > other[2] or other[0] > tag[2] or tag[1] > other[3] or other[1] > tag[3]
 
+def _place_label(
+    outline: np.ndarray, width: float, height: float, image_width: int, occupied: list[_Rectangle]
+) -> _Rectangle | None:
+    """The highest place at one of a box's corners where a label is clear of all `occupied`."""
     corners = outline[np.argsort(outline[:, 1])].tolist()
-    for rise, (x, y), shift in product((height, 0, 2 * height), corners, (0, width)):
-        left, top = max(0, min(x - shift, edge - width)), max(0, y - rise)
-        tag = left, top, left + width, top + height
-        if all(is_clear(tag, other) for other in taken):
-            return tag
+    upward_shifts = (height, 0, 2 * height)
+    leftward_shifts = (0, width)
+    for upward, (x, y), leftward in product(upward_shifts, corners, leftward_shifts):
+        left = max(0, min(x - leftward, image_width - width))
+        top = max(0, y - upward)
+        rectangle = _Rectangle(left, top, left + width, top + height)
+        if all(rectangle.is_clear_of(other) for other in occupied):
+            return rectangle
     return None

@@ -1,4 +1,4 @@
-"""Real scans beside the pseudo frames made in their rooms."""
+"""A preview of the mixer: real scans beside the pseudo frames made in their rooms."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,71 +10,115 @@ from pvcap.augment import MixConfig, Mixer
 from pvcap.db import Layout, Store
 from pvcap.errors import PvcapError, pluralise
 from pvcap.scene import Scene
-from pvcap.viz.camera import BACKGROUND
-from pvcap.viz.picture import SIZE, draw_scene
+from pvcap.viz.picture import PICTURE_SIZE, draw_scene
+from pvcap.viz.style import BACKGROUND_COLOUR
 from pvcap.viz.view import View
 
-_SEARCHED = 200  # frames, for ones in different rooms
-_EMPTY = Scene.unlabelled("", np.empty((0, 3), np.float32), None, None)
+_MAX_CANDIDATE_FRAMES = 200  # among which frames in different rooms are sought
 
 
 def preview(store: Store, config: MixConfig | None = None, rows: int = 3) -> Image.Image:
-    """On each row a real scan, and a pseudo frame with its walls and floor.
+    """Draw on each row a real scan, and a pseudo frame that has that scan's walls and floor.
 
-    A database is mixed afresh with `config`. From a frame store, its seed picks the frames.
+    Args:
+        store: A database, which is mixed afresh; or a store of frames.
+        config: The mixer's settings. For a store of frames only the seed is used, to pick frames.
+        rows: How many frames to show.
+
+    Returns:
+        An RGB image, two pictures wide.
     """
-    pairs = list(_pairs(store, config, rows))
-    sheet = Image.new("RGB", (2 * SIZE[0], len(pairs) * SIZE[1]), BACKGROUND)
-    for row, (frame, scan) in enumerate(pairs):
-        missing = View(_EMPTY, "The database of these frames is not at hand.")
-        for column, view in enumerate((scan or missing, frame)):
-            objects = view.scene.objects
-            faint = [k for k, mark in enumerate(view.known) if mark.faint]
-            labels = ["" if mark.faint else mark.name for mark in view.known]
-            picture = draw_scene(
-                view.scene, objects.boxes, objects.classes, labels, view.title, faint=faint
-            )
-            sheet.paste(picture, (column * SIZE[0], row * SIZE[1]))
+    pairs = list(_frames_with_scans(store, config, rows))
+    width, height = PICTURE_SIZE
+    sheet = Image.new("RGB", (2 * width, len(pairs) * height), BACKGROUND_COLOUR)
+    for row, (frame_view, scan_view) in enumerate(pairs):
+        sheet.paste(_draw_objects(scan_view or _missing_scan_view()), (0, row * height))
+        sheet.paste(_draw_objects(frame_view), (width, row * height))
     return sheet
 
 
 def preview_views(store: Store, config: MixConfig | None = None, rows: int = 3) -> list[View]:
-    """The same frames, each followed by its scan."""
-    return [view for pair in _pairs(store, config, rows) for view in pair if view]
+    """Make views of the frames that `preview` draws, for a page or a window.
+
+    Args:
+        store: A database, which is mixed afresh; or a store of frames.
+        config: The mixer's settings. For a store of frames only the seed is used, to pick frames.
+        rows: How many frames to show.
+
+    Returns:
+        Each frame's view, followed by its scan's if the database is at hand.
+    """
+    pairs = _frames_with_scans(store, config, rows)
+    return [view for pair in pairs for view in pair if view is not None]
 
 
-def _pairs(store: Store, config: MixConfig | None, rows: int) -> Iterator[tuple[View, View | None]]:
+def _draw_objects(view: View) -> Image.Image:
+    """A picture of a scene's objects, in which the faint ones have no label."""
+    return draw_scene(
+        view.scene,
+        view.scene.objects.boxes,
+        view.scene.objects.classes,
+        labels=["" if annotation.faint else annotation.name for annotation in view.known],
+        title=view.title,
+        faint=[row for row, annotation in enumerate(view.known) if annotation.faint],
+    )
+
+
+def _frames_with_scans(
+    store: Store, config: MixConfig | None, num_frames: int
+) -> Iterator[tuple[View, View | None]]:
+    """Views of frames, in different rooms if possible, each with the scan that gave its room."""
     config = config or MixConfig()
-    plan: Callable[[int], Layout]
-    frame: Callable[[int], Scene]
-    if store.manifest.kind == "database":
+    is_database = store.manifest.kind == "database"
+    get_layout: Callable[[int], Layout]
+    get_frame: Callable[[int], Scene]
+    if is_database:
         mixer = Mixer(store, config)
-        indices, plan, frame = list(range(_SEARCHED)), mixer.plan, mixer.frame
+        candidates = list(range(_MAX_CANDIDATE_FRAMES))
+        get_layout = mixer.plan
+        get_frame = mixer.frame
     else:
-        indices = np.random.default_rng(config.seed).permutation(len(store))[:_SEARCHED].tolist()
-        plan, frame = store.layout, store.__getitem__
-    rooms = {index: plan(index).background for index in indices}
-    one_per_room = {room: index for index, room in reversed(rooms.items())}.values()
-    for index in sorted(indices, key=lambda index: index not in one_per_room)[:rows]:
+        shuffled = np.random.default_rng(config.seed).permutation(len(store))
+        candidates = shuffled[:_MAX_CANDIDATE_FRAMES].tolist()
+        get_layout = store.layout
+        get_frame = store.__getitem__
+
+    room_of_frame = {index: get_layout(index).background for index in candidates}
+    first_frame_of_room = {room: index for index, room in reversed(room_of_frame.items())}
+    first_frames = set(first_frame_of_room.values())
+    new_rooms_first = sorted(candidates, key=lambda index: index not in first_frames)
+    for index in new_rooms_first[:num_frames]:
         try:
-            scan = store.database[rooms[index]]
+            scan = store.database[room_of_frame[index]]
         except PvcapError:
-            if store.manifest.kind == "database":
+            if is_database:
                 raise
-            scan = None  # frames that hold their own points can outlive their database
-        yield _frame_view(frame(index), len(plan(index).rows)), _scan_view(scan) if scan else None
+            scan = None  # frames that hold their points can outlive their database
+        frame_view = _frame_view(get_frame(index), num_pasted=len(get_layout(index).rows))
+        yield frame_view, None if scan is None else _scan_view(scan)
 
 
 def _scan_view(scan: Scene) -> View:
     return View.of(scan, title=f"Scan: {scan.name}, {pluralise(len(scan.objects), 'object')}")
 
 
-def _frame_view(frame: Scene, pasted: int) -> View:
-    """A room's own objects come first, and are faint."""
-    kept = len(frame.objects) - pasted
-    scans = {scan for scan, _ in frame.objects.source[kept:]}
+def _missing_scan_view() -> View:
+    empty_scene = Scene.unlabelled("", np.empty((0, 3), np.float32), rgb=None, normal=None)
+    return View(empty_scene, "The database of these frames is not at hand.")
+
+
+def _frame_view(frame: Scene, num_pasted: int) -> View:
+    """The objects that were in the room already come before the pasted ones, and are faint."""
+    num_original = len(frame.objects) - num_pasted
+    source_scans = {scan_name for scan_name, _ in frame.objects.source[num_original:]}
     title = (
-        f"Pseudo: {frame.name}, {pluralise(pasted, 'object')} from {pluralise(len(scans), 'scan')}"
+        f"Pseudo: {frame.name}, {pluralise(num_pasted, 'object')} "
+        f"from {pluralise(len(source_scans), 'scan')}"
     )
-    view = View.of(frame, title=f"{title}, and the room's own in grey" if kept else title)
-    return replace(view, known=[mark._replace(faint=k < kept) for k, mark in enumerate(view.known)])
+    if num_original:
+        title += ", and the room's own in grey"
+    view = View.of(frame, title=title)
+    known = [
+        annotation._replace(faint=row < num_original) for row, annotation in enumerate(view.known)
+    ]
+    return replace(view, known=known)

@@ -1,10 +1,11 @@
-"""A run's report: one HTML file that needs nothing else."""
+"""A training run's report: one HTML file that needs nothing else."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,121 +13,194 @@ from pvcap.metrics import THRESHOLDS, TITLES, Predictions, Scores
 from pvcap.scene import Scene
 from pvcap.text import detokenize
 from pvcap.viz.view import View
-from pvcap.viz.viewer import TEMPLATES, inline
+from pvcap.viz.viewer import render_iframe, render_template
 
-_SHOWN_SCORE = 0.25
-_SCANS, _CAPTIONS = 2, 5  # at each end
-_CURVE_POINTS = 120
-_PLOT = (290, 130)
-_CURVES = {
+T = TypeVar("T")
+
+_MIN_SHOWN_SCORE = 0.25
+_NUM_EXAMPLE_SCANS = 2  # of the best, and as many of the worst
+_NUM_EXAMPLE_CAPTIONS = 5  # likewise
+_POINTS_PER_CURVE = 120
+_PLOT_WIDTH = 290  # in SVG units
+_PLOT_HEIGHT = 130
+# Each plot shows the sum of these values, of those that a training step logs.
+_TERMS_OF_PLOT = {
     "Detection loss": ("semantic", "vote", "class", "quality", "box"),
     "Caption loss": ("caption",),
     "Grounding loss": ("place", "subject"),
     "Share with a teacher's caption": ("teacher_kept",),
     "Reward: CIDEr-D of greedy captions": ("reward",),
 }
-"""Each is the sum of these of a step's figures."""
 
 
 class StageRecord(NamedTuple):
+    """The results of one stage of training."""
+
     name: str
+    """`mle`, `pseudocap` or `scst`."""
     scores: Mapping[str, float]
+    """The scores after the stage, under keys such as `cider@0.5`."""
     losses: Sequence[Mapping[str, float]]
+    """For each training step, the values that it logged, by name."""
+
+
+class _Plot(NamedTuple):
+    title: str
+    y_max: int
+    num_steps: int
+    curves: dict[str, np.ndarray]
+    """For each stage, (P, 2) SVG coordinates."""
+
+
+class _CaptionExample(NamedTuple):
+    scene: str
+    object_id: int
+    cider: float
+    predicted: str
+    reference: str
 
 
 def render_report(
-    run: str,
+    run_name: str,
     scores: Scores,
     intervals: Mapping[str, tuple[float, float]],
     stages: Sequence[StageRecord],
     checks: Mapping[str, float],
     notes: Sequence[str],
-    example: Callable[[int], tuple[Scene, Predictions]],
+    load_example: Callable[[int], tuple[Scene, Predictions]],
 ) -> str:
-    """`intervals` are the last stage's. `example` takes a scan's place among those scored."""
-    objects, last = scores.per_object(), stages[-1].scores
-    return TEMPLATES.get_template("report.html").render(
-        run=run,
+    """Render a page of scores, training curves, and the best and worst captions and scans.
+
+    Args:
+        run_name: The run's name, for the heading.
+        scores: The last stage's evaluation, from which the examples are chosen.
+        intervals: The 95% confidence intervals of the last stage's scores, by key.
+        stages: The stages that have finished, in order. There is at least one.
+        checks: Further figures to list under the scores, by title.
+        notes: Sentences about the data, to show above the scores.
+        load_example: Gives a scan and its predictions, from its index among the scored scans.
+
+    Returns:
+        The page's HTML.
+    """
+    object_scores = scores.per_object()
+    metric_titles = {
+        key: f"Grounding, {title.lower()}" if key.startswith("acc") else title
+        for key, title in TITLES.items()
+        if f"{key}@0.5" in stages[-1].scores
+    }
+    plots = [_make_plot(stages, title, terms) for title, terms in _TERMS_OF_PLOT.items()]
+    return render_template(
+        "report.html",
+        run_name=run_name,
         about=scores.about,
         stages=stages,
         checks=checks,
         notes=notes,
-        titles={
-            key: f"Grounding, {title.lower()}" if key.startswith("acc") else title
-            for key, title in TITLES.items()
-            if f"{key}@0.5" in last
-        },
+        metric_titles=metric_titles,
         intervals=intervals,
         thresholds=THRESHOLDS,
-        plot=_PLOT,
-        curves=[curve for title in _CURVES if (curve := _curve(stages, title))],
-        captions=_captions(scores, objects),
-        viewer=inline(_scans(scores, objects, example)),
+        plot_width=_PLOT_WIDTH,
+        plot_height=_PLOT_HEIGHT,
+        plots=[plot for plot in plots if plot is not None],
+        captions=_example_captions(scores, object_scores),
+        viewer=render_iframe(_example_views(scores, object_scores, load_example)),
     )
 
 
-def _curve(stages: Sequence[StageRecord], title: str) -> dict[str, Any] | None:
-    """One figure through all the stages, smoothed, as SVG coordinates."""
-    lines, steps = {}, 0
-    per_bin = 1 + sum(len(stage.losses) for stage in stages) // _CURVE_POINTS
+def _make_plot(stages: Sequence[StageRecord], title: str, terms: Sequence[str]) -> _Plot | None:
+    """The sum of `terms` through all the stages, averaged in bins. None if none was logged."""
+    num_steps = sum(len(stage.losses) for stage in stages)
+    steps_per_bin = 1 + num_steps // _POINTS_PER_CURVE
+    curves = {}
+    first_step = 0
     for stage in stages:
-        points = [
-            (steps + step, sum(terms))
-            for step, losses in enumerate(stage.losses)
-            if (terms := [value for name, value in losses.items() if name in _CURVES[title]])
-        ]
+        points = []
+        for step, losses in enumerate(stage.losses, first_step):
+            values = [value for name, value in losses.items() if name in terms]
+            if values:
+                points.append((step, sum(values)))
         if points:
-            bins = np.array_split(points, -(-len(points) // per_bin))
-            lines[stage.name] = np.array([values.mean(axis=0) for values in bins])
-        steps += len(stage.losses)
-    if not lines:
+            bins = np.array_split(points, math.ceil(len(points) / steps_per_bin))
+            curves[stage.name] = np.array([bin_points.mean(axis=0) for bin_points in bins])
+        first_step += len(stage.losses)
+    if not curves:
         return None
-    top = np.ceil(max(1, *(line[:, 1].max() for line in lines.values())))
-    scale = _PLOT[0] / steps, -_PLOT[1] / top
-    drawn = {stage: (line * scale + (0, _PLOT[1])).round(1) for stage, line in lines.items()}
-    return {"title": title, "top": int(top), "steps": steps, "lines": drawn}
+
+    y_max = np.ceil(max(1, *(curve[:, 1].max() for curve in curves.values())))
+    scale = (_PLOT_WIDTH / num_steps, -_PLOT_HEIGHT / y_max)  # SVG's y runs downward
+    origin = (0, _PLOT_HEIGHT)
+    svg_curves = {name: (curve * scale + origin).round(1) for name, curve in curves.items()}
+    return _Plot(title, int(y_max), num_steps, svg_curves)
 
 
-def _ends(ranked: Sequence[Any], most: int) -> dict[str, Sequence[Any]]:
-    """The first and the last few, with none in both."""
-    best = min(most, (len(ranked) + 1) // 2)
-    return {"Best": ranked[:best], "Worst": ranked[best:][::-1][:most]}
+def _best_and_worst(ranked: Sequence[T], count: int) -> dict[str, Sequence[T]]:
+    """Up to `count` items from each end of a ranking, by heading, with none in both."""
+    num_best = min(count, (len(ranked) + 1) // 2)
+    worst_first = ranked[num_best:][::-1]
+    return {"Best": ranked[:num_best], "Worst": worst_first[:count]}
 
 
-def _captions(scores: Scores, objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """Of the described objects that were found."""
-    found = [row for row in objects if row.get("caption@0.5") and row.get("iou", 0) >= 0.5]
-    ends = _ends(sorted(found, key=lambda row: -row["cider@0.5"]), _CAPTIONS)
+def _example_captions(
+    scores: Scores, object_scores: Sequence[Mapping[str, Any]]
+) -> dict[str, list[_CaptionExample]]:
+    """The best and worst captions by CIDEr, among the described objects that were detected."""
+    detected = [row for row in object_scores if row.get("caption@0.5") and row.get("iou", 0) >= 0.5]
+    ranked = sorted(detected, key=lambda row: -row["cider@0.5"])
+    return {
+        heading: [_caption_example(scores, row) for row in rows]
+        for heading, rows in _best_and_worst(ranked, _NUM_EXAMPLE_CAPTIONS).items()
+        if rows
+    }
 
-    def shown(row: Mapping[str, Any]) -> dict[str, Any]:
-        own = scores.truth.objects[list(scores.truth.scans).index(row["scene"])]
-        known = own.caption_rows(scores.truth.corpus)[own.ids.tolist().index(row["object"])]
-        return {**row, "said": detokenize(row["caption@0.5"].split()), "known": known[0].text}
 
-    return {end: list(map(shown, rows)) for end, rows in ends.items() if rows}
+def _caption_example(scores: Scores, row: Mapping[str, Any]) -> _CaptionExample:
+    """One object's predicted caption, beside its first reference sentence."""
+    objects = scores.truth.objects[list(scores.truth.scans).index(row["scene"])]
+    object_row = objects.ids.tolist().index(row["object"])
+    references = objects.caption_rows(scores.truth.corpus)[object_row]
+    return _CaptionExample(
+        scene=row["scene"],
+        object_id=row["object"],
+        cider=row["cider@0.5"],
+        predicted=detokenize(row["caption@0.5"].split()),
+        reference=references[0].text,
+    )
 
 
-def _scans(
+def _example_views(
     scores: Scores,
-    objects: Sequence[Mapping[str, Any]],
-    example: Callable[[int], tuple[Scene, Predictions]],
+    object_scores: Sequence[Mapping[str, Any]],
+    load_example: Callable[[int], tuple[Scene, Predictions]],
 ) -> list[View]:
-    """Ranked by their objects' mean CIDEr, or without captions by their mean IoU."""
-    key = "cider@0.5" if any("cider@0.5" in row for row in objects) else "iou"
-    values = defaultdict[str, list[float]](list)
-    for row in objects:
-        values[row["scene"]] += [row[key]] if key in row else []
-    means = {k: np.mean(values[name]) for k, name in enumerate(scores.truth.scans) if values[name]}
-    means, views = means or {0: np.float64(0)}, []
-    for end, places in _ends(sorted(means, key=lambda k: -means[k]), _SCANS).items():
-        for place in places:
-            scene, said = example(place)
-            captions = [detokenize(caption.split()) for caption in said.captions]
-            found = SimpleNamespace(
-                boxes=said.boxes, classes=said.classes, scores=said.scores, captions=captions
+    """The best and worst scans by their objects' mean CIDEr, or without captions their mean IoU."""
+    has_captions = any("cider@0.5" in row for row in object_scores)
+    metric_key = "cider@0.5" if has_captions else "iou"
+    metric_title = "CIDEr@0.5" if has_captions else "mean IoU"
+    values_by_scan = defaultdict(list)
+    for row in object_scores:
+        if metric_key in row:
+            values_by_scan[row["scene"]].append(row[metric_key])
+    scan_means = {
+        index: np.mean(values_by_scan[name])
+        for index, name in enumerate(scores.truth.scans)
+        if name in values_by_scan
+    }
+    if not scan_means:  # with nothing to rank by, the first scan is shown
+        scan_means = {0: np.float64(0)}
+    ranked = sorted(scan_means, key=lambda index: -scan_means[index])
+
+    views = []
+    for heading, indices in _best_and_worst(ranked, _NUM_EXAMPLE_SCANS).items():
+        for index in indices:
+            scene, predictions = load_example(index)
+            detections = SimpleNamespace(
+                boxes=predictions.boxes,
+                classes=predictions.classes,
+                scores=predictions.scores,
+                captions=[detokenize(caption.split()) for caption in predictions.captions],
             )
-            measure = "mean IoU" if key == "iou" else "CIDEr@0.5"
-            title = f"{end}: {scene.name}, with a {measure} of {means[place]:.3g}"
-            view = View.of(scene, found, title=title, corpus=scores.truth.corpus)
-            views.append(replace(view, min_score=_SHOWN_SCORE))
+            title = f"{heading}: {scene.name}, with a {metric_title} of {scan_means[index]:.3g}"
+            view = View.of(scene, detections, title=title, corpus=scores.truth.corpus)
+            views.append(replace(view, min_score=_MIN_SHOWN_SCORE))
     return views

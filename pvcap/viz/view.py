@@ -1,4 +1,4 @@
-"""What every picture, page and window shows: a scene, and boxes with words."""
+"""What every picture, page and window shows: a scene, with annotated boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,33 +12,50 @@ from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
 
-class Mark(NamedTuple):
+class BoxAnnotation(NamedTuple):
+    """One box to draw, with its words."""
+
     box: np.ndarray
-    category: int
-    """It decides the colour."""
-    kind: str
-    """The name of the class that it is filtered and judged by."""
+    """(6,) centre and size, in metres."""
+    class_id: int
+    """The class index, which decides the colour."""
+    class_name: str
+    """The class by which the viewer filters the box, and matches it with the ground truth."""
     name: str
-    text: str = ""
+    """The text of the box's label: the dataset's raw name, or the model's class."""
+    caption: str = ""
+    """A sentence about the object."""
     score: float | None = None
+    """A prediction's score, from 0 to 1. None for the ground truth."""
     note: str = ""
+    """Small print under the caption, such as the scan that a pasted object came from."""
     faint: bool = False
-    """Whether it is drawn thin and grey, so that the others stand out."""
+    """Whether the box is drawn thin and grey, so that the others stand out."""
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """A scene with predicted boxes, ground-truth boxes, or both.
+
+    Make one with `View.of`, and pass it to `save` or `window`. A notebook shows it in the viewer.
+    """
+
     scene: Scene
+    """The scene whose points are drawn."""
     title: str
-    predicted: Sequence[Mark] | None = None
-    """Best first. None if no model was asked."""
-    known: Sequence[Mark] = ()
+    """The heading."""
+    predicted: Sequence[BoxAnnotation] | None = None
+    """A model's boxes, best first. None if no model was run."""
+    known: Sequence[BoxAnnotation] = ()
+    """The ground-truth boxes."""
     note: str = ""
+    """Small print under the viewer's heading."""
     min_score: float = 0
-    """Predictions below it are hidden at first, and left out of a picture."""
+    """Predictions below this score are hidden at first in the viewer, and left out of a picture."""
     is_grounding: bool = False
-    """Whether its title is a sentence, to which its first prediction is the answer."""
+    """Whether the title is a sentence, to which the first prediction is the answer."""
     warning: str = ""
+    """A warning to show with the heading, such as the words that the model does not know."""
 
     @classmethod
     def of(
@@ -50,63 +67,96 @@ class View:
         title: str | None = None,
         corpus: str | None = None,
     ) -> Self:
-        """A scene with its own objects, and with what `model.caption` or `model.ground` `found`.
+        """Make a view of a scene's objects, and of a model's predictions.
 
-        `classes` are the model's names for them, if those are not the scene's.
+        Args:
+            scene: The scene. Its objects are the ground truth.
+            found: The predictions, from `model.caption` or `model.ground`; or any object with
+                (K, 6) `boxes`, (K,) `classes`, (K,) `scores` and, optionally, K `captions`.
+            classes: The names of the model's classes, if those are not the scene's.
+            title: The heading. By default the scene's name.
+            corpus: The corpus to take the objects' sentences from. By default any.
         """
-        known = _known(scene, corpus)
-        view = cls(scene, scene.name if title is None else title, None, known)
+        view = cls(
+            scene,
+            title=scene.name if title is None else title,
+            known=_annotate_ground_truth(scene, corpus),
+        )
         if found is None:
             return view
-        classes = classes or scene.label_set.classes
-        kinds = _kinds(classes, scene)
-        texts = getattr(found, "captions", [""] * len(found.boxes))
+        model_classes = classes or scene.label_set.classes
+        scene_classes = _to_scene_classes(model_classes, scene)
+        captions = getattr(found, "captions", [""] * len(found.boxes))
         predicted = [
-            Mark(box, int(category), kinds[category], classes[category], text, float(score))
-            for box, category, score, text in zip(
-                found.boxes, found.classes, found.scores, texts, strict=True
+            BoxAnnotation(
+                box,
+                class_id=int(class_id),
+                class_name=scene_classes[class_id],
+                name=model_classes[class_id],
+                caption=caption,
+                score=float(score),
+            )
+            for box, class_id, score, caption in zip(
+                found.boxes, found.classes, found.scores, captions, strict=True
             )
         ]
         return replace(view, predicted=predicted)
 
     @property
-    def shown(self) -> Sequence[Mark]:
-        """The boxes that are seen first."""
+    def shown(self) -> Sequence[BoxAnnotation]:
+        """What is seen first: the predictions that reach `min_score`, or else the ground truth."""
         if self.predicted is None:
             return self.known
-        return [mark for mark in self.predicted if (mark.score or 0) >= self.min_score]
+        return [
+            annotation for annotation in self.predicted if (annotation.score or 0) >= self.min_score
+        ]
 
     @property
     def boxes(self) -> np.ndarray:
-        """(K, 6), of those."""
-        return np.reshape([mark.box for mark in self.shown], (-1, 6))
+        """(K, 6) centres and sizes of the boxes in `shown`."""
+        return np.reshape([annotation.box for annotation in self.shown], (-1, 6))
 
     def _repr_html_(self) -> str:
-        from pvcap.viz.viewer import inline
+        from pvcap.viz.viewer import render_iframe
 
-        return inline([self])
+        return render_iframe([self])
 
 
-def _known(scene: Scene, corpus: str | None) -> list[Mark]:
-    own, marks = scene.objects, []
-    for row, sentences in enumerate(own.caption_rows(corpus)):
-        (scan, id_), category = own.source[row], int(own.classes[row])
-        notes = [f"From {scan}, object {id_}."] * (scan != scene.name)
-        if taught := [said for said in sentences if said.corpus == TEACHER_CORPUS]:
-            sentences = taught
-            notes.append(f"The teacher's caption, with confidence {sentences[0].confidence:.2f}.")
-        text = sentences[0].text if sentences else ""
-        kind = scene.label_set.classes[category]
-        marks.append(
-            Mark(own.boxes[row], category, kind, own.names[row], text, None, " ".join(notes))
+def _annotate_ground_truth(scene: Scene, corpus: str | None) -> list[BoxAnnotation]:
+    """Each of a scene's objects, with the teacher's caption if it has one, and else its first."""
+    objects = scene.objects
+    annotations = []
+    for row, captions in enumerate(objects.caption_rows(corpus)):
+        notes = []
+        source_scan, source_id = objects.source[row]
+        if source_scan != scene.name:
+            notes.append(f"From {source_scan}, object {source_id}.")
+        pseudo_captions = [caption for caption in captions if caption.corpus == TEACHER_CORPUS]
+        if pseudo_captions:
+            captions = pseudo_captions
+            notes.append(f"The teacher's caption, with confidence {captions[0].confidence:.2f}.")
+        class_id = int(objects.classes[row])
+        annotations.append(
+            BoxAnnotation(
+                objects.boxes[row],
+                class_id,
+                class_name=scene.label_set.classes[class_id],
+                name=objects.names[row],
+                caption=captions[0].text if captions else "",
+                note=" ".join(notes),
+            )
         )
-    return marks
+    return annotations
 
 
-def _kinds(classes: Sequence[str], scene: Scene) -> Sequence[str]:
-    """What a model's classes count as, beside a scene's known objects."""
-    mapping = class_map(LabelSet.named(classes, ()), scene.label_set) if scene.labelled else None
+def _to_scene_classes(model_classes: Sequence[str], scene: Scene) -> Sequence[str]:
+    """The name of the scene's class that each of a model's maps to. The rest keep their names."""
+    if not scene.labelled:
+        return model_classes
+    mapping = class_map(LabelSet.named(model_classes, background=()), scene.label_set)
     if mapping is None:
-        return classes
-    theirs = scene.label_set.classes
-    return [theirs[k] if k >= 0 else name for k, name in zip(mapping, classes, strict=True)]
+        return model_classes
+    return [
+        scene.label_set.classes[class_id] if class_id >= 0 else name
+        for class_id, name in zip(mapping, model_classes, strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""Open3D's desktop viewer."""
+"""Views in a desktop window, with Open3D."""
 
 import os
 import sys
@@ -10,14 +10,27 @@ from typing import Any
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import bounds
+from pvcap.geometry import bounding_box
 from pvcap.runtime.extras import import_optional
-from pvcap.viz.paint import AZIMUTH, ELEVATION, Dots, class_colour, outlines
+from pvcap.viz.splats import Splats
+from pvcap.viz.style import AZIMUTH_DEGREES, ELEVATION_DEGREES, box_outlines, class_colour
 from pvcap.viz.view import View
+
+_WINDOW_SIZE = (1280, 860)
+_POINT_SIZE_PIXELS = 7
+_LINE_WIDTH_PIXELS = 3
+_FIELD_OF_VIEW_DEGREES = 60
+_CAMERA_DISTANCE = 0.95  # in diagonals of the room's box
 
 
 def require_window() -> None:
-    """It imports no Open3D yet, whose copy of TBB makes Numba warn."""
+    """Check that a window can be opened, so as to refuse before any work is done.
+
+    Open3D is not imported yet, since its copy of TBB makes Numba warn.
+
+    Raises:
+        PvcapError: If there is no display, or Open3D is not installed.
+    """
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         raise PvcapError("There is no display for a window. Write a page with -o FILE.html.")
     if find_spec("open3d") is None:
@@ -25,51 +38,92 @@ def require_window() -> None:
 
 
 def window(views: Sequence[View]) -> None:
-    """It returns when the window is closed. Its Actions menu lists the views."""
+    """Show views in a desktop window, and return when it is closed.
+
+    Args:
+        views: At least one view. The first is shown, and the Actions menu lists them all.
+
+    Raises:
+        PvcapError: If there is no display, or Open3D is not installed or cannot start.
+    """
     require_window()
     open3d = import_optional("open3d", "open3d", "A window")
     application = open3d.visualization.gui.Application.instance
     try:
         application.initialize()
-        frame = open3d.visualization.O3DVisualizer(f"pvcap: {views[0].title}", 1280, 860)
+        visualiser = open3d.visualization.O3DVisualizer(f"pvcap: {views[0].title}", *_WINDOW_SIZE)
     except RuntimeError as error:
         raise PvcapError(
             f"Open3D cannot open a window: {error} On Debian, install mesa-vulkan-drivers."
         ) from error
-    frame.show_skybox(False)
-    frame.point_size = 7
-    frame.set_background(np.ones(4, np.float32), None)
-    frame.scene.view.set_post_processing(False)
-    for view in views if len(views) > 1 else ():
-        frame.add_action(view.title, partial(_fill, open3d, view))
-    _fill(open3d, views[0], frame)
-    application.add_window(frame)
+    visualiser.show_skybox(False)
+    visualiser.point_size = _POINT_SIZE_PIXELS
+    visualiser.set_background(np.ones(4, np.float32), None)
+    visualiser.scene.view.set_post_processing(False)
+    if len(views) > 1:
+        for view in views:
+            visualiser.add_action(view.title, partial(_show_view, open3d, view))
+    _show_view(open3d, views[0], visualiser)
+    application.add_window(visualiser)
     application.run()
 
 
-def _fill(open3d: Any, view: View, frame: Any) -> None:
-    frame.clear_3d_labels()
+def _show_view(open3d: Any, view: View, visualiser: Any) -> None:
+    """Replace whatever the window shows with this view."""
+    visualiser.clear_3d_labels()
     for name in ("points", "boxes"):
-        frame.remove_geometry(name)
-    dots, vectors = Dots.of(view.scene, view.boxes), open3d.utility.Vector3dVector
-    under = dots.xyz[:, 2] < dots.ceiling
-    cloud = open3d.geometry.PointCloud(vectors(dots.xyz[under].astype(float)))
-    cloud.colors = vectors(dots.rgb[under] / 255)
-    points, lines = (open3d.visualization.rendering.MaterialRecord() for _ in range(2))
-    points.shader, points.point_size = "defaultUnlit", frame.point_size
-    lines.shader, lines.line_width = "unlitLine", 3
-    frame.add_geometry("points", cloud, points)
+        visualiser.remove_geometry(name)
+    _add_points(open3d, view, visualiser)
     if view.shown:
-        strokes = outlines(view.boxes).astype(float)
-        starts = np.arange(strokes.size // 3).reshape(len(strokes), -1)[:, :-1]
-        edges = open3d.utility.Vector2iVector(starts.reshape(-1, 1) + np.array([0, 1]))
-        boxes = open3d.geometry.LineSet(vectors(strokes.reshape(-1, 3)), edges)
-        colours = np.array([class_colour(mark.category) for mark in view.shown]) / 255
-        boxes.colors = vectors(colours.repeat(starts.shape[1], axis=0))
-        frame.add_geometry("boxes", boxes, lines)
-    for number, mark in enumerate(view.shown, 1):
-        frame.add_3d_label(mark.box[:3], f"{number} {mark.name}")
-    room, (turn, tilt) = bounds(dots.xyz), np.radians([AZIMUTH, ELEVATION])
-    toward = np.array([np.sin(turn) * np.cos(tilt), -np.cos(turn) * np.cos(tilt), np.sin(tilt)])
-    frame.setup_camera(60, room[:3], room[:3] + 0.95 * np.linalg.norm(room[3:]) * toward, [0, 0, 1])
-    frame.title = f"pvcap: {view.title}"
+        _add_boxes(open3d, view, visualiser)
+    for number, annotation in enumerate(view.shown, 1):
+        visualiser.add_3d_label(annotation.box[:3], f"{number} {annotation.name}")
+    _aim_camera(view.scene.xyz, visualiser)
+    visualiser.title = f"pvcap: {view.title}"
+
+
+def _add_points(open3d: Any, view: View, visualiser: Any) -> None:
+    splats = Splats.from_scene(view.scene, view.boxes)
+    is_drawn = splats.is_below_ceiling
+    points = open3d.utility.Vector3dVector(splats.xyz[is_drawn].astype(float))
+    cloud = open3d.geometry.PointCloud(points)
+    cloud.colors = open3d.utility.Vector3dVector(splats.rgb[is_drawn] / 255)
+    material = open3d.visualization.rendering.MaterialRecord()
+    material.shader = "defaultUnlit"
+    material.point_size = visualiser.point_size
+    visualiser.add_geometry("points", cloud, material)
+
+
+def _add_boxes(open3d: Any, view: View, visualiser: Any) -> None:
+    outlines = box_outlines(view.boxes).astype(float)
+    vertices = outlines.reshape(-1, 3)
+    # A segment joins each vertex of an outline but the last to the next.
+    segment_starts = np.arange(len(vertices)).reshape(len(outlines), -1)[:, :-1]
+    segments = segment_starts.reshape(-1, 1) + np.array([0, 1])
+    line_set = open3d.geometry.LineSet(
+        open3d.utility.Vector3dVector(vertices), open3d.utility.Vector2iVector(segments)
+    )
+    box_colours = np.array([class_colour(annotation.class_id) for annotation in view.shown]) / 255
+    segment_colours = box_colours.repeat(segment_starts.shape[1], axis=0)
+    line_set.colors = open3d.utility.Vector3dVector(segment_colours)
+    material = open3d.visualization.rendering.MaterialRecord()
+    material.shader = "unlitLine"
+    material.line_width = _LINE_WIDTH_PIXELS
+    visualiser.add_geometry("boxes", line_set, material)
+
+
+def _aim_camera(xyz: np.ndarray, visualiser: Any) -> None:
+    """Look at the points' centre, from the same direction as the pictures do."""
+    room_box = bounding_box(xyz)
+    centre, size = room_box[:3], room_box[3:]
+    azimuth, elevation = np.radians([AZIMUTH_DEGREES, ELEVATION_DEGREES])
+    to_camera = np.array(
+        [
+            np.sin(azimuth) * np.cos(elevation),
+            -np.cos(azimuth) * np.cos(elevation),
+            np.sin(elevation),
+        ]
+    )
+    eye = centre + _CAMERA_DISTANCE * np.linalg.norm(size) * to_camera
+    up = [0, 0, 1]
+    visualiser.setup_camera(_FIELD_OF_VIEW_DEGREES, centre, eye, up)

@@ -8,10 +8,10 @@ from PIL import Image
 from pvcap.augment import MixConfig, Mixer
 from pvcap.scene import Objects, Scene
 from pvcap.viz import View, draw_scene, preview, preview_views, save
-from pvcap.viz.paint import class_colour
+from pvcap.viz.style import class_colour
 
 
-def where(image, rgb):
+def mean_position(image, rgb):
     """The mean (row, column) of the pixels near a colour."""
     return np.argwhere(np.abs(np.asarray(image) - np.array(rgb)).max(axis=2) < 50).mean(axis=0)
 
@@ -23,8 +23,9 @@ def test_the_view_is_upright_and_not_mirrored():
     )
     colours = [(0, 0, 0), (255, 0, 0), (0, 255, 0), (0, 0, 255)]
     scene = Scene.unlabelled("axes", np.float32(xyz), np.uint8(colours).repeat(len(grid), 0), None)
-    origin, x, y, z = (where(draw_scene(scene), colour) for colour in colours)
-    (x_down, x_right), (y_down, y_right) = x - origin, y - origin
+    origin, x, y, z = (mean_position(draw_scene(scene), colour) for colour in colours)
+    x_down, x_right = x - origin
+    y_down, y_right = y - origin
     assert x_right > 0 and y_down < 0 and x_down * y_right - x_right * y_down > 0
     assert z[0] < origin[0] and abs(z[1] - origin[1]) < 3
 
@@ -46,10 +47,12 @@ def test_a_preview_follows_its_seed_and_shows_a_frame_store(db, tmp_path):
 
 
 def test_a_picture_of_a_view_has_its_captions_beside_it(db, tmp_path):
-    save(View.of(db[0]), tmp_path / "said.png")
+    save(View.of(db[0]), tmp_path / "captioned.png")
     save(View.of(replace(db[0], objects=Objects())), tmp_path / "bare.png")
-    said, bare = (np.asarray(Image.open(tmp_path / name)) for name in ("said.png", "bare.png"))
-    assert bare.shape == (1200, 1520, 3) and said[:, 1520:].min() < 50
+    captioned, bare = (
+        np.asarray(Image.open(tmp_path / name)) for name in ("captioned.png", "bare.png")
+    )
+    assert bare.shape == (1200, 1520, 3) and captioned[:, 1520:].min() < 50
 
 
 def test_a_preview_as_a_cloud_replaces_no_scan(shell, db):
@@ -71,7 +74,7 @@ def test_a_preview_replaces_no_picture_but_its_own(shell, db):
 
 def test_a_preview_tells_pasted_objects_from_the_rooms_own(db):
     frame, scan = preview_views(db, MixConfig(mode="plausible", keep_objects=True), rows=1)
-    faint = [mark.faint for mark in frame.known]
+    faint = [annotation.faint for annotation in frame.known]
     assert sum(faint) == len(scan.known) < len(faint) and faint == sorted(faint, reverse=True)
 
 

@@ -16,7 +16,7 @@ from pvcap.augment import Mixer
 from pvcap.scene import Caption
 from pvcap.viz import View, save
 
-NASTY = "</script><img src=x onerror=\"document.title='taken'\"> <!-- {{ 1 }} ü"
+MARKUP = "</script><img src=x onerror=\"document.title='taken'\"> <!-- {{ 1 }} ü"
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,8 @@ def browser():
 
 @pytest.fixture
 def opened(browser):
-    contexts, faults = [], []
+    contexts = []
+    faults = []
 
     def open_(path, **device):
         device = device or {"viewport": {"width": 900, "height": 600}}
@@ -61,13 +62,13 @@ def middle(element):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def ink(frame):
+def centre_and_spread(frame):
     """Where the picture's middle is, and its spread, in pixels."""
     rows, columns = np.nonzero((picture(frame)[:-30] < 235).any(axis=2)[4:-4, 4:-4])
     return np.array([columns.mean(), rows.mean()]), np.hypot(columns.std(), rows.std())
 
 
-def found_in(scene, rows, scores, classes=None):
+def predictions_for(scene, rows, scores, classes=None):
     objects = scene.objects
     classes = objects.classes[rows] if classes is None else classes
     captions = [f"caption {row}" for row in rows]
@@ -85,15 +86,17 @@ def crowded(db, tmp_path):
 
 def test_the_mouse_zooms_pans_and_turns_and_the_view_resets(crowded, opened):
     page = opened(crowded)
-    first, spread, (x, y) = picture(page), ink(page)[1], middle(page.locator("#stage"))
+    first = picture(page)
+    spread = centre_and_spread(page)[1]
+    x, y = middle(page.locator("#stage"))
     page.mouse.move(x, y)
     for _ in range(2):
         page.mouse.wheel(0, 120)
         picture(page)
-    assert ink(page)[1] < 0.8 * spread
+    assert centre_and_spread(page)[1] < 0.8 * spread
 
     for button, key in (("left", "Shift"), ("right", None)):
-        before = ink(page)[0]
+        before = centre_and_spread(page)[0]
         if key:
             page.keyboard.down(key)
         page.mouse.down(button=button)
@@ -101,7 +104,7 @@ def test_the_mouse_zooms_pans_and_turns_and_the_view_resets(crowded, opened):
         page.mouse.up(button=button)
         if key:
             page.keyboard.up(key)
-        assert 35 < (ink(page)[0] - before)[0] < 70
+        assert 35 < (centre_and_spread(page)[0] - before)[0] < 70
 
     before = picture(page)
     page.mouse.down()
@@ -111,20 +114,21 @@ def test_the_mouse_zooms_pans_and_turns_and_the_view_resets(crowded, opened):
     page.click("#reset")
     assert (picture(page) != first).any(axis=2).mean() < 0.02
     page.set_viewport_size({"width": 1400, "height": 900})
-    assert ink(page)[1] > 1.3 * spread
+    assert centre_and_spread(page)[1] > 1.3 * spread
 
 
 def test_a_phone_shows_it_all_and_pinches(crowded, opened):
     page = opened(crowded, viewport={"width": 390, "height": 760}, has_touch=True)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    (x, y), spread = middle(page.locator("#stage")), ink(page)[1]
+    x, y = middle(page.locator("#stage"))
+    spread = centre_and_spread(page)[1]
     session = page.context.new_cdp_session(page)
     for step, reach in enumerate(range(130, 40, -15)):
         fingers = [{"x": x - reach, "y": y}, {"x": x + reach, "y": y}]
         kind = "touchMove" if step else "touchStart"
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
     session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-    assert ink(page)[1] < 0.75 * spread
+    assert centre_and_spread(page)[1] < 0.75 * spread
 
 
 def test_all_can_be_done_by_keyboard_and_the_browsers_keys_are_left_alone(crowded, opened):
@@ -132,19 +136,19 @@ def test_all_can_be_done_by_keyboard_and_the_browsers_keys_are_left_alone(crowde
     page.evaluate(
         "cancelled = []; onkeydown = e => { if (e.defaultPrevented) cancelled.push(e.key) }; 0"
     )
-    place, spread = ink(page)
+    place, spread = centre_and_spread(page)
     visited = []
     while "stage" not in visited and len(visited) < 12:
         page.keyboard.press("Tab")
         visited.append(page.evaluate("document.activeElement.id"))
-    assert visited == ["view", "kind", "ceiling", "walls", "labels", "reset", "save", "stage"]
+    assert visited == ["view", "class", "ceiling", "walls", "labels", "reset", "save", "stage"]
     for key in ("Control+c", "Control+f", "a"):
         page.keyboard.press(key)
     assert page.evaluate("cancelled") == []
 
     for key in ("-", "-", "Shift+ArrowRight"):
         page.keyboard.press(key)
-    moved, smaller = ink(page)
+    moved, smaller = centre_and_spread(page)
     assert smaller < 0.7 * spread and moved[0] > place[0] + 25
     before = picture(page)
     page.keyboard.press("ArrowLeft")
@@ -177,25 +181,26 @@ def test_labels_never_overlap_and_going_back_keeps_the_controls_true(crowded, op
 
 def test_verdicts_need_the_class_and_follow_the_filters(one_room, opened, tmp_path):
     scene = one_room[0]
-    classes, total = scene.objects.classes[[0, 1, 0, 2]], len(scene.objects)
+    classes = scene.objects.classes[[0, 1, 0, 2]]
+    total = len(scene.objects)
     classes[3] = next(k for k in range(18) if k not in scene.objects.classes)
     save(
-        View.of(scene, found_in(scene, [0, 1, 0, 2], [0.9, 0.3, 0.25, 0.2], classes)),
+        View.of(scene, predictions_for(scene, [0, 1, 0, 2], [0.9, 0.3, 0.25, 0.2], classes)),
         tmp_path / "p.html",
     )
     page = opened(tmp_path / "p.html")
 
-    def tally():
+    def verdict_counts():
         return [
             int(page.locator(f"#{name}").text_content()) for name in ("right", "wrong", "missed")
         ]
 
     page.select_option("#show", "both")
-    assert tally() == [2, 2, total - 2]
+    assert verdict_counts() == [2, 2, total - 2]
     colours = "[...list.children].map(row => row.style.getPropertyValue('--colour'))"
     assert len(set(page.evaluate(colours))) == 4
     page.fill("#score", "0.5")
-    assert tally() == [1, 0, total - 1]
+    assert verdict_counts() == [1, 0, total - 1]
 
 
 def test_a_saved_picture_has_the_title_and_the_captions_of_what_is_drawn(crowded, opened):
@@ -233,20 +238,23 @@ def test_a_grounding_page_sets_the_answer_apart_and_keeps_warnings(shell, rooms,
 
 
 def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
-    scene, rows = replace(db[0], name=NASTY), np.argsort(-db[0].objects.boxes[:, 3:].prod(axis=1))
-    own, rows = scene.objects, rows[:3]
-    found = SimpleNamespace(
-        boxes=own.boxes[rows],
-        classes=own.classes[rows],
+    scene = replace(db[0], name=MARKUP)
+    rows = np.argsort(-db[0].objects.boxes[:, 3:].prod(axis=1))
+    objects = scene.objects
+    rows = rows[:3]
+    predictions = SimpleNamespace(
+        boxes=objects.boxes[rows],
+        classes=objects.classes[rows],
         scores=[0.9, 0.6, 0.3],
-        captions=[NASTY, "second", "third"],
+        captions=[MARKUP, "second", "third"],
     )
-    save(View.of(scene, found), tmp_path / "page.html")
+    save(View.of(scene, predictions), tmp_path / "page.html")
     page = opened(tmp_path / "page.html")
-    listed, chosen = page.locator("li:visible"), page.locator("li[aria-selected=true]")
+    listed = page.locator("li:visible")
+    chosen = page.locator("li[aria-selected=true]")
     assert 0.15 < (whole := drawn(page)) < 0.8
-    assert listed.locator(".text").all_text_contents() == found.captions
-    assert page.title() == f"pvcap: {NASTY}" and page.locator("img").count() == 0
+    assert listed.locator(".text").all_text_contents() == predictions.captions
+    assert page.title() == f"pvcap: {MARKUP}" and page.locator("img").count() == 0
 
     before = picture(page)
     listed.nth(1).click()
@@ -258,9 +266,13 @@ def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
     page.fill("#score", "0.5")
     assert listed.count() == 2
     page.select_option("#show", "both")
-    assert listed.count() == 2 + len(own)
-    page.select_option("#kind", scene.label_set.classes[category := own.classes[rows[0]]])
-    assert listed.count() == (found.classes[:2] == category).sum() + (own.classes == category).sum()
+    assert listed.count() == 2 + len(objects)
+    class_id = objects.classes[rows[0]]
+    page.select_option("#class", scene.label_set.classes[class_id])
+    assert (
+        listed.count()
+        == (predictions.classes[:2] == class_id).sum() + (objects.classes == class_id).sum()
+    )
     page.evaluate("const c = ceiling; c.value = c.min; c.dispatchEvent(new Event('input'))")
     assert drawn(page) < whole / 3
 
@@ -272,9 +284,11 @@ def test_it_draws_selects_filters_and_keeps_text_as_text(db, opened, tmp_path):
 
 def test_a_frame_shows_its_sources_and_the_teachers_confidence(db, opened, tmp_path):
     frame = Mixer(db).frame(0)
-    said = Caption(frame.name, int(frame.objects.ids[0]), "teacher", "0", "a thing", (), 0.75)
-    own = said._replace(corpus="scanrefer", text="its scan's sentence", confidence=1)
-    frame = replace(frame, objects=replace(frame.objects, caption_table=(own, said)))
+    pseudo_caption = Caption(
+        frame.name, int(frame.objects.ids[0]), "teacher", "0", "a thing", (), 0.75
+    )
+    original = pseudo_caption._replace(corpus="scanrefer", text="its scan's sentence", confidence=1)
+    frame = replace(frame, objects=replace(frame.objects, caption_table=(original, pseudo_caption)))
     save([View.of(db[0]), View.of(frame)], tmp_path / "page.html")
     page = opened(tmp_path / "page.html")
     page.select_option("#view", index=1)
@@ -297,10 +311,10 @@ def test_a_report_has_curves_examples_and_the_viewer(learned, opened):
 
 
 def test_a_scene_shows_itself_in_a_notebook(db, opened, tmp_path):
-    cell = replace(db[0], name=NASTY)._repr_html_()
+    cell = replace(db[0], name=MARKUP)._repr_html_()
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{cell}", encoding="utf-8")
     page = opened(tmp_path / "notebook.html")
-    assert page.frames[1].locator("h1").text_content() == NASTY
+    assert page.frames[1].locator("h1").text_content() == MARKUP
     assert page.locator("img").count() == 0
 
 

@@ -1,40 +1,66 @@
 // Where the boxes' labels go on the screen, so that no two overlap.
-const LABEL = { font: "13px system-ui, sans-serif", height: 18, padding: 4, most: 40 };
-const ruler = document.createElement("canvas").getContext("2d");
+// A label has an `annotation`, its `text`, and its rectangle's `x`, `y` and `width` in pixels.
+const LABEL = { font: "13px system-ui, sans-serif", height: 18, padding: 4 };
+const MAX_LABELS = 40;
+const MAX_LABEL_LETTERS = 40;
+const measuringContext = document.createElement("canvas").getContext("2d");
 
-// Earlier marks choose first. One with no room for its name gets its number, or else nothing.
-// Returns each placed label's mark, text and rectangle.
-function placeLabels(marks, viewport) {
-  ruler.font = LABEL.font;
+// Tells whether a label is wholly on the screen, and clear of those already placed.
+function hasRoom(label, placed, viewport) {
+  const isOnScreen =
+    label.x >= 0 && label.x + label.width <= viewport.width &&
+    label.y >= 0 && label.y + LABEL.height <= viewport.height;
+  const isClearOf = (other) =>
+    label.x > other.x + other.width ||
+    other.x > label.x + label.width ||
+    Math.abs(label.y - other.y) > LABEL.height;
+  return isOnScreen && placed.every(isClearOf);
+}
+
+// Lists the labels that a box could get, best first: its name, then its number alone, each at the
+// middle of its top, at its centre, and at its top corners.
+function candidateLabels(annotation, viewport) {
+  const [x, y, z, , , height] = annotation.box;
+  const anchors = [[x, y, z + height / 2], [x, y, z], ...annotation.outline.slice(0, 4)];
+  const pixels = anchors.map((anchor) => viewport.project(anchor));
+  return [annotation.label.slice(0, MAX_LABEL_LETTERS), annotation.number].flatMap((text) => {
+    const width = Math.ceil(measuringContext.measureText(text).width) + 2 * LABEL.padding;
+    return pixels.map(([column, row]) => ({
+      annotation,
+      text,
+      width,
+      x: column - width / 2,
+      y: row - LABEL.height / 2,
+    }));
+  });
+}
+
+// Returns the labels to show. Earlier annotations choose first, and one with no room gets none.
+function placeLabels(annotations, viewport) {
+  measuringContext.font = LABEL.font;
   const placed = [];
-  const isFree = (a) =>
-    a.x >= 0 && a.x + a.width <= viewport.width &&
-    a.y >= 0 && a.y + LABEL.height <= viewport.height &&
-    placed.every(
-      (b) => a.x > b.x + b.width || b.x > a.x + a.width || Math.abs(a.y - b.y) > LABEL.height,
-    );
-  for (const mark of marks.slice(0, LABEL.most)) {
-    const [x, y, z, , , height] = mark.box;
-    const anchors = [[x, y, z + height / 2], [x, y, z], ...mark.outline.slice(0, 4)];
-    const spots = anchors.map((anchor) => viewport.project(anchor));
-    const options = [mark.label.slice(0, 40), mark.number].flatMap((text) => {
-      const width = Math.ceil(ruler.measureText(text).width) + 2 * LABEL.padding;
-      return spots.map(([u, v]) => ({ mark, text, width, x: u - width / 2, y: v - LABEL.height / 2 }));
-    });
-    const free = options.find(isFree);
-    if (free) placed.push(free);
+  for (const annotation of annotations.slice(0, MAX_LABELS)) {
+    const candidates = candidateLabels(annotation, viewport);
+    const label = candidates.find((candidate) => hasRoom(candidate, placed, viewport));
+    if (label) placed.push(label);
   }
   return placed;
 }
 
+// Returns the label that covers a pixel, if any does.
 function labelAt(labels, x, y) {
-  return labels.find((a) => x >= a.x && x <= a.x + a.width && y >= a.y && y <= a.y + LABEL.height);
+  return labels.find(
+    (label) =>
+      x >= label.x && x <= label.x + label.width && y >= label.y && y <= label.y + LABEL.height,
+  );
 }
 
-function labelElement({ mark, text, x, y, width }) {
+// Makes the element that shows a label over the picture.
+function labelElement({ annotation, text, x, y, width }) {
   const element = document.createElement("span");
-  element.className = mark.dashed ? "tag hollow" : "tag";
+  element.className = annotation.isDashed ? "tag hollow" : "tag";
   element.textContent = text;
-  element.style.cssText = `left: ${x}px; top: ${y}px; width: ${width}px; --colour: rgb(${mark.shade})`;
+  element.style.cssText =
+    `left: ${x}px; top: ${y}px; width: ${width}px; --colour: rgb(${annotation.drawnColour})`;
   return element;
 }

@@ -1,214 +1,231 @@
-// The page's state and controls. Users' words reach it only as textContent.
-const $ = (id) => document.getElementById(id);
-const content = JSON.parse($("content").textContent);
-const stage = $("stage");
-const dashes = new deck.PathStyleExtension({ dash: true });
-const RUNNER_UP = [110, 115, 122];
+// The page's state, and drawing it. Users' words reach the page only as textContent.
+const byId = (id) => document.getElementById(id);
+const content = JSON.parse(byId("content").textContent);
+const stage = byId("stage");
+const dashExtension = new deck.PathStyleExtension({ dash: true });
+const GROUPS = ["predicted", "known"]; // a view's two lists of boxes; "known" is the ground truth
+const FAINT_COLOUR = [110, 115, 122];
+const LINE_WIDTH_PIXELS = { bold: 4.5, normal: 2, thin: 1.2 };
+const UNSELECTED_OPACITY = 90; // of 255
+const SCROLL_MARGIN_PIXELS = 40;
 
-let view, cloud, camera, selected, pressed;
-let marks = []; // all of the view's
-let shown = []; // those that pass the filters
-let labels = []; // those on the screen
-let isFitted = true; // until the user zooms or moves, the scan follows the window's size
+let view; // the one of content.views that is open
+let cloud; // its points, unpacked
+let camera;
+let annotations = []; // all of the view's boxes
+let filtered = []; // those that pass the filters
+let selected; // one of those, or null
+let labels = []; // the labels on the screen
+let isCameraFitted = true; // until the user zooms or moves, the scan follows the window's size
 
-const canvas = new deck.Deck({
+const mainDeck = new deck.Deck({
   parent: stage,
   views: orbitView,
   controller: { doubleClickZoom: false, keyboard: false },
-  onViewStateChange: ({ viewState }) => moveTo(viewState),
-  onLoad: () => (canvas.getCanvas().tabIndex = -1),
-  onError: (error) => ($("hint").textContent = `This page needs WebGL 2: ${error.message}`),
+  onViewStateChange: ({ viewState }) => moveCamera(viewState),
+  onLoad: () => (mainDeck.getCanvas().tabIndex = -1),
+  onError: (error) => (byId("hint").textContent = `This page needs WebGL 2: ${error.message}`),
 });
 
-function drawnMarks() {
-  const belowCut = ({ box }) => box[2] - box[5] / 2 < $("ceiling").valueAsNumber;
-  const others = shown.filter((mark) => belowCut(mark) && mark !== selected);
+// Returns the boxes to draw: the selected one first, then the others that reach below the cut.
+function drawnAnnotations() {
+  const isBelowCut = ({ box }) => box[2] - box[5] / 2 < byId("ceiling").valueAsNumber;
+  const others = filtered.filter((annotation) => isBelowCut(annotation) && annotation !== selected);
   return selected ? [selected, ...others] : others;
 }
 
-function layers() {
-  const orbit = $("walls").checked ? camera.rotationOrbit : null;
-  const width = (mark) => (mark === selected || mark.isAnswer ? 4.5 : mark.isFaint ? 1.2 : 2);
-  const opacity = (mark) => (selected && mark !== selected ? 90 : 255);
+// Returns the width of a box's lines, in pixels.
+function lineWidth(annotation) {
+  if (annotation === selected || annotation.isAnswer) return LINE_WIDTH_PIXELS.bold;
+  return annotation.isThin ? LINE_WIDTH_PIXELS.thin : LINE_WIDTH_PIXELS.normal;
+}
+
+// Makes deck.gl's layers for the current state: the points, and the boxes over them.
+function makeLayers() {
+  const orbit = byId("walls").checked ? camera.rotationOrbit : null;
+  const opacity = (annotation) => (selected && annotation !== selected ? UNSELECTED_OPACITY : 255);
   return [
-    pointLayer(cloud, `points-${view.cloud}`, orbit, $("ceiling").valueAsNumber),
+    pointLayer(cloud, `points-${view.cloud}`, orbit, byId("ceiling").valueAsNumber),
     new deck.PathLayer({
       id: "boxes",
-      data: drawnMarks().reverse(),
-      getPath: (mark) => mark.outline,
-      getColor: (mark) => [...mark.shade, opacity(mark)],
-      getWidth: width,
-      getDashArray: (mark) => (mark.dashed ? [6, 5] : [0, 0]),
+      data: drawnAnnotations().reverse(), // the last is drawn on top
+      getPath: (annotation) => annotation.outline,
+      getColor: (annotation) => [...annotation.drawnColour, opacity(annotation)],
+      getWidth: lineWidth,
+      getDashArray: (annotation) => (annotation.isDashed ? [6, 5] : [0, 0]),
       widthUnits: "pixels",
       billboard: true,
       jointRounded: true,
       pickable: true,
       parameters: { depthCompare: "always" },
-      extensions: [dashes],
+      extensions: [dashExtension],
     }),
   ];
 }
 
+// Draws the picture and its labels again.
 function draw() {
-  canvas.setProps({ viewState: camera, layers: layers() });
-  const wanted = drawnMarks().filter((mark) => $("labels").checked || mark === selected);
-  labels = placeLabels(wanted, viewportOf(camera, stage));
-  $("tags").replaceChildren(...labels.map(labelElement));
+  mainDeck.setProps({ viewState: camera, layers: makeLayers() });
+  const wantsLabel = (annotation) => byId("labels").checked || annotation === selected;
+  labels = placeLabels(drawnAnnotations().filter(wantsLabel), viewportOf(camera, stage));
+  byId("tags").replaceChildren(...labels.map(labelElement));
 }
 
-function moveTo(next) {
-  isFitted &&= next.zoom === camera.zoom && next.target.every((x, k) => x === camera.target[k]);
-  camera = next;
+// Takes a new camera, and draws. Turning alone leaves the scan fitted to the window.
+function moveCamera(newCamera) {
+  const isSameTarget = AXES.every((axis) => newCamera.target[axis] === camera.target[axis]);
+  isCameraFitted &&= isSameTarget && newCamera.zoom === camera.zoom;
+  camera = newCamera;
   draw();
 }
 
+// Goes back to the first camera, which shows the whole scan. It does not draw.
 function resetCamera() {
   const direction = { rotationOrbit: -content.azimuth, rotationX: content.elevation };
-  camera = fitted(direction, cloud.ends, stage);
-  isFitted = true;
+  camera = fitCamera(direction, cloud.bounds, stage);
+  isCameraFitted = true;
 }
 
-function select(mark) {
-  selected = mark;
-  for (const other of marks) {
-    other.row.setAttribute("aria-selected", other === mark);
-    other.row.tabIndex = other === (mark ?? shown[0]) ? 0 : -1;
+// Scrolls the side panel to one of the list's rows, if that is out of sight.
+// Not with scrollIntoView, which would also scroll a page that holds this one.
+function scrollToRow(row) {
+  const panel = byId("list").parentNode;
+  const rowRect = row.getBoundingClientRect();
+  const panelRect = panel.getBoundingClientRect();
+  if (rowRect.top < panelRect.top || rowRect.bottom > panelRect.bottom) {
+    panel.scrollBy(0, rowRect.top - panelRect.top - SCROLL_MARGIN_PIXELS);
   }
-  if (!mark) return draw();
-  // Not scrollIntoView, which would also scroll a page that holds this one.
-  const panel = $("list").parentNode;
-  const [row, frame] = [mark.row, panel].map((element) => element.getBoundingClientRect());
-  if (row.top < frame.top || row.bottom > frame.bottom) panel.scrollBy(0, row.top - frame.top - 40);
-  moveTo(showing(camera, mark, stage));
 }
 
-// Boxes have their class's colour; or side by side with the truth, their verdict's.
-function restyle(mark, isComparing) {
-  mark.isFaint = mark.faint || (isComparing && mark.verdict === "found");
-  mark.dashed = mark.faint || (mark.group === "known" && isComparing);
-  mark.shade = isComparing ? VERDICT_COLOURS[mark.verdict] : mark.faint ? RUNNER_UP : mark.colour;
-  mark.row.style.setProperty("--colour", `rgb(${mark.shade})`);
-  mark.row.querySelector(".tag").classList.toggle("hollow", mark.dashed);
-  mark.row.querySelector(".note").textContent = `${mark.note} ${mark.reason ?? ""}`.trim();
-}
-
-function filter() {
-  const isOfKind = (mark) => $("kind").selectedIndex === 0 || mark.kind === $("kind").value;
-  const isSure = (mark) => (mark.score ?? 1) >= $("score").valueAsNumber;
-  const isOfGroup = (mark) => [mark.group, "both"].includes($("show").value);
-  const canJudge = !$("show").parentNode.hidden && !view.isGrounding;
-  if (canJudge) {
-    const sure = marks.filter(isSure);
-    judge(...["predicted", "known"].map((group) => sure.filter((mark) => mark.group === group)));
-    for (const verdict of ["right", "wrong", "missed"])
-      $(verdict).value = sure.filter((mark) => isOfKind(mark) && mark.verdict === verdict).length;
+// Selects a box and brings it into sight, in the picture and in the list. Null selects none.
+function select(annotation) {
+  selected = annotation;
+  const tabStop = annotation ?? filtered[0];
+  for (const other of annotations) {
+    other.row.setAttribute("aria-selected", other === annotation);
+    other.row.tabIndex = other === tabStop ? 0 : -1;
   }
-  const isComparing = canJudge && $("show").value === "both";
-  $("tally").hidden = !canJudge;
-  $("tally").classList.toggle("legend", isComparing);
-
-  shown = marks.filter((mark) => isOfGroup(mark) && isOfKind(mark) && isSure(mark));
-  for (const mark of marks) mark.row.hidden = true;
-  for (const mark of shown) {
-    mark.row.hidden = false;
-    restyle(mark, isComparing);
+  if (annotation) {
+    scrollToRow(annotation.row);
+    moveCamera(cameraShowing(camera, annotation, stage));
+  } else {
+    draw();
   }
-  $("count").textContent = `${shown.length} of ${marks.filter(isOfGroup).length} boxes`;
-  $("score").nextSibling.value = $("score").valueAsNumber.toFixed(2);
-  $("ceiling").nextSibling.value = `${($("ceiling").value - cloud.ends[0][2]).toFixed(1)} m`;
-  select(shown.includes(selected) ? selected : null);
 }
 
-function listed(given, index, group) {
+// Styles a box and its row: in its class's colour, or beside the ground truth in its verdict's.
+function restyle(annotation, isComparing) {
+  annotation.isThin = annotation.faint || (isComparing && annotation.verdict === "found");
+  annotation.isDashed = annotation.faint || (isComparing && annotation.group === "known");
+  if (isComparing) annotation.drawnColour = VERDICT_COLOURS[annotation.verdict];
+  else annotation.drawnColour = annotation.faint ? FAINT_COLOUR : annotation.colour;
+
+  const { row, note, reason } = annotation;
+  row.style.setProperty("--colour", `rgb(${annotation.drawnColour})`);
+  row.querySelector(".tag").classList.toggle("hollow", annotation.isDashed);
+  row.querySelector(".note").textContent = `${note} ${reason ?? ""}`.trim();
+}
+
+// Tells whether a box passes the class filter, whose first option is for all classes.
+function passesClass(annotation) {
+  return byId("class").selectedIndex === 0 || annotation.className === byId("class").value;
+}
+
+// Tells whether a box passes the score filter. The ground truth has no score, and always does.
+function passesScore(annotation) {
+  return (annotation.score ?? 1) >= byId("score").valueAsNumber;
+}
+
+// Tells whether a box is of the group that is shown: predictions, the ground truth, or both.
+function passesGroup(annotation) {
+  return [annotation.group, "both"].includes(byId("show").value);
+}
+
+// Matches the predictions that pass the score filter with the ground truth, and shows the counts.
+function updateVerdicts() {
+  const confident = annotations.filter(passesScore);
+  const inGroup = (group) => confident.filter((annotation) => annotation.group === group);
+  assignVerdicts(inGroup("predicted"), inGroup("known"));
+  const counted = confident.filter(passesClass);
+  for (const verdict of ["right", "wrong", "missed"]) {
+    byId(verdict).value = counted.filter((annotation) => annotation.verdict === verdict).length;
+  }
+}
+
+// Brings the list, the counts and the picture into line with the controls.
+function applyFilters() {
+  const hasVerdicts = !byId("show").parentNode.hidden && !view.isGrounding;
+  if (hasVerdicts) updateVerdicts();
+  const isComparing = hasVerdicts && byId("show").value === "both";
+  byId("verdicts").hidden = !hasVerdicts;
+  byId("verdicts").classList.toggle("legend", isComparing);
+
+  const inShownGroup = annotations.filter(passesGroup);
+  filtered = inShownGroup.filter(passesClass).filter(passesScore);
+  for (const annotation of annotations) annotation.row.hidden = true;
+  for (const annotation of filtered) {
+    annotation.row.hidden = false;
+    restyle(annotation, isComparing);
+  }
+
+  const cutHeight = byId("ceiling").value - cloud.bounds[0][2]; // above the floor
+  byId("count").textContent = `${filtered.length} of ${inShownGroup.length} boxes`;
+  byId("score").nextSibling.value = byId("score").valueAsNumber.toFixed(2);
+  byId("ceiling").nextSibling.value = `${cutHeight.toFixed(1)} m`;
+  select(filtered.includes(selected) ? selected : null);
+}
+
+// Completes a box as viewer.py packs it with a number, a label and a row for the list.
+function makeAnnotation(packed, index, group) {
   const isTruth = group === "known" && view.predicted !== null;
-  const number = `${isTruth ? "T" : ""}${index + 1}`;
   const isAnswer = view.isGrounding && group === "predicted" && index === 0;
-  const label = isAnswer ? `Answer: ${given.name}, ${given.score.toFixed(2)}` : `${number} ${given.name}`;
-  const row = $("row").content.firstElementChild.cloneNode(true);
-  const words = { tag: label, score: given.score?.toFixed(2), text: given.text };
-  for (const [part, text] of Object.entries(words))
-    row.querySelector(`.${part}`).textContent = text ?? "";
+  const number = `${isTruth ? "T" : ""}${index + 1}`;
+  const score = packed.score?.toFixed(2) ?? "";
+  const label = isAnswer ? `Answer: ${packed.name}, ${score}` : `${number} ${packed.name}`;
+  const sortKey = isTruth ? index + 1e6 : index; // the ground truth comes after the predictions
+
+  const row = byId("row").content.firstElementChild.cloneNode(true);
+  row.querySelector(".tag").textContent = label;
+  row.querySelector(".score").textContent = score;
+  row.querySelector(".text").textContent = packed.caption ?? "";
   row.classList.toggle("answer", isAnswer);
-  const mark = { ...given, group, number, label, isAnswer, row, order: index + 1e6 * isTruth };
-  row.onclick = row.onfocus = () => select(mark);
-  return mark;
+
+  const annotation = { ...packed, group, number, label, isAnswer, row, sortKey };
+  row.onclick = row.onfocus = () => select(annotation);
+  return annotation;
 }
 
-function open(number) {
-  const isNewScan = content.views[number].cloud !== view?.cloud;
-  view = content.views[number];
-  $("title").textContent = view.title;
-  $("note").textContent = view.note;
-  $("warning").textContent = view.warning;
-  marks = ["predicted", "known"].flatMap((group) =>
-    (view[group] ?? []).map((mark, index) => listed(mark, index, group)),
-  );
-  const kinds = [...new Set(marks.map((mark) => mark.kind))].sort();
-  $("kind").replaceChildren(...["All", ...kinds].map((kind) => new Option(kind, kind)));
-  $("list").replaceChildren(...marks.map((mark) => mark.row));
-  $("score").value = Math.floor(100 * view.minScore) / 100;
-  $("score").parentNode.hidden = !view.predicted;
-  $("show").parentNode.hidden = !(view.predicted && view.known.length);
-  if ($("show").parentNode.hidden) $("show").value = view.predicted ? "predicted" : "known";
-  if (isNewScan) {
-    cloud = unpackCloud(content.clouds[view.cloud]);
-    const [min, max] = [cloud.low[2], cloud.low[2] + 65536 * cloud.step[2]];
-    Object.assign($("ceiling"), { min, max, value: cloud.ceiling ?? max });
-    resetCamera();
-  }
-  filter();
-}
-
-// Only the keys that act are cancelled, so the browser keeps all its own.
-function onKeys(element, act) {
-  element.addEventListener("keydown", (event) => {
-    if (!(event.ctrlKey || event.metaKey || event.altKey) && act(event)) event.preventDefault();
-  });
-}
-
-function reset() {
+// Unpacks the open view's points, and sets the cut and the camera to suit them.
+function loadCloud() {
+  cloud = unpackCloud(content.clouds[view.cloud]);
+  const slider = byId("ceiling");
+  const top = cloud.origin[2] + 65536 * cloud.step[2]; // one step above the highest point
+  slider.min = cloud.origin[2];
+  slider.max = top;
+  slider.value = cloud.ceiling ?? top;
   resetCamera();
-  draw();
 }
 
-onKeys(stage, (event) => {
-  const next = afterKey(camera, event, stage);
-  if (next) moveTo(next);
-  if (event.key === "0") reset();
-  return next || event.key === "0";
-});
-onKeys($("list"), ({ key }) => {
-  const at = shown.indexOf(selected);
-  const next = shown[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: shown.length - 1 }[key]];
-  next?.row.focus({ preventScroll: true });
-  if (next) select(next);
-  return next;
-});
-document.addEventListener("keydown", ({ key }) => {
-  if (key === "Escape") select(null);
-});
+// Opens one of content.views. The camera stays if its scan is the same.
+function openView(viewIndex) {
+  const isNewCloud = content.views[viewIndex].cloud !== view?.cloud;
+  view = content.views[viewIndex];
+  byId("title").textContent = view.title;
+  byId("note").textContent = view.note;
+  byId("warning").textContent = view.warning;
 
-// Not deck's own click, which takes a slow machine's for a long press.
-stage.addEventListener("pointerdown", (event) => (pressed = event), true);
-stage.addEventListener("click", ({ offsetX: x, offsetY: y }) => {
-  stage.focus({ preventScroll: true });
-  if (!pressed || Math.hypot(x - pressed.offsetX, y - pressed.offsetY) > 4) return;
-  const label = labelAt(labels, x, y);
-  const hit = label ? { object: label.mark } : canvas.pickObject({ x, y, radius: 3 });
-  select(hit && (hit.object ?? smallestMarkAround(cloud, hit.index, shown)));
-});
-stage.addEventListener("contextmenu", (event) => event.preventDefault());
+  annotations = GROUPS.flatMap((group) =>
+    (view[group] ?? []).map((packed, index) => makeAnnotation(packed, index, group)),
+  );
+  byId("list").replaceChildren(...annotations.map((annotation) => annotation.row));
+  const classNames = [...new Set(annotations.map((annotation) => annotation.className))].sort();
+  byId("class").replaceChildren(...["All", ...classNames].map((name) => new Option(name, name)));
 
-$("view").append(...content.views.map(({ title }) => new Option(title)));
-$("view").hidden = content.views.length === 1;
-$("view").onchange = () => open($("view").selectedIndex);
-for (const id of ["show", "kind", "score", "ceiling", "walls", "labels"]) $(id).oninput = filter;
-$("reset").onclick = reset;
-$("save").onclick = () => savePng({ stage, camera, layers: layers(), labels, title: view.title });
-for (const [verdict, colour] of Object.entries(VERDICT_COLOURS))
-  $("tally").style.setProperty(`--${verdict}`, `rgb(${colour})`);
-open(0);
-new ResizeObserver(() => {
-  if (isFitted) camera = fitted(camera, cloud.ends, stage);
-  draw();
-}).observe(stage);
+  byId("score").value = Math.floor(100 * view.minScore) / 100;
+  byId("score").parentNode.hidden = !view.predicted;
+  const hasBothGroups = Boolean(view.predicted && view.known.length);
+  byId("show").parentNode.hidden = !hasBothGroups;
+  if (!hasBothGroups) byId("show").value = view.predicted ? "predicted" : "known";
+  if (isNewCloud) loadCloud();
+  applyFilters();
+}
