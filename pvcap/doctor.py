@@ -6,9 +6,21 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from typing import NamedTuple
 
+_MIN_TORCH_VERSION = "2.4"
 _TIMEOUT_SECONDS = 180  # for one probe: a first run compiles kernels
 _REPORTED_PACKAGES = ("pvcap", "numpy", "numba", "torch", "triton", "zarr")
 
+_TORCH_SCRIPT = f"""
+import re
+import torch
+
+def major_and_minor(version):
+    return [int(number) for number in re.findall("[0-9]+", version)[:2]]
+
+if major_and_minor(torch.__version__) < major_and_minor("{_MIN_TORCH_VERSION}"):
+    raise SystemExit(torch.__version__ + " is too old: pvcap needs {_MIN_TORCH_VERSION} or later")
+print(torch.__version__)
+"""
 _CONVOLUTION_SCRIPT = """
 import torch
 from pvcap.model.ops.sparse import Grid, choose_backend
@@ -81,7 +93,12 @@ def _import_script(module: str) -> str:
 
 
 PROBES = (
-    Probe("torch", _import_script("torch"), "pip install --force-reinstall torch", needed=True),
+    Probe(
+        "torch",
+        _TORCH_SCRIPT,
+        f'pip install --force-reinstall "torch>={_MIN_TORCH_VERSION}"',
+        needed=True,
+    ),
     Probe(
         "numba back end",
         _CONVOLUTION_SCRIPT.format(backend="numba", device="cpu"),
