@@ -1,56 +1,97 @@
-"""What a model says, and what it is scored against."""
+"""One scene's predictions, and the sentences that they are scored against."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pvcap.scene import Caption, Objects
 
 SentenceKey = tuple[str, int, str]
-"""A scan, an object's id and an annotation's id."""
+"""What identifies a sentence: its scan's name, its object's id and its annotation id."""
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """What a model says of one scene."""
+    """The K objects that a model predicts in one scene."""
 
     boxes: np.ndarray
-    """(K, 6)."""
+    """(K, 6): centre and full sizes in metres, along the axes."""
     class_scores: np.ndarray
-    """(K, classes), each between 0 and 1."""
+    """(K, C): each box's score for each class, from 0 to 1."""
     captions: Sequence[str]
-    """Tokens joined by spaces. Empty strings, if the model only detects."""
+    """K captions, as tokens joined by spaces. Empty strings if the model only detects."""
 
     def __len__(self) -> int:
+        """The number of boxes."""
         return len(self.boxes)
 
     @property
     def classes(self) -> np.ndarray:
+        """(K,) each box's likeliest class."""
         return self.class_scores.argmax(axis=1)
 
     @property
     def scores(self) -> np.ndarray:
+        """(K,) each box's score for its likeliest class."""
         return self.class_scores.max(axis=1)
 
 
-def described(truth: Objects, corpus: str | None) -> Iterator[tuple[int, int, list[Caption]]]:
-    """Each described object's id, its row in `truth` or -1 if it has no box, and its sentences."""
+class DescribedObject(NamedTuple):
+    """An object that has at least one sentence in a corpus."""
+
+    object_id: int
+    """The dataset's id for the object."""
+    row: int
+    """Its row among the scene's objects, or -1 if it has no box."""
+    sentences: list[Caption]
+    """Its sentences in that corpus."""
+
+
+def described_objects(objects: Objects, corpus: str | None) -> list[DescribedObject]:
+    """Group a scene's sentences by object, in order of object id.
+
+    Args:
+        objects: The scene's objects and sentences.
+        corpus: The corpus whose sentences count, such as `scanrefer`.
+    """
     sentences: dict[int, list[Caption]] = {}
-    for caption in truth.caption_table:
+    for caption in objects.caption_table:
         if caption.corpus == corpus:
             sentences.setdefault(caption.object_id, []).append(caption)
-    rows = {id_: row for row, id_ in enumerate(truth.ids.tolist())}
-    return ((id_, rows.get(id_, -1), sentences[id_]) for id_ in sorted(sentences))
+    row_of_id = {object_id: row for row, object_id in enumerate(objects.ids.tolist())}
+    return [
+        DescribedObject(object_id, row_of_id.get(object_id, -1), sentences[object_id])
+        for object_id in sorted(sentences)
+    ]
 
 
-def keyed(truth: Objects, corpus: str | None) -> dict[SentenceKey, Caption]:
-    """A scan's sentences. Where they have no ids of their own, each object's count from 0."""
-    found = {}
-    for id_, _, captions in described(truth, corpus):
-        ids = Counter(caption.annotation_id for caption in captions)
-        own_ids = "" not in ids and len(ids) == len(captions)
-        for number, caption in enumerate(captions):
-            found[caption.scene, id_, caption.annotation_id if own_ids else str(number)] = caption
-    return found
+described = described_objects  # ALIAS
+
+
+def sentences_by_key(objects: Objects, corpus: str | None) -> dict[SentenceKey, Caption]:
+    """Index a scene's sentences as a grounding submission does.
+
+    If an object's sentences lack distinct annotation ids, they are numbered from 0.
+
+    Args:
+        objects: The scene's objects and sentences.
+        corpus: The corpus whose sentences count.
+    """
+    by_key = {}
+    for object_id, _, sentences in described_objects(objects, corpus):
+        annotation_ids = {sentence.annotation_id for sentence in sentences}
+        has_distinct_ids = "" not in annotation_ids and len(annotation_ids) == len(sentences)
+        for position, sentence in enumerate(sentences):
+            annotation_id = sentence.annotation_id if has_distinct_ids else str(position)
+            by_key[sentence.scene, object_id, annotation_id] = sentence
+    return by_key
+
+
+keyed = sentences_by_key  # ALIAS
+
+
+def has_sentences(objects: Objects, corpus: str | None) -> bool:
+    """Tell whether any of a scene's sentences, which `objects` holds, belongs to `corpus`."""
+    return any(caption.corpus == corpus for caption in objects.caption_table)

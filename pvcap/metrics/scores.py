@@ -1,251 +1,173 @@
-"""Scores, with what they are scores of, how sure they are, and their breakdowns."""
+"""A split's scores, with their provenance, their confidence intervals and their breakdowns."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pvcap.db.groups import checksum
-from pvcap.errors import PvcapError, first_few, pluralise
-from pvcap.metrics.captioning import Captioning
-from pvcap.metrics.detection import Detection
-from pvcap.metrics.grounding import Grounding
-from pvcap.metrics.protocols import Protocol
-from pvcap.metrics.records import Predictions, SentenceKey, described
-from pvcap.metrics.tally import MetricAccumulator
-from pvcap.scene import Objects
+from pvcap.metrics.accumulator import MetricAccumulator, ResampledScores
+from pvcap.metrics.ground_truth import SplitGroundTruth
+from pvcap.metrics.records import has_sentences
 
-RESAMPLES = 2000
+NUM_RESAMPLES = 2000
+"""How many bootstrap resamples of the scans an interval rests on."""
 
-
-class Truth(NamedTuple):
-    """What predictions are scored against."""
-
-    scans: Sequence[str]
-    objects: Sequence[Objects]
-    classes: Sequence[str]
-    corpus: str | None
-    split: str = "val"
-    aligned: bool = True
-    label_set: str | None = None
-    official_scans: int | None = None
-    """How many the benchmark's own split has, where these are of one."""
-
-    @property
-    def fingerprint(self) -> str:
-        """Of the scans' names, boxes, classes and sentences, however the database was built."""
-        scans = []
-        for name, own in zip(self.scans, self.objects, strict=True):
-            sentences = [
-                (id_, sorted(c.supplied or c.tokens for c in rows))
-                for id_, _, rows in described(own, self.corpus)
-            ]
-            objects = sorted(
-                zip(*(a.tolist() for a in (own.ids, own.classes, own.boxes)), strict=True)
-            )
-            scans.append((name, objects, sentences))
-        return checksum([self.classes, sorted(scans)])
+_INTERVAL_PERCENTILES = (2.5, 97.5)
+_DETECTION_KEY_PREFIXES = ("map@", "ar@")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores:
-    """Values from 0 to 100, under keys such as `cider@0.5`. None for one that was not computed."""
+class SplitScores:
+    """The scores of one set of predictions on one split. Each is computed when first asked for."""
 
-    truth: Truth
-    rules: str
-    tallies: Sequence[MetricAccumulator]
+    truth: SplitGroundTruth
+    """What the predictions were scored against."""
+    protocol_name: str
+    """The name of the protocol."""
+    accumulators: Sequence[MetricAccumulator]
+    """Each task's outcomes. Captioning comes before detection."""
     counts: Mapping[str, int] = field(default_factory=dict)
+    """How many objects, predictions or sentences were scored."""
     notes: Sequence[str] = ()
+    """What a reader of these scores should know, such as that scans were missing."""
 
     def __repr__(self) -> str:
-        return f"Scores({self.about}, {self.values})"
+        return f"SplitScores({self.metadata}, {self.values})"
 
     @cached_property
-    def about(self) -> dict[str, str | int]:
-        """Boxes of unaligned scans are not the benchmark's, so the protocol's name says so."""
+    def metadata(self) -> dict[str, str | int]:
+        """The split, protocol, corpus, label set, data fingerprint and counts behind the scores."""
         truth = self.truth
-        about: dict[str, str | int] = {"split": truth.split}
-        about["protocol"] = self.rules + ("" if truth.aligned else "-unaligned")
-        about |= {"corpus": truth.corpus} if truth.corpus else {}
-        about |= {"label_set": truth.label_set} if truth.label_set else {}
-        return about | {"data": truth.fingerprint, "scans": len(truth.scans), **self.counts}
+        metadata: dict[str, str | int] = {"split": truth.split}
+        # The boxes of unaligned scans are not the benchmark's, so the protocol's name says so.
+        metadata["protocol"] = self.protocol_name + ("" if truth.aligned else "-unaligned")
+        if truth.corpus:
+            metadata["corpus"] = truth.corpus
+        if truth.label_set:
+            metadata["label_set"] = truth.label_set
+        return metadata | {"data": truth.fingerprint, "scans": len(truth.scans), **self.counts}
+
+    about = property(lambda self: self.metadata)  # ALIAS
 
     @cached_property
     def values(self) -> dict[str, float | None]:
-        return self._plain(None)
+        """Each score times 100, under a key such as `cider@0.5`. None if it was not computed."""
+        return self._point_estimates(class_id=None)
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """The middle 95% of each score over resamples of the scans. It takes two that count."""
-        return {key: interval(sample) for key, sample in self.resampled.items()}
+        """The 95% bootstrap interval of each score that `resampled` has."""
+        return {key: percentile_interval(samples) for key, samples in self.resampled.items()}
 
     @cached_property
-    def resampled(self) -> dict[str, np.ndarray]:
-        """The same scans are drawn for any predictions, so that two can be compared in pairs."""
-        scans = len(self.truth.scans)
-        if scans < 2:
+    def resampled(self) -> ResampledScores:
+        """Each score times 100 on every bootstrap resample of the scans: (NUM_RESAMPLES,).
+
+        The same scans are drawn for any predictions, so that two sets can be compared in pairs. A
+        score is left out unless at least two scans count towards it.
+        """
+        num_scans = len(self.truth.scans)
+        if num_scans < 2:
             return {}
-        weights = np.random.default_rng(0).multinomial(scans, np.full(scans, 1 / scans), RESAMPLES)
-        values = self._values(np.ascontiguousarray(weights.T, float), None)
-        corpus = self.truth.corpus
-        with_text = sum(
-            any(c.corpus == corpus for c in o.caption_table) for o in self.truth.objects
+        probabilities = np.full(num_scans, 1 / num_scans)
+        draws = np.random.default_rng(0).multinomial(num_scans, probabilities, NUM_RESAMPLES)
+        weights = np.ascontiguousarray(draws.T, float)
+        num_described_scans = sum(
+            has_sentences(objects, self.truth.corpus) for objects in self.truth.objects
         )
         return {
-            key: sample
-            for key, sample in values.items()
-            if self.values[key] is not None and (with_text > 1 or key.startswith(("map@", "ar@")))
+            key: samples
+            for key, samples in self._percentages(weights, class_id=None).items()
+            if self.values[key] is not None
+            and (num_described_scans > 1 or key.startswith(_DETECTION_KEY_PREFIXES))
         }
 
     def per_class(self) -> list[dict[str, Any]]:
-        """A row for each class that has objects. CIDEr keeps the weights of the whole corpus."""
-        *others, counts = (Counter(row["class"] for row in own.rows()) for own in self.tallies)
-        return [
-            {"class": name, "count": counts[category]}
-            | ({"described": others[0][category]} if others else {})
-            | self._plain(category)
-            for category, name in enumerate(self.truth.classes)
-            if counts[category]
+        """Break the scores down by class. CIDEr keeps the weights of the whole corpus.
+
+        Returns:
+            A row for each class that has objects, with its `class` name, its `count` and its
+            scores. If both captions and detection were scored, `described` counts the objects
+            that have sentences.
+        """
+        task_counts = [
+            Counter(row["class"] for row in accumulator.rows()) for accumulator in self.accumulators
         ]
+        counts = task_counts[-1]
+        rows = []
+        for class_id, class_name in enumerate(self.truth.classes):
+            if not counts[class_id]:
+                continue
+            row: dict[str, Any] = {"class": class_name, "count": counts[class_id]}
+            if len(task_counts) > 1:
+                row["described"] = task_counts[0][class_id]
+            rows.append(row | self._point_estimates(class_id))
+        return rows
 
     def per_object(self) -> list[dict[str, Any]]:
-        """A row for each object, or in grounding for each sentence."""
+        """Break the scores down by object, or in grounding by sentence.
+
+        Returns:
+            Rows in order of scan and object id, each with its `scene` name, `object` id and
+            `class` name, and then its IoU, captions and scores. An object without a box has the
+            class None.
+        """
         merged: dict[object, dict[str, Any]] = {}
-        for row in (row for tally in reversed(self.tallies) for row in tally.rows()):
-            merged.setdefault((row["scene"], row["object"], row.get("sentence")), {}).update(row)
-        classes = [*self.truth.classes, None]
+        for accumulator in reversed(self.accumulators):  # so that the IoU precedes the captions
+            for row in accumulator.rows():
+                key = (row["scene"], row["object"], row.get("sentence"))
+                merged.setdefault(key, {}).update(row)
+        class_names = [*self.truth.classes, None]  # the class id -1 finds the None
         return [
-            row | {"scene": self.truth.scans[row["scene"]], "class": classes[row["class"]]}
+            row | {"scene": self.truth.scans[row["scene"]], "class": class_names[row["class"]]}
             for row in sorted(merged.values(), key=lambda row: (row["scene"], row["object"]))
         ]
 
-    def as_json(self, beside: "Scores | None" = None) -> dict[str, Any]:
-        """Flat: each value, then the ends of its interval, then what they are scores of.
+    def as_json(self, other_task: "SplitScores | None" = None) -> dict[str, Any]:
+        """Flatten the values, the ends of their intervals, the metadata and the notes into a dict.
 
-        Another task's scores, from `beside`, add the keys that these lack.
+        Args:
+            other_task: Another task's scores, which add the keys that these lack.
         """
-        ends = {
-            f"{key}_{end}": value
-            for key, pair in self.intervals.items()
-            for end, value in zip(("low", "high"), pair, strict=True)
-        }
-        own = self.values | ends | self.about
-        own |= {"notes": " ".join(self.notes)} if self.notes else {}
-        return own | (beside.as_json() if beside else {}) | own
+        content: dict[str, Any] = dict(self.values)
+        for key, (low, high) in self.intervals.items():
+            content[f"{key}_low"] = low
+            content[f"{key}_high"] = high
+        content |= self.metadata
+        if self.notes:
+            content["notes"] = " ".join(self.notes)
+        if other_task is not None:
+            for key, value in other_task.as_json().items():
+                content.setdefault(key, value)
+        return content
 
-    def noting(self, *notes: str) -> "Scores":
+    def with_notes(self, *notes: str) -> "SplitScores":
+        """Return a copy that has `notes` ahead of its present notes."""
         return replace(self, notes=(*notes, *self.notes))
 
-    def _plain(self, category: int | None) -> dict[str, float | None]:
-        values = self._values(np.ones((len(self.truth.scans), 1)), category)
-        return {key: None if np.isnan(v[0]) else float(v[0]) for key, v in values.items()}
+    def _point_estimates(self, class_id: int | None) -> dict[str, float | None]:
+        """The scores of the split as it is, with every scan counted once."""
+        weights = np.ones((len(self.truth.scans), 1))
+        return {
+            key: None if np.isnan(value) else float(value)
+            for key, [value] in self._percentages(weights, class_id).items()
+        }
 
-    def _values(self, weights: np.ndarray, category: int | None) -> dict[str, np.ndarray]:
-        found = (tally.values(weights, category) for tally in self.tallies)
-        return {key: 100 * value for values in found for key, value in values.items()}
-
-
-class Difference(NamedTuple):
-    gain: float
-    low: float
-    high: float
-    p: float
-    """Two-sided: twice the share of resamples in which the gain is 0 or has the other sign."""
-
-
-def compare(scores: Scores, baseline: Scores) -> dict[str, Difference]:
-    """By how much `scores` beat `baseline`, over the same resamples of the same scans."""
-    if (scores.about["data"], scores.rules) != (baseline.about["data"], baseline.rules):
-        raise PvcapError("Only scores of the same data, under the same protocol, can be compared.")
-    if not scores.resampled:
-        raise PvcapError("A comparison resamples the scans, so it needs at least two.")
-    found = {}
-    for key in filter(baseline.resampled.__contains__, scores.resampled):
-        gains = scores.resampled[key] - baseline.resampled[key]
-        gains = gains[~np.isnan(gains)].round(9)
-        tail = (1 + min((gains <= 0).sum(), (gains >= 0).sum())) / (1 + len(gains))
-        gain = (scores.values[key] or 0) - (baseline.values[key] or 0)
-        found[key] = Difference(gain, *interval(gains), min(2 * float(tail), 1.0))
-    if not found:
-        raise PvcapError("The two have no score in common: one lacks captions, the other classes.")
-    return found
+    def _percentages(self, weights: np.ndarray, class_id: int | None) -> ResampledScores:
+        return {
+            key: 100 * fractions
+            for accumulator in self.accumulators
+            for key, fractions in accumulator.values(weights, class_id).items()
+        }
 
 
-def interval(sample: np.ndarray) -> tuple[float, float]:
-    low, high = np.nanpercentile(sample, [2.5, 97.5]).tolist()
+Scores = SplitScores  # ALIAS
+
+
+def percentile_interval(samples: np.ndarray) -> tuple[float, float]:
+    """Find the ends of the middle 95% of (B,) `samples`, ignoring NaN."""
+    low, high = np.nanpercentile(samples, _INTERVAL_PERCENTILES).tolist()
     return low, high
-
-
-def score_dense(
-    predictions: Sequence[Predictions],
-    truth: Truth,
-    rules: Protocol,
-    *,
-    captions: bool = True,
-    detection: bool = True,
-    meteor: bool = False,
-) -> Scores:
-    """Captions and boxes, for each scan of `truth`. They are taken as already filtered."""
-    objects = [
-        _described_only(own, truth.corpus) if rules.described_only else own for own in truth.objects
-    ]
-    tallies, notes = list[MetricAccumulator](), _sample_notes(truth)
-    counts = {"objects": sum(map(len, objects)), "predictions": sum(map(len, predictions))}
-    if captions and truth.corpus is not None:
-        captioning = Captioning(predictions, objects, rules, truth.corpus, meteor)
-        tallies, counts["described"] = [captioning], len(captioning)
-        notes += captioning.notes + _without_boxes(truth)
-    if detection:
-        tallies.append(Detection(predictions, objects))
-    return Scores(truth, rules.name, tallies, counts, notes)
-
-
-def score_grounding(boxes: Mapping[SentenceKey, np.ndarray], truth: Truth) -> Scores:
-    """A box for each sentence, under ScanRefer's rules."""
-    if truth.corpus is None:
-        raise PvcapError(f"The {truth.split} split has no sentences to score grounding on.")
-    boxes = {key: np.asarray(box, float) for key, box in boxes.items()}
-    tally, notes = (
-        Grounding(boxes, truth.objects, truth.corpus, truth.classes),
-        _sample_notes(truth),
-    )
-    if tally.filtered:
-        notes.append(
-            f"Left out, as in ReferIt3D: {pluralise(len(tally.filtered), 'sentence')} whose "
-            "mentions_target_class is false."
-        )
-    if tally.unanswered:
-        notes.append(
-            f"Counted as wrong, for want of a box: {pluralise(tally.unanswered, 'sentence')}."
-        )
-    if strays := ["/".join(map(str, key)) for key in tally.strays]:
-        notes.append(
-            f"Left out {pluralise(len(strays), 'answer')} to no sentence of {truth.corpus}'s "
-            f"{truth.split} split ({first_few(strays, 2)})."
-        )
-    return Scores(truth, "scanrefer", [tally], tally.counts, notes + _without_boxes(truth))
-
-
-def _sample_notes(truth: Truth) -> list[str]:
-    if truth.official_scans is None or 2 * len(truth.scans) > truth.official_scans:
-        return []
-    return [
-        f"These scores are of a sample: {pluralise(len(truth.scans), 'scan')} of the "
-        f"{truth.official_scans:,} in the official {truth.split} split."
-    ]
-
-
-def _without_boxes(truth: Truth) -> list[str]:
-    lacking = sum(row < 0 for own in truth.objects for _, row, _ in described(own, truth.corpus))
-    cause = "The database has no box for {}, which can only be missed. Its label set may omit them."
-    return [cause.format(pluralise(lacking, "described object"))] if lacking else []
-
-
-def _described_only(truth: Objects, corpus: str | None) -> Objects:
-    rows = [row for _, row, _ in described(truth, corpus) if row >= 0]
-    return Objects(
-        truth.ids[rows], truth.boxes[rows], truth.classes[rows], (), (), truth.caption_table
-    )

@@ -1,4 +1,4 @@
-"""A database's split as the truth, and the frame that submitted boxes are in."""
+"""A database's split as ground truth, and the coordinate frame that submitted boxes are in."""
 
 from collections.abc import Sequence
 
@@ -9,73 +9,148 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import bounds
 from pvcap.io.captions import scanrefer
 from pvcap.io.datasets.reader import SCANNET_NAME
-from pvcap.metrics.scores import Truth
+from pvcap.metrics.ground_truth import SplitGroundTruth
+from pvcap.metrics.records import has_sentences
 from pvcap.scene import Objects
 
 FRAMES = ("aligned", "mesh")
+"""The frames that a submission may use: the axis-aligned scan's, or that of the scan's file."""
 
-_OFFICIAL_SCANS = {("val", False): 312, ("val", True): 141}  # ScanNet's, and ScanRefer's of those
+_NUM_SCANNET_VAL_SCANS = 312
+_NUM_SCANREFER_VAL_SCANS = 141  # those of ScanNet's that ScanRefer describes
 
 
 def choose_corpus(db: Store, name: str | None) -> str | None:
-    """The one corpus to train on or score against. None if the database has no captions."""
+    """Choose the one corpus to train on or to score against.
+
+    Args:
+        db: The database.
+        name: The user's choice. By default ScanRefer, or else the database's only corpus.
+
+    Returns:
+        The corpus's name in lower case, or None if the database has no captions.
+
+    Raises:
+        PvcapError: If the database lacks that corpus, or has several and none is the default.
+    """
     corpora = db.manifest.corpora
-    if name is None and scanrefer.CORPUS in corpora:
-        return scanrefer.CORPUS
-    if name is None and len(corpora) > 1:
-        raise PvcapError(f"{db.path}: has {' and '.join(corpora)}. Choose one with --corpus.")
     if name is None:
+        if scanrefer.CORPUS in corpora:
+            return scanrefer.CORPUS
+        if len(corpora) > 1:
+            raise PvcapError(f"{db.path}: has {' and '.join(corpora)}. Choose one with --corpus.")
         return min(corpora, default=None)
     if name.lower() not in corpora:
-        has = f"It has {', '.join(corpora)}." if corpora else "It has no captions."
-        raise PvcapError(f"{db.path}: has no corpus '{name}'. {has}")
+        available = f"It has {', '.join(corpora)}." if corpora else "It has no captions."
+        raise PvcapError(f"{db.path}: has no corpus '{name}'. {available}")
     return name.lower()
 
 
 def labelled_scans(db: Store, split: str) -> list[int]:
+    """List the rows of the scans in `db` that belong to `split` and have object labels."""
     db.require_database()
     return [row for row in db.split(split) if db.scene_table.labelled[row]]
 
 
 def described_scans(db: Store, rows: Sequence[int], corpus: str | None) -> list[int]:
-    return [row for row in rows if any(c.corpus == corpus for c in db.objects(row).caption_table)]
+    """Keep the `rows` of `db` whose scans have a sentence in `corpus`."""
+    return [row for row in rows if has_sentences(db.objects(row), corpus)]
 
 
-def truth_of(db: Store, rows: Sequence[int], split: str, corpus: str | None) -> Truth:
-    """Its corpus is None if these scans have no sentence of `corpus`."""
+def load_ground_truth(
+    db: Store, rows: Sequence[int], split: str, corpus: str | None
+) -> SplitGroundTruth:
+    """Read the objects and sentences of some scans, without their points.
+
+    Args:
+        db: The database.
+        rows: The scans' rows in it.
+        split: The name of the split that they are from.
+        corpus: The corpus to score against. The result has None if the scans have no sentence in
+            that corpus.
+
+    Raises:
+        PvcapError: If `rows` is empty.
+    """
     if not rows:
         raise PvcapError(f"{db.path}: has no labelled scans to score in its {split} split")
-    objects = [db.objects(row) for row in rows]
-    if not any(caption.corpus == corpus for own in objects for caption in own.caption_table):
+    scene_objects = [db.objects(row) for row in rows]
+    if not any(has_sentences(objects, corpus) for objects in scene_objects):
         corpus = None
-    names, aligned = db.scene_table.name[rows].tolist(), bool(db.scene_table.aligned[rows].all())
+    names = db.scene_table.name[rows].tolist()
+
     is_scannet = not db.is_generated and all(map(SCANNET_NAME.fullmatch, names))
-    official = _OFFICIAL_SCANS.get((split, corpus is not None)) if is_scannet else None
-    labels = db.label_set
-    return Truth(names, objects, labels.classes, corpus, split, aligned, labels.name, official)
+    official_scans = None
+    if is_scannet and split == "val":
+        official_scans = _NUM_SCANNET_VAL_SCANS if corpus is None else _NUM_SCANREFER_VAL_SCANS
+    return SplitGroundTruth(
+        scans=names,
+        objects=scene_objects,
+        classes=db.label_set.classes,
+        corpus=corpus,
+        split=split,
+        aligned=bool(db.scene_table.aligned[rows].all()),
+        label_set=db.label_set.name,
+        official_scans=official_scans,
+    )
 
 
-def in_mesh_frame(db: Store, truth: Truth) -> Truth:
-    """With each object's box drawn afresh round its points, along the axes of its scan's file."""
-    objects = []
-    for name, own in zip(truth.scans, truth.objects, strict=True):
+truth_of = load_ground_truth  # ALIAS
+
+
+def refit_in_mesh_frame(db: Store, truth: SplitGroundTruth) -> SplitGroundTruth:
+    """Fit each object's box afresh to its points, along the axes of its scan's file.
+
+    Args:
+        db: The database, which must have the scans' points.
+        truth: Ground truth from that database.
+
+    Returns:
+        The same objects with boxes in the mesh frame, marked as unaligned.
+    """
+    refitted = []
+    for name, objects in zip(truth.scans, truth.objects, strict=True):
         scene = db[name]
-        back, boxes = np.linalg.inv(scene.transform), np.zeros_like(own.boxes)
-        xyz = (scene.xyz @ back[:3, :3].T + back[:3, 3]).astype(np.float32)
-        for row, id_ in enumerate(own.ids):
-            if len(points := xyz[scene.instance == id_]):
-                boxes[row] = bounds(points)
-        objects.append(Objects(own.ids, boxes, own.classes, (), (), own.caption_table))
-    return truth._replace(objects=objects, aligned=False)
+        scene_to_mesh = np.linalg.inv(scene.transform)
+        xyz = (scene.xyz @ scene_to_mesh[:3, :3].T + scene_to_mesh[:3, 3]).astype(np.float32)
+        boxes = np.zeros_like(objects.boxes)
+        for row, object_id in enumerate(objects.ids):
+            object_points = xyz[scene.instance == object_id]
+            if len(object_points):
+                boxes[row] = bounds(object_points)
+        refitted.append(
+            Objects(objects.ids, boxes, objects.classes, caption_table=objects.caption_table)
+        )
+    return truth._replace(objects=refitted, aligned=False)
 
 
 def choose_frame(frame: str | None, split: str) -> str:
-    """The benchmarks keep their test scans' alignment to themselves."""
-    if frame not in (None, *FRAMES):
+    """Choose the frame of a submission's boxes.
+
+    Args:
+        frame: The user's choice, one of `FRAMES`, or None for the split's default.
+        split: The split's name. The default is `aligned`, but for `test` it is `mesh`, since the
+            benchmarks do not publish their test scans' alignment.
+
+    Raises:
+        PvcapError: If there is no such frame.
+    """
+    if frame is None:
+        return "mesh" if split == "test" else "aligned"
+    if frame not in FRAMES:
         raise PvcapError(f"There is no frame '{frame}'. Choose from {', '.join(FRAMES)}.")
-    return frame or ("mesh" if split == "test" else "aligned")
+    return frame
 
 
-def into_scene(db: Store, name: str, frame: str) -> np.ndarray:
-    """The 4×4 matrix from a submission's `frame` to the scan's own."""
-    return db.scene_table.transform[db.row(name)] if frame == "mesh" else np.eye(4)
+def frame_to_scene_matrix(db: Store, scan_name: str, frame: str) -> np.ndarray:
+    """Get the (4, 4) matrix from a submission's frame to that of the stored scan.
+
+    Args:
+        db: The database.
+        scan_name: A scan in it.
+        frame: The submission's frame, one of `FRAMES`.
+    """
+    return db.scene_table.transform[db.row(scan_name)] if frame == "mesh" else np.eye(4)
+
+
+into_scene = frame_to_scene_matrix  # ALIAS

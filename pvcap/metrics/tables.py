@@ -1,128 +1,230 @@
-"""Scores as a terminal table, or as rows for a Markdown or LaTeX one."""
+"""Scores as a terminal table, or as rows for a Markdown or LaTeX one.
+
+Every `style` is `table`, for a terminal, or `markdown` or `latex`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pvcap.metrics.comparison import ScoreDifference
 from pvcap.metrics.protocols import THRESHOLDS
-from pvcap.metrics.scores import Difference, Scores
+from pvcap.metrics.scores import SplitScores
 
-TITLES = {"cider": "CIDEr", "bleu4": "BLEU-4", "meteor": "METEOR", "rouge_l": "ROUGE-L"}
-TITLES |= {"map": "mAP", "ar": "AR", "acc_unique": "Unique", "acc_multiple": "Multiple"}
-TITLES |= {"acc": "Overall"}
+TITLES = {
+    "cider": "CIDEr",
+    "bleu1": "BLEU-1",
+    "bleu2": "BLEU-2",
+    "bleu3": "BLEU-3",
+    "bleu4": "BLEU-4",
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "map": "mAP",
+    "ar": "AR",
+    "acc_unique": "Unique",
+    "acc_multiple": "Multiple",
+    "acc": "Overall",
+}
+"""The heading for each built-in score's name."""
 
-_PARTS = {"precision": "precision", "recall": "recall", "f1": "F1"}
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+_SUFFIX_TITLES = {"precision": "precision", "recall": "recall", "f1": "F1"}
+_NOT_COMPUTED = "not computed"
+_NUMERIC_CELL = re.compile(rf"[-+\d]|{_NOT_COMPUTED}|$")  # matched at the start of a cell
+_LATEX_ESCAPES = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    **{character: "\\" + character for character in "&%$#_{}"},
+}
 
 
-def title(key: str) -> str:
-    """`cider_f1@0.5` is 'CIDEr F1@0.5'."""
-    name, at, threshold = key.partition("@")
+def column_title(key: str) -> str:
+    """Turn a score's key into a heading.
+
+    Args:
+        key: Such as `cider_f1@0.5`, which gives `CIDEr F1@0.5`, or `my_package:MyMetric@0.5`,
+            which gives `MyMetric@0.5`. A key that is no score's stays as it is.
+    """
+    name, at_sign, threshold = key.partition("@")
     if name == "interval":
         return "95% interval"
-    base, _, part = name.rpartition("_")
-    name = f"{TITLES[base]} {_PARTS[part]}" if part in _PARTS else TITLES.get(name, name)
-    return name + at + threshold
+    if not at_sign:
+        return TITLES.get(name, name)
+    return f"{_score_title(name)}@{threshold}"
 
 
-def heading(scores: Scores) -> str:
-    about = scores.about
+def _score_title(name: str) -> str:
+    """The heading for a score's name, which is its key without the threshold."""
+    name = name.rpartition(":")[2]  # a metric from another package goes by its class
+    metric, _, suffix = name.rpartition("_")
+    if metric and suffix in _SUFFIX_TITLES:
+        return f"{TITLES.get(metric, metric)} {_SUFFIX_TITLES[suffix]}"
+    return TITLES.get(name, name)
+
+
+def format_heading(scores: SplitScores) -> str:
+    """Write one sentence that names the protocol, the data and the counts behind `scores`."""
+    metadata = scores.metadata
     counts = [
-        f"{value:,} {name.removesuffix('s') if value == 1 else name}"
-        for name, value in about.items()
+        f"{value:,} {noun.removesuffix('s') if value == 1 else noun}"
+        for noun, value in metadata.items()
         if isinstance(value, int)
     ]
-    data = " ".join(str(about[key]) for key in ("corpus", "split") if key in about)
-    which = ", ".join(filter(None, [scores.truth.label_set, f"data {about['data']}"]))
-    return f"Protocol {about['protocol']}, on {data} ({which}): {', '.join(counts)}."
+    dataset = " ".join(str(metadata[key]) for key in ("corpus", "split") if key in metadata)
+    version = f"data {metadata['data']}"
+    if scores.truth.label_set:
+        version = f"{scores.truth.label_set}, {version}"
+    return f"Protocol {metadata['protocol']}, on {dataset} ({version}): {', '.join(counts)}."
 
 
-def summary(scores: Scores, name: str, style: str = "table") -> str:
-    """For a terminal, a line for each metric. For a paper, one row."""
+def format_summary(scores: SplitScores, method_name: str, style: str = "table") -> str:
+    """Lay out a split's scores: a line for each metric in a terminal, or one row for a paper.
+
+    Args:
+        scores: The scores to show. A terminal also gets their intervals.
+        method_name: What to call the method in a paper's row.
+        style: `table`, `markdown` or `latex`.
+    """
+    heading = format_heading(scores)
     if style != "table":
-        row = {"Method": name, **scores.values}
-        return "\n".join([rows([row], style), remark(heading(scores), style)])
+        row = {"Method": method_name, **scores.values}
+        return f"{format_rows([row], style)}\n{format_remark(heading, style)}"
     lines = []
-    for metric in dict.fromkeys(key.partition("@")[0] for key in scores.values):
-        line = {"": title(metric)}
+    for name in dict.fromkeys(key.partition("@")[0] for key in scores.values):
+        # METEOR and outside metrics can fail to run. The others lack a value only for want of data.
+        can_fail = name.startswith("meteor") or ":" in name
+        placeholder = _NOT_COMPUTED if can_fail else "-"
+        line = {"": _score_title(name)}
         for threshold in THRESHOLDS:
-            value = scores.values[key := f"{metric}@{threshold}"]
-            absent = "not computed" if metric.startswith("meteor") else "-"
-            line[f"IoU {threshold}"] = absent if value is None else _cell(value)
+            key = f"{name}@{threshold}"
+            value = scores.values[key]
+            line[f"IoU {threshold}"] = placeholder if value is None else _format_cell(value)
             if scores.intervals:
-                line[f"interval@{threshold}"] = _span(*scores.intervals.get(key, ()))
+                line[f"interval@{threshold}"] = _format_interval(scores.intervals.get(key, ()))
         lines.append(line)
-    return f"{heading(scores)}\n{rows(lines, style)}"
+    return f"{heading}\n{format_rows(lines, style)}"
 
 
-def comparison(
-    scores: Scores, baseline: Scores, gains: Mapping[str, Difference], style: str = "table"
+summary = format_summary  # ALIAS
+
+
+def format_comparison(
+    scores: SplitScores,
+    baseline: SplitScores,
+    differences: Mapping[str, ScoreDifference],
+    style: str = "table",
 ) -> str:
-    return rows(
-        [
-            {
-                "": title(key),
-                "This": scores.values[key],
-                "Baseline": baseline.values[key],
-                "Gain": f"{gain:+.2f}",
-                "interval": _span(low, high),
-                "p": f"{p:.3f}",
-                "Verdict": "better" if low > 0 else "worse" if high < 0 else "within noise",
-            }
-            for key, (gain, low, high, p) in gains.items()
-        ],
-        style,
-    )
+    """Lay out two sets of scores side by side, with each gain, its interval and a verdict.
 
-
-def rows(records: Sequence[Mapping[str, Any]], style: str) -> str:
-    """A header, and a line for each record. Whatever they hold stays text."""
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    keys.sort(key=lambda key: key.startswith("caption"))  # the widest go last
-    grid = [
-        list(map(title, keys)),
-        *([_cell(record.get(key)) for key in keys] for record in records),
+    Args:
+        scores: The scores of the new predictions.
+        baseline: The scores that they are compared with.
+        differences: The result of `compare(scores, baseline)`.
+        style: `table`, `markdown` or `latex`.
+    """
+    records = [
+        {
+            "": column_title(key),
+            "This": scores.values[key],
+            "Baseline": baseline.values[key],
+            "Gain": f"{difference.gain:+.2f}",
+            "interval": _format_interval((difference.low, difference.high)),
+            "p": f"{difference.p:.3f}",
+            "Verdict": _verdict(difference),
+        }
+        for key, difference in differences.items()
     ]
+    return format_rows(records, style)
+
+
+comparison = format_comparison  # ALIAS
+
+
+def _verdict(difference: ScoreDifference) -> str:
+    if difference.low > 0:
+        return "better"
+    if difference.high < 0:
+        return "worse"
+    return "within noise"
+
+
+def format_rows(records: Sequence[Mapping[str, Any]], style: str) -> str:
+    """Lay out a header and a line for each record. No cell can act as markup or control a terminal.
+
+    Args:
+        records: The rows, as mappings from a column's key to a value. Floats get two decimals, and
+            None or a missing key gives a dash.
+        style: `table`, `markdown` or `latex`.
+    """
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    keys.sort(key=lambda key: key.partition("@")[0] == "caption")  # the widest columns go last
+    header = [column_title(key) for key in keys]
+    body = [[_format_cell(record.get(key)) for key in keys] for record in records]
     if style == "latex":
-        lines = [
-            " & ".join("".join(_LATEX.get(c, c) for c in cell) for cell in row) for row in grid
-        ]
-        return "\n".join(line + r" \\" for line in lines)
-    right = [
-        all(re.match(r"[-+\d]|not computed|$", cell) for cell in column[1:])
-        for column in zip(*grid, strict=True)
+        return "\n".join(" & ".join(map(_escape_latex, row)) + r" \\" for row in [header, *body])
+    is_numeric = [
+        all(_NUMERIC_CELL.match(row[column]) for row in body) for column in range(len(keys))
     ]
     if style == "markdown":
-        grid = [[_markdown(cell) for cell in row] for row in grid]
-        grid.insert(1, ["---:" if numeric else "---" for numeric in right])
-        return "\n".join(f"| {' | '.join(row)} |" for row in grid)
+        return _markdown_table([header, *body], is_numeric)
+    return _terminal_table([header, *body], is_numeric)
+
+
+rows = format_rows  # ALIAS
+
+
+def _markdown_table(grid: list[list[str]], is_numeric: list[bool]) -> str:
+    header, *body = ([_escape_markdown(cell) for cell in row] for row in grid)
+    alignments = ["---:" if numeric else "---" for numeric in is_numeric]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, alignments, *body])
+
+
+def _terminal_table(grid: list[list[str]], is_numeric: list[bool]) -> str:
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    formats = [
-        f"{{:{'>' if numeric else '<'}{width}}}"
-        for numeric, width in zip(right, widths, strict=True)
-    ]
-    return "\n".join(("  " + "  ".join(formats)).format(*row).rstrip() for row in grid)
+    lines = []
+    for row in grid:
+        cells = [
+            cell.rjust(width) if numeric else cell.ljust(width)
+            for cell, width, numeric in zip(row, widths, is_numeric, strict=True)
+        ]
+        lines.append(("  " + "  ".join(cells)).rstrip())
+    return "\n".join(lines)
 
 
-def remark(text: str, style: str) -> str:
-    """A line that can be pasted along with the table."""
-    text = _cell(text)
-    return (
-        f"% {text}" if style == "latex" else f"\n{_markdown(text)}" if style == "markdown" else text
-    )
+def format_remark(text: str, style: str) -> str:
+    """Turn `text` into a line that can be pasted along with a table of that `style`."""
+    text = _format_cell(text)
+    if style == "latex":
+        return f"% {text}"
+    if style == "markdown":
+        return f"\n{_escape_markdown(text)}"  # without the blank line it would join the table
+    return text
 
 
-def _span(*ends: float) -> str:
-    return " to ".join(map(_cell, ends))
+remark = format_remark  # ALIAS
 
 
-def _cell(value: Any) -> str:
+def _format_interval(ends: Sequence[float]) -> str:
+    """Such as `1.00 to 2.00`, or nothing if there are no ends."""
+    return " to ".join(map(_format_cell, ends))
+
+
+def _format_cell(value: Any) -> str:
+    if value is None:
+        return "-"
     if isinstance(value, float):
         return f"{value:.2f}"
-    return "-" if value is None else "".join(c if c.isprintable() else " " for c in str(value))
+    return "".join(character if character.isprintable() else " " for character in str(value))
 
 
-def _markdown(text: str) -> str:
+def _escape_latex(text: str) -> str:
+    return "".join(_LATEX_ESCAPES.get(character, character) for character in text)
+
+
+def _escape_markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", text)

@@ -11,7 +11,14 @@ from pycocoevalcap.meteor.meteor import Meteor
 from pycocoevalcap.rouge.rouge import Rouge
 
 from pvcap import PvcapError
-from pvcap.metrics import References, meteor, score_captions, score_sentences
+from pvcap.metrics import (
+    CaptionBatch,
+    MeteorConfig,
+    MeteorMetric,
+    References,
+    score_captions,
+    score_sentences,
+)
 
 ALL = ("cider", "bleu1", "bleu2", "bleu3", "bleu4", "rouge_l")
 
@@ -21,18 +28,21 @@ sentences = st.lists(words, max_size=10).map(" ".join)
 corpora = st.lists(
     st.tuples(sentences, st.lists(sentences, min_size=1, max_size=4)), min_size=1, max_size=6
 )
-corpora = corpora.filter(lambda corpus: any(s.split() for _, own in corpus for s in own))
+corpora = corpora.filter(lambda corpus: any(s.split() for _, group in corpus for s in group))
 
 
 def as_dicts(candidates, references):
     return dict(enumerate(references)), {i: [c] for i, c in enumerate(candidates)}
 
 
-def assert_equals_oracle(said, wanted):
-    corpus = as_dicts(said, wanted)
+def assert_equals_oracle(candidates, references):
+    corpus = as_dicts(candidates, references)
     bleu = zip(*Bleu(4).compute_score(*corpus, verbose=0), strict=True)
     oracle = Cider().compute_score(*corpus), *bleu, Rouge().compute_score(*corpus)
-    whole, each = score_captions(said, wanted, ALL), score_sentences(said, wanted, ALL)
+    whole, each = (
+        score_captions(candidates, references, ALL),
+        score_sentences(candidates, references, ALL),
+    )
     for name, (total, parts) in zip(ALL, oracle, strict=True):
         assert whole[name] == pytest.approx(total, abs=1e-9), name
         np.testing.assert_allclose(each[name], parts, rtol=0, atol=1e-9, err_msg=name)
@@ -45,7 +55,7 @@ def test_scores_equal_pycocoevalcap(corpus):
 
 def test_scores_equal_pycocoevalcap_on_whole_rooms(db):
     captions = [sentences for scene in db for sentences in scene.objects.captions]
-    assert_equals_oracle([own[0] for own in captions], [own[1:] for own in captions])
+    assert_equals_oracle([group[0] for group in captions], [group[1:] for group in captions])
 
 
 ids = st.lists(st.sampled_from([0, 1, 2, 3, 2**31 - 1]), min_size=1, max_size=8)
@@ -56,16 +66,20 @@ def test_prepared_references_give_any_batch_the_rewards_of_the_whole_corpus(refe
     def text(tokens):
         return " ".join(map(str, tokens))
 
-    prepared, wanted = References(references), [list(map(text, own)) for own in references]
+    prepared = References(references)
+    texts = [list(map(text, group)) for group in references]
     for _ in range(2):  # one use leaves nothing behind for the next
         batch = data.draw(st.lists(st.tuples(st.integers(0, len(references) - 1), ids), max_size=4))
-        objects, said = [row for row, _ in batch], [tokens for _, tokens in batch]
+        objects = [row for row, _ in batch]
+        token_lists = [tokens for _, tokens in batch]
         oracle = [
-            Cider().compute_score(*as_dicts([text(tokens)] * len(wanted), wanted))[1][row]
+            Cider().compute_score(*as_dicts([text(tokens)] * len(texts), texts))[1][row]
             for row, tokens in batch
         ]
-        padded = np.array([[*tokens, *[-1] * (8 - len(tokens))] for tokens in said]).reshape(-1, 8)
-        for candidates in (said, padded):
+        padded = np.array([[*tokens, *[-1] * (8 - len(tokens))] for tokens in token_lists]).reshape(
+            -1, 8
+        )
+        for candidates in (token_lists, padded):
             np.testing.assert_allclose(prepared.cider(candidates, objects), oracle, atol=1e-9)
 
 
@@ -95,21 +109,32 @@ def test_bad_arguments_are_refused(call):
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
-def test_meteor_equals_pycocoevalcap_and_no_text_can_derail_it(db, monkeypatch):
+def test_meteor_equals_pycocoevalcap_and_no_text_can_derail_it(db):
     captions = [sentences for row in range(3) for sentences in db.objects(row).captions]
-    said = [own[0] for own in captions] + ["a couch", "sos eos", "the big stühle", "zzz", "a b"]
-    wanted = [own[1:] for own in captions] + [
+    candidates = [group[0] for group in captions] + [
+        "a couch",
+        "sos eos",
+        "the big stühle",
+        "zzz",
+        "a b",
+    ]
+    references = [group[1:] for group in captions] + [
         ["a sofa"],
         ["sos a bed eos"],
         ["the large stühle"],
         ["a bed"],
         ["a b"],
     ]
-    total, each = Meteor().compute_score(*as_dicts(said, wanted))
-    said[0], wanted[1][0] = said[0].replace(" ", "\n", 1), "|||" + wanted[1][0] + "\r\n"
-    counts = meteor.align([*said, ""], [*wanted, ["a bed"]])
-    np.testing.assert_allclose(meteor.meteor(counts), [*each, 0], atol=1e-9)
-    assert meteor.meteor(counts[:-1].sum(axis=0)) == pytest.approx(total, abs=1e-9)
+    total, each = Meteor().compute_score(*as_dicts(candidates, references))
+    candidates[0], references[1][0] = (
+        candidates[0].replace(" ", "\n", 1),
+        "|||" + references[1][0] + "\r\n",
+    )
+    meteor = MeteorMetric()
+    counts = meteor.measure(CaptionBatch([*candidates, ""], [*references, ["a bed"]]))
+    np.testing.assert_allclose(meteor.score(counts, np.ones(len(counts))), [*each, 0], atol=1e-9)
+    [pooled] = meteor.score(counts[:-1].sum(axis=0, keepdims=True), np.array([len(candidates)]))
+    assert pooled == pytest.approx(total, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +151,6 @@ def test_meteor_that_cannot_run_says_why(monkeypatch, tmp_path, program, cause):
         (tmp_path / "java").write_text(f"#!{sys.executable}\n{program}\n")
         (tmp_path / "java").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(meteor, "SECONDS", 1 if "took" in cause else 60)
+    meteor = MeteorMetric(MeteorConfig(timeout_seconds=1 if "took" in cause else 60))
     with pytest.raises(PvcapError, match=f"not computed.*{cause}"):
-        score_captions(["a", "b"], [["a"], ["b"]], ["meteor"])
+        score_captions(["a", "b"], [["a"], ["b"]], [meteor])

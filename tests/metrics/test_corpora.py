@@ -55,8 +55,10 @@ def nr3d(db, own_rooms, build):
 def test_nr3d_is_learned_in_the_tokens_that_it_is_scored_in(nr3d):
     caption = nr3d.objects("scene0004_00").caption_table[0]
     assert caption.tokens == ("it", "'", "s", "the", "grey", "chiar", ".")
-    assert metrics.protocol().reference(caption) == f"sos {' '.join(caption.tokens)} eos"
-    assert metrics.protocol("scan2cap").reference(caption) == "sos it is gray eos"
+    assert (
+        metrics.get_protocol().reference_sentence(caption) == f"sos {' '.join(caption.tokens)} eos"
+    )
+    assert metrics.get_protocol("scan2cap").reference_sentence(caption) == "sos it is gray eos"
 
 
 def test_grounding_leaves_out_what_referit3d_does_and_says_so(nr3d, tmp_path):
@@ -72,14 +74,14 @@ def test_grounding_leaves_out_what_referit3d_does_and_says_so(nr3d, tmp_path):
 
 def test_one_described_scan_gives_no_interval_and_a_small_split_is_a_sample(nr3d, build, tmp_path):
     def scored(store):
-        truth = splits.truth_of(store, store.split("val"), "val", "nr3d")
+        truth = splits.load_ground_truth(store, store.split("val"), "val", "nr3d")
         predictions = [
             metrics.Predictions(
                 o.boxes[::2], np.eye(18)[o.classes[::2]], ["that one"] * len(o.boxes[::2])
             )
             for o in truth.objects
         ]
-        return metrics.score_dense(predictions, truth, metrics.protocol())
+        return metrics.score_dense(predictions, truth, metrics.get_protocol())
 
     scores = scored(nr3d)
     assert "map@0.5" in scores.intervals and "cider@0.5" not in scores.intervals

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database, verify
-from pvcap.metrics import protocol, score_file, score_files
+from pvcap.metrics import get_protocol, score_file, score_files
 
 SIGNS = np.array([[x, y, z] for x in (1, -1) for y in (-1, 1) for z in (1, -1)])
 
@@ -47,10 +47,12 @@ def perfect(db):
                 "sem_prob": np.eye(18)[category].tolist(),
                 "obj_prob": [0.1, 0.9],
             }
-            for box, category, rows in zip(own.boxes, own.classes, own.caption_rows(), strict=True)
+            for box, category, rows in zip(
+                objects.boxes, objects.classes, objects.caption_rows(), strict=True
+            )
         ]
         for row in db.split("val")
-        for own in [db.objects(row)]
+        for objects in [db.objects(row)]
     }
 
 
@@ -77,7 +79,7 @@ def test_boxes_alone_score_as_the_scans_do_under_the_same_fingerprint(
     assert scores["map@0.5"] == scores["rouge_l@0.5"] == pytest.approx(100)
     assert "sample: 2 scans of the 141" in scores.pop("notes")
     assert scores == score_file(save(perfect), db, meteor=False).as_json()
-    assert score({}, split="train").about["data"] != scores["data"]
+    assert score({}, split="train").metadata["data"] != scores["data"]
     with pytest.raises(PvcapError, match="only for scoring"):
         Mixer(boxes_only)
 
@@ -150,14 +152,14 @@ def test_boxes_along_the_meshs_axes_meet_true_ones_along_them(db, perfect, save,
             record["box"] = np.where(SIGNS > 0, xyz.max(0), xyz.min(0)).tolist()
     scores = score_file(save(perfect), db, meteor=False, frame="mesh")
     assert scores.values["map@0.5"] == pytest.approx(100)
-    assert scores.about["protocol"] == "vote2cap-unaligned"
+    assert scores.metadata["protocol"] == "vote2cap-unaligned"
     with pytest.raises(PvcapError, match="does not know the meshes' frames"):
         score(perfect, frame="mesh")
 
 
 def test_a_label_set_that_drops_described_objects_says_so(rooms, build, perfect, save):
     scores = score_file(save(perfect), build(rooms, label_set="scannet18"), meteor=False)
-    assert scores.about["label_set"] == "scannet18" and "no box for" in scores.notes[0]
+    assert scores.metadata["label_set"] == "scannet18" and "no box for" in scores.notes[0]
 
 
 def test_nr3d_is_split_as_its_references_are_and_never_taken_for_sr3d(
@@ -167,12 +169,12 @@ def test_nr3d_is_split_as_its_references_are_and_never_taken_for_sr3d(
     nr3d = save(header + f"scene0004_00,{id_},It's what you don't see\n", "nr3d.csv")
     sr3d = save(header + f"scene0004_00,{id_},the one\n" + f"scene0004_00,{id_},it\n", "sr3d.csv")
     both = build(rooms, captions=[nr3d, sr3d])
-    said = save(
+    path = save(
         {"scene0004_00": [perfect["scene0004_00"][0] | {"caption": "It's what you don't see"}]}
     )
     with pytest.raises(PvcapError, match="Choose one with --corpus"):
-        score_file(said, both)
-    scores = score_file(said, both, corpus="nr3d", tokenise=True, meteor=False)
+        score_file(path, both)
+    scores = score_file(path, both, corpus="nr3d", tokenise=True, meteor=False)
     assert scores.values["rouge_l@0.5"] == pytest.approx(100)
     answer = {"scene_id": "scene0004_00", "object_id": int(id_), "bbox": SIGNS.tolist()}
     with pytest.raises(PvcapError, match="another --corpus"):
@@ -187,10 +189,10 @@ def test_a_file_for_the_described_scans_is_scored_on_those(own_rooms, build, per
     db, whole = build(own_rooms), save(perfect, "whole.json")
     del perfect["scene0009_00"]
     scores = score_file(save(perfect), db, meteor=False)
-    assert (scores.about["scans"], round(scores.values["map@0.5"])) == (1, 100)
+    assert (scores.metadata["scans"], round(scores.values["map@0.5"])) == (1, 100)
     assert "--scans all" in scores.notes[0]
     assert score_file(save(perfect), db, meteor=False, scans="all").values["ar@0.5"] < 80
-    assert [s.about["scans"] for s in score_files([save(perfect), whole], db, meteor=False)] == [
+    assert [s.metadata["scans"] for s in score_files([save(perfect), whole], db, meteor=False)] == [
         2,
         2,
     ]
@@ -206,7 +208,7 @@ def test_blank_tokens_count_in_a_reference_but_are_not_trained_on(rooms, build, 
     }
     [caption] = build(rooms, captions=[save([record], "own.json")]).objects(4).caption_table
     assert caption.tokens == ("a", *["red"] * 40)
-    assert protocol().reference(caption) == " ".join(["sos", *tokens[:30], "eos"])
+    assert get_protocol().reference_sentence(caption) == " ".join(["sos", *tokens[:30], "eos"])
 
 
 def test_scanrefers_format(db, score):
@@ -217,8 +219,8 @@ def test_scanrefers_format(db, score):
             "unique_multiple": 0,
             "others": 0,
         }
-        for own in map(db.objects, db.split("val"))
-        for box, rows in zip(own.boxes, own.caption_rows(), strict=True)
+        for objects in map(db.objects, db.split("val"))
+        for box, rows in zip(objects.boxes, objects.caption_rows(), strict=True)
         for c in rows
     ]
     scores = score(records)
@@ -271,9 +273,9 @@ def test_the_manuals_example_runs(boxes_only, perfect, save, tmp_path, monkeypat
     save(perfect, "new.json"), save({}, "old.json")
     shutil.copytree(boxes_only.path, tmp_path / "pvcap-work" / "db.zarr")
     monkeypatch.chdir(tmp_path)
-    page, found = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], found)
-    assert found["new"].values["cider@0.5"] > found["old"].values["cider@0.5"]
+    page, namespace = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], namespace)
+    assert namespace["new"].values["cider@0.5"] > namespace["old"].values["cider@0.5"]
 
 
 def test_without_java_the_other_scores_come_and_torch_is_never_imported(boxes_only, perfect, save):

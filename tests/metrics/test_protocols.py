@@ -9,9 +9,9 @@ from pvcap import PvcapError
 from pvcap.metrics import (
     PROTOCOLS,
     Predictions,
-    Truth,
+    SplitGroundTruth,
     compare,
-    protocol,
+    get_protocol,
     score_dense,
     score_grounding,
 )
@@ -25,8 +25,8 @@ def cubes(*xs):
 def objects(xs, classes, sentences=(), scan="s0", corpus="scanrefer"):
     table = [
         Caption(scan, id_, corpus, str(number), text, tuple(text.split()))
-        for id_, own in enumerate(sentences)
-        for number, text in enumerate(own)
+        for id_, texts in enumerate(sentences)
+        for number, text in enumerate(texts)
     ]
     return Objects(
         np.arange(len(xs)), cubes(*xs), np.array(classes, int), caption_table=tuple(table)
@@ -35,10 +35,10 @@ def objects(xs, classes, sentences=(), scan="s0", corpus="scanrefer"):
 
 def truth(*scans):
     corpus = next((c.corpus for scan in scans for c in scan.caption_table), None)
-    return Truth([f"s{k}" for k in range(len(scans))], scans, ("a", "b", "c"), corpus)
+    return SplitGroundTruth([f"s{k}" for k in range(len(scans))], scans, ("a", "b", "c"), corpus)
 
 
-def said(xs, classes, scores, captions=None):
+def predicted(xs, classes, scores, captions=None):
     class_scores = np.eye(3)[np.array(classes, int)] * np.array(scores)[:, None]
     return Predictions(cubes(*xs), class_scores, captions or [""] * len(xs))
 
@@ -56,11 +56,11 @@ def worked_example(rules, **options):
         "an object that nobody described",
         "a box on nothing",
     ]
-    predictions = said([0, 5, 15, 20], [1, 1, 1, 1], [0.9, 0.8, 0.7, 0.6], captions)
+    predictions = predicted([0, 5, 15, 20], [1, 1, 1, 1], [0.9, 0.8, 0.7, 0.6], captions)
     return score_dense(
         [predictions],
         truth(objects([0, 5, 10, 15], [0, 0, 2, 0], references)),
-        protocol(rules),
+        get_protocol(rules),
         **options,
     )
 
@@ -107,36 +107,44 @@ def test_breakdowns_add_up():
     ("rules", "wanted"), [("vote2cap", [0, -1]), ("scan2cap", [1, -1]), ("benchmark", [0, 1])]
 )
 def test_who_gets_two_boxes_on_one_of_two_objects(rules, wanted):
-    assert protocol(rules).match(cubes(0.05, 0.1), cubes(0, 0.3), 0.25).tolist() == wanted
+    assert get_protocol(rules).match(cubes(0.05, 0.1), cubes(0, 0.3), 0.25).tolist() == wanted
 
 
 @pytest.mark.parametrize("rules", PROTOCOLS)
 def test_an_overlap_equal_to_the_threshold_counts_only_in_the_benchmark(rules):
     half = np.float32([[0, 0, 0, 1, 1, 0.5]])
-    assert protocol(rules).match(half, cubes(0), 0.5).tolist() == [
+    assert get_protocol(rules).match(half, cubes(0), 0.5).tolist() == [
         0 if rules == "benchmark" else -1
     ]
 
 
 def test_references_are_cut_and_nr3d_is_split_as_each_program_does():
     long = Caption("s", 0, "scanrefer", "0", "", ("a",) * 40)
-    assert [len(rules.reference(long).split()) for rules in PROTOCOLS.values()] == [32, 32, 42, 32]
+    assert [len(rules.reference_sentence(long).split()) for rules in PROTOCOLS.values()] == [
+        32,
+        32,
+        42,
+        32,
+    ]
     nr3d = Caption("s", 0, "nr3d", "0", "It's L-shaped", ("it", "is", "l", "shaped"))
-    assert protocol("vote2cap").reference(nr3d) == "sos it ' s l - shaped eos"
-    assert protocol("scan2cap").reference(nr3d) == "sos it is l shaped eos"
+    assert get_protocol("vote2cap").reference_sentence(nr3d) == "sos it ' s l - shaped eos"
+    assert get_protocol("scan2cap").reference_sentence(nr3d) == "sos it is l shaped eos"
 
 
 def test_a_described_object_without_a_box_is_a_miss():
-    predictions = said([0, 5], [0, 0], [1, 1], ["a red bed", "the big desk"])
+    predictions = predicted([0, 5], [0, 0], [1, 1], ["a red bed", "the big desk"])
     scan = objects([0, 5], [0, 0], [["a red bed"], ["the big desk"], ["a wall"]])
-    scores = score_dense([predictions], truth(scan), protocol("formula"))
+    scores = score_dense([predictions], truth(scan), get_protocol("formula"))
     assert scores.values["rouge_l@0.5"] == pytest.approx(200 / 3)
 
 
 def test_a_class_without_objects_is_left_out_and_a_repeat_is_false():
-    predictions = [said([0, 0.1, 5, 9], [0, 0, 0, 2], [0.9, 0.8, 0.7, 0.95]), said([], [], [])]
+    predictions = [
+        predicted([0, 0.1, 5, 9], [0, 0, 0, 2], [0.9, 0.8, 0.7, 0.95]),
+        predicted([], [], []),
+    ]
     scans = truth(objects([0, 5], [0, 0]), objects([0], [0]))
-    values = score_dense(predictions, scans, protocol()).values
+    values = score_dense(predictions, scans, get_protocol()).values
     assert values["map@0.5"] == pytest.approx(100 * (1 + 2 / 3) / 3)
     assert values["ar@0.5"] == pytest.approx(100 * 2 / 3)
 
@@ -144,17 +152,17 @@ def test_a_class_without_objects_is_left_out_and_a_repeat_is_false():
 @pytest.mark.parametrize("rules", PROTOCOLS)
 def test_no_predictions_score_zero(rules):
     scans = truth(objects([0, 5], [0, 1], [["a chair"], ["a bed"]]), objects([], []))
-    scores = score_dense([said([], [], [])] * 2, scans, protocol(rules))
+    scores = score_dense([predicted([], [], [])] * 2, scans, get_protocol(rules))
     for key, value in scores.values.items():
-        earns_for_markers = key.startswith("rouge") and protocol(rules).pooling == "corpus"
+        earns_for_markers = key.startswith("rouge") and get_protocol(rules).pooling == "corpus"
         assert value > 0 if earns_for_markers else value == pytest.approx(0, abs=1e-4)
     assert np.isfinite(list(scores.intervals.values())).all()
 
 
 def test_empty_faint_and_repeated_boxes_are_dropped():
-    found = said([0, 0.2, 0.2, 5, 9], [0, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.9, 0.04])
+    found = predicted([0, 0.2, 0.2, 5, 9], [0, 0, 1, 0, 0], [0.9, 0.8, 0.7, 0.9, 0.04])
     xyz = np.repeat(cubes(0, 5, 9)[:, :3], [5, 4, 5], axis=0)
-    assert protocol().survivors(found.boxes, found.class_scores, xyz).tolist() == [0, 2]
+    assert get_protocol().select_boxes(found.boxes, found.class_scores, xyz).tolist() == [0, 2]
 
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from([0, 0.1, 0.6])), max_size=15))
@@ -166,8 +174,10 @@ def test_average_precision_is_the_area_under_the_envelope(detections):
     area = sum(max((p for found, p in curve if found >= n), default=0) for n in range(1, 6)) / 5
 
     xs = [3 * nearest + shift for nearest, shift in detections]
-    predictions = said(xs, [0] * len(xs), 1 / np.arange(1, len(xs) + 1))
-    values = score_dense([predictions], truth(objects(range(0, 15, 3), [0] * 5)), protocol()).values
+    predictions = predicted(xs, [0] * len(xs), 1 / np.arange(1, len(xs) + 1))
+    values = score_dense(
+        [predictions], truth(objects(range(0, 15, 3), [0] * 5)), get_protocol()
+    ).values
     assert (values["map@0.5"], values["ar@0.5"]) == pytest.approx((100 * area, 20 * len(claimed)))
 
 
@@ -188,20 +198,20 @@ def random_scans(seed, scans, skill):
 @pytest.mark.parametrize("rules", PROTOCOLS)
 def test_a_resample_scores_as_those_scans_would(rules):
     predictions, truths = random_scans(1, 6, 0.6)
-    scores, rows = score_dense(predictions, truth(*truths), protocol(rules)), [0, 0, 0, 2, 5, 5]
+    scores, rows = score_dense(predictions, truth(*truths), get_protocol(rules)), [0, 0, 0, 2, 5, 5]
     again = score_dense(
-        [predictions[k] for k in rows], truth(*(truths[k] for k in rows)), protocol(rules)
+        [predictions[k] for k in rows], truth(*(truths[k] for k in rows)), get_protocol(rules)
     )
     weights = np.bincount(rows, minlength=6)[:, None].astype(float)
-    for tally in scores.tallies:
-        for key, value in tally.values(weights).items():
+    for accumulator in scores.accumulators:
+        for key, value in accumulator.values(weights).items():
             if not key.startswith("cider"):  # which keeps the weights of the whole corpus
                 assert 100 * value[0] == pytest.approx(again.values[key]), key
 
 
 def test_the_interval_of_a_mean_is_the_textbooks():
     predictions, truths = random_scans(1, 200, 0.6)
-    scores = score_dense(predictions, truth(*truths), protocol("formula"))
+    scores = score_dense(predictions, truth(*truths), get_protocol("formula"))
     sums, sizes = np.zeros(200), np.array(list(map(len, truths)))
     for row in scores.per_object():
         sums[int(row["scene"][1:])] += row["cider@0.5"]
@@ -215,7 +225,7 @@ def test_the_interval_of_a_mean_is_the_textbooks():
 def test_a_paired_comparison_tells_a_gain_from_noise():
     def scores(seed, skill, scans=60):
         predictions, truths = random_scans(seed, scans, skill)
-        return score_dense(predictions, truth(*truths), protocol())
+        return score_dense(predictions, truth(*truths), get_protocol())
 
     base = scores(1, 0.5)
     assert compare(base, base)["cider@0.5"] == (0, 0, 0, 1)
