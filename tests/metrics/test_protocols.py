@@ -249,3 +249,10 @@ def test_grounding_counts_sentences_and_only_described_objects_make_a_class_mult
     )
     assert scores.counts == {"sentences": 5, "unique": 2, "multiple": 3}
     assert "2 sentences" in scores.notes[0] and "s0/7/0" in scores.notes[1]
+
+
+def test_grounding_has_no_scores_if_every_sentence_is_left_out():
+    sentence = Caption("s0", 0, "nr3d", "0", "that one", ("that", "one"), names_class=False)
+    scan = Objects(np.arange(1), cubes(0), np.zeros(1, int), caption_table=(sentence,))
+    scores = score_grounding({}, truth(scan))
+    assert set(scores.values.values()) == {None} and "1 sentence whose" in scores.notes[0]
