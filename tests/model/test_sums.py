@@ -1,8 +1,10 @@
 """The fixed-order sums, and that kernels round alike when freshly compiled and when cached."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pvcap.model import ops
 from pvcap.model.ops.sums import dot, total
 
 KERNELS = """
@@ -46,3 +49,11 @@ def test_the_first_run_gives_the_same_bytes_as_later_ones(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     first, later = (subprocess.check_output([sys.executable, "-c", KERNELS], env=env) for _ in "12")
     assert first == later and list(tmp_path.rglob("*.nbc"))
+
+
+def test_no_kernel_is_cached_by_its_own_file_alone():
+    """Numba's own cache misses a change to the sums or the tile. `jit.kernel` follows imports."""
+    sources = list(Path(ops.__file__).parent.rglob("*.py"))
+    assert sources
+    for source in sources:
+        assert not re.search(r'cache(=|": )True', source.read_text()), source

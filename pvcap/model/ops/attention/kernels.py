@@ -6,8 +6,9 @@ import numba
 import numpy as np
 
 from pvcap.model.ops.sums import total
+from pvcap.runtime import jit
 
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
 class Given(NamedTuple):
@@ -19,7 +20,7 @@ class Given(NamedTuple):
     heads: int
 
 
-@numba.njit(**_OPTIONS)
+@jit.kernel(**_OPTIONS)
 def _weigh(
     i: int,
     first: int,
@@ -62,20 +63,20 @@ def _weigh(
             weights[j, h] /= whole
 
 
-@numba.njit(inline="always", **_OPTIONS)
+@jit.kernel(inline="always", **_OPTIONS)
 def _add_by_head(values: np.ndarray, depth: int, out: np.ndarray) -> None:
     for h in range(len(out)):
         out[h] = total(values, (h * depth,), depth)
 
 
-@numba.njit(inline="always", **_OPTIONS)
+@jit.kernel(inline="always", **_OPTIONS)
 def _spread(by_head: np.ndarray, depth: int, out: np.ndarray) -> None:
     for h in range(len(by_head)):
         for c in range(np.uint32(h * depth), np.uint32((h + 1) * depth)):
             out[c] = by_head[h]
 
 
-@numba.njit(**_OPTIONS)
+@jit.kernel(**_OPTIONS)
 def _scratch(starts: np.ndarray, parts: int, width: int, heads: int) -> tuple[np.ndarray, ...]:
     most = 0
     for k in range(len(starts) - 1):
@@ -84,13 +85,13 @@ def _scratch(starts: np.ndarray, parts: int, width: int, heads: int) -> tuple[np
     return rows, sums, np.empty((most, heads), np.float32), np.empty(width, np.float32)
 
 
-@numba.njit(parallel=True, **_OPTIONS)
+@jit.kernel(parallel=True, **_OPTIONS)
 def forward(given: Given, threads: int, out: np.ndarray) -> None:
     for thread in numba.prange(threads):
         _forward(given, np.int64(thread), threads, out)
 
 
-@numba.njit(**_OPTIONS)
+@jit.kernel(**_OPTIONS)
 def _forward(given: Given, thread: int, threads: int, out: np.ndarray) -> None:
     (qkv, _, starts, signal, _, heads), width = given, out.shape[1]
     rows, sums, weights, wide = _scratch(starts, signal.shape[1], width, heads)
@@ -107,7 +108,7 @@ def _forward(given: Given, thread: int, threads: int, out: np.ndarray) -> None:
                     result[c] += wide[c] * (value[c] + extra[c])
 
 
-@numba.njit(parallel=True, **_OPTIONS)
+@jit.kernel(parallel=True, **_OPTIONS)
 def backward(
     given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray
 ) -> None:
@@ -116,7 +117,7 @@ def backward(
         _backward(given, gradient, for_qkv, for_tables, np.int64(thread))
 
 
-@numba.njit(**_OPTIONS)
+@jit.kernel(**_OPTIONS)
 def _backward(
     given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray, thread: int
 ) -> None:

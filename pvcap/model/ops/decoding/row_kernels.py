@@ -4,25 +4,25 @@ A matrix is held as panels, (column groups, inputs + 1, COLUMNS), with its bias 
 Counters are unsigned, or the check for a negative index stops a loop from being vectorised.
 """
 
-import numba
 import numpy as np
 
 from pvcap.model.ops.sparse.tile import AVX512, tile
 from pvcap.model.ops.sums import dot, total
+from pvcap.runtime import jit
 
 ROWS, COLUMNS = 6, 64 if AVX512 else 16
-OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"contract"}}
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 INNER = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _add_tile, _F, _U = tile(ROWS, COLUMNS), np.float32, np.uint64
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def scratch(count: int, width: int) -> np.ndarray:
     """Room for whole tiles, and more, so that rows a power of two long don't share cache sets."""
     return np.zeros((-(-count // ROWS) * ROWS, -(-width // COLUMNS) * COLUMNS + 16), _F)
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def affine(x: np.ndarray, panels: np.ndarray, out: np.ndarray, add: bool) -> None:
     """Between two `scratch` arrays. The result replaces `out`, unless it is to `add` to it."""
     inputs, rows = panels.shape[1] - 1, np.empty(len(x), np.int32)
@@ -39,7 +39,7 @@ def affine(x: np.ndarray, panels: np.ndarray, out: np.ndarray, add: bool) -> Non
             _add_tile(x, rows, (x.shape[1], 1), panels, panel, out, rows, columns, first, inputs)
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def copy(source: np.ndarray, out: np.ndarray) -> None:
     """Into the corner of an array that is at least as large."""
     for row in range(len(source)):
@@ -47,7 +47,7 @@ def copy(source: np.ndarray, out: np.ndarray) -> None:
             out[row, c] = source[row, c]
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def layer_norm(x: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
     """`norm` is a scale over a shift."""
     width = _U(norm.shape[1])
@@ -61,14 +61,14 @@ def layer_norm(x: np.ndarray, norm: np.ndarray, out: np.ndarray) -> None:
             out[row, c] = out[row, c] * scale * norm[0, c] + norm[1, c]
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def relu(x: np.ndarray) -> None:
     for row in range(len(x)):
         for c in range(_U(x.shape[1])):
             x[row, c] = _F(0) if x[row, c] < 0 else x[row, c]
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def gelu(x: np.ndarray) -> None:
     """In its tanh form, which is x times a logistic function."""
     for row in range(len(x)):
@@ -78,7 +78,7 @@ def gelu(x: np.ndarray) -> None:
             x[row, c] = own / (_F(1) + _exp(inner))
 
 
-@numba.njit(**INNER | {"fastmath": {"contract", "nsz", "nnan"}})
+@jit.kernel(**INNER | {"fastmath": {"contract", "nsz", "nnan"}})
 def softmax(logits: np.ndarray, row: int, size: int, out: np.ndarray) -> float:
     """Of a row's first `size`, into that row of `out`. It returns their log-sum-exp."""
     top = logits[row, 0]
@@ -93,7 +93,7 @@ def softmax(logits: np.ndarray, row: int, size: int, out: np.ndarray) -> float:
     return top + np.log(whole)
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def _exp(x: np.float32) -> np.float32:
     """To float32's precision between ±60. Unlike `np.exp`, it is vectorised."""
     x = min(max(x, _F(-60)), _F(60))

@@ -21,6 +21,7 @@ from pvcap.model.ops.decoding.row_kernels import (
     softmax,
 )
 from pvcap.model.ops.sums import dot
+from pvcap.runtime import jit
 
 _F, _U = np.float32, np.uint64
 
@@ -52,7 +53,7 @@ class Memory(NamedTuple):
     """(places, layers, 2 * D): the keys and values of every word that any beam has had."""
 
 
-@numba.njit(parallel=True, **OPTIONS)
+@jit.kernel(parallel=True, **OPTIONS)
 def step(
     x: np.ndarray,
     objects: np.ndarray,
@@ -70,7 +71,7 @@ def step(
         _step(x, objects, past, weights, memory, np.int64(share), shares, out)
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def _step(
     words: np.ndarray,
     objects: np.ndarray,
@@ -114,7 +115,7 @@ def _step(
             out[row, c] = logits[row, c] - whole
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def _remember(objects: np.ndarray, weights: Weights, memory: Memory) -> None:
     (_, size, inputs), width = memory.context.shape, weights.norms.shape[2]
     given, x, both = scratch(size, inputs), scratch(size, width), scratch(size, 2 * width)
@@ -135,7 +136,7 @@ def _remember(objects: np.ndarray, weights: Weights, memory: Memory) -> None:
                         values[c // columns, k, c % columns] = both[k, _U(width) + h * depth + c]
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def _attend_to_words(
     projected: np.ndarray,
     words: np.ndarray,
@@ -168,7 +169,7 @@ def _attend_to_words(
                     out[row, h * depth + c] += share * words[place, layer, width + h * depth + c]
 
 
-@numba.njit(**INNER)
+@jit.kernel(**INNER)
 def _attend_to_context(
     queries: np.ndarray,
     memory: Memory,
@@ -195,7 +196,7 @@ def _attend_to_context(
                     out[k * beams + beam, first + c] = head[beam, c]
 
 
-@numba.njit(**OPTIONS)
+@jit.kernel(**OPTIONS)
 def likeliest(
     scores: np.ndarray, sums: np.ndarray, low: int, high: int, best: np.ndarray, chosen: np.ndarray
 ) -> None:
