@@ -1,4 +1,9 @@
-"""Every back end against dense convolution, in values and gradients."""
+"""Every back end against dense convolution, in values and gradients; and the batch norms."""
+
+import doctest
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,114 +14,247 @@ from hypothesis.extra.numpy import arrays
 from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
-from pvcap.model.ops.sparse import Conv, Down, Grid, GroupedNorm, Norm, Up, choose_backend
+from pvcap.model.ops import sparse
+from pvcap.model.ops.sparse import (
+    BatchNorm,
+    GroupedBatchNorm,
+    StridedConv,
+    SubmanifoldConv,
+    TransposedConv,
+    VoxelGrid,
+    choose_backend,
+    synchronise_batch_norms,
+)
 from pvcap.model.ops.sparse.spconv_backend import SpconvBackend
 
 SIDE = 12
 BACKENDS = [
-    ("torch", "cpu"),
-    ("numba", "cpu"),
-    pytest.param(("torch", "cuda"), marks=pytest.mark.gpu),
-    pytest.param(("triton", "cuda"), marks=pytest.mark.gpu),
-    pytest.param(("spconv", "cuda"), marks=pytest.mark.gpu),
+    pytest.param("torch", "cpu"),
+    pytest.param("numba", "cpu"),
+    pytest.param("torch", "cuda", marks=pytest.mark.gpu),
+    pytest.param("triton", "cuda", marks=pytest.mark.gpu),
+    pytest.param("spconv", "cuda", marks=pytest.mark.gpu),
 ]
-LAYERS = [(Conv, 1), (Conv, 3), (Conv, 5), (Conv, 9), (Down, 2), (Up, 2), (Down, 3), (Up, 3)]
+LAYERS = [
+    *((SubmanifoldConv, kernel_size) for kernel_size in (1, 3, 5, 9)),
+    *((StridedConv, kernel_size) for kernel_size in (2, 3)),
+    *((TransposedConv, kernel_size) for kernel_size in (2, 3)),
+]
 
 
-def backend_for(name, device):
+def backend_or_skip(name, device="cpu"):
     try:
         return choose_backend(name, torch.device(device))
     except PvcapError as error:
         pytest.skip(str(error))
 
 
-def dense_twin(layer, x, weight, fine, coarse):
-    source, target = {Conv: (fine, fine), Down: (fine, coarse), Up: (coarse, fine)}[type(layer)]
-    size = layer.size
-    side = SIDE // size if source is coarse else SIDE
+def random_grid(backend, num_points, side=SIDE):
+    """One scene, on a CPU."""
+    cells = torch.randint(side, (num_points, 3))
+    return VoxelGrid.from_cells(torch.zeros(num_points).long(), cells, backend)[0]
+
+
+def grid_or_pooling(layer, grid):
+    """The layer's second argument, where `grid` is the finer of its grids."""
+    return grid if isinstance(layer, SubmanifoldConv) else grid.pooling(layer.kernel_size)
+
+
+def input_grid(layer, grid):
+    return grid.pooling(layer.kernel_size).coarse if isinstance(layer, TransposedConv) else grid
+
+
+def output_grid(layer, grid):
+    return grid.pooling(layer.kernel_size).coarse if isinstance(layer, StridedConv) else grid
+
+
+def dense_index(grid):
+    return grid.scene.cpu(), *grid.cells.cpu().T
+
+
+def dense_twin(layer, x, weight, grid):
+    size = layer.kernel_size
+    side = SIDE // size if isinstance(layer, TransposedConv) else SIDE
     volume = x.new_zeros(2, side, side, side, x.shape[1])
-    volume = volume.index_put((source.scene.cpu(), *source.cells.cpu().T), x).movedim(4, 1)
-    kernel = weight.unflatten(0, (size,) * 3)
-    if isinstance(layer, Up):
+    volume = volume.index_put(dense_index(input_grid(layer, grid)), x).movedim(4, 1)
+    kernel = weight.unflatten(0, (size, size, size))
+    if isinstance(layer, TransposedConv):
         out = conv_transpose3d(volume, kernel.permute(3, 4, 0, 1, 2), stride=size)
+    elif isinstance(layer, StridedConv):
+        out = conv3d(volume, kernel.permute(4, 3, 0, 1, 2), stride=size)
     else:
-        geometry = {"padding": size // 2} if isinstance(layer, Conv) else {"stride": size}
-        out = conv3d(volume, kernel.permute(4, 3, 0, 1, 2), **geometry)
-    return out.movedim(1, 4)[target.scene.cpu(), *target.cells.cpu().T]
+        out = conv3d(volume, kernel.permute(4, 3, 0, 1, 2), padding=size // 2)
+    return out.movedim(1, 4)[dense_index(output_grid(layer, grid))]
 
 
-def compare(backend, device, kind, size, channels, points=1500, gradients=True, slack=2e-4):
-    torch.manual_seed(size)
-    scene, cells = torch.randint(2, (points,)), torch.randint(SIDE, (points, 3))
-    fine, _ = Grid.of(scene.to(device), cells.to(device), backend)
-    layer = kind(*channels, size, std=0.2).to(device)
-    where = fine if kind is Conv else fine.pooling(size)
-    coarse = None if kind is Conv else where.coarse
-    x = torch.randn(len(coarse if kind is Up else fine), channels[0]).to(device).requires_grad_()
-    twins = [tensor.detach().cpu().double().requires_grad_() for tensor in (x, layer.weight)]
+def assert_matches_dense(
+    backend, device, layer_class, kernel_size, channels, num_points=1500, gradients=True, atol=2e-4
+):
+    torch.manual_seed(kernel_size)
+    scene = torch.randint(2, (num_points,))
+    cells = torch.randint(SIDE, (num_points, 3))
+    grid, _ = VoxelGrid.from_cells(scene.to(device), cells.to(device), backend)
+    layer = layer_class(*channels, kernel_size, std=0.2).to(device)
+    x = torch.randn(len(input_grid(layer, grid)), channels[0]).to(device).requires_grad_()
+    dense_inputs = [tensor.detach().cpu().double().requires_grad_() for tensor in (x, layer.weight)]
 
     with torch.set_grad_enabled(gradients):
-        got, wanted = [layer(x, where)], [dense_twin(layer, *twins, fine, coarse)]
+        actual = [layer(x, grid_or_pooling(layer, grid))]
+        expected = [dense_twin(layer, *dense_inputs, grid)]
     if gradients:
-        direction = torch.randn_like(wanted[0])
-        got += torch.autograd.grad(got[0], (x, layer.weight), direction.float().to(device))
-        wanted += torch.autograd.grad(wanted[0], twins, direction)
-    for ours, dense in zip(got, wanted, strict=True):
-        torch.testing.assert_close(ours.cpu().double(), dense, rtol=1e-4, atol=slack)
+        grad_out = torch.randn_like(expected[0])
+        actual += torch.autograd.grad(actual[0], (x, layer.weight), grad_out.float().to(device))
+        expected += torch.autograd.grad(expected[0], dense_inputs, grad_out)
+    for ours, dense in zip(actual, expected, strict=True):
+        torch.testing.assert_close(ours.cpu().double(), dense, rtol=1e-4, atol=atol)
 
 
-@pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
-@pytest.mark.parametrize(("kind", "size"), LAYERS)
-def test_values_and_gradients(backend, kind, size):
-    compare(backend_for(*backend), backend[1], kind, size, (7, 19) if size < 9 else (3, 5))
+@pytest.mark.parametrize(("name", "device"), BACKENDS)
+@pytest.mark.parametrize(("layer_class", "kernel_size"), LAYERS)
+def test_values_and_gradients(name, device, layer_class, kernel_size):
+    channels = (7, 19) if kernel_size < 9 else (3, 5)
+    assert_matches_dense(backend_or_skip(name, device), device, layer_class, kernel_size, channels)
 
 
-def grouped_grid(backend, device):
+def test_the_example_in_the_docstring_runs():
+    results = doctest.testmod(sparse)
+    assert results.attempted > 0
+    assert results.failed == 0
+
+
+def grouped_and_separate_grids(backend, device="cpu"):
     """Three groups of two scenes, and the same as three grids."""
     torch.manual_seed(0)
-    scene, cells = torch.randint(6, (900,)).to(device), torch.randint(7, (900, 3)).to(device)
-    apart = [Grid.of(scene[scene // 2 == g], cells[scene // 2 == g], backend)[0] for g in range(3)]
-    return Grid.of(scene, cells, backend, groups=3, scenes=2)[0], apart
+    scene = torch.randint(6, (900,)).to(device)
+    cells = torch.randint(7, (900, 3)).to(device)
+    grouped, _ = VoxelGrid.from_cells(scene, cells, backend, num_groups=3, scenes_per_group=2)
+    masks = [scene // 2 == group for group in range(3)]
+    return grouped, [VoxelGrid.from_cells(scene[mask], cells[mask], backend)[0] for mask in masks]
 
 
-@pytest.mark.parametrize("backend", BACKENDS, ids="-".join)
-@pytest.mark.parametrize(("kind", "size"), [(Conv, 1), (Conv, 3), (Down, 3), (Up, 3)])
-def test_each_group_has_its_own_weights(backend, kind, size):
-    grid, apart = grouped_grid(backend_for(*backend), backend[1])
-    layer, plain = kind(7, 19, size, groups=3).to(backend[1]), kind(7, 19, size)
-    sizes = [len(own.pooling(size).coarse if kind is Up else own) for own in apart]
-    x, wanted = torch.randn(sum(sizes), 7).to(backend[1]), []
-    for group, (own, rows) in enumerate(zip(apart, x.split(sizes), strict=True)):
-        plain.weight.data = layer.weight.data[group::3]
-        wanted.append(plain(rows, own if kind is Conv else own.pooling(size)))
-    got = layer(x, grid if kind is Conv else grid.pooling(size))
-    torch.testing.assert_close(got, torch.cat(wanted))
+@pytest.mark.parametrize(("name", "device"), BACKENDS)
+@pytest.mark.parametrize(
+    ("layer_class", "kernel_size"),
+    [(SubmanifoldConv, 1), (SubmanifoldConv, 3), (StridedConv, 3), (TransposedConv, 3)],
+)
+def test_each_group_has_its_own_weights(name, device, layer_class, kernel_size):
+    grouped, separate = grouped_and_separate_grids(backend_or_skip(name, device), device)
+    layer = layer_class(7, 19, kernel_size, num_groups=3).to(device)
+    ungrouped = layer_class(7, 19, kernel_size)
+    voxel_counts = [len(input_grid(layer, grid)) for grid in separate]
+    x = torch.randn(sum(voxel_counts), 7).to(device)
+    expected = []
+    for group, (grid, group_x) in enumerate(zip(separate, x.split(voxel_counts), strict=True)):
+        ungrouped.weight.data = layer.weight.data[group::3]
+        expected.append(ungrouped(group_x, grid_or_pooling(layer, grid)))
+    torch.testing.assert_close(layer(x, grid_or_pooling(layer, grouped)), torch.cat(expected))
 
 
 def test_a_grouped_norm_is_one_batch_norm_per_group():
-    grid, apart = grouped_grid(backend_for("torch", "cpu"), "cpu")
-    norm, plain = GroupedNorm(5, 3), torch.nn.ModuleList(torch.nn.BatchNorm1d(5) for _ in apart)
-    x = (3 * torch.randn(len(grid), 5) + grid.group[:, None]).requires_grad_()
+    grouped, separate = grouped_and_separate_grids(backend_or_skip("torch"))
+    norm = GroupedBatchNorm(5, 3)
+    twins = torch.nn.ModuleList(torch.nn.BatchNorm1d(5) for _ in separate)
+    x = (3 * torch.randn(len(grouped), 5) + grouped.group[:, None]).requires_grad_()
     for training in (True, False):
-        got, parts = norm.train(training)(x, grid), x.split([len(own) for own in apart])
-        wanted = torch.cat([n(p) for n, p in zip(plain.train(training), parts, strict=True)])
-        torch.testing.assert_close(got, wanted)
-        torch.testing.assert_close(*(torch.autograd.grad(y.sin().sum(), x) for y in (got, wanted)))
+        norm.train(training)
+        twins.train(training)
+        parts = x.split([len(grid) for grid in separate])
+        actual = norm(x, grouped)
+        expected = torch.cat([twin(part) for twin, part in zip(twins, parts, strict=True)])
+        torch.testing.assert_close(actual, expected)
+        torch.testing.assert_close(
+            torch.autograd.grad(actual.sin().sum(), x), torch.autograd.grad(expected.sin().sum(), x)
+        )
+
+
+class BothNorms(torch.nn.Module):
+    """The sum of the two kinds of norm, with rows 0 to 4 in one group and 5 to 8 in another."""
+
+    def __init__(self):
+        super().__init__()
+        self.plain = BatchNorm(4)
+        self.grouped = GroupedBatchNorm(4, 2)
+
+    def forward(self, x, rows):
+        cells = rows[:, None].repeat(1, 3)
+        grid, _ = VoxelGrid.from_cells(rows // 5, cells, sparse.Backend(), num_groups=2)
+        return self.plain(x[rows]) + self.grouped(x[rows], grid)
+
+
+@pytest.mark.parametrize("rows_per_process", [(2, 7), (1, 8)])
+def test_synchronised_norms_use_the_whole_batch_though_a_process_lacks_a_group(rows_per_process):
+    torch.manual_seed(0)
+    x = (3 + torch.randn(9, 4)).requires_grad_()
+    shards = torch.arange(9).split(rows_per_process)
+    barrier = threading.Barrier(len(shards), timeout=60)
+    terms = [None] * len(shards)
+
+    def run_process(rank):
+        def sum_over_threads(term):
+            terms[rank] = term
+            barrier.wait()
+            total = sum(terms)
+            barrier.wait()
+            return total
+
+        norms = BothNorms()
+        synchronise_batch_norms(norms, sum_over_threads)
+        return norms(x, shards[rank]), norms
+
+    with ThreadPoolExecutor(len(shards)) as pool:
+        results = list(pool.map(run_process, range(len(shards))))
+
+    single = BothNorms()
+    expected = single(x, torch.arange(9))
+    actual = torch.cat([out for out, _ in results])
+    torch.testing.assert_close(actual, expected)
+    grad_out = torch.randn_like(x)
+    torch.testing.assert_close(
+        torch.autograd.grad(actual, x, grad_out), torch.autograd.grad(expected, x, grad_out)
+    )
+    for _, norms in results:
+        for norm, twin in zip(norms.children(), single.children(), strict=True):
+            torch.testing.assert_close(norm.running_mean, twin.running_mean)
+            torch.testing.assert_close(norm.running_var, twin.running_var)
+
+
+def test_only_synchronised_norms_in_training_call_the_other_processes():
+    calls = []
+
+    def record_call(term):
+        calls.append(term)
+        return term
+
+    x = torch.randn(9, 4)
+    rows = torch.arange(9)
+    norms = BothNorms()
+    synchronise_batch_norms(norms, record_call)
+    BothNorms()(x, rows)
+    norms.eval()(x, rows)
+    assert not calls
+
+    norms.train()(x, rows)
+    assert len(calls) == 3  # one for the plain norm, and two for the grouped one
+    synchronise_batch_norms(norms, None)
+    norms(x, rows)
+    assert len(calls) == 3
 
 
 @pytest.mark.parametrize("channels", [(1, 1), (6, 32), (48, 16), (33, 50)])
-@pytest.mark.parametrize("points", [1, 5, 4000])
-def test_numba_tiles_fit_any_shape(channels, points):
-    compare(backend_for("numba", "cpu"), "cpu", Conv, 3, channels, points)
+@pytest.mark.parametrize("num_points", [1, 5, 4000])
+def test_numba_tiles_fit_any_shape(channels, num_points):
+    assert_matches_dense(backend_or_skip("numba"), "cpu", SubmanifoldConv, 3, channels, num_points)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the compiled kernels are tested instead")
-@pytest.mark.parametrize(("kind", "size"), [(Conv, 3), (Down, 2), (Up, 3)])
-def test_triton_kernels_in_the_interpreter(kind, size):
+@pytest.mark.parametrize(
+    ("layer_class", "kernel_size"), [(SubmanifoldConv, 3), (StridedConv, 2), (TransposedConv, 3)]
+)
+def test_triton_kernels_in_the_interpreter(layer_class, kernel_size):
     pytest.importorskip("triton")
     from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
-    compare(TritonBackend(), "cpu", kind, size, (37, 19), points=400)
+    assert_matches_dense(TritonBackend(), "cpu", layer_class, kernel_size, (37, 19), num_points=400)
 
 
 @pytest.mark.parametrize(
@@ -131,31 +269,34 @@ def test_triton_kernels_in_half_precision(device, dtype):
     if device == "cpu" and torch.cuda.is_available():
         pytest.skip("the compiled kernels are tested instead")
     backend = pytest.importorskip("pvcap.model.ops.sparse.triton_backend").TritonBackend()
+    check = partial(assert_matches_dense, backend, device, SubmanifoldConv, 3, (37, 19))
     with torch.autocast(device, dtype):
-        compare(backend, device, Conv, 3, (37, 19), points=400, slack=20 * torch.finfo(dtype).eps)
+        check(num_points=400, atol=20 * torch.finfo(dtype).eps)
         with pytest.raises(AssertionError):  # so it did round
-            compare(backend, device, Conv, 3, (37, 19), points=50)
+            check(num_points=50)
 
 
-@pytest.mark.parametrize(("kind", "size"), [(Conv, 3), (Down, 2), (Up, 2)])
-@pytest.mark.parametrize("residual", [False, True])
-def test_the_fused_norm_residual_and_relu(kind, size, residual):
+@pytest.mark.parametrize(
+    ("layer_class", "kernel_size"), [(SubmanifoldConv, 3), (StridedConv, 2), (TransposedConv, 2)]
+)
+@pytest.mark.parametrize("has_residual", [False, True])
+def test_the_fused_norm_residual_and_relu(layer_class, kernel_size, has_residual):
     torch.manual_seed(0)
-    cells, backend = torch.randint(SIDE, (900, 3)), backend_for("numba", "cpu")
-    grid, _ = Grid.of(torch.zeros(900).long(), cells, backend)
-    layer, norm, where = kind(7, 19, size, std=0.3), Norm(19).eval(), grid.pooling(2)
+    grid = random_grid(backend_or_skip("numba"), 900)
+    layer = layer_class(7, 19, kernel_size, std=0.3)
+    norm = BatchNorm(19).eval()
     for values in (norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var):
         values.uniform_(0.2, 2)
-    x, where = (
-        torch.randn(len(where.coarse if kind is Up else grid), 7),
-        grid if kind is Conv else where,
-    )
-    plain = norm(layer(x, where))
-    extra = [torch.randn_like(plain)] * residual
+    x = torch.randn(len(input_grid(layer, grid)), 7)
+
+    expected = norm(layer(x, grid_or_pooling(layer, grid)))
+    residual = None
+    if has_residual:
+        residual = torch.randn_like(expected)
+        expected = expected + residual
     with torch.no_grad():
-        torch.testing.assert_close(
-            layer.activated(x, where, norm, *extra), (plain + sum(extra)).relu()
-        )
+        actual = layer.with_norm_relu(x, grid_or_pooling(layer, grid), norm, residual)
+    torch.testing.assert_close(actual, expected.relu())
 
 
 @given(
@@ -166,33 +307,38 @@ def test_the_fused_norm_residual_and_relu(kind, size, residual):
     )
 )
 def test_numba_sorts_cells_as_torch_does(table):
-    table, backends = torch.from_numpy(table), (backend_for(n, "cpu") for n in ("numba", "torch"))
-    (ours, rows), (plain, wanted) = (Grid.of(table[:, 0], table[:, 1:], b) for b in backends)
-    assert ours.keys.equal(plain.keys) and rows.equal(wanted)
+    scene = torch.from_numpy(table[:, 0])
+    cells = torch.from_numpy(table[:, 1:])
+    grid, rows = VoxelGrid.from_cells(scene, cells, backend_or_skip("numba"))
+    twin, twin_rows = VoxelGrid.from_cells(scene, cells, backend_or_skip("torch"))
+    assert grid.keys.equal(twin.keys)
+    assert rows.equal(twin_rows)
     values = torch.randn(len(rows), 5)
-    torch.testing.assert_close(*(g.backend.mean_by(values, rows, len(g)) for g in (ours, plain)))
+    torch.testing.assert_close(
+        grid.backend.mean_by(values, rows, len(grid)), twin.backend.mean_by(values, rows, len(twin))
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("kind", "size"), LAYERS)
-def test_spconv_forward_on_one_cpu_thread(one_thread, kind, size):
+@pytest.mark.parametrize(("layer_class", "kernel_size"), LAYERS)
+def test_spconv_forward_on_one_cpu_thread(one_thread, layer_class, kernel_size):
     backend = SpconvBackend(pytest.importorskip("spconv.pytorch"))
-    compare(backend, "cpu", kind, size, (7, 19), gradients=False)
+    assert_matches_dense(backend, "cpu", layer_class, kernel_size, (7, 19), gradients=False)
 
 
 def test_numba_gives_the_same_bits_on_any_number_of_threads(one_thread):
-    def run():
+    def output_and_gradients():
         torch.manual_seed(0)
-        cells = torch.randint(20, (4000, 3))
-        grid, _ = Grid.of(torch.zeros(4000).long(), cells, backend_for("numba", "cpu"))
-        layer, x = Conv(20, 24, 3), torch.randn(len(grid), 20, requires_grad=True)
+        grid = random_grid(backend_or_skip("numba"), 4000, side=20)
+        layer = SubmanifoldConv(20, 24, 3)
+        x = torch.randn(len(grid), 20, requires_grad=True)
         out = layer(x, grid)
         return out, *torch.autograd.grad(out, (x, layer.weight), torch.randn_like(out))
 
-    one = run()
+    on_one_thread = output_and_gradients()
     assert torch.get_num_threads() == 1
     torch.set_num_threads(2)
-    assert all(map(torch.equal, one, run()))
+    assert all(map(torch.equal, on_one_thread, output_and_gradients()))
 
 
 def test_spconv_is_refused_on_a_cpu():

@@ -13,42 +13,53 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pvcap.model import ops
-from pvcap.model.ops.sums import dot, total
+from pvcap.model.ops.sums import ordered_dot, ordered_sum
 
-KERNELS = """
+PRINT_CHECKSUMS = """
 import zlib, numpy as np, torch
 from pvcap.model import CaptionConfig
-from pvcap.model.ops.attention.kernels import Given, forward
+from pvcap.model.ops.attention.kernels import AttentionInputs, forward
 from pvcap.model.heads import CaptionHead
 
 torch.manual_seed(0)
 torch.set_grad_enabled(False)
 head = CaptionHead(8, 8, 300, CaptionConfig()).eval()
-odds = head.start(torch.randn(20, 8), torch.randn(20, 128, 8)).log_probabilities()
-qkv, tables, signal = (torch.randn(60, width).numpy() for width in (576, 576, 6))
+log_probs = head.start(torch.randn(20, 8), torch.randn(20, 128, 8)).log_probabilities()
+inputs = AttentionInputs(
+    qkv=torch.randn(60, 576).numpy(),
+    tables=torch.randn(60, 576).numpy(),
+    window_starts=np.array([0, 60]),
+    signal=torch.randn(60, 6).numpy(),
+    table_starts=np.arange(7) * 8,
+    num_heads=12,
+)
 attended = np.zeros((60, 192), np.float32)
-forward(Given(qkv, tables, np.array([0, 60]), signal, np.arange(7) * 8, 12), 1, attended)
-print(zlib.crc32(odds.numpy()), zlib.crc32(attended))
+forward(inputs, 1, attended)
+print(zlib.crc32(log_probs.numpy()), zlib.crc32(attended))
 """
 
 
 @numba.njit
-def sums(a, b, start, count):
-    return total(a, (1, start), count), dot(a, (1, start), b, (start + 1,), count)
+def sum_and_dot(a, b, start, count):
+    return ordered_sum(a, (1, start), count), ordered_dot(a, (1, start), b, (start + 1,), count)
 
 
 @given(st.integers(0, 9), st.integers(0, 70))
 def test_sums_of_any_length_equal_numpys(start, count):
     rng = np.random.default_rng(count)
-    a, b = rng.standard_normal((3, 80), np.float32), rng.standard_normal(80, np.float32)
-    left, right = a[1, start:][:count], b[start + 1 :][:count]
-    assert sums(a, b, start, count) == pytest.approx((left.sum(), left @ right), abs=1e-4)
+    a = rng.standard_normal((3, 80), np.float32)
+    b = rng.standard_normal(80, np.float32)
+    a_run = a[1, start:][:count]
+    b_run = b[start + 1 :][:count]
+    assert sum_and_dot(a, b, start, count) == pytest.approx((a_run.sum(), a_run @ b_run), abs=1e-4)
 
 
 def test_the_first_run_gives_the_same_bytes_as_later_ones(tmp_path):
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    first, later = (subprocess.check_output([sys.executable, "-c", KERNELS], env=env) for _ in "12")
-    assert first == later and list(tmp_path.rglob("*.nbc"))
+    command = [sys.executable, "-c", PRINT_CHECKSUMS]
+    freshly_compiled = subprocess.check_output(command, env=env)
+    assert list(tmp_path.rglob("*.nbc"))
+    assert subprocess.check_output(command, env=env) == freshly_compiled
 
 
 def test_no_kernel_is_cached_by_its_own_file_alone():

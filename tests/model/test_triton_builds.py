@@ -6,28 +6,38 @@ import sys
 
 import pytest
 
+# It runs in another process, since this one has Triton's interpreter turned on.
 SCRIPT = """
-import sys, triton
+import sys
+import triton
 from triton.backends.compiler import GPUTarget
-from pvcap.model.ops.points.triton_kernels import _farthest, _within
-from pvcap.model.ops.sparse.triton_backend import _product, _weight_gradient
+from pvcap.model.ops.points.triton_kernels import _ball_query_kernel, _farthest_point_kernel
+from pvcap.model.ops.sparse.triton_backend import _forward_kernel, _weight_gradient_kernel
 
-def build(kernel, kinds, sizes, **options):
-    types = {n: "constexpr" if n in sizes else kinds.get(n, "i32") for n in kernel.arg_names}
-    source = triton.compiler.ASTSource(kernel, types, sizes)
-    built = triton.compile(source, GPUTarget("cuda", int(sys.argv[1]), 32), options)
-    assert built.asm["cubin"]
-    return built.asm["ptx"]
+def compile_to_ptx(kernel, types, constants, **options):
+    types = types | dict.fromkeys(constants, "constexpr")
+    signature = {name: types.get(name, "i32") for name in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature, constants)
+    compiled = triton.compile(source, GPUTarget("cuda", int(sys.argv[1]), 32), options)
+    assert compiled.asm["cubin"]
+    return compiled.asm["ptx"]
 
-kinds = {"rows": "*i64", "limit": "fp32"} | dict.fromkeys(["axes", "nearest", "centres"], "*fp32")
-build(_farthest, kinds, {"BLOCK": 8192}, num_warps=16)
-build(_within, kinds, {"SLOTS": 64, "BLOCK": 1024})
-sizes = {"INPUTS": 48, "OUTPUTS": 64, "STEP": 32, "COLUMNS": 64, "PRECISION": "tf32"}
+types = {"out": "*i64", "squared_radius": "fp32"}
+types |= dict.fromkeys(["coordinates", "nearest_squared", "centres"], "*fp32")
+compile_to_ptx(_farthest_point_kernel, types, {"BLOCK_POINTS": 8192}, num_warps=16)
+compile_to_ptx(_ball_query_kernel, types, {"BLOCK_NEIGHBOURS": 64, "BLOCK_POINTS": 1024})
+
+constants = {"IN_CHANNELS": 48, "OUT_CHANNELS": 64, "BLOCK_OUT": 64, "PRECISION": "tf32"}
+kernels = [
+    (_forward_kernel, {"BLOCK_PAIRS": 128, "BLOCK_IN": 32}),
+    (_weight_gradient_kernel, {"BLOCK_PAIRS": 32, "BLOCK_IN": 64}),
+]
 for dtype, operand in ("fp32", ".tf32"), ("bf16", ".bf16"), ("fp16", ".f16"):
-    kinds = dict.fromkeys(["x", "weight", "gradient"], f"*{dtype}")
-    kinds |= {"out": "*fp32", "sources": "*i32", "targets": "*i32", "pieces": "*i64"}
-    for kernel, own in (_product, {"TILE": 128}), (_weight_gradient, {"ROWS": 64}):
-        lines = build(kernel, kinds, sizes | own).splitlines()
+    types = dict.fromkeys(["x", "transposed_weight", "grad_out"], f"*{dtype}")
+    types |= {"out": "*fp32", "grad_weight": "*fp32"}
+    types |= {"input_rows": "*i32", "output_rows": "*i32", "segments": "*i64"}
+    for kernel, blocks in kernels:
+        lines = compile_to_ptx(kernel, types, constants | blocks).splitlines()
         assert any("mma" in line and operand in line for line in lines), "no tensor cores"
 """
 

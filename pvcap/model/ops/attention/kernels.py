@@ -1,163 +1,261 @@
-"""Window attention on a CPU. One voxel's pairs are all that is ever in memory."""
+"""Numba kernels for window attention on a CPU.
 
-from typing import NamedTuple
+The plain twin is `windows._attend_plain`, and that module gives the equations. These kernels take
+one query voxel at a time, so its pairs are all that is ever in memory. Threads take whole windows.
+
+Shapes: M voxels, S components of the signal, D the width, H heads, V voxels in the fullest window.
+A slice that starts at a voxel's key, say, is left open at its end, and only its first D are read.
+"""
+
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from pvcap.model.ops.sums import total
+from pvcap.model.ops.sums import ordered_sum
 from pvcap.runtime import jit
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 
 
-class Given(NamedTuple):
+class AttentionInputs(NamedTuple):
+    """What the forward and the backward kernel both read. Voxels are sorted by window.
+
+    Attributes:
+        qkv: (M, 3 × D) float32 scaled queries, keys and values.
+        tables: (rows, 3 × D) float32 query, key and value encodings.
+        window_starts: (windows + 1,) first voxel of each window, and then M.
+        signal: (M, S) float32, scaled so that 1 is one table row. S is a multiple of 3.
+        table_starts: (S + 1,) first table row of each component, and then the total.
+        num_heads: The number of heads, H.
+    """
+
     qkv: np.ndarray
     tables: np.ndarray
-    starts: np.ndarray
+    window_starts: np.ndarray
     signal: np.ndarray
-    limits: np.ndarray
-    heads: int
-
-
-@jit.kernel(**_OPTIONS)
-def _weigh(
-    i: int,
-    first: int,
-    size: int,
-    given: Given,
-    rows: np.ndarray,
-    sums: np.ndarray,
-    weights: np.ndarray,
-    products: np.ndarray,
-) -> None:
-    """For voxel `i` and each of its window: the table `rows`, their `sums`, and the `weights`."""
-    (qkv, tables, _, signal, limits, heads), width = given, len(products)
-    depth, own = width // heads, qkv[i]
-    for j in range(size):
-        summed, other = sums[j], qkv[first + j, width:]
-        for part in range(signal.shape[1]):
-            steps = limits[part + 1] - limits[part]
-            step = int(np.floor(signal[i, part] - signal[first + j, part])) + steps // 2
-            rows[j, part] = limits[part] + min(max(step, 0), steps - 1)
-        for part in range(0, signal.shape[1], 3):  # the parts come in threes
-            x, y, z = tables[rows[j, part]], tables[rows[j, part + 1]], tables[rows[j, part + 2]]
-            if part:
-                for c in range(len(summed)):
-                    summed[c] += x[c] + y[c] + z[c]
-            else:
-                for c in range(len(summed)):
-                    summed[c] = x[c] + y[c] + z[c]
-        for_key = summed[width:]
-        for c in range(width):
-            products[c] = own[c] * (other[c] + summed[c]) + other[c] * for_key[c]
-        _add_by_head(products, depth, weights[j])
-    for h in range(heads):
-        top, whole = weights[0, h], np.float32(0)
-        for j in range(size):
-            top = max(top, weights[j, h])
-        for j in range(size):
-            weights[j, h] = np.exp(weights[j, h] - top)
-            whole += weights[j, h]
-        for j in range(size):
-            weights[j, h] /= whole
-
-
-@jit.kernel(inline="always", **_OPTIONS)
-def _add_by_head(values: np.ndarray, depth: int, out: np.ndarray) -> None:
-    for h in range(len(out)):
-        out[h] = total(values, (h * depth,), depth)
-
-
-@jit.kernel(inline="always", **_OPTIONS)
-def _spread(by_head: np.ndarray, depth: int, out: np.ndarray) -> None:
-    for h in range(len(by_head)):
-        for c in range(np.uint32(h * depth), np.uint32((h + 1) * depth)):
-            out[c] = by_head[h]
-
-
-@jit.kernel(**_OPTIONS)
-def _scratch(starts: np.ndarray, parts: int, width: int, heads: int) -> tuple[np.ndarray, ...]:
-    most = 0
-    for k in range(len(starts) - 1):
-        most = max(most, starts[k + 1] - starts[k])
-    rows, sums = np.empty((most, parts), np.int64), np.empty((most, 3 * width), np.float32)
-    return rows, sums, np.empty((most, heads), np.float32), np.empty(width, np.float32)
+    table_starts: np.ndarray
+    num_heads: int
 
 
 @jit.kernel(parallel=True, **_OPTIONS)
-def forward(given: Given, threads: int, out: np.ndarray) -> None:
-    for thread in numba.prange(threads):
-        _forward(given, np.int64(thread), threads, out)
+def forward(inputs: AttentionInputs, num_threads: int, out: np.ndarray) -> None:
+    """Compute each voxel's attention over its window.
+
+    Args:
+        inputs: The voxels, their windows and the tables.
+        num_threads: How many threads share the windows.
+        out: (M, D) float32, which is overwritten.
+    """
+    for thread in numba.prange(num_threads):
+        _forward_on_thread(inputs, np.int64(thread), num_threads, out)
 
 
 @jit.kernel(**_OPTIONS)
-def _forward(given: Given, thread: int, threads: int, out: np.ndarray) -> None:
-    (qkv, _, starts, signal, _, heads), width = given, out.shape[1]
-    rows, sums, weights, wide = _scratch(starts, signal.shape[1], width, heads)
-    for window in range(thread, len(starts) - 1, threads):
-        first, size = starts[window], starts[window + 1] - starts[window]
-        for i in range(first, first + size):
-            _weigh(i, first, size, given, rows, sums, weights, wide)
-            result = out[i]
-            result.fill(0)
-            for j in range(size):
-                _spread(weights[j], width // heads, wide)
-                value, extra = qkv[first + j, 2 * width :], sums[j, 2 * width :]
+def _forward_on_thread(
+    inputs: AttentionInputs, thread: int, num_threads: int, out: np.ndarray
+) -> None:
+    qkv, _, window_starts, signal, _, num_heads = inputs
+    width = out.shape[1]
+    max_voxels = _max_window_voxels(window_starts)
+    table_rows = np.empty((max_voxels, signal.shape[1]), np.int64)
+    encodings = np.empty((max_voxels, 3 * width), np.float32)
+    weights = np.empty((max_voxels, num_heads), np.float32)
+    products = np.empty(width, np.float32)
+    channel_weights = np.empty(width, np.float32)
+
+    for window in range(thread, len(window_starts) - 1, num_threads):
+        first = window_starts[window]
+        num_voxels = window_starts[window + 1] - first
+        for i in range(first, first + num_voxels):
+            _attention_weights(
+                inputs, i, first, num_voxels, table_rows, encodings, weights, products
+            )
+            out_row = out[i]
+            out_row.fill(0)
+            for j in range(num_voxels):
+                _repeat_over_channels(weights[j], width // num_heads, channel_weights)
+                value = qkv[first + j, 2 * width :]
+                value_encoding = encodings[j, 2 * width :]
                 for c in range(width):
-                    result[c] += wide[c] * (value[c] + extra[c])
+                    out_row[c] += channel_weights[c] * (value[c] + value_encoding[c])
 
 
 @jit.kernel(parallel=True, **_OPTIONS)
 def backward(
-    given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray
+    inputs: AttentionInputs, grad_out: np.ndarray, grad_qkv: np.ndarray, grad_tables: np.ndarray
 ) -> None:
-    """`for_tables` has a copy for each thread. Both it and `for_qkv` start as zeros."""
-    for thread in numba.prange(len(for_tables)):
-        _backward(given, gradient, for_qkv, for_tables, np.int64(thread))
+    """Compute the gradients of `forward`, working out the attention weights again.
+
+    Args:
+        inputs: As they were for `forward`.
+        grad_out: (M, D) float32 gradient of the output.
+        grad_qkv: (M, 3 × D) float32 zeros, which receive the gradient of `inputs.qkv`.
+        grad_tables: (threads, rows, 3 × D) float32 zeros. All windows share the tables, so each
+            thread adds to a separate copy of their gradient, and the caller sums the copies.
+    """
+    for thread in numba.prange(len(grad_tables)):
+        _backward_on_thread(inputs, grad_out, grad_qkv, grad_tables, np.int64(thread))
 
 
 @jit.kernel(**_OPTIONS)
-def _backward(
-    given: Given, gradient: np.ndarray, for_qkv: np.ndarray, for_tables: np.ndarray, thread: int
+def _backward_on_thread(
+    inputs: AttentionInputs,
+    grad_out: np.ndarray,
+    grad_qkv: np.ndarray,
+    grad_tables: np.ndarray,
+    thread: int,
 ) -> None:
-    qkv, _, starts, signal, _, heads = given
-    width, depth = gradient.shape[1], gradient.shape[1] // heads
-    rows, sums, weights, wide = _scratch(starts, signal.shape[1], width, heads)
-    _, changes, for_logits, wide_logits = _scratch(starts, 0, width, heads)
-    change, own_tables = changes[0], for_tables[thread]
-    for_a, for_b, for_c = change[:width], change[width : 2 * width], change[2 * width :]
-    for window in range(thread, len(starts) - 1, len(for_tables)):
-        first, size = starts[window], starts[window + 1] - starts[window]
-        for i in range(first, first + size):
-            _weigh(i, first, size, given, rows, sums, weights, wide)
-            query, for_query, arriving = qkv[i], for_qkv[i], gradient[i]
-            for j in range(size):
-                value, extra = qkv[first + j, 2 * width :], sums[j, 2 * width :]
+    qkv, _, window_starts, signal, _, num_heads = inputs
+    width = grad_out.shape[1]
+    head_dim = width // num_heads
+    max_voxels = _max_window_voxels(window_starts)
+    table_rows = np.empty((max_voxels, signal.shape[1]), np.int64)
+    encodings = np.empty((max_voxels, 3 * width), np.float32)
+    weights = np.empty((max_voxels, num_heads), np.float32)
+    products = np.empty(width, np.float32)
+    channel_weights = np.empty(width, np.float32)
+
+    grad_weights = np.empty((max_voxels, num_heads), np.float32)
+    grad_logits = np.empty((max_voxels, num_heads), np.float32)
+    channel_grad_logits = np.empty(width, np.float32)
+    grad_encodings = np.empty(3 * width, np.float32)  # of one pair
+    grad_query_encoding = grad_encodings[:width]
+    grad_key_encoding = grad_encodings[width : 2 * width]
+    grad_value_encoding = grad_encodings[2 * width :]
+    thread_grad_tables = grad_tables[thread]
+
+    for window in range(thread, len(window_starts) - 1, len(grad_tables)):
+        first = window_starts[window]
+        num_voxels = window_starts[window + 1] - first
+        for i in range(first, first + num_voxels):
+            _attention_weights(
+                inputs, i, first, num_voxels, table_rows, encodings, weights, products
+            )
+            query = qkv[i]
+            grad_query = grad_qkv[i]
+            grad_out_row = grad_out[i]
+
+            # Back through the weighted sum of the values, to the weights.
+            for j in range(num_voxels):
+                value = qkv[first + j, 2 * width :]
+                value_encoding = encodings[j, 2 * width :]
                 for c in range(width):
-                    wide[c] = arriving[c] * (value[c] + extra[c])
-                _add_by_head(wide, depth, for_logits[j])
-            for h in range(heads):  # through the softmax
-                mean = np.float32(0)
-                for j in range(size):
-                    mean += weights[j, h] * for_logits[j, h]
-                for j in range(size):
-                    for_logits[j, h] = weights[j, h] * (for_logits[j, h] - mean)
-            for j in range(size):
-                _spread(weights[j], depth, wide)
-                _spread(for_logits[j], depth, wide_logits)
-                key, a, b = qkv[first + j, width:], sums[j], sums[j, width:]
-                for_key, for_value = for_qkv[first + j, width:], for_qkv[first + j, 2 * width :]
+                    products[c] = grad_out_row[c] * (value[c] + value_encoding[c])
+                _sum_over_channels(products, head_dim, grad_weights[j])
+
+            # Back through the softmax, to the logits.
+            for h in range(num_heads):
+                mean_grad = np.float32(0)
+                for j in range(num_voxels):
+                    mean_grad += weights[j, h] * grad_weights[j, h]
+                for j in range(num_voxels):
+                    grad_logits[j, h] = weights[j, h] * (grad_weights[j, h] - mean_grad)
+
+            # Back to each pair's query, key, value and table rows.
+            for j in range(num_voxels):
+                _repeat_over_channels(weights[j], head_dim, channel_weights)
+                _repeat_over_channels(grad_logits[j], head_dim, channel_grad_logits)
+                key = qkv[first + j, width:]
+                query_encoding = encodings[j]
+                key_encoding = encodings[j, width:]
+                grad_key = grad_qkv[first + j, width:]
+                grad_value = grad_qkv[first + j, 2 * width :]
                 for c in range(width):
-                    for_a[c] = wide_logits[c] * query[c]
-                    for_query[c] += wide_logits[c] * (key[c] + a[c])
+                    grad_query_encoding[c] = channel_grad_logits[c] * query[c]
+                    grad_query[c] += channel_grad_logits[c] * (key[c] + query_encoding[c])
                 for c in range(width):
-                    for_b[c] = wide_logits[c] * key[c]
-                    for_key[c] += wide_logits[c] * (query[c] + b[c])
+                    grad_key_encoding[c] = channel_grad_logits[c] * key[c]
+                    grad_key[c] += channel_grad_logits[c] * (query[c] + key_encoding[c])
                 for c in range(width):
-                    for_c[c] = wide[c] * arriving[c]
-                    for_value[c] += for_c[c]
-                for part in range(signal.shape[1]):
-                    row = own_tables[rows[j, part]]
-                    for c in range(len(change)):
-                        row[c] += change[c]
+                    grad_value_encoding[c] = channel_weights[c] * grad_out_row[c]
+                    grad_value[c] += grad_value_encoding[c]
+                for s in range(signal.shape[1]):
+                    grad_table_row = thread_grad_tables[table_rows[j, s]]
+                    for c in range(len(grad_encodings)):
+                        grad_table_row[c] += grad_encodings[c]
+
+
+@jit.kernel(**_OPTIONS)
+def _attention_weights(
+    inputs: AttentionInputs,
+    i: int,
+    first: int,
+    num_voxels: int,
+    table_rows: np.ndarray,
+    encodings: np.ndarray,
+    weights: np.ndarray,
+    products: np.ndarray,
+) -> None:
+    """Compute how much one query voxel attends to each voxel of its window.
+
+    Args:
+        inputs: The voxels and the tables.
+        i: The query voxel.
+        first: The window's first voxel.
+        num_voxels: The number of voxels in the window.
+        table_rows: (V, S), which receives the rows that each pair picks.
+        encodings: (V, 3 × D), which receives the sum of those rows.
+        weights: (V, H), which receives the softmax of the logits.
+        products: (D,) scratch space.
+    """
+    qkv, tables, _, signal, table_starts, num_heads = inputs
+    width = len(products)
+    head_dim = width // num_heads
+    query = qkv[i]
+    logits = weights  # the softmax is done in place
+    for j in range(num_voxels):
+        encoding = encodings[j]  # the query's comes first
+        key = qkv[first + j, width:]
+        for s in range(signal.shape[1]):
+            num_bins = table_starts[s + 1] - table_starts[s]
+            bin_index = int(np.floor(signal[i, s] - signal[first + j, s])) + num_bins // 2
+            table_rows[j, s] = table_starts[s] + min(max(bin_index, 0), num_bins - 1)
+        for s in range(0, signal.shape[1], 3):  # position, colour and normal each have three
+            row_x = tables[table_rows[j, s]]
+            row_y = tables[table_rows[j, s + 1]]
+            row_z = tables[table_rows[j, s + 2]]
+            if s > 0:
+                for c in range(len(encoding)):
+                    encoding[c] += row_x[c] + row_y[c] + row_z[c]
+            else:
+                for c in range(len(encoding)):
+                    encoding[c] = row_x[c] + row_y[c] + row_z[c]
+        key_encoding = encoding[width:]
+        for c in range(width):
+            products[c] = query[c] * (key[c] + encoding[c]) + key[c] * key_encoding[c]
+        _sum_over_channels(products, head_dim, logits[j])
+
+    for h in range(num_heads):
+        max_logit = logits[0, h]
+        for j in range(num_voxels):
+            max_logit = max(max_logit, logits[j, h])
+        weight_sum = np.float32(0)
+        for j in range(num_voxels):
+            weights[j, h] = np.exp(logits[j, h] - max_logit)
+            weight_sum += weights[j, h]
+        for j in range(num_voxels):
+            weights[j, h] /= weight_sum
+
+
+@jit.kernel(inline="always", **_OPTIONS)
+def _sum_over_channels(per_channel: np.ndarray, head_dim: int, out: np.ndarray) -> None:
+    """Sum (D,) values within each head, into (H,)."""
+    for h in range(len(out)):
+        out[h] = ordered_sum(per_channel, (h * head_dim,), head_dim)
+
+
+@jit.kernel(inline="always", **_OPTIONS)
+def _repeat_over_channels(per_head: np.ndarray, head_dim: int, out: np.ndarray) -> None:
+    """Repeat (H,) values for each channel of their heads, into (D,)."""
+    for h in range(len(per_head)):
+        for c in range(np.uint32(h * head_dim), np.uint32((h + 1) * head_dim)):
+            out[c] = per_head[h]
+
+
+@jit.kernel(**_OPTIONS)
+def _max_window_voxels(window_starts: np.ndarray) -> int:
+    max_voxels = 0
+    for window in range(len(window_starts) - 1):
+        max_voxels = max(max_voxels, window_starts[window + 1] - window_starts[window])
+    return max_voxels

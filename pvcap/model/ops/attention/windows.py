@@ -1,130 +1,241 @@
-"""Swin3D's attention within windows, with its contextual relative signal encoding.
+"""Swin3D's attention within windows, with its contextual relative signal encoding (cRSE).
 
-Of voxels i and j in one window, each part of the signal picks a table row by its difference. The
-rows' sum is (a, b, c). With q scaled, the logit is q_i·k_j + q_i·a + k_j·b, and the value v_j + c.
+A voxel attends to the voxels in its window, which is a cube of cells. Each voxel has a signal: its
+position, and optionally its appearance, which is its colour and normal. For a query voxel i and a
+key voxel j, the difference in each component of the signal is quantised, and picks a row of a
+learned table. The sum of those rows is three encodings, which change the attention like this:
+
+    logit = q_i · (k_j + query_encoding) + k_j · key_encoding
+    value = v_j + value_encoding
+
+Here q is already scaled. `_attend_plain` does this in torch, and is the twin of `kernels`.
+
+Shapes: M voxels, S components of the signal, D the width, H heads, P pairs of voxels.
 """
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 from torch.utils.checkpoint import checkpoint
 
-from pvcap.model.ops.attention import kernels as window_kernels
-from pvcap.model.ops.sparse import Grid
-from pvcap.model.ops.sparse.numba_backend import threads
+from pvcap.model.ops.attention import kernels
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse import VoxelGrid
+from pvcap.model.ops.threads import match_torch_threads
 
-_STEPS_PER_VOXEL, _STEPS_PER_UNIT = 4, 8
+_BINS_PER_VOXEL = 4  # of position
+_BINS_PER_UNIT = 8  # of colour and of normal
+_APPEARANCE_SPAN = 4  # each lies from -1 to 1, so a difference lies from -2 to 2
+
 VALUES_AT_ONCE = 1 << 26
-"""Pairs times channels, in one chunk of the plain way."""
+"""The number of pairs times channels in one chunk of the plain form, which bounds its memory."""
 
 
-def table_sizes(window: int, looks: int) -> list[int]:
-    """The rows for each part of the signal: x, y and z, then colour and normal from -1 to 1."""
-    return [2 * window * _STEPS_PER_VOXEL] * 3 + [4 * _STEPS_PER_UNIT] * looks
+@accepts(window="window_size", looks="appearance_channels")  # ALIAS
+def table_sizes(window_size: int, appearance_channels: int) -> list[int]:
+    """Count the table rows that each component of the signal needs.
+
+    Args:
+        window_size: The side of a window, in voxels.
+        appearance_channels: The number of channels of colour and normal: 0, 3 or 6.
+
+    Returns:
+        The number of rows for x, y and z, and then for each channel of appearance.
+    """
+    position_rows = 2 * window_size * _BINS_PER_VOXEL
+    appearance_rows = _APPEARANCE_SPAN * _BINS_PER_UNIT
+    return [position_rows] * 3 + [appearance_rows] * appearance_channels
 
 
-class Windows(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """A grid's voxels, divided into windows. All attention layers on those windows can share it.
+
+    Attributes:
+        order: (M,) int64 rows of the voxels, sorted by window.
+        starts: (windows + 1,) int64 start of each window in `order`, and then M.
+        signal: (M, S) float32 signal of the voxels in `order`, scaled so that 1 is one table row.
+        table_starts: (S + 1,) int64 first table row of each component, and then the total.
+        use_numba: Whether attention runs on the Numba kernels, and not in plain torch.
+    """
+
     order: Tensor
-    """(M,): the voxels, with each window's together."""
     starts: Tensor
-    """(windows + 1,), in that order."""
     signal: Tensor
-    """(M, parts) float32, in that order, and in table rows."""
-    limits: Tensor
-    """(parts + 1,): where each part's rows start."""
-    fused: bool
+    table_starts: Tensor
+    use_numba: bool
 
     @classmethod
-    def of(cls, grid: Grid, xyz: Tensor, looks: Tensor, size: int, shift: int) -> Self:
-        """`xyz` is in the grid's own voxels."""
-        _, window = Grid.of(grid.scene, (grid.cells + shift) // size, grid.backend)
-        order, counts = window.argsort(stable=True), torch.bincount(window)
-        signal = torch.cat([xyz * _STEPS_PER_VOXEL, looks * _STEPS_PER_UNIT], 1)[order]
-        limits = order.new_tensor([0, *table_sizes(size, looks.shape[1])]).cumsum(0)
-        starts = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-        return cls(order, starts, signal, limits, grid.backend.name == "numba")
+    @accepts(looks="appearance", size="window_size")  # ALIAS
+    def from_grid(
+        cls, grid: VoxelGrid, xyz: Tensor, appearance: Tensor, window_size: int, shift: int
+    ) -> Self:
+        """Divide a grid into windows.
+
+        Args:
+            grid: The M voxels.
+            xyz: (M, 3) float32 position of a point in each voxel, counted in this grid's voxels.
+            appearance: (M, 0), (M, 3) or (M, 6) float32 colour and normal, from -1 to 1.
+            window_size: The side of a window, in voxels.
+            shift: How many voxels to add to each cell first. Swin alternates 0 and half a window.
+        """
+        window_cells = (grid.cells + shift) // window_size
+        _, window_of_voxel = VoxelGrid.from_cells(grid.scene, window_cells, grid.backend)
+        order = window_of_voxel.argsort(stable=True)
+        voxel_counts = torch.bincount(window_of_voxel)
+        signal = torch.cat([xyz * _BINS_PER_VOXEL, appearance * _BINS_PER_UNIT], dim=1)
+        row_counts = table_sizes(window_size, appearance.shape[1])
+        return cls(
+            order=order,
+            starts=torch.cat([voxel_counts.new_zeros(1), voxel_counts.cumsum(0)]),
+            signal=signal[order],
+            table_starts=order.new_tensor([0, *row_counts]).cumsum(0),
+            use_numba=grid.backend.name == "numba",
+        )
+
+    of = vars()["from_grid"]  # ALIAS
+    limits = property(lambda self: self.table_starts)  # ALIAS
+    fused = property(lambda self: self.use_numba)  # ALIAS
 
 
-def attend(qkv: Tensor, tables: Tensor, windows: Windows, heads: int) -> Tensor:
-    """(M, 3 × width) -> (M, width). Nothing is kept for a pair: the gradient works it out again."""
+@accepts(heads="num_heads")  # ALIAS
+def window_attention(qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int) -> Tensor:
+    """Apply multi-head self-attention within each window, in float32.
+
+    Nothing is saved for each pair of voxels: the backward pass computes the pairs again.
+
+    Args:
+        qkv: (M, 3 × D) queries, keys and values, in the grid's order. Queries are not yet scaled.
+        tables: (sum of `table_sizes`, 3 × D) float32 query, key and value encodings.
+        windows: The windows of the M voxels.
+        num_heads: The number of heads, which divides D.
+
+    Returns:
+        (M, D) float32 features, in the grid's order.
+    """
     width = qkv.shape[1] // 3
     with torch.autocast(qkv.device.type, enabled=False):
         scale = qkv.new_ones(3 * width, dtype=torch.float32)
-        scale[:width] = (width // heads) ** -0.5
+        scale[:width] = (width // num_heads) ** -0.5
         qkv = qkv.index_select(0, windows.order) * scale
-        out = (_Fused.apply if windows.fused else _in_chunks)(qkv, tables, windows, heads)
+        if windows.use_numba:
+            out = _NumbaAttention.apply(qkv, tables, windows, num_heads)
+        else:
+            out = _attend_in_chunks(qkv, tables, windows, num_heads)
         return torch.empty_like(out).index_copy(0, windows.order, out)
 
 
-def _in_chunks(qkv: Tensor, tables: Tensor, windows: Windows, heads: int) -> Tensor:
-    """The plain way, for any device: whole windows at a time."""
-    sizes = windows.starts.diff()
-    chunk = sizes.square().cumsum(0) * qkv.shape[1] // VALUES_AT_ONCE
-    counts = torch.unique_consecutive(chunk, return_counts=True)[1]
-    edges = windows.starts[[0, *counts.cumsum(0).tolist()]].tolist()
-    rows = [last - first for first, last in pairwise(edges)]
-    parts = zip(
-        qkv.split(rows), windows.signal.split(rows), sizes.split(counts.tolist()), strict=True
-    )
-    return torch.cat(
-        [
-            checkpoint(
-                _plain,
-                *part,
-                tables,
-                windows.limits,
-                heads,
-                use_reentrant=False,
-                preserve_rng_state=False,
-            )
-            for part in parts
-        ]
-    )
+attend = window_attention  # ALIAS
 
 
-def _plain(
-    qkv: Tensor, signal: Tensor, sizes: Tensor, tables: Tensor, limits: Tensor, heads: int
+def _attend_in_chunks(qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int) -> Tensor:
+    """Run `_attend_plain` on a few whole windows at a time, with gradient checkpointing."""
+    voxel_counts = windows.starts.diff()
+    chunk_of_window = voxel_counts.square().cumsum(0) * qkv.shape[1] // VALUES_AT_ONCE
+    _, windows_per_chunk = torch.unique_consecutive(chunk_of_window, return_counts=True)
+    chunk_starts = windows.starts[[0, *windows_per_chunk.cumsum(0).tolist()]].tolist()
+    voxels_per_chunk = [end - start for start, end in pairwise(chunk_starts)]
+    chunks = zip(
+        qkv.split(voxels_per_chunk),
+        windows.signal.split(voxels_per_chunk),
+        voxel_counts.split(windows_per_chunk.tolist()),
+        strict=True,
+    )
+    outputs = [
+        checkpoint(
+            _attend_plain,
+            chunk_qkv,
+            chunk_signal,
+            chunk_voxel_counts,
+            tables,
+            windows.table_starts,
+            num_heads,
+            use_reentrant=False,
+            preserve_rng_state=False,
+        )
+        for chunk_qkv, chunk_signal, chunk_voxel_counts in chunks
+    ]
+    return torch.cat(outputs)
+
+
+def _pairs_within_windows(voxel_counts: Tensor) -> tuple[Tensor, Tensor]:
+    """The (P,) query and (P,) key rows of all pairs, in consecutive windows of these sizes."""
+    keys_per_query = voxel_counts.repeat_interleave(voxel_counts)
+    first_key = (voxel_counts.cumsum(0) - voxel_counts).repeat_interleave(voxel_counts)
+    first_pair = keys_per_query.cumsum(0) - keys_per_query
+    query_rows = torch.repeat_interleave(keys_per_query)
+    pairs = torch.arange(len(query_rows), device=query_rows.device)
+    return query_rows, pairs - (first_pair - first_key)[query_rows]
+
+
+def _attend_plain(
+    qkv: Tensor,
+    signal: Tensor,
+    voxel_counts: Tensor,
+    tables: Tensor,
+    table_starts: Tensor,
+    num_heads: int,
 ) -> Tensor:
-    size, first = sizes.repeat_interleave(sizes), (sizes.cumsum(0) - sizes).repeat_interleave(sizes)
-    i = torch.repeat_interleave(size)
-    j = torch.arange(len(i), device=i.device) - (size.cumsum(0) - size - first)[i]
-    steps = (signal[i] - signal[j]).floor().long() + limits.diff() // 2
-    rows = steps.clamp(min=0).minimum(limits.diff() - 1) + limits[:-1]
-    a, b, c = embedding_bag(rows, tables, mode="sum").unflatten(1, (3, heads, -1)).unbind(1)
-    q, k, v = qkv.unflatten(1, (3, heads, -1)).unbind(1)
-    q, k = q.index_select(0, i), k.index_select(0, j)
-    logits = (q * (k + a) + k * b).sum(2)
-    zeros, index = logits.new_zeros(len(qkv), heads), i[:, None].expand_as(logits)
-    top = zeros.scatter_reduce(0, index, logits.detach(), "amax", include_self=False)
-    weights = (logits - top[i]).exp()
-    summed = torch.zeros_like(v).index_add(0, i, weights[..., None] * (v.index_select(0, j) + c))
-    return (summed / zeros.index_add(0, i, weights)[..., None]).flatten(1)
+    """Attend within consecutive windows of `voxel_counts` voxels, with all pairs in memory."""
+    i, j = _pairs_within_windows(voxel_counts)
+
+    num_bins = table_starts.diff()
+    bins = (signal[i] - signal[j]).floor().long() + num_bins // 2  # (P, S)
+    table_rows = bins.clamp(min=0).minimum(num_bins - 1) + table_starts[:-1]
+    encodings = embedding_bag(table_rows, tables, mode="sum").unflatten(1, (3, num_heads, -1))
+    query_encoding, key_encoding, value_encoding = encodings.unbind(1)  # each (P, H, D / H)
+
+    q, k, v = qkv.unflatten(1, (3, num_heads, -1)).unbind(1)
+    q_i = q.index_select(0, i)
+    k_j = k.index_select(0, j)
+    logits = (q_i * (k_j + query_encoding) + k_j * key_encoding).sum(2)  # (P, H)
+
+    # A softmax over each query's pairs, whose division comes after the sum of the values.
+    zeros = logits.new_zeros(len(qkv), num_heads)
+    query_of_logit = i[:, None].expand_as(logits)
+    max_logit = zeros.scatter_reduce(0, query_of_logit, logits.detach(), "amax", include_self=False)
+    weights = (logits - max_logit[i]).exp()
+    weighted_values = weights[..., None] * (v.index_select(0, j) + value_encoding)
+    value_sums = torch.zeros_like(v).index_add(0, i, weighted_values)
+    weight_sums = zeros.index_add(0, i, weights)
+    return (value_sums / weight_sums[..., None]).flatten(1)
 
 
-class _Fused(torch.autograd.Function):
+class _NumbaAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, qkv: Tensor, tables: Tensor, windows: Windows, heads: int) -> Tensor:
+    def forward(ctx: Any, qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int) -> Tensor:
         ctx.save_for_backward(qkv, tables)
-        ctx.windows, ctx.heads = windows, heads
+        ctx.windows = windows
+        ctx.num_heads = num_heads
         out = qkv.new_empty(len(qkv), qkv.shape[1] // 3)
-        window_kernels.forward(_given(qkv, tables, windows, heads), threads(), out.numpy())
+        inputs = _kernel_inputs(qkv, tables, windows, num_heads)
+        kernels.forward(inputs, match_torch_threads(), out.numpy())
         return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         qkv, tables = ctx.saved_tensors
-        for_qkv, for_tables = torch.zeros_like(qkv), tables.new_zeros(threads(), *tables.shape)
-        outputs = gradient.contiguous().numpy(), for_qkv.numpy(), for_tables.numpy()
-        window_kernels.backward(_given(qkv, tables, ctx.windows, ctx.heads), *outputs)
-        return for_qkv, for_tables.sum(0), None, None
+        grad_qkv = torch.zeros_like(qkv)
+        grad_tables = tables.new_zeros(match_torch_threads(), *tables.shape)
+        inputs = _kernel_inputs(qkv, tables, ctx.windows, ctx.num_heads)
+        grad_out = grad_out.contiguous()
+        kernels.backward(inputs, grad_out.numpy(), grad_qkv.numpy(), grad_tables.numpy())
+        return grad_qkv, grad_tables.sum(0), None, None
 
 
-def _given(qkv: Tensor, tables: Tensor, windows: Windows, heads: int) -> window_kernels.Given:
-    tensors = qkv, tables, windows.starts, windows.signal, windows.limits
-    return window_kernels.Given._make(
-        [*(own.detach().contiguous().numpy() for own in tensors), heads]
+def _kernel_inputs(
+    qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int
+) -> kernels.AttentionInputs:
+    return kernels.AttentionInputs(
+        qkv=qkv.detach().contiguous().numpy(),
+        tables=tables.detach().contiguous().numpy(),
+        window_starts=windows.starts.contiguous().numpy(),
+        signal=windows.signal.detach().contiguous().numpy(),
+        table_starts=windows.table_starts.contiguous().numpy(),
+        num_heads=num_heads,
     )

@@ -1,74 +1,124 @@
-"""Farthest-point sampling and ball query on a CPU, one scene to a thread."""
+"""Farthest-point sampling and ball query on a CPU, one scene to a thread.
+
+`pvcap.model.ops.points` has the plain twins, which it runs on the `torch` back end.
+
+Shapes: B scenes, N points, S sampled points or centres, K neighbours.
+"""
 
 import numba
 import numpy as np
 
 from pvcap.runtime import jit
 
-_MOST_CELLS = 128  # along one axis
+_GRID_SIDE = 128  # cells along x and along y of the ball query's grid
+_CELL_MARGIN = 1.001  # a cell is this much wider than the radius, so that rounding loses no point
 
 
 @jit.kernel(parallel=True)
-def farthest(axes: np.ndarray, rows: np.ndarray) -> None:
-    """`axes` is (B, 3, N)."""
-    for scene in numba.prange(len(axes)):
-        _farthest(axes[scene, 0], axes[scene, 1], axes[scene, 2], rows[scene])
+def farthest_point_sample(coordinates: np.ndarray, out: np.ndarray) -> None:
+    """Start from point 0, and then each time pick the point farthest from all those picked.
+
+    Args:
+        coordinates: (B, 3, N) float32, with each axis contiguous.
+        out: (B, S) int64 zeros, which receive the picked points' rows. Ties go to the lowest.
+    """
+    for scene in numba.prange(len(coordinates)):
+        x = coordinates[scene, 0]
+        y = coordinates[scene, 1]
+        z = coordinates[scene, 2]
+        _sample_scene(x, y, z, out[scene])
 
 
 @jit.kernel
-def _farthest(x: np.ndarray, y: np.ndarray, z: np.ndarray, rows: np.ndarray) -> None:
+def _sample_scene(x: np.ndarray, y: np.ndarray, z: np.ndarray, out: np.ndarray) -> None:
+    num_points = len(x)
+    nearest_squared = np.full(num_points, np.inf, np.float32)  # to any point picked so far
     # Floats that are not negative order as their bits do, and a search of integers is vectorised.
-    nearest = np.full(len(x), np.inf, np.float32)
-    bits = nearest.view(np.int32)
-    for k in range(1, len(rows)):
-        cx, cy, cz = x[rows[k - 1]], y[rows[k - 1]], z[rows[k - 1]]
-        for i in range(len(x)):
-            dx, dy, dz = x[i] - cx, y[i] - cy, z[i] - cz
+    nearest_bits = nearest_squared.view(np.int32)
+    for k in range(1, len(out)):
+        last_x = x[out[k - 1]]
+        last_y = y[out[k - 1]]
+        last_z = z[out[k - 1]]
+        for i in range(num_points):
+            dx = x[i] - last_x
+            dy = y[i] - last_y
+            dz = z[i] - last_z
             squared = dx * dx + dy * dy + dz * dz
-            nearest[i] = squared if squared < nearest[i] else nearest[i]
-        best, first = np.int32(0), np.int32(len(x) - 1)
-        for i in range(len(x)):
-            best = max(best, bits[i])
-        for i in range(len(x)):
-            first = min(first, np.int32(i) if bits[i] == best else np.int32(len(x)))
-        rows[k] = first
+            nearest_squared[i] = squared if squared < nearest_squared[i] else nearest_squared[i]
+
+        # An argmax in two passes: the largest distance, and then the first point that has it.
+        max_bits = np.int32(0)
+        for i in range(num_points):
+            max_bits = max(max_bits, nearest_bits[i])
+        farthest_row = np.int32(num_points - 1)
+        for i in range(num_points):
+            candidate = np.int32(i) if nearest_bits[i] == max_bits else np.int32(num_points)
+            farthest_row = min(farthest_row, candidate)
+        out[k] = farthest_row
 
 
 @jit.kernel(parallel=True)
-def within(xyz: np.ndarray, centres: np.ndarray, radius: float, rows: np.ndarray) -> None:
+def ball_query(xyz: np.ndarray, centres: np.ndarray, radius: float, out: np.ndarray) -> None:
+    """Find the first K points within a radius of each centre.
+
+    The centres are sorted into a 2D grid over x and y, whose cells are at least as wide as the
+    radius. Each point in turn then tries only the centres in the 3 × 3 cells round it.
+
+    Args:
+        xyz: (B, N, 3) float32 points.
+        centres: (B, S, 3) float32 centres, each of which is one of the points.
+        radius: The radius of the balls, in the unit of `xyz`.
+        out: (B, S, K) int64, which receives the points' rows, ascending. A ball with under K points
+            is padded with its first.
+    """
     for scene in numba.prange(len(xyz)):
-        _within(xyz[scene], centres[scene], radius, rows[scene])
+        _query_scene(xyz[scene], centres[scene], radius, out[scene])
 
 
 @jit.kernel
-def _within(xyz: np.ndarray, centres: np.ndarray, radius: float, rows: np.ndarray) -> None:
-    """Each point in turn joins the centres of the 3 × 3 floor cells round it."""
-    low_x, low_y = centres[:, 0].min(), centres[:, 1].min()
-    span = max(centres[:, 0].max() - low_x, centres[:, 1].max() - low_y)
-    side = max(radius * 1.001, span / (_MOST_CELLS - 1))
-    cells = np.empty(len(centres), np.int64)
+def _query_scene(xyz: np.ndarray, centres: np.ndarray, radius: float, out: np.ndarray) -> None:
+    min_x = centres[:, 0].min()
+    min_y = centres[:, 1].min()
+    extent = max(centres[:, 0].max() - min_x, centres[:, 1].max() - min_y)
+    cell_size = max(radius * _CELL_MARGIN, extent / (_GRID_SIDE - 1))
+    cell_of_centre = np.empty(len(centres), np.int64)
     for c in range(len(centres)):
-        cells[c] = _cell(centres[c, 0] - low_x, side) * _MOST_CELLS
-        cells[c] += _cell(centres[c, 1] - low_y, side)
-    order = np.argsort(cells)
-    starts, near = np.searchsorted(cells[order], np.arange(_MOST_CELLS**2 + 1)), centres[order]
-    found, limit = np.zeros(len(centres), np.int64), np.float32(radius**2)
+        cell_of_centre[c] = _cell_index(centres[c, 0] - min_x, cell_size) * _GRID_SIDE
+        cell_of_centre[c] += _cell_index(centres[c, 1] - min_y, cell_size)
+    order = np.argsort(cell_of_centre)
+    cell_starts = np.searchsorted(cell_of_centre[order], np.arange(_GRID_SIDE**2 + 1))
+    sorted_centres = centres[order]
+
+    num_inside = np.zeros(len(centres), np.int64)
+    squared_radius = np.float32(radius**2)
     for i in range(len(xyz)):
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        across, along = _cell(x - low_x, side), _cell(y - low_y, side)
-        for strip in range(max(across - 1, 0), min(across + 2, _MOST_CELLS)):
-            first, last = max(along - 1, 0), min(along + 2, _MOST_CELLS)
-            for c in range(starts[strip * _MOST_CELLS + first], starts[strip * _MOST_CELLS + last]):
-                if found[c] < rows.shape[1]:
-                    dx, dy, dz = near[c, 0] - x, near[c, 1] - y, near[c, 2] - z
-                    rows[order[c], found[c]] = i
-                    found[c] += dx * dx + dy * dy + dz * dz < limit
+        x = xyz[i, 0]
+        y = xyz[i, 1]
+        z = xyz[i, 2]
+        cell_x = _cell_index(x - min_x, cell_size)
+        cell_y = _cell_index(y - min_y, cell_size)
+        for near_x in range(max(cell_x - 1, 0), min(cell_x + 2, _GRID_SIDE)):
+            # Three cells along y are consecutive, and so are their centres.
+            first_cell = near_x * _GRID_SIDE + max(cell_y - 1, 0)
+            end_cell = near_x * _GRID_SIDE + min(cell_y + 2, _GRID_SIDE)
+            for c in range(cell_starts[first_cell], cell_starts[end_cell]):
+                if num_inside[c] < out.shape[1]:
+                    dx = sorted_centres[c, 0] - x
+                    dy = sorted_centres[c, 1] - y
+                    dz = sorted_centres[c, 2] - z
+                    # Without a branch: the point is always written, and counts only if inside.
+                    out[order[c], num_inside[c]] = i
+                    num_inside[c] += dx * dx + dy * dy + dz * dz < squared_radius
     for c in range(len(centres)):
-        rows[order[c], found[c] :] = rows[order[c], 0]
+        out[order[c], num_inside[c] :] = out[order[c], 0]
 
 
 @jit.kernel
-def _cell(offset: float, side: float) -> int:
-    """Within the grid, even for NaN."""
-    cell = offset / side
-    return int(min(cell, _MOST_CELLS - 1)) if cell > 0 else 0
+def _cell_index(distance: float, cell_size: float) -> int:
+    """The cell at a distance from the grid's edge. It is within the grid, even for NaN."""
+    cell = distance / cell_size
+    return int(min(cell, _GRID_SIDE - 1)) if cell > 0 else 0
+
+
+farthest = farthest_point_sample  # ALIAS
+within = ball_query  # ALIAS

@@ -1,101 +1,191 @@
-"""Numba kernels that sort points into cells, and find each cell's neighbours."""
+"""Numba kernels that sort points into cells, and find each cell's neighbours.
+
+The plain twins are the methods of `Backend` with the same names. Indices are cast to unsigned
+integers, which spares Numba its check for a negative index.
+
+Shapes: N points, M voxels, K kernel offsets, P pairs, C channels.
+"""
 
 from collections.abc import Sequence, Sized
 
 import numba
 import numpy as np
 
-from pvcap.model.ops.sparse.grid import BITS, cell_key
+from pvcap.model.ops.sparse.grid import FIELD_BITS, FIELD_MASK, cell_key
 from pvcap.runtime import jit
 
-_key = numba.njit(cell_key, inline="always")
+_NUM_FIELDS = 4  # of a key, from its lowest bits: z, y, x and scene
+_MAX_UNROLLED_LENGTH = 16
+
+_compiled_cell_key = numba.njit(cell_key, inline="always")
 
 
-def find(keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Offset by offset, the rows with keys[source] = keys[target] + offset; and their count."""
+def find_neighbours(
+    keys: np.ndarray, offset_keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find every pair of voxels with `keys[neighbour] == keys[centre] + offset_key`.
+
+    Adding an offset leaves the keys sorted, so each offset takes one merge of two sorted lists.
+
+    Args:
+        keys: (M,) int64 sorted, distinct keys of the voxels.
+        offset_keys: (K,) int64 key of each offset to look at.
+
+    Returns:
+        The (P,) int32 rows of the neighbours, the (P,) int32 rows of the centres, and the (K,)
+        number of pairs of each offset.
+    """
     # Room for every pair there could be. Memory that is never written is never mapped.
-    found = np.empty((2, len(offsets), len(keys)), np.int32)
-    counts = np.empty(len(offsets), np.int64)
-    _find(keys, offsets, found, counts)
-    sources, targets = (
-        np.concatenate([rows[:count] for rows, count in zip(side, counts, strict=True)])
-        for side in found
-    )
-    return sources, targets, counts
+    neighbour_rows, centre_rows = np.empty((2, len(offset_keys), len(keys)), np.int32)
+    counts = np.empty(len(offset_keys), np.int64)
+    _merge_all_offsets(keys, offset_keys, neighbour_rows, centre_rows, counts)
+    return _join_prefixes(neighbour_rows, counts), _join_prefixes(centre_rows, counts), counts
+
+
+def _join_prefixes(table: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Concatenate the first `lengths[k]` entries of each row k."""
+    return np.concatenate([row[:length] for row, length in zip(table, lengths, strict=True)])
 
 
 @jit.kernel(parallel=True)
-def _find(keys: np.ndarray, offsets: np.ndarray, found: np.ndarray, counts: np.ndarray) -> None:
-    for k in numba.prange(len(offsets)):
-        counts[k] = _merge(keys, offsets[k], found[0, k], found[1, k])
+def _merge_all_offsets(
+    keys: np.ndarray,
+    offset_keys: np.ndarray,
+    neighbour_rows: np.ndarray,
+    centre_rows: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    for k in numba.prange(len(offset_keys)):
+        counts[k] = _merge_offset(keys, offset_keys[k], neighbour_rows[k], centre_rows[k])
 
 
 @jit.kernel
-def _merge(keys: np.ndarray, offset: int, sources: np.ndarray, targets: np.ndarray) -> int:
-    """Walk the sorted keys against themselves, shifted, with no branch to mispredict."""
-    source = target = count = np.uint64(0)
-    while max(source, target) < len(keys):
-        have, want = keys[source], keys[target] + offset
-        sources[count], targets[count] = source, target
-        count += np.uint64(have == want)
-        source += np.uint64(have <= want)
-        target += np.uint64(have >= want)
-    return int(count)
+def _merge_offset(
+    keys: np.ndarray, offset_key: int, neighbour_rows: np.ndarray, centre_rows: np.ndarray
+) -> int:
+    """Walk the keys against their shifted copy, list the matches, and return their number.
 
-
-@jit.kernel
-def unique(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct cells' keys, sorted, and each cell's place among them.
-
-    A key is four fields, which take few values, so each needs one counting sort.
+    There is no branch to mispredict: every candidate is written, and the next overwrites it unless
+    it matched.
     """
-    order, spare = np.arange(len(cells), dtype=np.int32), np.empty(len(cells), np.int32)
-    keys, mask, used = np.empty(len(cells), np.int64), (1 << BITS) - 1, 0
+    neighbour = np.uint64(0)
+    centre = np.uint64(0)
+    num_pairs = np.uint64(0)
+    while max(neighbour, centre) < len(keys):
+        key = keys[neighbour]
+        shifted_key = keys[centre] + offset_key
+        neighbour_rows[num_pairs] = neighbour
+        centre_rows[num_pairs] = centre
+        num_pairs += np.uint64(key == shifted_key)
+        neighbour += np.uint64(key <= shifted_key)
+        centre += np.uint64(key >= shifted_key)
+    return int(num_pairs)
+
+
+@jit.kernel
+def unique_cells(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the distinct cells that some points lie in, by a radix sort of their keys.
+
+    Args:
+        scene: (N,) index of each point's scene.
+        cells: (N, 3) integer cell of each point.
+
+    Returns:
+        The (M,) sorted keys of the distinct cells, and the (N,) row of each point's among them.
+    """
+    keys = np.empty(len(cells), np.int64)
+    used_bits = 0
     for i in range(len(keys)):
-        keys[i] = _key(scene[i], cells[i, 0], cells[i, 1], cells[i, 2])
-        used |= keys[i]
-    most = 0
-    for shift in range(0, 4 * BITS, BITS):
-        most = max(most, used >> shift & mask)
-    cursors = np.zeros((4, most + 2), np.uint32)
+        keys[i] = _compiled_cell_key(scene[i], cells[i, 0], cells[i, 1], cells[i, 2])
+        used_bits |= keys[i]
+    order = _radix_argsort(keys, used_bits)
+
+    distinct_keys = np.empty_like(keys)
+    voxel_of_point = keys  # the memory is reused: each key is read once more, and then replaced
+    num_voxels = 0
+    previous_key = -1
+    for point in order:
+        key = keys[np.uint32(point)]
+        num_voxels += key != previous_key
+        distinct_keys[num_voxels - 1] = key
+        voxel_of_point[np.uint32(point)] = num_voxels - 1
+        previous_key = key
+    return distinct_keys[:num_voxels], voxel_of_point
+
+
+@jit.kernel
+def _radix_argsort(keys: np.ndarray, used_bits: int) -> np.ndarray:
+    """The (N,) int32 order that sorts the keys, given the bitwise OR of them all.
+
+    A key's fields take few values, so each needs one counting sort, and none if it is always 0.
+    """
+    value_bound = 0
+    for field in range(_NUM_FIELDS):
+        value_bound = max(value_bound, _field_of(used_bits, field))
+    # Each value is counted one place to the right, so that a running sum gives where it starts.
+    histograms = np.zeros((_NUM_FIELDS, value_bound + 2), np.uint32)
     for i in range(len(keys)):
-        for part in range(4):
-            cursors[part, np.uint64((keys[i] >> part * BITS & mask) + 1)] += 1
-    for part, cursor in enumerate(cursors):
-        if used >> part * BITS & mask:
-            for value in range(1, len(cursor)):
-                cursor[value] += cursor[value - 1]
-            for i in range(len(keys)):
-                row = order[i]
-                field = np.uint64(keys[np.uint32(row)] >> part * BITS & mask)
-                place, cursor[field] = cursor[field], cursor[field] + 1
-                spare[place] = row
-            order, spare = spare, order
-    distinct, places, found, last = np.empty_like(keys), keys, 0, -1  # each key is read once more
-    for row in order:
-        key = keys[np.uint32(row)]
-        found += key != last
-        distinct[found - 1], places[np.uint32(row)], last = key, found - 1, key
-    return distinct[:found], places
+        for field in range(_NUM_FIELDS):
+            histograms[field, np.uint64(_field_of(keys[i], field) + 1)] += 1
+
+    order = np.arange(len(keys), dtype=np.int32)
+    next_order = np.empty(len(keys), np.int32)
+    for field, next_position in enumerate(histograms):
+        if _field_of(used_bits, field) == 0:
+            continue
+        for j in range(1, len(next_position)):
+            next_position[j] += next_position[j - 1]
+        for i in range(len(keys)):
+            point = order[i]
+            value = np.uint64(_field_of(keys[np.uint32(point)], field))
+            position = next_position[value]
+            next_position[value] = position + 1
+            next_order[position] = point
+        order, next_order = next_order, order
+    return order
 
 
-def mean_by(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
-    return _mean_by(values, group, groups, unrolled(np.zeros(values.shape[1])))
+@jit.kernel(inline="always")
+def _field_of(key: int, field: int) -> int:
+    return (key >> (field * FIELD_BITS)) & FIELD_MASK
 
 
-def unrolled(row: np.ndarray) -> Sequence[float] | np.ndarray:
-    """A short row as a tuple. Numba compiles for its length, and unrolls loops over it."""
-    return tuple(row) if 0 < len(row) <= 16 else row
+def as_fixed_length(row: np.ndarray) -> Sequence[float] | np.ndarray:
+    """Turn a short row into a tuple, so that Numba knows its length and unrolls loops over it.
+
+    Args:
+        row: (C,) values. If it is long or empty, it is returned as it is.
+    """
+    return tuple(row) if 0 < len(row) <= _MAX_UNROLLED_LENGTH else row
+
+
+unrolled = as_fixed_length  # ALIAS
+
+
+def mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int) -> np.ndarray:
+    """Average the rows that share an index.
+
+    Args:
+        values: (N, C) rows to average.
+        index: (N,) output row that each belongs to.
+        num_outputs: The number of output rows.
+
+    Returns:
+        (num_outputs, C) means.
+    """
+    return _mean_by(values, index, num_outputs, as_fixed_length(np.zeros(values.shape[1])))
 
 
 @jit.kernel(error_model="numpy")
-def _mean_by(values: np.ndarray, group: np.ndarray, groups: int, columns: Sized) -> np.ndarray:
-    means, sizes = np.zeros((groups, values.shape[1]), values.dtype), np.zeros(groups, values.dtype)
-    for place in group:
-        sizes[np.uint64(place)] += 1
+def _mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int, columns: Sized) -> np.ndarray:
+    """Only the length of `columns` is used, which is C."""
+    means = np.zeros((num_outputs, values.shape[1]), values.dtype)
+    counts = np.zeros(num_outputs, values.dtype)
+    for entry in index:
+        counts[np.uint64(entry)] += 1
     for row in range(len(values)):
-        own = np.uint64(group[row])
-        share = np.float32(1) / sizes[own]
+        out_row = np.uint64(index[row])
+        weight = np.float32(1) / counts[out_row]
         for column in range(len(columns)):
-            means[own, column] += share * values[row, column]
+            means[out_row, column] += weight * values[row, column]
     return means

@@ -1,4 +1,7 @@
-"""Autograd for back ends that bring their own kernels."""
+"""Autograd for the back ends that gather, multiply and scatter in one kernel.
+
+Shapes: K matrices in a weight.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -6,52 +9,82 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.sparse.grid import Pairs
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.sparse.torch_backend import Backend
 
 
 class FusedBackend(Backend, ABC):
-    """Two kernels suffice: the input gradient is the product again, with everything transposed.
+    """A back end that brings two kernels, and gets autograd and autocast from this class.
 
-    They get contiguous features, and give float32.
+    Two suffice, because the input's gradient is the forward kernel again, with the weight and the
+    kernel map transposed. Both get contiguous features, and return float32.
     """
 
-    half_types: tuple[torch.dtype, ...] = ()
-    """Under autocast to one of these, their inputs have that type, and not float32."""
+    half_dtypes: tuple[torch.dtype, ...] = ()
+    """Under autocast to one of these, the kernels get inputs of that type. Otherwise, float32."""
 
-    def convolve(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
+    @accepts(pairs="kernel_map")  # ALIAS
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+        """Convolve `x` with `weight` along `kernel_map`, as `Backend.convolve` does."""
         dtype = torch.get_autocast_dtype(x.device.type)
-        if not torch.is_autocast_enabled(x.device.type) or dtype not in self.half_types:
+        if not torch.is_autocast_enabled(x.device.type) or dtype not in self.half_dtypes:
             dtype = torch.float32
-        return _Convolve.apply(x, weight, pairs, self, dtype)
+        return _FusedConvolution.apply(x, weight, kernel_map, self, dtype)
 
     @abstractmethod
-    def product(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-        """out[target] = Σ x[source] @ weight[offset]."""
+    def forward_kernel(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+        """Compute `out[output_row] = Σ x[input_row] @ weight[k]`, without autograd.
+
+        Args:
+            x: (kernel_map.num_inputs, in_channels) features.
+            weight: (K, in_channels, out_channels), of the same type.
+            kernel_map: The pairs of rows that each of the K matrices connects.
+
+        Returns:
+            (kernel_map.num_outputs, out_channels) float32 features.
+        """
 
     @abstractmethod
-    def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
-        """out[offset] = Σ outer(x[source], gradient[target])."""
+    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: KernelMap) -> Tensor:
+        """Compute `grad_weight[k] = Σ outer(x[input_row], grad_out[output_row])`.
+
+        Args:
+            x: (kernel_map.num_inputs, in_channels) features.
+            grad_out: (kernel_map.num_outputs, out_channels) gradient, of the same type.
+            kernel_map: The pairs of rows that each of the K matrices connects.
+
+        Returns:
+            (K, in_channels, out_channels) float32 gradient of the weight.
+        """
 
 
-class _Convolve(torch.autograd.Function):
+class _FusedConvolution(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, pairs: Pairs, kernels: FusedBackend, dtype: torch.dtype
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        kernel_map: KernelMap,
+        backend: FusedBackend,
+        dtype: torch.dtype,
     ) -> Tensor:
-        x, weight = x.to(dtype).contiguous(), weight.to(dtype)
+        x = x.to(dtype).contiguous()
+        weight = weight.to(dtype)
         ctx.save_for_backward(x, weight)
-        ctx.pairs, ctx.kernels = pairs, kernels
-        return kernels.product(x, weight, pairs)
+        ctx.kernel_map = kernel_map
+        ctx.backend = backend
+        return backend.forward_kernel(x, weight, kernel_map)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), pairs = ctx.saved_tensors, ctx.pairs
-        gradient = gradient.to(x.dtype).contiguous()
-        for_x = for_weight = None
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        grad_out = grad_out.to(x.dtype).contiguous()
+        grad_x = None
+        grad_weight = None
         if ctx.needs_input_grad[0]:
-            for_x = ctx.kernels.product(gradient, weight.mT, pairs.transposed())
+            grad_x = ctx.backend.forward_kernel(grad_out, weight.mT, ctx.kernel_map.transposed())
         if ctx.needs_input_grad[1]:
-            for_weight = ctx.kernels.weight_gradient(x, gradient, pairs)
-        return for_x, for_weight, None, None, None
+            grad_weight = ctx.backend.weight_gradient_kernel(x, grad_out, ctx.kernel_map)
+        return grad_x, grad_weight, None, None, None

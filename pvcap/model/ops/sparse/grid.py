@@ -1,7 +1,11 @@
-"""Sorted, unique voxels, and the maps between them that convolutions follow."""
+"""The occupied voxels of a batch, and the maps between voxels that convolutions follow.
 
-from collections.abc import Sized
-from dataclasses import dataclass, field
+A cell is an integer position (x, y, z) in a scene, and a voxel is a cell that is occupied.
+
+Shapes: N points, M voxels, C channels.
+"""
+
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any, Self
@@ -9,142 +13,247 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 from torch import Tensor
 
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse.kernel_map import KernelMap
+
 if TYPE_CHECKING:
     from pvcap.model.ops.sparse.torch_backend import Backend
 
-BITS = 16
-MAX_CELL = (1 << BITS) - 16
-"""Per axis. The gap above it keeps a neighbour's key from wrapping into another row."""
+FIELD_BITS = 16
+"""The width of each of a key's four fields: scene, x, y and z."""
+FIELD_MASK = (1 << FIELD_BITS) - 1
+"""Selects a key's lowest field."""
+MAX_CELL = (1 << FIELD_BITS) - 16
+"""The largest coordinate of a cell. The gap above it keeps neighbours from wrapping round."""
 
 
 def cell_key(scene: Any, x: Any, y: Any, z: Any) -> Any:
-    return (scene << 3 * BITS) + (x << 2 * BITS) + (y << BITS) + z
+    """Pack a cell into one int64, such that keys sort by scene, then x, then y, then z.
+
+    Keys are linear: a neighbour's key is the cell's key plus the key of the offset between them.
+    The arguments may be integers or int64 tensors.
+
+    Args:
+        scene: The scene's index in the batch.
+        x: The cell's first coordinate.
+        y: Its second.
+        z: Its third.
+    """
+    return (scene << (3 * FIELD_BITS)) + (x << (2 * FIELD_BITS)) + (y << FIELD_BITS) + z
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Which input row feeds which output row, grouped by kernel offset.
+class VoxelGrid:
+    """The M occupied voxels of a batch of scenes, sorted by scene, x, y and z.
 
-    Within one offset, sources and targets both ascend, so the transpose needs no sorting.
+    Row i of a feature tensor belongs to voxel i, and `len(grid)` is M. Make a grid with
+    `from_cells`. It builds each kernel map and pooling once, and all layers then share them.
+
+    Most networks can ignore groups. With several, the scenes are divided into equal runs, and each
+    run is convolved with separate weights. CAGroup3D's head has a group for each class. Unlike the
+    `groups` of `torch.nn.Conv3d`, they divide voxels and not channels.
+
+    Args:
+        keys: (M,) int64 sorted, distinct keys, as `cell_key` packs them.
+        backend: Runs every convolution on this grid.
+        num_groups: The number of groups.
+        scenes_per_group: The number of scenes in each group. It matters only if there are several.
+
+    Attributes:
+        cache: Kernel maps and poolings, by their kind and size. A back end may add entries.
     """
 
-    sources: Tensor
-    targets: Tensor
-    counts: list[int]
-    """Pairs per row of the weight."""
-    inputs: int
-    outputs: int
-    cache: dict[Any, Any] = field(default_factory=dict)
-    """For a back end, what it derives from `counts`. The transpose shares it."""
-
-    def transposed(self) -> "Pairs":
-        return Pairs(self.targets, self.sources, self.counts, self.outputs, self.inputs, self.cache)
-
-
-class Grid:
-    """The occupied cells of a batch, sorted by scene, x, y and z. Each map is built once.
-
-    Its scenes may form equal `groups`, each with weights of its own. A weight then has a row
-    for each offset and group, with the groups of one offset together.
-    """
-
-    def __init__(self, keys: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1) -> None:
-        """`scenes` is the number in one group. It matters only if there are several."""
-        self.keys, self.backend, self.groups, self._scenes = keys, backend, groups, scenes
+    @accepts(groups="num_groups", scenes="scenes_per_group")  # ALIAS
+    def __init__(
+        self, keys: Tensor, backend: "Backend", num_groups: int = 1, scenes_per_group: int = 1
+    ) -> None:
+        self.keys: Tensor = keys
+        self.backend: Backend = backend
+        self.num_groups: int = num_groups
+        self.scenes_per_group: int = scenes_per_group
         self.cache: dict[Any, Any] = {}
-        """Maps by what they are for. A back end may keep its own here."""
 
     @classmethod
-    def of(
-        cls, scene: Tensor, cells: Tensor, backend: "Backend", groups: int = 1, scenes: int = 1
+    @accepts(groups="num_groups", scenes="scenes_per_group")  # ALIAS
+    def from_cells(
+        cls,
+        scene: Tensor,
+        cells: Tensor,
+        backend: "Backend",
+        num_groups: int = 1,
+        scenes_per_group: int = 1,
     ) -> tuple[Self, Tensor]:
-        """The grid of (N, 3) `cells`, each from 0 to MAX_CELL; and each one's row in it."""
-        keys, rows = backend.unique(scene, cells)
-        return cls(keys, backend, groups, scenes), rows
+        """Make the grid of the cells that some points lie in.
+
+        Args:
+            scene: (N,) int64 index of each point's scene in the batch.
+            cells: (N, 3) integer cell of each point, from 0 to `MAX_CELL` along each axis. They may
+                repeat, and come in any order.
+            backend: Runs every convolution on the grid. `choose_backend` gives one.
+            num_groups: The number of groups of scenes that have separate weights.
+            scenes_per_group: The number of scenes in each group.
+
+        Returns:
+            The grid, and the (N,) int64 row of each point's voxel in it.
+        """
+        keys, voxel_of_point = backend.unique_cells(scene, cells)
+        return cls(keys, backend, num_groups, scenes_per_group), voxel_of_point
 
     def __len__(self) -> int:
         return len(self.keys)
 
     @cached_property
     def scene(self) -> Tensor:
-        """(M,)."""
-        return self.keys >> 3 * BITS
+        """(M,) int64 index of each voxel's scene in the batch, ascending."""
+        return self.keys >> (3 * FIELD_BITS)
 
     @cached_property
     def cells(self) -> Tensor:
-        """(M, 3)."""
-        shifted = torch.stack([self.keys >> 2 * BITS, self.keys >> BITS, self.keys], 1)
-        return shifted & (1 << BITS) - 1
+        """(M, 3) int64 x, y and z of each voxel, counted in this grid's voxels."""
+        shifted = [self.keys >> (2 * FIELD_BITS), self.keys >> FIELD_BITS, self.keys]
+        return torch.stack(shifted, dim=1) & FIELD_MASK
 
     @cached_property
     def group(self) -> Tensor:
-        """(M,)."""
-        return self.scene // self._scenes if self.groups > 1 else torch.zeros_like(self.keys)
+        """(M,) int64 index of each voxel's group, ascending."""
+        if self.num_groups > 1:
+            return self.scene // self.scenes_per_group
+        return torch.zeros_like(self.keys)
 
     @cached_property
-    def membership(self) -> Tensor:
-        """(M, groups): 1 at each voxel's group."""
-        return (self.group[:, None] == torch.arange(self.groups, device=self.keys.device)).float()
+    def group_one_hot(self) -> Tensor:
+        """(M, num_groups) float32, which is 1 at each voxel's group and 0 elsewhere."""
+        groups = torch.arange(self.num_groups, device=self.keys.device)
+        return (self.group[:, None] == groups).float()
 
-    def neighbours(self, size: int) -> Pairs:
-        """For a centred kernel of odd `size`, with its offsets in x, y, z order."""
-        if ("neighbours", size) not in self.cache:
-            own = torch.arange(len(self), dtype=torch.int32, device=self.keys.device)
-            sources, targets, counts = own, own, [len(self)]
-            if size > 1:
-                reach = range(-(size // 2), size // 2 + 1)
-                before = [cell_key(0, *offset) for offset in product(reach, repeat=3)][
-                    : size**3 // 2
-                ]
-                ahead, behind, half = self.backend.find(self.keys, before)
-                # The offsets after the centre mirror those before it, with the two ends swapped.
-                sources = torch.cat([ahead, own, *behind.split(half)[::-1]])
-                targets = torch.cat([behind, own, *ahead.split(half)[::-1]])
-                counts = [*half, len(self), *half[::-1]]
-            self.cache["neighbours", size] = self.pairs(sources, targets, counts, self)
-        return self.cache["neighbours", size]
+    @accepts(size="kernel_size")  # ALIAS
+    def kernel_map(self, kernel_size: int) -> KernelMap:
+        """Pair each voxel with its occupied neighbours, for a submanifold convolution.
+
+        Args:
+            kernel_size: The side of the cube that is centred on each voxel. It must be odd.
+
+        Returns:
+            The map from this grid to itself, with its offsets in x, y, z order: z changes fastest.
+        """
+        cache_key = ("kernel_map", kernel_size)
+        if cache_key not in self.cache:
+            self.cache[cache_key] = self._build_kernel_map(kernel_size)
+        return self.cache[cache_key]
 
     def pooling(self, stride: int) -> "Pooling":
-        if ("pooling", stride) not in self.cache:
-            cells = self.cells // stride
-            coarse, parent = Grid.of(self.scene, cells, self.backend, self.groups, self._scenes)
-            x, y, z = (self.cells % stride).unbind(1)
-            slot = (x * stride + y) * stride + z
-            self.cache["pooling", stride] = Pooling(coarse, parent, slot, stride**3)
-        return self.cache["pooling", stride]
+        """Merge each cube of cells into one, which gives the next level of a U-Net.
 
-    def pairs(self, sources: Tensor, targets: Tensor, counts: list[int], inputs: Sized) -> Pairs:
-        """Pairs that end on this grid. Rows ascend by group, so only the counts need dividing."""
-        if self.groups > 1:
-            firsts = torch.arange(len(counts), device=targets.device) * self.groups
-            offset = firsts.repeat_interleave(targets.new_tensor(counts), output_size=len(targets))
-            rows = offset + self.group.index_select(0, targets)
-            wanted = torch.arange(len(counts) * self.groups + 1, device=targets.device)
-            counts = torch.searchsorted(rows, wanted).diff().tolist()
-        return Pairs(sources, targets, counts, len(inputs), len(self))
+        Args:
+            stride: The side of the cube, in this grid's voxels.
+
+        Returns:
+            The coarser grid, and each voxel's parent in it. Every call gives the same object.
+        """
+        cache_key = ("pooling", stride)
+        if cache_key not in self.cache:
+            coarse, parent = VoxelGrid.from_cells(
+                self.scene,
+                self.cells // stride,
+                self.backend,
+                self.num_groups,
+                self.scenes_per_group,
+            )
+            x, y, z = (self.cells % stride).unbind(1)
+            kernel_offset = (x * stride + y) * stride + z
+            self.cache[cache_key] = Pooling(coarse, parent, kernel_offset, kernel_volume=stride**3)
+        return self.cache[cache_key]
+
+    def _build_kernel_map(self, kernel_size: int) -> KernelMap:
+        num_voxels = len(self)
+        all_rows = torch.arange(num_voxels, dtype=torch.int32, device=self.keys.device)
+        if kernel_size <= 1:
+            return self._map_onto(all_rows, all_rows, [num_voxels], num_inputs=num_voxels)
+
+        # Only the offsets before the centre are searched. The centre pairs each voxel with itself,
+        # and the offsets after it mirror those before it, with input and output swapped.
+        radius = kernel_size // 2
+        offsets = list(product(range(-radius, radius + 1), repeat=3))
+        offset_keys = [cell_key(0, *offset) for offset in offsets[: kernel_size**3 // 2]]
+        neighbour_rows, centre_rows, counts = self.backend.find_neighbours(self.keys, offset_keys)
+        input_rows = torch.cat([neighbour_rows, all_rows, *reversed(centre_rows.split(counts))])
+        output_rows = torch.cat([centre_rows, all_rows, *reversed(neighbour_rows.split(counts))])
+        pair_counts = [*counts, num_voxels, *reversed(counts)]
+        return self._map_onto(input_rows, output_rows, pair_counts, num_inputs=num_voxels)
+
+    def _map_onto(
+        self, input_rows: Tensor, output_rows: Tensor, pair_counts: list[int], num_inputs: int
+    ) -> KernelMap:
+        """Make a kernel map whose outputs are this grid's voxels.
+
+        With several groups, a weight has a matrix for each offset and group, with the groups of one
+        offset together. An offset's pairs already ascend by group, so only the counts are divided.
+        """
+        if self.num_groups > 1:
+            device = output_rows.device
+            num_offsets = len(pair_counts)
+            first_matrix_of_offset = torch.arange(num_offsets, device=device) * self.num_groups
+            first_matrix_of_pair = first_matrix_of_offset.repeat_interleave(
+                output_rows.new_tensor(pair_counts), output_size=len(output_rows)
+            )
+            matrix_of_pair = first_matrix_of_pair + self.group.index_select(0, output_rows)
+            matrices = torch.arange(num_offsets * self.num_groups + 1, device=device)
+            pair_counts = torch.searchsorted(matrix_of_pair, matrices).diff().tolist()
+        return KernelMap(input_rows, output_rows, pair_counts, num_inputs, num_outputs=len(self))
+
+    of = vars()["from_cells"]  # ALIAS
+    neighbours = kernel_map  # ALIAS
+    groups = property(lambda self: self.num_groups)  # ALIAS
+    membership = property(lambda self: self.group_one_hot)  # ALIAS
+    pairs = lambda self, s, t, c, i: self._map_onto(s, t, c, len(i))  # noqa: E731  # ALIAS
 
 
 @dataclass(frozen=True, eq=False)
 class Pooling:
-    """From a grid to one with larger cells."""
+    """The link from a fine grid of M voxels to a coarse one, as `VoxelGrid.pooling` makes it.
 
-    coarse: Grid
+    `StridedConv` follows it down and `TransposedConv` follows it up. Without weights,
+    `mean_by(x, pooling.parent, len(pooling.coarse))` is average pooling, and
+    `coarse_x[pooling.parent]` is nearest-neighbour upsampling.
+
+    Attributes:
+        coarse: The grid with the larger cells.
+        parent: (M,) int64 row in `coarse` of the voxel that contains each fine voxel.
+        kernel_offset: (M,) int64 position of each fine voxel in its parent, in x, y, z order.
+        kernel_volume: The number of such positions, which is the stride cubed.
+    """
+
+    coarse: VoxelGrid
     parent: Tensor
-    """(M,) each fine voxel's row in `coarse`."""
-    slot: Tensor
-    """(M,) its position in that parent."""
-    slots: int
+    kernel_offset: Tensor
+    kernel_volume: int
 
     @cached_property
-    def pairs(self) -> Pairs:
-        order = torch.argsort(self.slot.to(torch.uint8), stable=True)
-        counts = torch.bincount(self.slot, minlength=self.slots).tolist()
-        return self.coarse.pairs(order.int(), self.parent[order].int(), counts, order)
+    def kernel_map(self) -> KernelMap:
+        """The map that pairs each fine voxel, as input, with its parent, as output."""
+        fine_rows = torch.argsort(self.kernel_offset.to(torch.uint8), stable=True)
+        pair_counts = torch.bincount(self.kernel_offset, minlength=self.kernel_volume).tolist()
+        return self.coarse._map_onto(
+            fine_rows.int(), self.parent[fine_rows].int(), pair_counts, num_inputs=len(fine_rows)
+        )
+
+    slot = property(lambda self: self.kernel_offset)  # ALIAS
+    slots = property(lambda self: self.kernel_volume)  # ALIAS
+    pairs = property(lambda self: self.kernel_map)  # ALIAS
 
 
-def mean_by(values: Tensor, group: Tensor, groups: int) -> Tensor:
-    """(groups, C): the mean of the rows of `values` in each group. No group is empty."""
-    sums = values.new_zeros(groups, values.shape[1])
-    sums.scatter_add_(0, group[:, None].expand_as(values), values)
-    sizes = group.new_zeros(groups).scatter_add_(0, group, torch.ones_like(group))
-    return sums / sizes[:, None]
+@accepts(group="index", groups="num_outputs")  # ALIAS
+def mean_by(values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
+    """Average the rows that share an index, with gradients. Other libraries call it scatter-mean.
+
+    Args:
+        values: (N, C) rows to average.
+        index: (N,) int64 output row that each belongs to. Every output row must occur.
+        num_outputs: The number of output rows.
+
+    Returns:
+        (num_outputs, C) means.
+    """
+    sums = values.new_zeros(num_outputs, values.shape[1])
+    sums.scatter_add_(0, index[:, None].expand_as(values), values)
+    counts = index.new_zeros(num_outputs).scatter_add_(0, index, torch.ones_like(index))
+    return sums / counts[:, None]

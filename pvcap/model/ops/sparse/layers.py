@@ -1,143 +1,199 @@
-"""Layers on (voxels, channels) features. None has a bias: a norm follows each."""
+"""Sparse convolutions, and a linear layer, on features with a row for each voxel.
+
+Shapes: M voxels.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from pvcap.model import ranks
-from pvcap.model.ops.sparse.grid import Grid, Pairs, Pooling
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
+from pvcap.model.ops.sparse.kernel_map import KernelMap
+from pvcap.model.ops.sparse.norms import BatchNorm
 from pvcap.model.ops.sparse.numba_backend import NumbaBackend
-from pvcap.model.ops.stock import is_hooked
+from pvcap.model.ops.unmodified import is_hooked
 
 
-class _Kernel(nn.Module):
+class SparseConv(nn.Module):
+    """The base class of the three sparse convolutions. None has a bias, since a norm follows each.
+
+    Args:
+        in_channels: The number of channels of the input.
+        out_channels: The number of channels of the output.
+        kernel_size: The side of the cubic kernel, in voxels.
+        num_groups: The number of groups of scenes that have separate weights. It must be the
+            grid's `num_groups`. Channels are never grouped.
+        std: The standard deviation of the initial weights, which are normally distributed.
+
+    Attributes:
+        weight: (kernel_size³ × num_groups, in_channels, out_channels), a matrix for each kernel
+            offset and group. Offsets are in x, y, z order, and the groups of one are together.
+    """
+
+    @accepts(inputs="in_channels", outputs="out_channels")  # ALIAS
+    @accepts(size="kernel_size", groups="num_groups")  # ALIAS
     def __init__(
-        self, inputs: int, outputs: int, size: int, groups: int = 1, std: float = 0.02
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        num_groups: int = 1,
+        std: float = 0.02,
     ) -> None:
         super().__init__()
-        self.size = size
-        self.weight = nn.Parameter(torch.empty(size**3 * groups, inputs, outputs).normal_(std=std))
+        self.kernel_size: int = kernel_size
+        weight = torch.empty(kernel_size**3 * num_groups, in_channels, out_channels)
+        self.weight: nn.Parameter = nn.Parameter(weight.normal_(std=std))
 
-    def pairs(self, where: Any) -> Pairs:
+    @accepts(where="grid_or_pooling")  # ALIAS
+    def with_norm_relu(
+        self,
+        x: Tensor,
+        grid_or_pooling: VoxelGrid | Pooling,
+        norm: BatchNorm,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        """Compute `relu(norm(self(x, grid_or_pooling)) + residual)`.
+
+        On the `numba` back end, in evaluation mode and without gradients, all of that is one
+        kernel. The layers run one by one otherwise, and also if either has a hook or the norm is of
+        another class.
+
+        Args:
+            x: (input voxels, in_channels) features.
+            grid_or_pooling: The second argument of this layer's `forward`.
+            norm: The norm of the convolution's output.
+            residual: (output voxels, out_channels) features to add before the ReLU, if any.
+
+        Returns:
+            (output voxels, out_channels) features.
+        """
+        if isinstance(grid_or_pooling, Pooling):
+            backend = grid_or_pooling.coarse.backend
+        else:
+            backend = grid_or_pooling.backend
+
+        if isinstance(backend, NumbaBackend) and self._can_fuse(norm):
+            assert norm.running_mean is not None and norm.running_var is not None
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            shift = norm.bias - scale * norm.running_mean
+            return backend.forward_kernel(
+                x.float(),
+                self.weight,
+                self._kernel_map(grid_or_pooling),
+                scale_and_shift=torch.stack([scale, shift]).float(),
+                residual=None if residual is None else residual.float(),
+            )
+
+        x = norm(self(x, grid_or_pooling))
+        if residual is not None:
+            x.add_(residual)
+        return x.relu_()
+
+    def _can_fuse(self, norm: BatchNorm) -> bool:
+        """Whether the norm is a fixed scale and shift, and nothing needs the layers called."""
+        if norm.training or torch.is_grad_enabled():
+            return False
+        return type(norm) is BatchNorm and not is_hooked(self, norm)
+
+    def _kernel_map(self, grid_or_pooling: Any, /) -> KernelMap:
+        """The map that `forward` follows."""
         raise NotImplementedError
 
-    def activated(self, x: Tensor, where: Any, norm: "Norm", *residual: Tensor) -> Tensor:
-        """relu(norm(self(x)) + residual). For inference on a CPU, that is one kernel."""
-        backend = getattr(where, "coarse", where).backend
-        is_plain = norm.training or torch.is_grad_enabled() or type(norm) is not Norm
-        if is_plain or not isinstance(backend, NumbaBackend) or is_hooked(self, norm):
-            x = norm(self(x, where))
-            return (x.add_(*residual) if residual else x).relu_()
-        assert norm.running_mean is not None and norm.running_var is not None
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        ending = torch.stack([scale, norm.bias - scale * norm.running_mean]), *residual
-        return backend.product(
-            x.float(), self.weight, self.pairs(where), *map(Tensor.float, ending)
-        )
+    activated = with_norm_relu  # ALIAS
+    size = property(lambda self: self.kernel_size)  # ALIAS
+    pairs = property(lambda self: self._kernel_map)  # ALIAS
 
 
-class Conv(_Kernel):
-    """Submanifold convolution: its output has its input's voxels."""
+class SubmanifoldConv(SparseConv):
+    """A convolution of stride 1 whose output has the same voxels as its input.
 
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        return grid.backend.submanifold(x, self.weight, grid, self.size)
+    It equals a dense, zero-padded `conv3d` that is read only at the occupied voxels, so the grid
+    stays as sparse as it was. The arguments are those of `SparseConv`, with an odd `kernel_size`.
+    """
 
-    def pairs(self, where: Grid) -> Pairs:
-        return where.neighbours(self.size)
+    def forward(self, x: Tensor, grid: VoxelGrid) -> Tensor:
+        """Convolve features on a grid.
+
+        Args:
+            x: (M, in_channels) features.
+            grid: Their M voxels.
+
+        Returns:
+            (M, out_channels) features on the same voxels.
+        """
+        return grid.backend.submanifold_conv(x, self.weight, grid, self.kernel_size)
+
+    def _kernel_map(self, grid: VoxelGrid, /) -> KernelMap:
+        return grid.kernel_map(self.kernel_size)
 
 
-class Down(_Kernel):
-    """A convolution whose stride is its size."""
+class StridedConv(SparseConv):
+    """A convolution that downsamples, with a stride equal to its kernel size.
 
-    def forward(self, x: Tensor, pooling: Pooling) -> Tensor:
-        return pooling.coarse.backend.down(x, self.weight, pooling)
-
-    def pairs(self, where: Pooling) -> Pairs:
-        return where.pairs
-
-
-class Up(_Kernel):
-    """The transpose of `Down`, back onto the fine voxels."""
+    The arguments are those of `SparseConv`.
+    """
 
     def forward(self, x: Tensor, pooling: Pooling) -> Tensor:
-        return pooling.coarse.backend.up(x, self.weight, pooling)
+        """Convolve features from a fine grid onto a coarse one.
 
-    def pairs(self, where: Pooling) -> Pairs:
-        return where.pairs.transposed()
+        Args:
+            x: (len(grid), in_channels) features on the fine grid.
+            pooling: `grid.pooling(kernel_size)`.
+
+        Returns:
+            (len(pooling.coarse), out_channels) features.
+        """
+        return pooling.coarse.backend.strided_conv(x, self.weight, pooling)
+
+    def _kernel_map(self, pooling: Pooling, /) -> KernelMap:
+        return pooling.kernel_map
+
+
+class TransposedConv(SparseConv):
+    """The transpose of `StridedConv`, which upsamples onto the voxels that were pooled.
+
+    The arguments are those of `SparseConv`.
+    """
+
+    def forward(self, x: Tensor, pooling: Pooling) -> Tensor:
+        """Convolve features from a coarse grid back onto the fine one.
+
+        Args:
+            x: (len(pooling.coarse), in_channels) features.
+            pooling: `grid.pooling(kernel_size)`, where `grid` is the fine grid.
+
+        Returns:
+            (len(grid), out_channels) features.
+        """
+        return pooling.coarse.backend.transposed_conv(x, self.weight, pooling)
+
+    def _kernel_map(self, pooling: Pooling, /) -> KernelMap:
+        return pooling.kernel_map.transposed()
 
 
 class Linear(nn.Linear):
-    """For one row for each voxel. In bf16 on a CPU, it is a convolution of size 1.
+    """`torch.nn.Linear` for inputs whose number of rows changes with every batch.
 
-    There torch compiles a new kernel for every number of rows, which takes longer than the product.
+    In bf16 on a CPU, torch compiles a new kernel for every number of rows, which takes longer than
+    the product. So under autocast on a CPU this layer runs as a sparse convolution of size 1.
     """
 
     def forward(self, x: Tensor) -> Tensor:
+        """Apply the layer to each row.
+
+        Args:
+            x: (M, in_features) features.
+
+        Returns:
+            (M, out_features) features.
+        """
         if not (x.is_cpu and torch.is_autocast_enabled("cpu")):
             return super().forward(x)
-        rows = torch.arange(len(x), dtype=torch.int32)
-        pairs = Pairs(rows, rows, [len(x)], len(x), len(x))
-        product = NumbaBackend().convolve(x, self.weight.T[None], pairs)
-        return product if self.bias is None else product + self.bias
-
-
-class Norm(nn.BatchNorm1d):
-    """Batch norm that also takes a single voxel, which has no statistics of its own.
-
-    Its statistics are those of all the job's processes. torch's own does that only on a GPU.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.training and ranks.world() > 1:
-            return self._synchronised(x.float())
-        if len(x) > 1:
-            return super().forward(x)
-        return nn.functional.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )
-
-    def _synchronised(self, x: Tensor) -> Tensor:
-        assert self.running_mean is not None and self.running_var is not None and self.momentum
-        variance, mean = (moment.double() for moment in torch.var_mean(x, 0, correction=0))
-        moments = torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
-        size, sums, squares = ranks.total(moments * len(x))
-        mean, variance = (sums / size).float(), (squares / size - (sums / size).square()).float()
-        self.running_mean.lerp_(mean.detach(), self.momentum)
-        self.running_var.lerp_((variance * size / (size - 1)).detach().float(), self.momentum)
-        scale = self.weight * (variance + self.eps).rsqrt()
-        return torch.addcmul(self.bias - mean * scale, x, scale)
-
-
-class GroupedNorm(nn.Module):
-    """A batch norm of its own for each of a grid's groups, all in one pass."""
-
-    running_mean: Tensor
-    running_var: Tensor
-
-    def __init__(self, width: int, groups: int, momentum: float = 0.1, eps: float = 1e-5) -> None:
-        super().__init__()
-        self.momentum, self.eps = momentum, eps
-        # Flat, like any norm's, so that the optimiser spares them weight decay.
-        self.weight = nn.Parameter(torch.ones(groups * width))
-        self.bias = nn.Parameter(torch.zeros(groups * width))
-        self.register_buffer("running_mean", torch.zeros(groups, width))
-        self.register_buffer("running_var", torch.ones(groups, width))
-
-    def forward(self, x: Tensor, grid: Grid) -> Tensor:
-        # Products with the membership matrix sum over a group, and spread a group's value.
-        with torch.autocast(x.device.type, enabled=False):
-            member, mean, variance = grid.membership, self.running_mean, self.running_var
-            sizes = member.sum(0)[:, None]
-            if self.training:
-                sums = ranks.total(torch.cat([member.T @ x.float(), sizes], 1))
-                sizes = sums[:, -1:].detach()
-                mean = sums[:, :-1] / sizes.clamp(min=1)
-            centred = x - member @ mean
-            if self.training:
-                variance = ranks.total(member.T @ centred.square()) / sizes.clamp(min=1)
-                rate, unbiased = self.momentum * (sizes > 1), sizes / (sizes - 1).clamp(min=1)
-                self.running_mean.lerp_(mean.detach(), rate)
-                self.running_var.lerp_(variance.detach() * unbiased, rate)
-            scale = self.weight.view_as(mean) * (variance + self.eps).rsqrt()
-            return torch.addcmul(member @ self.bias.view_as(mean), centred, member @ scale)
+        num_rows = len(x)
+        rows = torch.arange(num_rows, dtype=torch.int32)
+        identity = KernelMap(rows, rows, [num_rows], num_inputs=num_rows, num_outputs=num_rows)
+        out = NumbaBackend().convolve(x, self.weight.T[None], identity)
+        return out if self.bias is None else out + self.bias

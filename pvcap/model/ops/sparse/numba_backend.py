@@ -1,90 +1,125 @@
-"""The CPU back end: forward and both gradients on Numba kernels."""
+"""The CPU back end, which lays tensors out for `conv_kernels` and `cell_kernels`."""
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.sparse import cell_kernels, kernels
+from pvcap.model.ops.matmul_tile import HAS_BF16_DOT, TILE_COLUMNS
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse import cell_kernels, conv_kernels
 from pvcap.model.ops.sparse.fused import FusedBackend
-from pvcap.model.ops.sparse.grid import Pairs
-from pvcap.model.ops.sparse.tile import BF16_DOT, COLUMNS
+from pvcap.model.ops.sparse.kernel_map import KernelMap
+from pvcap.model.ops.threads import match_torch_threads
 
-_NONE = torch.empty(0, 0)
+threads = match_torch_threads  # ALIAS
 
 
 class NumbaBackend(FusedBackend):
-    name = "numba"
-    half_types = (torch.bfloat16,) if BF16_DOT else ()
+    """Numba kernels for a CPU. Results are the same, bit for bit, on any number of threads."""
 
-    def product(
+    name = "numba"
+    half_dtypes = (torch.bfloat16,) if HAS_BF16_DOT else ()
+
+    def forward_kernel(
         self,
         x: Tensor,
         weight: Tensor,
-        pairs: Pairs,
-        norm: Tensor = _NONE,
-        residual: Tensor = _NONE,
+        kernel_map: KernelMap,
+        scale_and_shift: Tensor | None = None,
+        residual: Tensor | None = None,
     ) -> Tensor:
-        """With `norm`, a scale over a shift, it also applies that, the `residual` and ReLU."""
-        if x.dtype == torch.bfloat16:
-            x, weight = _paired(x), _paired(weight.mT).mT
-        offsets, inputs, outputs = weight.shape
-        if outputs % COLUMNS:
-            weight = torch.nn.functional.pad(weight, (0, -outputs % COLUMNS))
-        panels = weight.reshape(offsets, inputs, -1, COLUMNS).transpose(1, 2)
-        out = torch.empty(pairs.outputs, outputs)
-        ending = _array(norm), _array(residual), out.numpy()
-        kernels.convolve(_array(x), _array(panels), *_lists(pairs), threads(), *ending)
-        return out
+        """Convolve without autograd, and optionally apply a norm, a residual and ReLU.
 
-    def weight_gradient(self, x: Tensor, gradient: Tensor, pairs: Pairs) -> Tensor:
-        out = torch.empty(len(pairs.counts), x.shape[1], gradient.shape[1])
-        operand = np.empty(0, np.float32)
+        Args:
+            x: (kernel_map.num_inputs, in_channels) features, float32 or bf16.
+            weight: (K, in_channels, out_channels), of the same type.
+            kernel_map: The pairs of rows that each of the K matrices connects.
+            scale_and_shift: (2, out_channels) float32. If given, the result is
+                `relu(convolved * scale + shift + residual)`.
+            residual: float32 features of the output's shape. It counts only with `scale_and_shift`.
+
+        Returns:
+            (kernel_map.num_outputs, out_channels) float32 features.
+        """
         if x.dtype == torch.bfloat16:
-            x, gradient = x.view(torch.uint16), gradient.view(torch.uint16)
-            operand = np.empty(0, np.int32)
-        kernels.weight_gradient(
-            _array(x), _array(gradient), *_lists(pairs), threads(), operand, out.numpy()
+            x = _pack_bf16_pairs(x)
+            weight = _pack_bf16_pairs(weight.mT).mT
+        num_offsets, in_channels, out_channels = weight.shape
+        if out_channels % TILE_COLUMNS:
+            weight = torch.nn.functional.pad(weight, (0, -out_channels % TILE_COLUMNS))
+        panels = weight.reshape(num_offsets, in_channels, -1, TILE_COLUMNS).transpose(1, 2)
+        out = torch.empty(kernel_map.num_outputs, out_channels)
+        conv_kernels.convolve(
+            x=_to_array(x),
+            panels=_to_array(panels),
+            input_rows=kernel_map.input_rows.numpy(),
+            output_rows=kernel_map.output_rows.numpy(),
+            pair_starts=_pair_starts(kernel_map),
+            num_threads=match_torch_threads(),
+            scale_and_shift=_to_array_or_empty(scale_and_shift),
+            residual=_to_array_or_empty(residual),
+            out=out.numpy(),
         )
         return out
 
-    def unique(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        distinct, places = cell_kernels.unique(_array(scene), _array(cells))
-        return torch.from_numpy(distinct), torch.from_numpy(places)
+    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: KernelMap) -> Tensor:
+        """Sum the outer products of `x` and `grad_out` along `kernel_map`. See `FusedBackend`."""
+        grad_weight = torch.empty(len(kernel_map.pair_counts), x.shape[1], grad_out.shape[1])
+        is_bf16 = x.dtype == torch.bfloat16
+        if is_bf16:  # NumPy has no such type
+            x = x.view(torch.uint16)
+            grad_out = grad_out.view(torch.uint16)
+        conv_kernels.weight_gradient(
+            x=_to_array(x),
+            grad_out=_to_array(grad_out),
+            input_rows=kernel_map.input_rows.numpy(),
+            output_rows=kernel_map.output_rows.numpy(),
+            pair_starts=_pair_starts(kernel_map),
+            num_threads=match_torch_threads(),
+            operand_like=np.empty(0, np.int32 if is_bf16 else np.float32),
+            out=grad_weight.numpy(),
+        )
+        return grad_weight
 
-    def mean_by(self, values: Tensor, group: Tensor, groups: int) -> Tensor:
-        return torch.from_numpy(cell_kernels.mean_by(_array(values), _array(group), groups))
+    def unique_cells(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the distinct `cells` of each `scene`, as `Backend.unique_cells` does."""
+        keys, voxel_of_point = cell_kernels.unique_cells(_to_array(scene), _to_array(cells))
+        return torch.from_numpy(keys), torch.from_numpy(voxel_of_point)
 
-    def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
-        threads()
-        sources, targets, counts = cell_kernels.find(keys.numpy(), np.array(offsets))
-        return torch.from_numpy(sources), torch.from_numpy(targets), counts.tolist()
+    @accepts(group="index", groups="num_outputs")  # ALIAS
+    def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
+        """Average `values` by `index` into `num_outputs` rows, as `Backend.mean_by` does."""
+        means = cell_kernels.mean_by(_to_array(values), _to_array(index), num_outputs)
+        return torch.from_numpy(means)
+
+    @accepts(offsets="offset_keys")  # ALIAS
+    def find_neighbours(
+        self, keys: Tensor, offset_keys: list[int]
+    ) -> tuple[Tensor, Tensor, list[int]]:
+        """Pair the `keys` that differ by `offset_keys`, as `Backend.find_neighbours` does."""
+        match_torch_threads()
+        neighbour_rows, centre_rows, counts = cell_kernels.find_neighbours(
+            keys.numpy(), np.array(offset_keys)
+        )
+        return torch.from_numpy(neighbour_rows), torch.from_numpy(centre_rows), counts.tolist()
 
 
-def _paired(halves: Tensor) -> Tensor:
-    """bf16 (…, C) -> int32 (…, C / 2), whose elements each hold two neighbouring values."""
-    if halves.shape[-1] % 2:
-        halves = torch.nn.functional.pad(halves, (0, 1))
-    return halves.detach().contiguous().view(torch.int32)
+def _pack_bf16_pairs(values: Tensor) -> Tensor:
+    """View bf16 (…, C) as int32 (…, C / 2), whose elements each hold two neighbouring values."""
+    if values.shape[-1] % 2:
+        values = torch.nn.functional.pad(values, (0, 1))
+    return values.detach().contiguous().view(torch.int32)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def _to_array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def _lists(pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return pairs.sources.numpy(), pairs.targets.numpy(), np.cumsum([0, *pairs.counts])
+def _to_array_or_empty(matrix: Tensor | None) -> np.ndarray:
+    """An empty matrix stands for None, for which Numba would compile the kernel a second time."""
+    return np.empty((0, 0), np.float32) if matrix is None else _to_array(matrix)
 
 
-def threads() -> int:
-    """Follow `torch.set_num_threads`.
-
-    The two share one OpenMP pool, since torch loads first, and Numba resets its size on starting.
-    """
-    wanted = torch.get_num_threads()
-    most = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    if numba.get_num_threads() != most:
-        numba.set_num_threads(most)
-    if torch.get_num_threads() != wanted:
-        torch.set_num_threads(wanted)
-    return most
+def _pair_starts(kernel_map: KernelMap) -> np.ndarray:
+    """(K + 1,) index of each offset's first pair, and then the number of pairs."""
+    return np.cumsum([0, *kernel_map.pair_counts])

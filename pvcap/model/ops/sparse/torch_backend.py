@@ -1,47 +1,138 @@
-"""The plain back end, for any device. The others override parts of it, and are tested against it.
+"""The back end in plain torch, which is the twin of every other.
 
-A weight is (offsets, inputs, outputs), with the offsets in x, y, z order.
+Shapes: N points, M voxels, P pairs, K matrices in a weight (one for each kernel offset and group).
 """
 
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.sparse.grid import Grid, Pairs, Pooling, cell_key, mean_by
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid, cell_key, mean_by
+from pvcap.model.ops.sparse.kernel_map import KernelMap
 
 
 class Backend:
+    """The operations behind grids and convolutions, in plain torch for any device.
+
+    This is both the `torch` back end and the base class of the others, which override parts of it.
+    Networks seldom call it: they use layers, which find the back end on their grid.
+    """
+
     name = "torch"
+    """The name by which `choose_backend` knows this back end."""
 
-    def submanifold(self, x: Tensor, weight: Tensor, grid: Grid, size: int) -> Tensor:
-        """out[p] = Σ x[p + offset] @ weight[offset], at the occupied cells only."""
-        return self.convolve(x, weight, grid.neighbours(size))
+    @accepts(size="kernel_size")  # ALIAS
+    def submanifold_conv(
+        self, x: Tensor, weight: Tensor, grid: VoxelGrid, kernel_size: int
+    ) -> Tensor:
+        """Compute `out[cell] = Σ x[cell + offset] @ weight[offset]`, at the occupied cells only.
 
-    def down(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
-        """out[parent] = Σ x[child] @ weight[slot]."""
-        return self.convolve(x, weight, pooling.pairs)
+        Args:
+            x: (M, in_channels) features.
+            weight: (K, in_channels, out_channels), with the offsets in x, y, z order.
+            grid: The M voxels.
+            kernel_size: The side of the kernel, which is odd.
 
-    def up(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
-        """out[child] = x[parent] @ weight[slot]."""
-        return self.convolve(x, weight, pooling.pairs.transposed())
+        Returns:
+            (M, out_channels) features.
+        """
+        return self.convolve(x, weight, grid.kernel_map(kernel_size))
 
-    def convolve(self, x: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-        gathered = x.index_select(0, pairs.sources).split(pairs.counts)
-        products = torch.cat([rows @ w for rows, w in zip(gathered, weight, strict=True)])
-        out = x.new_zeros(pairs.outputs, weight.shape[2], dtype=torch.float32)
-        return out.index_add(0, pairs.targets.long(), products.float())
+    def strided_conv(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
+        """Compute `out[parent] = Σ x[child] @ weight[the child's offset in its parent]`.
 
-    def unique(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
-        """The distinct cells' keys, sorted, and each cell's place among them."""
-        return torch.unique(cell_key(scene, *cells.long().unbind(1)), return_inverse=True)
+        Args:
+            x: (fine voxels, in_channels) features.
+            weight: (K, in_channels, out_channels), with the offsets in x, y, z order.
+            pooling: The link from the fine grid to the coarse one.
 
-    def mean_by(self, values: Tensor, group: Tensor, groups: int) -> Tensor:
-        """For inputs, which need no gradient."""
-        return mean_by(values, group, groups)
+        Returns:
+            (coarse voxels, out_channels) features.
+        """
+        return self.convolve(x, weight, pooling.kernel_map)
 
-    def find(self, keys: Tensor, offsets: list[int]) -> tuple[Tensor, Tensor, list[int]]:
-        """Offset by offset, the rows with keys[source] = keys[target] + offset; and their count."""
-        wanted = keys + keys.new_tensor(offsets)[:, None]
-        rows = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
-        found = keys[rows] == wanted
-        offset, targets = found.nonzero(as_tuple=True)
-        return rows[offset, targets].int(), targets.int(), found.sum(1).tolist()
+    def transposed_conv(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
+        """Compute `out[child] = x[parent] @ weight[the child's offset in its parent]`.
+
+        Args:
+            x: (coarse voxels, in_channels) features.
+            weight: (K, in_channels, out_channels), with the offsets in x, y, z order.
+            pooling: The link from the fine grid to the coarse one.
+
+        Returns:
+            (fine voxels, out_channels) features.
+        """
+        return self.convolve(x, weight, pooling.kernel_map.transposed())
+
+    @accepts(pairs="kernel_map")  # ALIAS
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+        """Convolve along any kernel map: gather rows, multiply them, and scatter the products.
+
+        Args:
+            x: (kernel_map.num_inputs, in_channels) features.
+            weight: (K, in_channels, out_channels).
+            kernel_map: The pairs of rows that each of the K matrices connects.
+
+        Returns:
+            (kernel_map.num_outputs, out_channels) float32 features.
+        """
+        gathered = x.index_select(0, kernel_map.input_rows).split(kernel_map.pair_counts)
+        products = torch.cat([rows @ matrix for rows, matrix in zip(gathered, weight, strict=True)])
+        out = x.new_zeros(kernel_map.num_outputs, weight.shape[2], dtype=torch.float32)
+        return out.index_add(0, kernel_map.output_rows.long(), products.float())
+
+    def unique_cells(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
+        """Find the distinct cells that some points lie in.
+
+        Args:
+            scene: (N,) int64 index of each point's scene.
+            cells: (N, 3) integer cell of each point.
+
+        Returns:
+            The (M,) sorted keys of the distinct cells, and the (N,) row of each point's among them.
+        """
+        x, y, z = cells.long().unbind(1)
+        return torch.unique(cell_key(scene, x, y, z), return_inverse=True)
+
+    @accepts(group="index", groups="num_outputs")  # ALIAS
+    def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
+        """Average the rows that share an index, for values that need no gradient.
+
+        It is for a network's inputs. The function `mean_by` does the same with gradients.
+
+        Args:
+            values: (N, C) rows to average.
+            index: (N,) int64 output row that each belongs to. Every output row must occur.
+            num_outputs: The number of output rows.
+
+        Returns:
+            (num_outputs, C) means.
+        """
+        return mean_by(values, index, num_outputs)
+
+    @accepts(offsets="offset_keys")  # ALIAS
+    def find_neighbours(
+        self, keys: Tensor, offset_keys: list[int]
+    ) -> tuple[Tensor, Tensor, list[int]]:
+        """Find every pair of voxels with `keys[neighbour] == keys[centre] + offset_key`.
+
+        Args:
+            keys: (M,) sorted, distinct keys of the voxels.
+            offset_keys: The key of each offset to look at.
+
+        Returns:
+            The (P,) int32 rows of the neighbours, the (P,) int32 rows of the centres, and the
+            number of pairs of each offset. Pairs are sorted by offset, and then by row.
+        """
+        neighbour_keys = keys + keys.new_tensor(offset_keys)[:, None]  # (offsets, M)
+        candidates = torch.searchsorted(keys, neighbour_keys).clamp_(max=len(keys) - 1)
+        is_occupied = keys[candidates] == neighbour_keys
+        offsets, centre_rows = is_occupied.nonzero(as_tuple=True)
+        neighbour_rows = candidates[offsets, centre_rows]
+        return neighbour_rows.int(), centre_rows.int(), is_occupied.sum(1).tolist()
+
+    submanifold = property(lambda self: self.submanifold_conv)  # ALIAS
+    down = property(lambda self: self.strided_conv)  # ALIAS
+    up = property(lambda self: self.transposed_conv)  # ALIAS
+    unique = property(lambda self: self.unique_cells)  # ALIAS
+    find = property(lambda self: self.find_neighbours)  # ALIAS

@@ -1,0 +1,275 @@
+"""Numba kernels for a sparse convolution and for its weight's gradient.
+
+The plain twins are `Backend.convolve` and the gradient that autograd derives from it.
+
+Every output value belongs to one thread, which sums in a fixed order: nothing races, and results do
+not depend on the number of threads. Each `prange` body is one call, which keeps compilation short.
+Loops over channels count in unsigned integers, or the check for a negative index would stop them
+from being vectorised.
+
+Shapes: K kernel offsets, P pairs.
+"""
+
+import numba
+import numpy as np
+
+from pvcap.model.ops.matmul_tile import TILE_COLUMNS, TILE_ROWS, add_tile
+from pvcap.runtime import jit
+
+_BLOCK_ROWS = 512  # output rows at a time: their sums stay in cache while the offsets pass
+_CACHE_FLOATS = 1 << 17  # floats that stay in a core's own cache
+_CHUNK_PAIRS = 128  # pairs at a time, for the weight gradient
+_MAX_OFFSETS_PER_PASS = 27  # all of a 3 × 3 × 3 kernel
+_UPPER_HALF = 1 << 16  # a factor that moves a bf16 value into the upper half of an int32
+
+
+@jit.kernel(parallel=True)
+def convolve(
+    x: np.ndarray,
+    panels: np.ndarray,
+    input_rows: np.ndarray,
+    output_rows: np.ndarray,
+    pair_starts: np.ndarray,
+    num_threads: int,
+    scale_and_shift: np.ndarray,
+    residual: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Compute `out[output_row] = Σ x[input_row] @ weight[k]` over the pairs of every offset k.
+
+    A thread takes a block of output rows at a time. For each offset it finds the pairs that end in
+    the block by binary search, and adds their products to the block's sums, a tile at a time.
+
+    Args:
+        x: (inputs, in_channels) float32, or int32 with two bf16 channels in each element.
+        panels: (K, panels, in_channels, TILE_COLUMNS), of the same type. This is the weight, cut
+            into panels of as many output channels as a tile is wide, and padded with zeros.
+        input_rows: (P,) int32 row of `x` of each pair.
+        output_rows: (P,) int32 row of `out` of each pair, ascending within an offset.
+        pair_starts: (K + 1,) index of each offset's first pair, and then P.
+        num_threads: How many threads share the work.
+        scale_and_shift: (2, out_channels) float32, or empty. Unless it is empty, the result is
+            `relu(sums * scale + shift + residual)`.
+        residual: (outputs, out_channels) float32, or empty for none.
+        out: (outputs, out_channels) float32, which is overwritten.
+    """
+    for thread in numba.prange(num_threads):
+        _convolve_on_thread(
+            x,
+            panels,
+            input_rows,
+            output_rows,
+            pair_starts,
+            np.int64(thread),
+            num_threads,
+            scale_and_shift,
+            residual,
+            out,
+        )
+
+
+@jit.kernel
+def _convolve_on_thread(
+    x: np.ndarray,
+    panels: np.ndarray,
+    input_rows: np.ndarray,
+    output_rows: np.ndarray,
+    pair_starts: np.ndarray,
+    thread: int,
+    num_threads: int,
+    scale_and_shift: np.ndarray,
+    residual: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    num_offsets, num_panels, in_channels, _ = panels.shape
+    padded_width = num_panels * TILE_COLUMNS
+    spare_row = _BLOCK_ROWS  # takes the products that pad a short tile
+    sums = np.empty((_BLOCK_ROWS + 1, padded_width), np.float32)
+    read_rows = np.empty(_BLOCK_ROWS + TILE_ROWS, np.int32)
+    write_rows = np.empty(_BLOCK_ROWS + TILE_ROWS, np.int32)
+    blocks_per_thread = -(-len(out) // (_BLOCK_ROWS * num_threads))  # rounded up
+    num_blocks = blocks_per_thread * num_threads
+
+    for block in range(thread, num_blocks, num_threads):
+        block_start = len(out) * block // num_blocks
+        block_end = len(out) * (block + 1) // num_blocks
+        sums.fill(0)
+        for k in range(num_offsets):
+            first_pair = _lower_bound(output_rows, pair_starts[k], pair_starts[k + 1], block_start)
+            search_end = min(first_pair + _BLOCK_ROWS, pair_starts[k + 1])
+            num_pairs = _lower_bound(output_rows, first_pair, search_end, block_end) - first_pair
+            if num_pairs == 0:
+                continue
+            for i in range(num_pairs):
+                read_rows[i] = input_rows[first_pair + i]
+                write_rows[i] = output_rows[first_pair + i] - block_start
+            for i in range(num_pairs, num_pairs + TILE_ROWS):
+                read_rows[i] = read_rows[0]
+                write_rows[i] = spare_row
+            for panel in range(num_panels):
+                panel_start = (k * num_panels + panel) * in_channels * TILE_COLUMNS
+                for first_row in range(0, num_pairs, TILE_ROWS):
+                    add_tile(
+                        a=x,
+                        a_rows=read_rows,
+                        a_strides=(in_channels, 1),
+                        b=panels,
+                        b_layout=(panel_start, TILE_COLUMNS),
+                        out=sums,
+                        out_rows=write_rows,
+                        out_layout=(panel * TILE_COLUMNS, padded_width),
+                        first_row=first_row,
+                        depth=in_channels,
+                    )
+
+        for row in range(block_end - block_start):
+            if len(scale_and_shift) == 0:
+                _copy_row(out, block_start + row, sums, row, out.shape[1])
+                continue
+            for c in range(np.uint64(out.shape[1])):
+                value = sums[row, c] * scale_and_shift[0, c] + scale_and_shift[1, c]
+                value += residual[block_start + row, c] if len(residual) else np.float32(0)
+                out[block_start + row, c] = np.float32(0) if value < 0 else value
+
+
+@jit.kernel(parallel=True)
+def weight_gradient(
+    x: np.ndarray,
+    grad_out: np.ndarray,
+    input_rows: np.ndarray,
+    output_rows: np.ndarray,
+    pair_starts: np.ndarray,
+    num_threads: int,
+    operand_like: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Compute `out[k] = Σ outer(x[input_row], grad_out[output_row])` over the pairs of offset k.
+
+    Each thread takes whole offsets. It gathers a chunk of pairs into two dense matrices, and adds
+    `x_chunk.T @ grad_chunk` to the offset's sums, a tile at a time.
+
+    Args:
+        x: (inputs, in_channels) float32, or bf16 viewed as uint16.
+        grad_out: (outputs, out_channels), of the same type.
+        input_rows: (P,) int32 row of `x` of each pair.
+        output_rows: (P,) int32 row of `grad_out` of each pair, ascending within an offset.
+        pair_starts: (K + 1,) index of each offset's first pair, and then P.
+        num_threads: How many threads share the work.
+        operand_like: Any array of the type that a tile multiplies: float32, or int32 for bf16.
+        out: (K, in_channels, out_channels) float32, which is overwritten.
+    """
+    for thread in numba.prange(num_threads):
+        _weight_gradient_on_thread(
+            x,
+            grad_out,
+            input_rows,
+            output_rows,
+            pair_starts,
+            np.int64(thread),
+            num_threads,
+            operand_like,
+            out,
+        )
+
+
+@jit.kernel
+def _weight_gradient_on_thread(
+    x: np.ndarray,
+    grad_out: np.ndarray,
+    input_rows: np.ndarray,
+    output_rows: np.ndarray,
+    pair_starts: np.ndarray,
+    thread: int,
+    num_threads: int,
+    operand_like: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    num_offsets, in_channels, out_channels = out.shape
+    height = -(-in_channels // TILE_ROWS) * TILE_ROWS  # both are rounded up to whole tiles
+    width = -(-out_channels // TILE_COLUMNS) * TILE_COLUMNS
+    # One spare tile of columns, so that rows a power of two long don't share cache sets.
+    grad_stride = width + TILE_COLUMNS
+    x_chunk = np.zeros((_CHUNK_PAIRS, height), operand_like.dtype)
+    grad_chunk = np.zeros((_CHUNK_PAIRS, grad_stride), operand_like.dtype)
+    channels = np.arange(height, dtype=np.int32)
+
+    # An offset belongs to the thread in whose share of all the pairs its middle falls.
+    twice_middles = pair_starts[:-1] + pair_starts[1:]
+    thread_of_offset = twice_middles * num_threads // (2 * pair_starts[-1] + 1)
+    first_offset = _lower_bound(thread_of_offset, 0, num_offsets, thread)
+    end_offset = _lower_bound(thread_of_offset, 0, num_offsets, thread + 1)
+
+    # Several offsets pass through the rows together, so that each row is fetched from memory once.
+    offsets_per_pass = max(1, min(_MAX_OFFSETS_PER_PASS, _CACHE_FLOATS // (height * width)))
+    sums = np.empty((offsets_per_pass, height, width), np.float32)
+    for pass_start in range(first_offset, end_offset, offsets_per_pass):
+        sums.fill(0)
+        next_pair = pair_starts[pass_start : min(pass_start + offsets_per_pass, end_offset)].copy()
+        for block_end in range(_BLOCK_ROWS, len(grad_out) + _BLOCK_ROWS, _BLOCK_ROWS):
+            for k in range(len(next_pair)):
+                end_pair = pair_starts[pass_start + k + 1]
+                while next_pair[k] < end_pair and output_rows[next_pair[k]] < block_end:
+                    num_pairs = min(_CHUNK_PAIRS, end_pair - next_pair[k])
+                    offset_sums = sums[k]
+                    _gather_rows(x_chunk, x, input_rows, next_pair[k], num_pairs)
+                    depth = _gather_rows(grad_chunk, grad_out, output_rows, next_pair[k], num_pairs)
+                    for first_column in range(0, width, TILE_COLUMNS):
+                        for first_row in range(0, height, TILE_ROWS):
+                            add_tile(
+                                a=x_chunk,
+                                a_rows=channels,
+                                a_strides=(1, height),  # which transposes it
+                                b=grad_chunk,
+                                b_layout=(first_column, grad_stride),
+                                out=offset_sums,
+                                out_rows=channels,
+                                out_layout=(first_column, width),
+                                first_row=first_row,
+                                depth=depth,
+                            )
+                    next_pair[k] += num_pairs
+        for k in range(len(next_pair)):
+            for row in range(in_channels):
+                _copy_row(out[pass_start + k], row, sums[k], row, out_channels)
+
+
+@jit.kernel
+def _gather_rows(
+    out: np.ndarray, source: np.ndarray, rows: np.ndarray, first: int, count: int
+) -> int:
+    """Copy `source[rows[first : first + count]]` to the top of `out`, and return the rows filled.
+
+    Two rows of bf16 are interleaved into one row of int32, since a tile sums over such pairs.
+    """
+    if source.itemsize == out.itemsize:
+        for i in range(count):
+            _copy_row(out, i, source, rows[first + i], source.shape[1])
+        return count
+    for i in range(count // 2):
+        even_row = rows[first + 2 * i]
+        odd_row = rows[first + 2 * i + 1]
+        for c in range(np.uint64(source.shape[1])):
+            out[i, c] = np.int32(source[even_row, c]) + np.int32(source[odd_row, c]) * _UPPER_HALF
+    if count % 2:
+        _copy_row(out, count // 2, source, rows[first + count - 1], source.shape[1])
+    return (count + 1) // 2
+
+
+@jit.kernel(inline="always")
+def _copy_row(
+    out: np.ndarray, out_row: int, source: np.ndarray, source_row: int, num_columns: int
+) -> None:
+    for column in range(np.uint64(num_columns)):
+        out[out_row, column] = source[source_row, column]
+
+
+@jit.kernel
+def _lower_bound(values: np.ndarray, start: int, end: int, value: int) -> int:
+    """The first index from `start` at which ascending `values` reach `value`, or else `end`."""
+    while start < end:
+        middle = (start + end) // 2
+        if values[middle] < value:
+            start = middle + 1
+        else:
+            end = middle
+    return start

@@ -1,0 +1,152 @@
+"""Batch norms for features with a row for each voxel, in one process or across several.
+
+Shapes: M voxels, C channels.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from pvcap.model.ops.old_arguments import accepts  # ALIAS
+from pvcap.model.ops.sparse.grid import VoxelGrid
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """`torch.nn.BatchNorm1d`, with the same arguments, that also trains on a single voxel.
+
+    It can take its statistics over all the processes of a job, on any device, where
+    `torch.nn.SyncBatchNorm` needs GPUs. `synchronise_batch_norms` turns that on.
+
+    Leave `affine` and `track_running_stats` on, and give `momentum` as a number. Synchronising and
+    `SparseConv.with_norm_relu` rely on them.
+    """
+
+    sum_over_processes: Callable[[Tensor], Tensor] | None = None
+    """A differentiable all-reduce that sums a tensor over all processes. None means one process."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Normalise each channel.
+
+        Args:
+            x: (M, C) features.
+
+        Returns:
+            (M, C) features.
+        """
+        if self.training and self.sum_over_processes is not None:
+            return self._normalise_across_processes(x.float(), self.sum_over_processes)
+        if len(x) > 1:
+            return super().forward(x)
+        # A single voxel has no variance, so the running statistics stand in.
+        return nn.functional.batch_norm(
+            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
+
+    def _normalise_across_processes(
+        self, x: Tensor, sum_over_processes: Callable[[Tensor], Tensor]
+    ) -> Tensor:
+        assert self.running_mean is not None and self.running_var is not None and self.momentum
+        # One all-reduce carries all three moments. They are float64, since the variance is then
+        # the difference of two numbers that may be close.
+        local_variance, local_mean = torch.var_mean(x, 0, correction=0)
+        local_variance = local_variance.double()
+        local_mean = local_mean.double()
+        moments = [torch.ones_like(local_mean), local_mean, local_variance + local_mean.square()]
+        count, sums, sums_of_squares = sum_over_processes(torch.stack(moments) * len(x))
+        mean = (sums / count).float()
+        variance = (sums_of_squares / count - (sums / count).square()).float()
+
+        unbiased_variance = variance * count / (count - 1)
+        self.running_mean.lerp_(mean.detach(), self.momentum)
+        self.running_var.lerp_(unbiased_variance.detach().float(), self.momentum)
+
+        scale = self.weight * (variance + self.eps).rsqrt()
+        return torch.addcmul(self.bias - mean * scale, x, scale)
+
+
+class GroupedBatchNorm(nn.Module):
+    """A separate batch norm for each group of a `VoxelGrid`, all computed in one pass.
+
+    Args:
+        num_features: The number of channels, C.
+        num_groups: The grid's `num_groups`.
+        momentum: The weight of each batch in the running statistics.
+        eps: Added to the variance before its square root is taken.
+    """
+
+    running_mean: Tensor
+    """(num_groups, C). A group with under two voxels in a batch leaves its row unchanged."""
+    running_var: Tensor
+    """(num_groups, C), likewise."""
+    sum_over_processes: Callable[[Tensor], Tensor] | None = None
+    """A differentiable all-reduce that sums a tensor over all processes. None means one process."""
+
+    @accepts(width="num_features", groups="num_groups")  # ALIAS
+    def __init__(
+        self, num_features: int, num_groups: int, momentum: float = 0.1, eps: float = 1e-5
+    ) -> None:
+        super().__init__()
+        self.momentum = momentum
+        self.eps = eps
+        # Flat, like any norm's, so that the optimiser spares them weight decay.
+        self.weight = nn.Parameter(torch.ones(num_groups * num_features))
+        self.bias = nn.Parameter(torch.zeros(num_groups * num_features))
+        self.register_buffer("running_mean", torch.zeros(num_groups, num_features))
+        self.register_buffer("running_var", torch.ones(num_groups, num_features))
+
+    def forward(self, x: Tensor, grid: VoxelGrid) -> Tensor:
+        """Normalise each channel within each group.
+
+        Args:
+            x: (M, C) features.
+            grid: Their M voxels.
+
+        Returns:
+            (M, C) features.
+        """
+        with torch.autocast(x.device.type, enabled=False):
+            # `one_hot.T @` sums over each group's voxels, and `one_hot @` copies back to them.
+            one_hot = grid.group_one_hot
+            if self.training:
+                local_counts = one_hot.sum(0)[:, None]
+                totals = self._sum(torch.cat([one_hot.T @ x.float(), local_counts], dim=1))
+                counts = totals[:, -1:].detach()
+                mean = totals[:, :-1] / counts.clamp(min=1)
+                centred = x - one_hot @ mean
+                variance = self._sum(one_hot.T @ centred.square()) / counts.clamp(min=1)
+                self._update_running_statistics(mean.detach(), variance.detach(), counts)
+            else:
+                mean = self.running_mean
+                variance = self.running_var
+                centred = x - one_hot @ mean
+            scale = self.weight.view_as(mean) * (variance + self.eps).rsqrt()
+            return torch.addcmul(one_hot @ self.bias.view_as(mean), centred, one_hot @ scale)
+
+    def _sum(self, local: Tensor) -> Tensor:
+        """Sum over all processes, of which there may be just this one."""
+        return local if self.sum_over_processes is None else self.sum_over_processes(local)
+
+    def _update_running_statistics(self, mean: Tensor, variance: Tensor, counts: Tensor) -> None:
+        momentum = self.momentum * (counts > 1)  # 0 for a group too small to have a variance
+        bessel_correction = counts / (counts - 1).clamp(min=1)
+        self.running_mean.lerp_(mean, momentum)
+        self.running_var.lerp_(variance * bessel_correction, momentum)
+
+
+def synchronise_batch_norms(
+    module: nn.Module, sum_over_processes: Callable[[Tensor], Tensor] | None
+) -> None:
+    """Make a network's batch norms train on the statistics of all the processes of a job.
+
+    This changes every `BatchNorm` and `GroupedBatchNorm` in place, and none of torch's own norms.
+    In training mode, every process must then call the same norms in the same order.
+
+    Args:
+        module: The network, or a single norm.
+        sum_over_processes: Returns the sum of a tensor over all processes, with gradients. None
+            goes back to the statistics of this process alone.
+    """
+    for layer in module.modules():
+        if isinstance(layer, BatchNorm | GroupedBatchNorm):
+            layer.sum_over_processes = sum_over_processes
