@@ -116,6 +116,12 @@ def test_values_and_gradients(name, device, layer_class, kernel_size):
     assert_matches_dense(backend_or_skip(name, device), device, layer_class, kernel_size, channels)
 
 
+@pytest.mark.parametrize(("name", "device"), BACKENDS)
+@pytest.mark.parametrize("layer_class", [StridedConv, TransposedConv])
+def test_a_stride_with_more_offsets_than_a_byte_counts(name, device, layer_class):
+    assert_matches_dense(backend_or_skip(name, device), device, layer_class, SIDE, (3, 5))
+
+
 def test_the_example_in_the_docstring_runs():
     results = doctest.testmod(sparse)
     assert results.attempted > 0

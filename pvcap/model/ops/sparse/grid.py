@@ -230,7 +230,10 @@ class Pooling:
     @cached_property
     def kernel_map(self) -> KernelMap:
         """The map that pairs each fine voxel, as input, with its parent, as output."""
-        fine_rows = torch.argsort(self.kernel_offset.to(torch.uint8), stable=True)
+        sort_keys = self.kernel_offset
+        if self.kernel_volume <= 256:
+            sort_keys = sort_keys.to(torch.uint8)  # bytes sort faster
+        fine_rows = torch.argsort(sort_keys, stable=True)
         pair_counts = torch.bincount(self.kernel_offset, minlength=self.kernel_volume).tolist()
         return self.coarse._map_onto(
             fine_rows.int(), self.parent[fine_rows].int(), pair_counts, num_inputs=len(fine_rows)
