@@ -122,6 +122,22 @@ def test_a_stride_with_more_offsets_than_a_byte_counts(name, device, layer_class
     assert_matches_dense(backend_or_skip(name, device), device, layer_class, SIDE, (3, 5))
 
 
+@pytest.mark.parametrize("name", ["torch", "numba"])
+@pytest.mark.parametrize(
+    ("missing_rows", "num_channels", "kernel_size", "message"),
+    [(1, 4, 3, "a row for each"), (0, 8, 3, "a column for each"), (0, 4, 2, "kernel size odd")],
+)
+@torch.no_grad()
+def test_shapes_that_do_not_fit_are_refused(name, missing_rows, num_channels, kernel_size, message):
+    grid = random_grid(backend_or_skip(name), 100)
+    layer = SubmanifoldConv(4, 4, kernel_size)
+    x = torch.randn(len(grid) - missing_rows, num_channels)
+    with pytest.raises(PvcapError, match=message):
+        layer(x, grid)
+    with pytest.raises(PvcapError, match=message):
+        layer.with_norm_relu(x, grid, BatchNorm(4).eval())
+
+
 def test_the_example_in_the_docstring_runs():
     results = doctest.testmod(sparse)
     assert results.attempted > 0

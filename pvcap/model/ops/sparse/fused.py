@@ -27,6 +27,7 @@ class FusedBackend(Backend, ABC):
     @accepts(pairs="kernel_map")  # ALIAS
     def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         """Convolve `x` with `weight` along `kernel_map`, as `Backend.convolve` does."""
+        kernel_map.check_shapes(x, weight)
         dtype = torch.get_autocast_dtype(x.device.type)
         if not torch.is_autocast_enabled(x.device.type) or dtype not in self.half_dtypes:
             dtype = torch.float32

@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
+from pvcap.errors import PvcapError
+
 
 @dataclass(frozen=True, eq=False)
 class KernelMap:
@@ -42,3 +44,27 @@ class KernelMap:
             num_outputs=self.num_inputs,
             cache=self.cache,
         )
+
+    def check_shapes(self, x: Tensor, weight: Tensor) -> None:
+        """Refuse operands that do not fit this map, since the kernels check no bounds.
+
+        Args:
+            x: The features to convolve.
+            weight: The weight to convolve them with.
+
+        Raises:
+            PvcapError: Unless `x` is (num_inputs, in_channels), and `weight` is
+                (len(pair_counts), in_channels, out_channels).
+        """
+        num_matrices, in_channels, _ = weight.shape
+        if x.shape != (self.num_inputs, in_channels):
+            raise PvcapError(
+                f"A sparse convolution got features of shape {tuple(x.shape)}. Give it a row for "
+                f"each input voxel and a column for each channel: {(self.num_inputs, in_channels)}."
+            )
+        if num_matrices != len(self.pair_counts):
+            raise PvcapError(
+                f"A sparse convolution's weight has {num_matrices} matrices, and its kernel map "
+                f"needs {len(self.pair_counts)}. Make the kernel size odd if it is submanifold, or "
+                "else equal to the pooling's stride, and give the layer the grid's num_groups."
+            )

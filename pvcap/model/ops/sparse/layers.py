@@ -76,13 +76,15 @@ class SparseConv(nn.Module):
             backend = grid_or_pooling.backend
 
         if isinstance(backend, NumbaBackend) and self._can_fuse(norm):
+            kernel_map = self._kernel_map(grid_or_pooling)
+            kernel_map.check_shapes(x, self.weight)
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             shift = norm.bias - scale * norm.running_mean
             return backend.forward_kernel(
                 x.float(),
                 self.weight,
-                self._kernel_map(grid_or_pooling),
+                kernel_map,
                 scale_and_shift=torch.stack([scale, shift]).float(),
                 residual=None if residual is None else residual.float(),
             )

@@ -76,6 +76,7 @@ class Backend:
         Returns:
             (kernel_map.num_outputs, out_channels) float32 features.
         """
+        kernel_map.check_shapes(x, weight)
         gathered = x.index_select(0, kernel_map.input_rows).split(kernel_map.pair_counts)
         products = torch.cat([rows @ matrix for rows, matrix in zip(gathered, weight, strict=True)])
         out = x.new_zeros(kernel_map.num_outputs, weight.shape[2], dtype=torch.float32)
