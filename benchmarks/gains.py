@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import stats
 
-from pvcap.metrics import Scores, tables
+from pvcap.metrics import SplitScores, tables
 
 
 class Figure(NamedTuple):
@@ -15,7 +15,7 @@ class Figure(NamedTuple):
     """Over draws of the test rooms, which are the same for every arm."""
 
     @classmethod
-    def of(cls, scores: Scores, key: str) -> Self:
+    def of(cls, scores: SplitScores, key: str) -> Self:
         return cls(scores.values[key] or 0.0, scores.resampled[key].round(3).tolist())
 
 
@@ -40,4 +40,4 @@ def table(arms: Mapping[str, Sequence[Mapping[str, Figure]]], against: int = 1) 
                 name = f"{key} over arm {base}"
                 row[name] = gain(own, [s[key] for s in baselines[base]]) if place > base else ""
         rows.append(row)
-    return tables.rows(rows, "markdown")
+    return tables.format_rows(rows, "markdown")

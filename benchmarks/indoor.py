@@ -17,17 +17,17 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import trimesh
 import typer
+from pvcap.train.answers import answer
 
 import pvcap
 from pvcap import metrics
 from pvcap.class_map import class_map
 from pvcap.db import open_store
-from pvcap.geometry import box_iou, corners
+from pvcap.geometry import box_corners, box_iou
 from pvcap.io import read_scan
-from pvcap.metrics.detection import Detection
+from pvcap.metrics.detection import DetectionAccumulator
 from pvcap.model import Network
 from pvcap.scene import Scene
-from pvcap.train.answers import answer
 
 _IOU = 0.25
 _FAINTEST = 0.05
@@ -43,7 +43,7 @@ class Verdicts(NamedTuple):
 
 def predicted(model: Network, scene: Scene) -> metrics.Predictions:
     """What `pvcap eval` scores."""
-    return answer(model, scene, metrics.protocol(), None, caption=False, ground=False).said
+    return answer(model, scene, metrics.get_protocol(), None, caption=False, ground=False).said
 
 
 def through_a_file(model: Network, scene: Scene, yaw: float) -> metrics.Predictions:
@@ -63,7 +63,7 @@ def through_a_file(model: Network, scene: Scene, yaw: float) -> metrics.Predicti
     found = predicted(model, read.with_label_set(scene.label_set))
     # Each box goes back with its own sides, on whichever of the scan's axes they now lie nearest.
     back = np.linalg.inv(read.transform @ to_file)
-    centres = corners(found.boxes, back).mean(axis=1)
+    centres = box_corners(found.boxes, back).mean(axis=1)
     sizes = found.boxes[:, 3:][:, abs(back[:3, :3]).argmax(axis=1)] * np.linalg.norm(back[0, :3])
     return replace(found, boxes=np.hstack([centres, sizes]))
 
@@ -72,7 +72,7 @@ def average_precisions(
     predictions: Sequence[metrics.Predictions], scenes: Sequence[Scene], category: int | None = None
 ) -> tuple[float, float]:
     """In per cent, at an IoU of 0.25 and of 0.5."""
-    detection = Detection(predictions, [scene.objects for scene in scenes])
+    detection = DetectionAccumulator(predictions, [scene.objects for scene in scenes])
     values = detection.values(np.ones((len(scenes), 1)), category)
     return 100 * float(values["map@0.25"][0]), 100 * float(values["map@0.5"][0])
 

@@ -9,11 +9,11 @@ from benchmarks.timing import Row, compare
 from pvcap.db import build_database, open_store
 from pvcap.db.ingest import ingest
 from pvcap.db.storage import storage_at
-from pvcap.io.datasets.folder import survey
+from pvcap.io.datasets.folder import index_dataset
 
 
 def rows(folder: Path, scratch: Path) -> Iterator[Row]:
-    found = survey(folder)
+    found = index_dataset(folder)
     scans, scan = found.scans, found.scans[0]
 
     def ours() -> None:  # to a new store each time, or the scan would be skipped

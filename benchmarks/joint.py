@@ -12,7 +12,7 @@ import typer
 
 from pvcap.db import open_store
 from pvcap.geometry import box_iou
-from pvcap.metrics.records import keyed
+from pvcap.metrics.records import sentences_by_key
 from pvcap.train.evaluate import Evaluation
 from pvcap.train.presets import preset
 from pvcap.train.run import train
@@ -30,7 +30,7 @@ def beside_chance(done: Evaluation) -> dict[str, float]:
     rows = {(r["scene"], r["object"], r["sentence"]): r for r in done.grounding.per_object()}
     found = []
     for said, truth in zip(done.predictions, done.truths, strict=True):
-        for key, sentence in keyed(truth, done.grounding.truth.corpus).items():
+        for key, sentence in sentences_by_key(truth, done.grounding.truth.corpus).items():
             if rows[key]["subset"] == "multiple":
                 [row] = np.flatnonzero(truth.ids == key[1])
                 hits = box_iou(said.boxes, truth.boxes[[row]])[:, 0] >= 0.25

@@ -21,7 +21,7 @@ from pvcap.model.backbones import SparseUNet
 from pvcap.model.heads import CAGroupHead
 from pvcap.model.inputs import prepare, voxelise
 from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points
-from pvcap.model.ops.sparse import Grid, choose_backend
+from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
@@ -38,7 +38,7 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
 
     def ours(backend: str = "auto") -> torch.Tensor:
-        return net(features, Grid(grid.keys, choose_backend(backend, device)))
+        return net(features, VoxelGrid(grid.keys, choose_backend(backend, device)))
 
     peer, name = None, "spconv_triton" if on_gpu and find_spec("spconv_triton") else "spconv"
     if find_spec(name):
@@ -62,7 +62,7 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
         if peer:
             theirs, wanted = peer(), ours()
             where = theirs.indices.long()
-            order = Grid.of(where[:, 0], where[:, 1:], grid.backend)[1]
+            order = VoxelGrid.from_cells(where[:, 0], where[:, 1:], grid.backend)[1]
             error = (theirs.features - wanted[order]).norm() / wanted.norm()
             assert error < 1e-2, f"The two networks differ by {error:.1e}"
         with FlopCounterMode(display=False) as counter:

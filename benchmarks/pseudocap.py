@@ -20,7 +20,7 @@ from pvcap.db import Store, build_database, open_store
 from pvcap.metrics import match_boxes
 from pvcap.model import Network, load_checkpoint
 from pvcap.synth import phrases_in, write_dataset
-from pvcap.synth.scannet_files import FACTS
+from pvcap.synth.scannet_files import FACTS_SUFFIX
 from pvcap.text import detokenize
 from pvcap.train.config import TrainConfig
 from pvcap.train.evaluate import evaluate
@@ -60,7 +60,7 @@ def scored(model: Network, db: Store) -> dict[str, Figure]:
     done, counts = evaluate(model, db), []
     for row, said, truth in zip(done.scans, done.predictions, done.truths, strict=True):
         name, verdicts = db.names[row], []
-        path = Path(db.path).with_suffix("") / "scans" / name / (name + FACTS)
+        path = Path(db.path).with_suffix("") / "scans" / name / (name + FACTS_SUFFIX)
         facts = json.loads(path.read_bytes())
         for id_, match in zip(truth.ids, match_boxes(said.boxes, truth.boxes, 0.25), strict=True):
             if match >= 0:

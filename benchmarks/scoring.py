@@ -11,7 +11,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.timing import Row, compare
 from pvcap.db import Store
-from pvcap.io.captions.files import gather
+from pvcap.io.captions.files import gather_captions
 from pvcap.metrics import References, score_captions
 from pvcap.text import Vocabulary
 
@@ -20,7 +20,7 @@ _OBJECTS, _BATCH = 2068, 256
 
 def rows(db: Store, captions: list[Path]) -> Iterator[Row]:
     """Each object's first sentence is scored against its others."""
-    table = gather((), captions)[0] or [
+    table = gather_captions((), captions)[0] or [
         c for k in range(len(db)) for c in db.objects(k).caption_table
     ]
     by_object: dict[object, list[tuple[str, ...]]] = {}

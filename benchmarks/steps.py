@@ -74,7 +74,7 @@ def main(
     row = {"Preset": name, "Points": f"{points:,}", "Step, s": spent.total() / steps}
     for part in ("Loading", "Backbone", "Heads", "Backward", "Optimiser"):
         row[part] = f"{spent[part] / spent.total():.0%}"
-    print(tables.rows([row | {"Peak, GB": f"{peak / 1e9:.1f}"}], "markdown"))
+    print(tables.format_rows([row | {"Peak, GB": f"{peak / 1e9:.1f}"}], "markdown"))
 
 
 if __name__ == "__main__":

@@ -127,7 +127,7 @@ def main(
             for title, call in _functions(folder, points, checkpoint):
                 time = compare(title, call, repeats=1 if points > 1e6 else 3).ours
                 rows[title][f"{size}, ms"] = f"{1000 * time:,.{int(time < 0.01)}f}"
-    print(tables.rows([{"Work": title} | own for title, own in rows.items()], "table"))
+    print(tables.format_rows([{"Work": title} | own for title, own in rows.items()], "table"))
 
 
 if __name__ == "__main__":

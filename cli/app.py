@@ -13,9 +13,11 @@ from typer.core import TyperGroup
 
 from pvcap import PvcapError
 
-WORK = Path("pvcap-work")
-RUNS = WORK / "runs"
-DB, FRAMES = f"{WORK}/db.zarr", f"{WORK}/frames.zarr"  # text, since a Path would spoil a URL
+WORK_FOLDER = Path("pvcap-work")
+RUNS_FOLDER = WORK_FOLDER / "runs"
+# Stores are named by text, since a Path would spoil a URL.
+DEFAULT_DB = f"{WORK_FOLDER}/db.zarr"
+DEFAULT_FRAMES = f"{WORK_FOLDER}/frames.zarr"
 
 Device = Annotated[
     str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
@@ -39,14 +41,33 @@ Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: host:port, auto or local."),
 ]
-Set = Annotated[
+CheckpointPath = Annotated[
+    Path, typer.Argument(help="A .safetensors file, a run's folder, or indoor.")
+]
+Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
+AllowImport = Annotated[
+    list[str] | None,
+    typer.Option(metavar="MODULE", help="Import this module, which a checkpoint's parts need."),
+]
+Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")
 ]
 
 
-class _Commands(TyperGroup):
+def import_allowed(modules: list[str] | None) -> None:
+    """Import the `modules` that `--allow-import` names."""
+    from pvcap.runtime.registry import import_user_module
+
+    for module in modules or ():
+        import_user_module(module)
+
+
+class _CommandGroup(TyperGroup):
+    """Shows pvcap's log while a command runs, and ends it with one line on a user's error."""
+
     def invoke(self, ctx: Any) -> Any:
-        log, handler = logging.getLogger("pvcap"), logging.StreamHandler()
+        log = logging.getLogger("pvcap")
+        handler = logging.StreamHandler()
         log.addHandler(handler)
         # Importing torch and Numba makes a million lasting objects. Searching those for cycles,
         # again and again and then at exit, would take a quarter of a short command's time.
@@ -71,8 +92,9 @@ class _Commands(TyperGroup):
 
 
 def program(summary: str) -> typer.Typer:
+    """A program without commands yet, whose help starts with `summary`."""
     return typer.Typer(
-        cls=_Commands,
+        cls=_CommandGroup,
         help=summary,
         no_args_is_help=True,
         add_completion=False,

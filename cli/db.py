@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .app import DB, Json, Ray, StorePath, Units, Up, Workers, program
+from .app import DEFAULT_DB, Json, Ray, StorePath, Units, Up, Workers, program
 from .output import print_json, print_summary
 
 app = program("Build and check the instance database.")
@@ -21,7 +21,7 @@ def build(
     ],
     output: Annotated[
         str, typer.Option("--output", "-o", help="The database to write: a folder or a URL.")
-    ] = DB,
+    ] = DEFAULT_DB,
     reader: Annotated[
         str | None,
         typer.Option(
@@ -102,7 +102,7 @@ def build(
 
 
 @app.command()
-def info(store: StorePath = DB, json: Json = False) -> None:
+def info(store: StorePath = DEFAULT_DB, json: Json = False) -> None:
     """Say what a store holds."""
     from pvcap.db import open_store, summarise
 
@@ -115,7 +115,7 @@ def info(store: StorePath = DB, json: Json = False) -> None:
 
 
 @app.command()
-def verify(store: StorePath = DB, json: Json = False) -> None:
+def verify(store: StorePath = DEFAULT_DB, json: Json = False) -> None:
     """Check every byte of a store against its manifest."""
     from pvcap import PvcapError, db
 

@@ -5,7 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .app import DB, FRAMES, WORK, Ray, Seed, Set, StorePath, Window, Workers, program
+from .app import (
+    DEFAULT_DB,
+    DEFAULT_FRAMES,
+    WORK_FOLDER,
+    Assignments,
+    Ray,
+    Seed,
+    StorePath,
+    Window,
+    Workers,
+    program,
+)
 from .output import print_summary
 
 if TYPE_CHECKING:
@@ -28,17 +39,18 @@ def _mix_config(mode: str, seed: int, settings: list[str] | None) -> "MixConfig"
 
 @app.command()
 def build(
-    db: Annotated[str, typer.Argument(help="The instance database.")] = DB,
+    db: Annotated[str, typer.Argument(help="The instance database.")] = DEFAULT_DB,
     output: Annotated[
         str, typer.Option("--output", "-o", help="The store to write: a folder or a URL.")
-    ] = FRAMES,
+    ] = DEFAULT_FRAMES,
     count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many frames.")] = 1000,
     seed: Seed = 0,
     mode: Mode = "paper",
     layouts_only: Annotated[
-        bool, typer.Option("--layouts-only", help="Store placements alone. Reading needs DB then.")
+        bool,
+        typer.Option("--layouts-only", help="Store placements alone. Reading needs DB then."),
     ] = False,
-    settings: Set = None,
+    settings: Assignments = None,
     workers: Workers = None,
     ray: Ray = None,
 ) -> None:
@@ -57,10 +69,12 @@ def build(
 def export(
     store: Annotated[
         str, typer.Argument(metavar="[STORE]", help="A frame store or a database.")
-    ] = FRAMES,
+    ] = DEFAULT_FRAMES,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help=f"The folder to write.  [default: {WORK}/FORMAT]"),
+        typer.Option(
+            "--output", "-o", help=f"The folder to write.  [default: {WORK_FOLDER}/FORMAT]"
+        ),
     ] = None,
     format: Annotated[
         str, typer.Option(help="pointcept, votenet, scanrefer, ply or zarr.")
@@ -77,36 +91,36 @@ def export(
     from pvcap.db import export, open_store
     from pvcap.errors import pluralise
 
-    output = output or WORK / format
+    output = output or WORK_FOLDER / format
     num_scenes = export(open_store(store, db), output, format, limit=count, workers=workers)
     print(f"Wrote {pluralise(num_scenes, 'scene')} to {output}")
 
 
 @app.command()
 def preview(
-    store: StorePath = DB,
+    store: StorePath = DEFAULT_DB,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", help=f"A .png, .html or .ply.  [default: {WORK}/preview.png]"
+            "--output", "-o", help=f"A .png, .html or .ply.  [default: {WORK_FOLDER}/preview.png]"
         ),
     ] = None,
     window: Window = False,
     seed: Seed = 0,
     mode: Mode = "paper",
     rows: Annotated[int, typer.Option(min=1, max=20, help="How many frames.")] = 3,
-    settings: Set = None,
+    settings: Assignments = None,
 ) -> None:
     """Draw real scans and pseudo frames side by side, with labelled boxes."""
     from pvcap import viz
     from pvcap.db import open_store
-    from pvcap.viz.files import check_output, save_picture
+    from pvcap.viz.files import check_output_path, save_picture
 
     if output is None and not window:
-        output = WORK / "preview.png"
+        output = WORK_FOLDER / "preview.png"
         output.unlink(missing_ok=True)  # the default place is ours, whichever release wrote there
     if output:
-        check_output(output, rows)
+        check_output_path(output, rows)
     config = _mix_config(mode, seed, settings)
     opened_store = open_store(store)
     if output:

@@ -77,9 +77,6 @@ def map_class_scores(class_scores: np.ndarray, mapping: np.ndarray, num_classes:
     return (class_scores @ membership.astype(class_scores.dtype)).clip(max=1)
 
 
-summed_scores = map_class_scores  # ALIAS
-
-
 def best_classes(class_scores: np.ndarray, label_set: LabelSet) -> tuple[np.ndarray, np.ndarray]:
     """Choose each box's class and score.
 

@@ -31,7 +31,7 @@ def convolve(backend_name, device):
     weight = torch.randn(27, 16, 16).to(device)
     grid, _ = Grid.of(cells[:, 0] * 0, cells, choose_backend(backend_name, torch.device(device)))
     features = torch.randn(len(grid), 16).to(device)
-    return grid.backend.submanifold(features, weight, grid, 3).cpu()
+    return grid.backend.submanifold_conv(features, weight, grid, 3).cpu()
 
 if "{device}" == "cuda" and not torch.cuda.is_available():
     raise SystemExit("there is no GPU")
@@ -190,7 +190,3 @@ def _run_script(code: str, timeout_seconds: float) -> tuple[bool, str]:
     output = process.stdout if works else process.stderr
     lines = output.strip().splitlines() or [""]
     return works, lines[-1].rpartition("Error: ")[2]
-
-
-examine = run_probes  # ALIAS
-versions = installed_versions  # ALIAS

@@ -212,6 +212,3 @@ def get_label_set(name: str | LabelSet) -> LabelSet:
     if name not in LABEL_SETS:
         raise PvcapError(f"There is no label set '{name}'. Choose from {', '.join(LABEL_SETS)}.")
     return LABEL_SETS[name]
-
-
-label_set = get_label_set  # ALIAS

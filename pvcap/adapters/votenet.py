@@ -7,10 +7,10 @@ import numpy as np
 from pvcap.adapters.base import PasteTransform
 from pvcap.augment.join import append_pasted, append_rows
 from pvcap.db import Store
-from pvcap.db.crop import EXTRA
+from pvcap.db.packing import EXTRA_PREFIX
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
-from pvcap.io.datasets.votenet import SCANREFER, VOTENET, with_boxes
+from pvcap.io.datasets.votenet_export import SCANREFER, VOTENET, make_box_table
 from pvcap.scene import Scene
 
 _ID_COLUMN = 7  # of a box: after its centre, size and label, and only in ScanRefer's files
@@ -53,7 +53,7 @@ class PvcapPaste(PasteTransform):
             The four arrays and then the extras, each with the new rows at its end.
         """
         for name in extras:
-            if EXTRA + name not in self.mixer.db.pasteable_arrays:
+            if EXTRA_PREFIX + name not in self.mixer.db.pasteable_arrays:
                 raise PvcapError(f"{self.mixer.db.path}: has no {name} for pasted objects")
         if boxes.ndim != 2:  # a scan without objects
             boxes = boxes.reshape(0, _ID_COLUMN)
@@ -66,7 +66,7 @@ class PvcapPaste(PasteTransform):
             return vertices, instance, semantic, boxes, *extras.values()
 
         max_new_boxes = max((self.max_boxes or file_format.most_boxes) - len(boxes), 0)
-        pasted, new_boxes = with_boxes(pasted, file_format.with_ids, max_new_boxes)
+        pasted, new_boxes = make_box_table(pasted, file_format.with_ids, max_new_boxes)
         # Subsampling can lose all of an object's points, while its box and captions keep its id.
         id_shift = max(int(boxes[:, _ID_COLUMN:].max(initial=0)) - int(object_ids.max()), 0)
         new_boxes[:, _ID_COLUMN:] += id_shift

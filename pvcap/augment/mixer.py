@@ -11,13 +11,13 @@ from pvcap.augment.config import MixConfig
 from pvcap.augment.join import join_scenes
 from pvcap.augment.modes import PaperMode, PlausibleMode, TargetRoom
 from pvcap.augment.sampler import select_source_scans
-from pvcap.db import Layout, Store, open_store
-from pvcap.db.crop import crop
+from pvcap.db import FrameLayout, Store, open_store
 from pvcap.db.frames import write_frames
+from pvcap.db.packing import pack_scene
 from pvcap.db.placements import frame_name, unused_id
 from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
-from pvcap.io.from_arrays import checked
+from pvcap.io.from_arrays import checked_scene
 from pvcap.scene import Scene
 
 MAX_FRAMES = 1_000_000
@@ -87,7 +87,7 @@ class Mixer:
         """
         return self.db.assemble(self.plan(index), frame_name(index), sentences=sentences)
 
-    def plan(self, index: int) -> Layout:
+    def plan(self, index: int) -> FrameLayout:
         """Choose a frame's room, objects and placements, without reading any points.
 
         Args:
@@ -130,7 +130,7 @@ class Mixer:
             A new scene, in which the points and objects of `scene` come first and are unchanged.
             Captions that the new objects may have made false are dropped.
         """
-        scene = checked(scene)
+        scene = checked_scene(scene)
         return join_scenes(scene, self.objects_to_paste(scene, index))
 
     def objects_to_paste(self, scene: Scene, index: int, min_id: int = 0) -> Scene:
@@ -153,7 +153,7 @@ class Mixer:
                 f"{scene.name}: has the label set {scene.label_set.name}, "
                 f"and {self.db.path} has {label_set.name}"
             )
-        cropped = crop(replace(scene, rgb=None, normal=None, extras={}))
+        cropped = pack_scene(replace(scene, rgb=None, normal=None, extras={}))
         assert cropped.scenes.room is not None and cropped.scenes.floor is not None
         objects = scene.objects
         target = TargetRoom(

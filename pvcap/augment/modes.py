@@ -9,7 +9,7 @@ from pvcap.augment.config import MixConfig
 from pvcap.augment.paper import place_randomly
 from pvcap.augment.plausible import ObjectPoses, RoomGeometry, place_plausibly
 from pvcap.augment.sampler import ObjectSampler, look_up_classes
-from pvcap.db import Layout, Store
+from pvcap.db import FrameLayout, Store
 from pvcap.db.placements import NO_BACKGROUND
 from pvcap.errors import PvcapError
 from pvcap.room import Room
@@ -69,7 +69,7 @@ class PaperMode:
         self.floor_classes = tuple(class_names[k] for k in np.flatnonzero(is_floor_class))
         self._is_on_floor = is_floor_class[objects.category]
 
-    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> Layout:
+    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> FrameLayout:
         """Choose and place objects, and return them as a layout without a background.
 
         Args:
@@ -100,7 +100,7 @@ class PaperMode:
             position_draws,
             config.max_iou,
         )
-        return Layout(
+        return FrameLayout(
             background=NO_BACKGROUND,
             rows=rows[is_placed],
             shifts=shifts[is_placed],
@@ -146,7 +146,7 @@ class PlausibleMode:
         self._no_objects = self._object_poses(poses[:0], height_maps[:0], ())
         self._sampler = ObjectSampler(db, config, is_usable)
 
-    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> Layout:
+    def arrange(self, target: TargetRoom, rng: np.random.Generator) -> FrameLayout:
         """Choose and place objects, and return them as a layout without a background.
 
         Args:
@@ -181,7 +181,7 @@ class PlausibleMode:
             self._config.scale,
             seed,
         )
-        return Layout(
+        return FrameLayout(
             background=NO_BACKGROUND,
             rows=rows,
             shifts=shifts,

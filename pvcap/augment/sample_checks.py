@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry.orientation import Survey, find_up, name_of
+from pvcap.geometry.orientation import UniformSample, direction_name, find_up
 from pvcap.scene import Scene
 
 _ORIENTATION_POINTS = 20_000
@@ -44,9 +44,9 @@ def check_units_and_up(scene: Scene) -> None:
     up = None
     with suppress(PvcapError):
         if len(floor_xyz) < _MIN_FLOOR_POINTS or _is_steep(floor_xyz):
-            up = find_up(Survey.of(xyz))
+            up = find_up(UniformSample.from_points(xyz))
     if up is not None and up[2] < _MIN_UP_COSINE:
-        raise PvcapError(f"{scene.name}: has {name_of(up)} up. Turn it so that z is up.")
+        raise PvcapError(f"{scene.name}: has {direction_name(up)} up. Turn it so that z is up.")
 
 
 def _is_steep(xyz: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from pvcap.augment.config import MAX_OBJECTS, MixConfig
 from pvcap.db import Store
 from pvcap.errors import PvcapError, first_few
-from pvcap.geometry import group_order
+from pvcap.geometry import sort_by_group
 
 _SIMILAR_SCANS_SHARE = 0.05  # the share of the scans, either side, that count as of a room's size
 _MIN_SIMILAR_SCANS = 2
@@ -81,7 +81,7 @@ class ObjectSampler:
         self._rule = config.effective_counts
         rows = np.flatnonzero(is_usable)
         classes = db.object_table.category[rows]
-        order, self.class_starts = group_order(classes, len(db.label_set.classes))
+        order, self.class_starts = sort_by_group(classes, len(db.label_set.classes))
         self.rows_by_class = rows[order]
         self.class_counts = np.diff(self.class_starts)
         self._available_classes = np.flatnonzero(self.class_counts)

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from pvcap.db.exporting import export
     from pvcap.db.inspection import summarise, verify
     from pvcap.db.placements import FrameLayout
-    from pvcap.db.placements import Layout as Layout  # ALIAS
     from pvcap.db.store import Store, open_store
 
 __all__ = ["FrameLayout", "Store", "build_database", "export", "open_store", "summarise", "verify"]
@@ -19,7 +18,6 @@ __all__ = ["FrameLayout", "Store", "build_database", "export", "open_store", "su
 # No submodule may share one of these names: importing it would hide the function or class.
 _MODULE_OF_NAME = {
     "FrameLayout": "placements",
-    "Layout": "placements",  # ALIAS
     "Store": "store",
     "build_database": "build",
     "export": "exporting",

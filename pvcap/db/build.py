@@ -13,13 +13,13 @@ from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.writer import commit, lock_for_writing
 from pvcap.errors import PvcapError, first_few, pluralise
-from pvcap.io.captions.files import gather
+from pvcap.io.captions.files import gather_captions
 from pvcap.io.datasets import DatasetReader, ScanContents
 from pvcap.io.datasets.classes import read_class_list
 from pvcap.io.datasets.folder import DatasetIndex, DatasetOptions, index_dataset
 from pvcap.io.datasets.scan_names import is_valid_scan_name, normalise_name
-from pvcap.io.from_arrays import checked
-from pvcap.io.scans.hints import Hints, Units, Up
+from pvcap.io.from_arrays import checked_scene
+from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
 from pvcap.labels import LabelSet
 from pvcap.runtime.parallel import run_tasks
 from pvcap.runtime.progress import log
@@ -39,8 +39,8 @@ def build_database(
     classes: str | PathLike[str] | None = None,
     background: Sequence[str] | None = None,
     multiview: str | PathLike[str] | bool = True,
-    up: Up = None,
-    units: Units = None,
+    up: UpOption = None,
+    units: UnitsOption = None,
     val: Sequence[str] = (),
     hold_out: float = 0.2,
     skip_bad: bool = False,
@@ -88,7 +88,7 @@ def build_database(
         label_map=Path(label_map).absolute() if label_map else None,
         label_set=_choose_label_set(label_set, classes),
         multiview=multiview if isinstance(multiview, bool) else Path(multiview),
-        hints=Hints.parse(up, units),
+        hints=ScanHints.parse(up, units),
         reader=reader,
     )
     val_patterns = [val] if isinstance(val, str) else val
@@ -128,7 +128,7 @@ def _choose_label_set(
         raise PvcapError("Name a label set or a file of classes, not both.")
     if class_list:
         return read_class_list(Path(class_list))
-    return labels.label_set(label_set) if label_set else None
+    return labels.get_label_set(label_set) if label_set else None
 
 
 def _apply_val_patterns(
@@ -203,11 +203,11 @@ def _store_scenes(
     scenes: Iterable[Scene], storage: Storage, caption_files: Sequence[Path]
 ) -> tuple[DatasetIndex, list[StoredScan]]:
     """Store scenes one at a time, so that a generator need never hold them all."""
-    captions, splits, notes = gather((), caption_files)
+    captions, splits, notes = gather_captions((), caption_files)
     stored: dict[str, StoredScan] = {}
     label_set = None
     for scene in [scenes] if isinstance(scenes, Scene) else scenes:
-        scene = checked(scene)
+        scene = checked_scene(scene)
         label_set = label_set or scene.label_set
         if not is_valid_scan_name(scene.name) or scene.name in stored:
             raise PvcapError(

@@ -10,8 +10,6 @@ import numpy as np
 
 from pvcap.config import Config
 from pvcap.db.assembly import AssembledFrame, assemble_frame
-from pvcap.db.frame_captions import TEACHER_CORPUS as TEACHER_CORPUS  # ALIAS
-from pvcap.db.frame_captions import caption_frames as caption_frames  # ALIAS
 from pvcap.db.groups import Group, write_group
 from pvcap.db.manifest import Manifest, SourceDatabase, read_manifest
 from pvcap.db.placements import FrameLayout, frame_name
@@ -23,7 +21,7 @@ from pvcap.errors import PvcapError
 from pvcap.runtime.parallel import run_tasks
 
 # Reading one frame checks its whole part once, and a worker holds a part in memory twice.
-_MOST_FRAMES_PER_PART = 16
+_MAX_FRAMES_PER_PART = 16
 _TARGET_PART_BYTES = 128 << 20
 
 # The fewest parts that repay starting a worker process.
@@ -149,7 +147,7 @@ def _reconcile_with_earlier(
     """
     db = planner.db
     mean_scan_bytes = sum(part.size for part in db.manifest.parts) // len(db.manifest.parts)
-    frames_per_part = min(max(_TARGET_PART_BYTES // mean_scan_bytes, 1), _MOST_FRAMES_PER_PART)
+    frames_per_part = min(max(_TARGET_PART_BYTES // mean_scan_bytes, 1), _MAX_FRAMES_PER_PART)
     try:
         earlier = read_manifest(storage)
     except PvcapError:

@@ -43,9 +43,6 @@ class TeacherRecord(Config):
     """The confidence, from 0 to 1, below which its captions were dropped."""
 
 
-Teacher = TeacherRecord  # ALIAS
-
-
 class Manifest(Config):
     """The contents of a store. Swapping the manifest changes the store in one step."""
 

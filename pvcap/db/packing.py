@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pvcap.db.tables import ObjectTable, SceneTable, text_column
-from pvcap.geometry import bounds, floor_grid, floor_heights, group_order
+from pvcap.geometry import bounding_box, floor_grid, floor_heights, sort_by_group
 from pvcap.labels import LabelSet
 from pvcap.room import Room, measure_room
 from pvcap.scene import Scene
@@ -58,8 +58,6 @@ class PackedScene:
             self.arrays, group_starts, label_set, scenes.room[0], scenes.floor[0], patched
         )
 
-    room = measure_room  # ALIAS
-
 
 def pack_scene(scene: Scene) -> PackedScene:
     """Sort the points of `scene` by object, and measure each object's height above the floor."""
@@ -68,7 +66,7 @@ def pack_scene(scene: Scene) -> PackedScene:
     group = objects.rows_of(scene.instance) + _FIRST_OBJECT_GROUP
     has_background_label = np.isin(scene.semantic, label_set.background, kind="sort")
     group -= (group == _LOOSE_GROUP) & has_background_label  # which moves them to group 0
-    order, group_starts = group_order(group, len(objects) + _FIRST_OBJECT_GROUP)
+    order, group_starts = sort_by_group(group, len(objects) + _FIRST_OBJECT_GROUP)
 
     unsorted = scene.arrays | {EXTRA_PREFIX + name: extra for name, extra in scene.extras.items()}
     arrays = {name: array.take(order, axis=0) for name, array in unsorted.items()}
@@ -110,7 +108,7 @@ def pack_scene(scene: Scene) -> PackedScene:
 
 def _bounds_without_strays(xyz: np.ndarray) -> np.ndarray:
     """(6,): the box of the points, but for the few that lie far outside the rest."""
-    box = bounds(xyz)
+    box = bounding_box(xyz)
     sample = np.sort(xyz[:: 1 + len(xyz) // _SAMPLE_POINTS], axis=0)
     if len(sample) < _TAIL_DIVISOR:
         return box
@@ -121,7 +119,7 @@ def _bounds_without_strays(xyz: np.ndarray) -> np.ndarray:
     max_distance = (high - low) / 2 + np.maximum((high - low) / 4, _MIN_STRAY_METRES)
     if (abs(box[:3] - centre) + box[3:] / 2 <= max_distance).all():
         return box
-    return bounds(xyz[(abs(xyz - centre) <= max_distance).all(axis=1)])
+    return bounding_box(xyz[(abs(xyz - centre) <= max_distance).all(axis=1)])
 
 
 def unpack_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -32,9 +32,6 @@ class FrameLayout(NamedTuple):
     """The class of each object that was wanted and found no place. Stores keep only totals."""
 
 
-Layout = FrameLayout  # ALIAS
-
-
 def frame_name(index: int) -> str:
     """Return the name of the frame with this `index`, such as `frame000007`."""
     return f"frame{index:06d}"

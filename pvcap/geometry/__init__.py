@@ -54,13 +54,3 @@ __all__ = [
     "transform_points",
     "voxel_downsample",
 ]
-
-bounds = bounding_box  # ALIAS
-clusters = cluster_points  # ALIAS
-consensus = box_voting  # ALIAS
-corners = box_corners  # ALIAS
-face_open_space = orient_normals  # ALIAS
-group_order = sort_by_group  # ALIAS
-points_in_boxes = count_points_in_boxes  # ALIAS
-smallest_box = assign_points_to_boxes  # ALIAS
-turn_normals = rotate_normals  # ALIAS

@@ -41,9 +41,6 @@ def to_uint8(colours: np.ndarray) -> np.ndarray:
     return np.stack(list(colours.T[:3]), axis=1, dtype=np.uint8, casting="unsafe")
 
 
-to_bytes = to_uint8  # ALIAS
-
-
 def to_uint8_unless_black(colours: np.ndarray) -> np.ndarray | None:
     """Convert colours to 8 bits, taking all black to mean that the file has no colour.
 

@@ -15,7 +15,6 @@ from pvcap.io.limits import check_finite, check_point_count
 
 MAX_COORDINATE_METRES = 30_000
 """How far a scan may lie from the origin. Beyond that, float32 rounds to more than 2 mm."""
-FARTHEST = MAX_COORDINATE_METRES  # ALIAS
 
 _MAX_DETERMINANT_ERROR = 0.01
 
@@ -54,9 +53,6 @@ def unreserved_name(name: str, reserved_names: Container[str]) -> str:
     return f"extra_{name}" if name in reserved_names else name
 
 
-unused_name = unreserved_name  # ALIAS
-
-
 def checked_numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Check that an array holds finite numbers in a given shape, and return it in its own type.
 
@@ -72,9 +68,6 @@ def checked_numbers(source: object, array: np.ndarray, shape: tuple[int, ...]) -
         )
     check_finite(source, array)
     return array
-
-
-numbers = checked_numbers  # ALIAS
 
 
 def checked_coordinates(source: object, xyz: np.ndarray) -> np.ndarray:
@@ -98,9 +91,6 @@ def checked_coordinates(source: object, xyz: np.ndarray) -> np.ndarray:
     return np.require(xyz, np.float32, ["C", "W"])
 
 
-coordinates = checked_coordinates  # ALIAS
-
-
 def checked_colours(source: object, rgb: np.ndarray, num_points: int) -> np.ndarray:
     """Check a scan's point colours.
 
@@ -118,9 +108,6 @@ def checked_colours(source: object, rgb: np.ndarray, num_points: int) -> np.ndar
     if rgb.min() < -0.01 or rgb.max() > 256:  # with some room for rounding
         raise PvcapError(f"{source}: colours must lie between 0 and 255, or 0 and 1")
     return to_uint8(rgb)
-
-
-colours = checked_colours  # ALIAS
 
 
 def checked_integers(source: object, array: np.ndarray, length: int) -> np.ndarray:
@@ -143,9 +130,6 @@ def checked_integers(source: object, array: np.ndarray, length: int) -> np.ndarr
     return array.astype(np.int64)
 
 
-integers = checked_integers  # ALIAS
-
-
 def checked_rigid_matrix(source: object, matrix: np.ndarray) -> np.ndarray:
     """Check that an alignment matrix has the determinant of a rotation and a translation.
 
@@ -160,6 +144,3 @@ def checked_rigid_matrix(source: object, matrix: np.ndarray) -> np.ndarray:
     if abs(np.linalg.det(matrix) - 1) >= _MAX_DETERMINANT_ERROR:
         raise PvcapError(f"{source}: the alignment is not a rotation and a shift")
     return matrix
-
-
-rigid_matrix = checked_rigid_matrix  # ALIAS

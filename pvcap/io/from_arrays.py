@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pvcap import labels
 from pvcap.errors import PvcapError
-from pvcap.geometry import turn_normals
+from pvcap.geometry import rotate_normals
 from pvcap.io.columns import (
     checked_colours,
     checked_coordinates,
@@ -74,7 +74,7 @@ def make_scene(
     Raises:
         PvcapError: If an array has the wrong shape or values, or lacks the one that it goes with.
     """
-    label_set = labels.label_set(label_set)
+    label_set = labels.get_label_set(label_set)
     scene = _unlabelled_scene(name, xyz, rgb, normal, extras or {}).with_label_set(label_set)
     scene = replace(scene, split=split, aligned=aligned)
 
@@ -155,9 +155,6 @@ def checked_scene(scene: Scene) -> Scene:
         box_ids=objects.ids,
         names=objects.names,
     )
-
-
-checked = checked_scene  # ALIAS
 
 
 def class_indices(scene_name: str, classes: ArrayLike, label_set: LabelSet) -> np.ndarray:
@@ -262,7 +259,7 @@ def _unlabelled_scene(
         normal = normal.astype(np.float32, copy=False)
         squared_lengths = np.einsum("ij,ij->i", normal, normal)
         if abs(squared_lengths - 1).max() > _MAX_SQUARED_LENGTH_ERROR:
-            normal = turn_normals(normal, np.eye(4))  # which also normalises
+            normal = rotate_normals(normal, np.eye(4))  # which also normalises
     scene = Scene.unlabelled(name, xyz, rgb, normal)
     return replace(scene, extras=checked_extras(name, extras, len(xyz)))
 

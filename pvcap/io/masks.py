@@ -10,11 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import clusters, group_boxes, guess_shell, shell, smallest_box
+from pvcap.geometry import assign_points_to_boxes, cluster_points, group_boxes, guess_shell, shell
 from pvcap.io.limits import check_object_count, check_object_ids
-from pvcap.io.point_labels import checked_labels as checked_labels  # ALIAS
-from pvcap.io.point_labels import clean_ids as ids_or_none  # noqa: F401  # ALIAS
-from pvcap.io.point_labels import clean_labels as usable_labels  # noqa: F401  # ALIAS
 from pvcap.scene import Objects, Scene
 
 REMARK_BOXES = "objects were cropped by their boxes, for want of masks"
@@ -27,11 +24,6 @@ REMARK_UNLABELLED_INSTANCES = "some instances have no label, and so make no obje
 """What a reader tells the user of a scan that lost instances for want of a label."""
 REMARKS_WITHOUT_IDS = (REMARK_CLUSTERS, REMARK_BOXES_WITHOUT_IDS)
 """The remarks on scans whose object ids are made up, so that no caption can refer to one."""
-BY_BOX = REMARK_BOXES  # ALIAS
-BY_UNNUMBERED_BOX = REMARK_BOXES_WITHOUT_IDS  # ALIAS
-BY_CLUSTER = REMARK_CLUSTERS  # ALIAS
-UNLABELLED = REMARK_UNLABELLED_INSTANCES  # ALIAS
-WITHOUT_IDS = REMARKS_WITHOUT_IDS  # ALIAS
 
 _CLUSTER_VOXEL_METRES = 0.1
 _MIN_CLUSTER_POINTS = 10
@@ -64,9 +56,6 @@ def objects_from_instances(
     return with_objects(scene, instance_rows, semantic, instance_ids, classes, names)
 
 
-from_instances = objects_from_instances  # ALIAS
-
-
 def objects_from_labels(source: object, scene: Scene, semantic: np.ndarray) -> Scene:
     """Make one object of each connected cluster of points that share a label.
 
@@ -81,16 +70,13 @@ def objects_from_labels(source: object, scene: Scene, semantic: np.ndarray) -> S
     instance = np.full(len(semantic), -1)
     is_foreground = scene.label_set.classify(semantic) >= 0
     if is_foreground.any():
-        cluster_of_point = clusters(
+        cluster_of_point = cluster_points(
             scene.xyz[is_foreground], semantic[is_foreground], _CLUSTER_VOXEL_METRES
         )
         is_large = np.bincount(cluster_of_point) >= _MIN_CLUSTER_POINTS
         id_of_cluster = np.where(is_large, is_large.cumsum() - 1, -1)
         instance[is_foreground] = id_of_cluster[cluster_of_point]
     return objects_from_instances(source, scene, semantic, instance)
-
-
-from_labels = objects_from_labels  # ALIAS
 
 
 def objects_from_boxes(
@@ -125,7 +111,7 @@ def objects_from_boxes(
         point_classes[semantic != label_set.no_label] = _IN_NO_BOX
         labelled_classes = label_set.classify(semantic)
         point_classes = np.where(labelled_classes >= 0, labelled_classes, point_classes)
-    box_of_point = smallest_box(scene.xyz, point_classes, boxes, box_classes)
+    box_of_point = assign_points_to_boxes(scene.xyz, point_classes, boxes, box_classes)
 
     if semantic is None:
         shell_part = guess_shell(scene.xyz, box_of_point < 0)
@@ -139,9 +125,6 @@ def objects_from_boxes(
 
     names = names or [label_set.labels[label] for label in box_labels.tolist()]
     return with_objects(scene, box_of_point, semantic, box_ids, box_classes, names, boxes)
-
-
-from_boxes = objects_from_boxes  # ALIAS
 
 
 def with_objects(
@@ -242,9 +225,6 @@ def unique_instances(source: object, instance: np.ndarray) -> tuple[np.ndarray, 
     return instance_ids, row_of_shifted_id.take(shifted_ids)
 
 
-group_ids = unique_instances  # ALIAS
-
-
 def majority_labels(
     instance_rows: np.ndarray, labels: np.ndarray, num_instances: int
 ) -> np.ndarray:
@@ -263,9 +243,6 @@ def majority_labels(
     table_index = (instance_rows + np.intp(1)) * num_columns + labels + 1
     votes = np.bincount(table_index, minlength=(num_instances + 1) * num_columns)
     return votes.reshape(-1, num_columns)[1:].argmax(axis=1) - 1
-
-
-majority = majority_labels  # ALIAS
 
 
 def object_labels(scene: Scene) -> np.ndarray:
@@ -297,6 +274,3 @@ def completed_labels(scene: Scene) -> np.ndarray:
     needs_label = (object_rows >= 0) & (scene.semantic == scene.label_set.no_label)
     label_of_row = np.append(object_labels(scene), 0)  # the last is for row -1
     return np.where(needs_label, label_of_row[object_rows], scene.semantic).astype(np.int16)
-
-
-telling_labels = completed_labels  # ALIAS

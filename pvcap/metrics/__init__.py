@@ -27,10 +27,7 @@ if TYPE_CHECKING:
         get_protocol,
         match_boxes,
     )
-    from pvcap.metrics.protocols import Protocol as Protocol  # ALIAS
-    from pvcap.metrics.protocols import protocol as protocol  # ALIAS
     from pvcap.metrics.records import Predictions
-    from pvcap.metrics.scores import Scores as Scores  # ALIAS
     from pvcap.metrics.scores import SplitScores
     from pvcap.metrics.tables import TITLES
     from pvcap.metrics.tasks import score_dense, score_grounding
@@ -89,9 +86,6 @@ _MODULE_OF_NAME = {
     "score_files": "files",
     "score_grounding": "tasks",
     "score_sentences": "captions",
-    "Protocol": "protocols",  # ALIAS
-    "protocol": "protocols",  # ALIAS
-    "Scores": "scores",  # ALIAS
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -105,9 +105,6 @@ class DetectionAccumulator:
         return rows
 
 
-Detection = DetectionAccumulator  # ALIAS
-
-
 def _rank(scores: np.ndarray, targets: np.ndarray, target_ious: np.ndarray) -> _RankedDetections:
     """Sort one class's detections, and mark the true positives at each threshold.
 

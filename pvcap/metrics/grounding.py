@@ -60,9 +60,6 @@ def referred_objects(
     }
 
 
-kinds = referred_objects  # ALIAS
-
-
 class GroundingAccumulator:
     """The IoU of every sentence's predicted box with its object. A sentence without one is wrong.
 

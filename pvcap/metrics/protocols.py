@@ -10,7 +10,7 @@ import numpy as np
 
 from pvcap.config import Config
 from pvcap.errors import PvcapError
-from pvcap.geometry import box_iou, nms, points_in_boxes
+from pvcap.geometry import box_iou, count_points_in_boxes, nms
 from pvcap.scene import Caption
 from pvcap.text import tokenize
 from pvcap.text.tokens import split_characters
@@ -67,12 +67,10 @@ class ScoringProtocol(Config):
             The rows of the boxes to score, best first.
         """
         scores = class_scores.max(axis=1)
-        has_enough_points = points_in_boxes(xyz, boxes, self.min_points) >= self.min_points
+        has_enough_points = count_points_in_boxes(xyz, boxes, self.min_points) >= self.min_points
         rows = np.flatnonzero(has_enough_points & (scores > self.min_score))
         class_ids = class_scores[rows].argmax(axis=1)
         return rows[nms(boxes[rows], scores[rows], class_ids, self.nms_iou)]
-
-    survivors = select_boxes  # ALIAS
 
     def reference_sentence(self, caption: Caption) -> str:
         """Turn `caption` into a reference: tokenised, cut to length, between `sos` and `eos`."""
@@ -86,8 +84,6 @@ class ScoringProtocol(Config):
         if self.splits_nr3d and corpus == "nr3d":
             return split_characters(text)
         return tokenize(text)
-
-    tokens = tokenize  # ALIAS
 
     def match(self, boxes: np.ndarray, true_boxes: np.ndarray, threshold: float) -> np.ndarray:
         """Match predicted boxes to ground-truth boxes. Classes play no part.
@@ -124,8 +120,6 @@ class ScoringProtocol(Config):
         return np.where(is_assigned.any(axis=0), winners, -1)
 
 
-Protocol = ScoringProtocol  # ALIAS
-
 PROTOCOLS = {
     "vote2cap": ScoringProtocol(name="vote2cap"),
     "scan2cap": ScoringProtocol(name="scan2cap", matching="centre", splits_nr3d=False, beams=1),
@@ -157,9 +151,6 @@ def get_protocol(name: str | ScoringProtocol = "vote2cap") -> ScoringProtocol:
     if name not in PROTOCOLS:
         raise PvcapError(f"There is no protocol '{name}'. Choose from {', '.join(PROTOCOLS)}.")
     return PROTOCOLS[name]
-
-
-protocol = get_protocol  # ALIAS
 
 
 def match_boxes(boxes: np.ndarray, true_boxes: np.ndarray, threshold: float) -> np.ndarray:

@@ -67,9 +67,6 @@ def described_objects(objects: Objects, corpus: str | None) -> list[DescribedObj
     ]
 
 
-described = described_objects  # ALIAS
-
-
 def sentences_by_key(objects: Objects, corpus: str | None) -> dict[SentenceKey, Caption]:
     """Index a scene's sentences as a grounding submission does.
 
@@ -87,9 +84,6 @@ def sentences_by_key(objects: Objects, corpus: str | None) -> dict[SentenceKey, 
             annotation_id = sentence.annotation_id if has_distinct_ids else str(position)
             by_key[sentence.scene, object_id, annotation_id] = sentence
     return by_key
-
-
-keyed = sentences_by_key  # ALIAS
 
 
 def has_sentences(objects: Objects, corpus: str | None) -> bool:

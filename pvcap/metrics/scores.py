@@ -50,8 +50,6 @@ class SplitScores:
             metadata["label_set"] = truth.label_set
         return metadata | {"data": truth.fingerprint, "scans": len(truth.scans), **self.counts}
 
-    about = property(lambda self: self.metadata)  # ALIAS
-
     @cached_property
     def values(self) -> dict[str, float | None]:
         """Each score times 100, under a key such as `cider@0.5`. None if it was not computed."""
@@ -162,9 +160,6 @@ class SplitScores:
             for accumulator in self.accumulators
             for key, fractions in accumulator.values(weights, class_id).items()
         }
-
-
-Scores = SplitScores  # ALIAS
 
 
 def percentile_interval(samples: np.ndarray) -> tuple[float, float]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from pvcap.db import Store
 from pvcap.errors import PvcapError
-from pvcap.geometry import bounds
+from pvcap.geometry import bounding_box
 from pvcap.io.captions import scanrefer
-from pvcap.io.datasets.reader import SCANNET_NAME
+from pvcap.io.datasets.scan_names import SCANNET_NAME
 from pvcap.metrics.ground_truth import SplitGroundTruth
 from pvcap.metrics.records import has_sentences
 from pvcap.scene import Objects
@@ -95,9 +95,6 @@ def load_ground_truth(
     )
 
 
-truth_of = load_ground_truth  # ALIAS
-
-
 def refit_in_mesh_frame(db: Store, truth: SplitGroundTruth) -> SplitGroundTruth:
     """Fit each object's box afresh to its points, along the axes of its scan's file.
 
@@ -117,7 +114,7 @@ def refit_in_mesh_frame(db: Store, truth: SplitGroundTruth) -> SplitGroundTruth:
         for row, object_id in enumerate(objects.ids):
             object_points = xyz[scene.instance == object_id]
             if len(object_points):
-                boxes[row] = bounds(object_points)
+                boxes[row] = bounding_box(object_points)
         refitted.append(
             Objects(objects.ids, boxes, objects.classes, caption_table=objects.caption_table)
         )
@@ -151,6 +148,3 @@ def frame_to_scene_matrix(db: Store, scan_name: str, frame: str) -> np.ndarray:
         frame: The submission's frame, one of `FRAMES`.
     """
     return db.scene_table.transform[db.row(scan_name)] if frame == "mesh" else np.eye(4)
-
-
-into_scene = frame_to_scene_matrix  # ALIAS

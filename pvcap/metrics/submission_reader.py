@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 
 from pvcap.errors import PvcapError, reading
-from pvcap.io.captions.scanrefer import whole_number
+from pvcap.io.captions.scanrefer import parse_whole_number
 from pvcap.metrics.records import SentenceKey
 
 MAX_FILE_BYTES = 1 << 30
@@ -213,7 +213,7 @@ def _parse_grounding(path: Path, records: list[Any]) -> GroundingSubmission:
     record_numbers: dict[SentenceKey, int] = {}
     for number, record in enumerate(records, 1):
         with reading(f"{path}: record {number}", "an answer in ScanRefer's format"):
-            object_id = whole_number(record["object_id"], "object_id")
+            object_id = parse_whole_number(record["object_id"], "object_id")
             scan_name = str(record["scene_id"]).strip()
             annotation_id = str(record["ann_id"]).strip().removesuffix(".0")
         key = (scan_name, object_id, annotation_id)

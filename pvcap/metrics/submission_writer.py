@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from pvcap.errors import PvcapError, reading
-from pvcap.geometry import corners
+from pvcap.geometry import box_corners
 from pvcap.metrics.protocols import with_markers
 from pvcap.metrics.records import Predictions, SentenceKey
 from pvcap.metrics.submission_reader import ZIP_MEMBER_NAME, read_submission
@@ -37,7 +37,7 @@ def dense_records(predictions: Predictions, scene_to_frame: np.ndarray) -> list[
     class_probabilities = class_scores / objectness[:, None]
     columns = zip(
         predictions.captions,
-        corners(predictions.boxes, scene_to_frame).tolist(),
+        box_corners(predictions.boxes, scene_to_frame).tolist(),
         class_probabilities.tolist(),
         objectness.tolist(),
         strict=True,
@@ -45,11 +45,11 @@ def dense_records(predictions: Predictions, scene_to_frame: np.ndarray) -> list[
     return [
         {
             "caption": with_markers(caption.split()),
-            "box": box_corners,
+            "box": corners,
             "sem_prob": probabilities,
             "obj_prob": [1 - object_probability, object_probability],
         }
-        for caption, box_corners, probabilities, object_probability in columns
+        for caption, corners, probabilities, object_probability in columns
     ]
 
 

@@ -110,9 +110,6 @@ def format_summary(scores: SplitScores, method_name: str, style: str = "table") 
     return f"{heading}\n{format_rows(lines, style)}"
 
 
-summary = format_summary  # ALIAS
-
-
 def format_comparison(
     scores: SplitScores,
     baseline: SplitScores,
@@ -140,9 +137,6 @@ def format_comparison(
         for key, difference in differences.items()
     ]
     return format_rows(records, style)
-
-
-comparison = format_comparison  # ALIAS
 
 
 def _verdict(difference: ScoreDifference) -> str:
@@ -175,9 +169,6 @@ def format_rows(records: Sequence[Mapping[str, Any]], style: str) -> str:
     return _terminal_table([header, *body], is_numeric)
 
 
-rows = format_rows  # ALIAS
-
-
 def _markdown_table(grid: list[list[str]], is_numeric: list[bool]) -> str:
     header, *body = ([_escape_markdown(cell) for cell in row] for row in grid)
     alignments = ["---:" if numeric else "---" for numeric in is_numeric]
@@ -204,9 +195,6 @@ def format_remark(text: str, style: str) -> str:
     if style == "markdown":
         return f"\n{_escape_markdown(text)}"  # without the blank line it would join the table
     return text
-
-
-remark = format_remark  # ALIAS
 
 
 def _format_interval(ends: Sequence[float]) -> str:

@@ -69,7 +69,9 @@ def make_network(
         vocabulary: The words of its captions. With none, it only detects.
         extra_words: Further words that only the grounding head knows.
     """
-    network_class = JCG if issubclass(config.backbone.implementation, PointBackbone) else VoxelCapNet
+    network_class = (
+        JCG if issubclass(config.backbone.implementation, PointBackbone) else VoxelCapNet
+    )
     return network_class(config, label_set, vocabulary, extra_words)
 
 

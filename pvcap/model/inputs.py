@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import bounds, estimate_normals, voxel_downsample
+from pvcap.geometry import bounding_box, estimate_normals, voxel_downsample
 from pvcap.model.config import ModelConfig
 from pvcap.model.ops.sparse import Backend, VoxelGrid, choose_backend
-from pvcap.model.ops.sparse.cell_kernels import unrolled
+from pvcap.model.ops.sparse.cell_kernels import as_fixed_length
 from pvcap.model.ops.sparse.grid import MAX_CELL
 from pvcap.model.records import SceneTensors, scene_indices
 from pvcap.runtime import jit
@@ -46,12 +46,12 @@ def prepare_scene(scene: Scene, config: ModelConfig) -> SceneTensors:
     low_corner = extent[:3] - extent[3:] / 2
     origin = (np.floor(low_corner / config.voxel - 0.5) * config.voxel).astype(xyz.dtype)
     cells = np.empty(xyz.shape, np.int32)
-    _write_columns(cells, 0, xyz, unrolled(-origin), config.voxel)
+    _write_columns(cells, 0, xyz, as_fixed_length(-origin), config.voxel)
 
     features = np.empty((len(xyz), len(config.channels)), np.float32)
     for name in config.inputs:
         raw = _raw_input(name, scene, xyz, config, origin, cells)
-        shifts = unrolled(np.full(raw.values.shape[1], raw.shift, np.float32))
+        shifts = as_fixed_length(np.full(raw.values.shape[1], raw.shift, np.float32))
         first_column = config.channels.index(name)
         _write_columns(features, first_column, raw.values, shifts, float(raw.divisor))
 
@@ -70,7 +70,7 @@ def _checked_bounds(name: str, xyz: np.ndarray, voxel_size: float) -> np.ndarray
     if not 0 < len(xyz) <= MAX_POINTS:
         raise PvcapError(f"{name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}.")
     with np.errstate(all="ignore"):
-        box = bounds(xyz)
+        box = bounding_box(xyz)
     if not np.isfinite(box).all():
         raise PvcapError(f"{name}: has points that are NaN or infinite")
     if box[3:].max() / voxel_size > MAX_CELL - 4:
@@ -145,7 +145,9 @@ def crop_scene(scene: SceneTensors, max_voxels: int, spot: float) -> tuple[Scene
         return scene, objects.tolist()
     object_of_point = scene.object_of_point.long()
     backend = choose_backend("auto", scene.cells.device)
-    grid, voxel_of_point = VoxelGrid.of(torch.zeros_like(object_of_point), scene.cells, backend)
+    grid, voxel_of_point = VoxelGrid.from_cells(
+        torch.zeros_like(object_of_point), scene.cells, backend
+    )
     if len(grid) <= max_voxels:
         return scene, objects.tolist()
 
@@ -181,7 +183,7 @@ def voxelise(scenes: Sequence[SceneTensors], backend: Backend) -> tuple[VoxelGri
     """
     cells = [scene.cells for scene in scenes]
     features = _concatenate([scene.features for scene in scenes])
-    grid, voxel_of_point = VoxelGrid.of(scene_indices(cells), _concatenate(cells), backend)
+    grid, voxel_of_point = VoxelGrid.from_cells(scene_indices(cells), _concatenate(cells), backend)
     return grid, backend.mean_by(features, voxel_of_point, len(grid)), voxel_of_point
 
 

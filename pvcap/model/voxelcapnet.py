@@ -126,7 +126,7 @@ class VoxelCapNet(Network[Voxels]):
         return torch.full_like(targets.classes, -1).scatter_reduce_(0, objects, winners, "amax")
 
     def caption_prompt(self, output: NetworkOutput[Voxels], rows: Tensor) -> CaptionPrompt:
-        """The features of the proposals in these `rows` of `output`, and of their nearest voxels."""
+        """The features of these `rows` of `output`'s proposals, and of their nearest voxels."""
         voxels = output.backbone_output
         nearest = _nearest_voxels(output, rows, self.config.caption.context)
         context = gather_rows(voxels.features, nearest)

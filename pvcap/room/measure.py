@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap.geometry import bounds, floor_heights, group_order
+from pvcap.geometry import bounding_box, floor_heights, sort_by_group
 from pvcap.geometry.shell import CEILING, FLOOR, WALL, guess_shell
 from pvcap.labels import LabelSet
 from pvcap.room.floor_plan import (
@@ -180,7 +180,7 @@ def _plan_box(xyz: np.ndarray, scan_box: np.ndarray) -> np.ndarray:
     """Return the box that the floor plan covers. For too large a scan it is only the margin."""
     box = scan_box.copy()
     if box[3:5].max() > MAX_SIDE:  # perhaps only for a few stray points
-        box = bounds(np.quantile(xyz, [0.001, 0.999], axis=0))
+        box = bounding_box(np.quantile(xyz, [0.001, 0.999], axis=0))
     if box[3:5].max() > MAX_SIDE:
         box[3:5] = 0
     box[3:5] += 2 * _MARGIN_METRES
@@ -198,7 +198,7 @@ def _split_by_wall(
     """Group the points at `indices` by their wall, and leave out those that are on none."""
     points = xyz.take(indices, axis=0)
     wall_of_point, along, offsets = project_onto_walls(points, walls, nearest_wall, origin)
-    order, starts = group_order(wall_of_point + 1, len(walls) + 1)  # group 0 is on no wall
+    order, starts = sort_by_group(wall_of_point + 1, len(walls) + 1)  # group 0 is on no wall
     coords = np.stack([along, heights.take(indices), offsets]).take(order, axis=1)
     indices = indices.take(order)
     return [

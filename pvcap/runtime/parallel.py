@@ -31,7 +31,7 @@ def run_tasks(
     tasks: Sequence[tuple[Any, ...]],
     title: str,
     workers: int | None,
-    worth_a_process: int,
+    min_tasks_per_process: int,
     ray: str | None = None,
 ) -> Iterator[T]:
     """Call a function on each task in parallel, and show progress.
@@ -42,8 +42,8 @@ def run_tasks(
         title: The label of the progress bar.
         workers: How many processes to use, or on Ray how many tasks to have pending. None uses
             every core.
-        worth_a_process: With `workers` None, at most one local process is started for this many
-            tasks, since each takes about a second to start.
+        min_tasks_per_process: With `workers` None, at most one local process is started for this
+            many tasks, since each takes about a second to start.
         ray: The address of a Ray cluster to run on, or `local` to start one.
 
     Returns:
@@ -57,7 +57,7 @@ def run_tasks(
     import joblib
 
     if workers is None:
-        workers = min(joblib.cpu_count(), len(tasks) // worth_a_process)
+        workers = min(joblib.cpu_count(), len(tasks) // min_tasks_per_process)
     num_processes = max(1, min(workers, len(tasks)))
     pool = joblib.Parallel(num_processes, backend="loky", return_as="generator", max_nbytes=None)
     calls = (joblib.delayed(_run_task)(os.getpid(), function, *task) for task in tasks)

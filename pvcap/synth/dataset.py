@@ -15,7 +15,7 @@ from pvcap.db.manifest import read_header
 from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.io.datasets import scannet
-from pvcap.io.datasets.folder import GENERATED, GENERATED_NOTE
+from pvcap.io.datasets.folder import GENERATED_MARKER_FILE, GENERATED_NOTE
 from pvcap.label_names import INDOOR, NYU40
 from pvcap.runtime.parallel import run_tasks
 from pvcap.synth.furniture.model_files import pack_models
@@ -161,7 +161,7 @@ def _write_marker(root: Path, names: list[str], finished: bool) -> None:
     files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in SCAN_FILE_SUFFIXES]
     lines = [_with_checksum(root, file) for file in files] if finished else files
     heading = "`pvcap synth` generated these rooms and sentences. They are not ScanNet's."
-    (root / GENERATED).write_text("\n".join([heading, "", *lines, ""]))
+    (root / GENERATED_MARKER_FILE).write_text("\n".join([heading, "", *lines, ""]))
 
 
 def _with_checksum(root: Path, file: str) -> str:
@@ -170,7 +170,7 @@ def _with_checksum(root: Path, file: str) -> str:
 
 def _clear_generated_files(root: Path) -> None:
     """Remove an earlier run's scans, after checking that the marker lists every file in `root`."""
-    marker = root / GENERATED
+    marker = root / GENERATED_MARKER_FILE
     marker_lines = set(marker.read_text().splitlines() if marker.is_file() else ())
     listed_files = {line.partition(" ")[0] for line in marker_lines}
     for path in root.rglob("*"):

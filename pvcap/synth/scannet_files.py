@@ -14,7 +14,6 @@ from pvcap.synth.simulation import SimulationSettings, scan_name, simulate_scan
 
 FACTS_SUFFIX = ".facts.json"
 """The suffix of the file that lists, by object id, every phrase that is true of the object."""
-FACTS = FACTS_SUFFIX  # ALIAS
 
 SCAN_FILE_SUFFIXES = scannet.MESH, scannet.SEGMENTS, scannet.AGGREGATION, scannet.INFO, FACTS_SUFFIX
 """The suffixes of all the files of one scan."""

@@ -46,9 +46,6 @@ class SimulationSettings(NamedTuple):
     furniture: Path | None = None
 
 
-Recipe = SimulationSettings  # ALIAS
-
-
 class SimulatedScan(NamedTuple):
     """An annotated scan of K objects. The middle of the first room's floor is at the origin.
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pvcap.db import Store
-from pvcap.db.crop import EXTRA
+from pvcap.db.packing import EXTRA_PREFIX
 from pvcap.errors import PvcapError, first_few
 from pvcap.model import Network
 from pvcap.model.inputs import MAX_POINTS
@@ -48,7 +48,7 @@ def check_database(db: Store, config: TrainConfig) -> None:
         )
     if "multiview" in config.model.inputs:
         parts = (db.manifest.parts[scans.part[row]] for row in used)
-        if not all(EXTRA + "multiview" in part.arrays for part in parts):
+        if not all(EXTRA_PREFIX + "multiview" in part.arrays for part in parts):
             raise PvcapError(f"{db.path}: has no multiview features. Build it with --multiview.")
 
 

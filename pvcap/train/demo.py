@@ -16,14 +16,14 @@ from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of, write_dataset
-from pvcap.synth.simulation import Recipe, simulate_scene
+from pvcap.synth.simulation import SimulationSettings, simulate_scene
 from pvcap.train.evaluate import Evaluation
 from pvcap.train.presets import tiny
 from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.run import Run, train
 from pvcap.train.run_folder import ExtraFigure, RunFolder
 from pvcap.viz import View, preview, save
-from pvcap.viz.files import check_output
+from pvcap.viz.files import check_output_path
 
 log = logging.getLogger("pvcap")
 
@@ -69,7 +69,7 @@ def run_demo(
     page = root / "room.html"
     run_folder = RunFolder(root / "runs" / "demo")
     _refuse_to_replace_work([db_path, frames_path], run_folder, stamp)
-    check_output(page, 1, (".html",))
+    check_output_path(page, 1, (".html",))
     config = tiny().updated(_CHANGES_TO_TINY).updated({"seed": seed})
 
     log.info("[1/7] pvcap caption: a simulated room, with the included model")
@@ -117,9 +117,11 @@ def run_demo(
 
 def _caption_a_room(page: Path, seed: int, device: str | None) -> None:
     model = pvcap.load(device=device)
-    scene = simulate_scene(Recipe(seed), _SHOWN_ROOM)
+    scene = simulate_scene(SimulationSettings(seed), _SHOWN_ROOM)
     objects = model.caption(scene)
-    for score, caption in zip(objects.scores, objects.captions[:_MAX_LOGGED_CAPTIONS], strict=False):
+    for score, caption in zip(
+        objects.scores, objects.captions[:_MAX_LOGGED_CAPTIONS], strict=False
+    ):
         log.info("  %.2f  %s", score, caption)
     save(View.of(scene, objects, model.label_set.classes, title="A simulated room"), page)
     log.info(

@@ -12,7 +12,7 @@ from pvcap import metrics
 from pvcap.class_map import class_map
 from pvcap.db import Store
 from pvcap.errors import PvcapError, pluralise
-from pvcap.geometry import corners
+from pvcap.geometry import box_corners
 from pvcap.metrics import Predictions, ScoringProtocol, SplitScores, splits, submission_writer
 from pvcap.metrics.grounding import referred_objects
 from pvcap.model import Network
@@ -224,9 +224,9 @@ def _write_submission(
         referred = referred_objects(db.objects(row), corpus, db.label_set.classes)
         for key, box in scan.grounded_boxes.items():
             _, category, is_multiple = referred[key[1]]
-            [box_corners] = corners(box[None], to_frame)
+            [eight_corners] = box_corners(box[None], to_frame)
             is_others = category == others_class
-            record = submission_writer.grounding_record(key, box_corners, is_multiple, is_others)
+            record = submission_writer.grounding_record(key, eight_corners, is_multiple, is_others)
             grounding_records.append(record)
     submission_writer.write_submission(path, dense_records or grounding_records)
     log.info("Wrote %s, for %s in the %s frame.", path, pluralise(len(by_scan), "scan"), frame)

@@ -8,7 +8,7 @@ import numpy as np
 from pvcap.db import Store
 from pvcap.db.splits import point_signatures, room_of, rooms_of
 from pvcap.errors import PvcapError, first_few
-from pvcap.io.datasets.splits import spelling
+from pvcap.io.datasets.splits import normalise_name
 from pvcap.model import Network
 
 # A room's signature is one of these, its three sides, a colon and its name.
@@ -72,7 +72,7 @@ def check_unseen(model: Network, db: Store, split: str) -> None:
 
 
 def _room_name(db: Store, row: int) -> str:
-    return spelling(room_of(db.scene_table.name[row]))
+    return normalise_name(room_of(db.scene_table.name[row]))
 
 
 def _sorted_sides(db: Store, row: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import tensor
 
-from pvcap.class_map import class_map, summed_scores
+from pvcap.class_map import class_map, map_class_scores
 from pvcap.metrics import Predictions, ScoringProtocol
 from pvcap.metrics.records import SentenceKey, sentences_by_key
 from pvcap.model import Network
@@ -52,7 +52,9 @@ def predict_scan(
     if model.label_set.classes != scene.label_set.classes:
         mapping = class_map(model.label_set, scene.label_set)
         assert mapping is not None
-        class_scores = summed_scores(detections.class_scores, mapping, len(scene.label_set.classes))
+        class_scores = map_class_scores(
+            detections.class_scores, mapping, len(scene.label_set.classes)
+        )
         detections = replace(detections, class_scores=class_scores)
     scored_rows = protocol.select_boxes(detections.boxes, detections.class_scores, scene.xyz)
     detections = detections.take(scored_rows)

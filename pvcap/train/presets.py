@@ -37,7 +37,9 @@ def tiny() -> TrainConfig:
                 norm_momentum=0.03,
             ),
             head=FlatHeadConfig(width=64, proposals=32, nms_iou=0.25),
-            caption=TransformerCaptionConfig(width=96, layers=1, dropout=0, context=16, colour_shortcut=True),
+            caption=TransformerCaptionConfig(
+                width=96, layers=1, dropout=0, context=16, colour_shortcut=True
+            ),
             grounding=CrossAttentionConfig(enabled=True, state=64, paste=0.1),
             joint=JointConfig(width=64, dropout=0, word_width=48),
         ),
@@ -109,6 +111,11 @@ def indoor() -> TrainConfig:
         },
     }
     return tiny().updated(changes)
+
+
+def sparse_unet() -> TrainConfig:
+    """PVCap with its wide SparseUNet."""
+    return TrainConfig()
 
 
 def large() -> TrainConfig:
@@ -218,7 +225,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "small": small,
     "indoor": indoor,
     "large": large,
-    "pvcap-sparseunet": TrainConfig,
+    "pvcap-sparseunet": sparse_unet,
     "pvcap-ptv2": ptv2,
     "pvcap-swin3d": swin3d,
     "pvcap-swin3d-l": swin3d_large,

@@ -56,6 +56,6 @@ def _stem_mismatch(
     """How far the stem's mean output on a few scans is from the one that its norm remembers."""
     scenes = [prepare_scene(db[row], config) for row in db.split("train")[:_SCANS_TRIED]]
     grid, inputs, _ = voxelise(scenes, choose_backend("auto", torch.device("cpu")))
-    mean = grid.backend.submanifold(inputs, weights["stem.weight"], grid, kernel_size).mean(0)
+    mean = grid.backend.submanifold_conv(inputs, weights["stem.weight"], grid, kernel_size).mean(0)
     squared_errors = (mean - weights["stem_norm.running_mean"]).square()
     return (squared_errors / (weights["stem_norm.running_var"] + _NORM_EPS)).mean().item()

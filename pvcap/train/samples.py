@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 
 from pvcap.augment import augment
 from pvcap.db import Store
-from pvcap.db.frames import TEACHER_CORPUS
+from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.metrics.splits import described_scans
 from pvcap.model.inputs import crop_scene, prepare_scene
 from pvcap.model.losses import GroundingQuery

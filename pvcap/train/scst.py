@@ -95,7 +95,9 @@ class SelfCriticalObjective(Objective):
             greedy = beam_search(head.eval(), *prompt, beams=1)
             beams = beam_search(head, *prompt, beams=num_beams, keep=num_beams)
         baseline = self._reward(greedy.word_ids, rows)
-        advantage = (self._reward(beams.word_ids, rows) - baseline) * beams.mean_log_probs.isfinite()
+        advantage = (
+            self._reward(beams.word_ids, rows) - baseline
+        ) * beams.mean_log_probs.isfinite()
 
         longest = int((beams.word_ids != Vocabulary.PAD).sum(2).max())
         word_ids = beams.word_ids.flatten(0, 1)[:, :longest]

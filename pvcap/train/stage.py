@@ -180,7 +180,7 @@ class Stage:
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """SIGTERM and Ctrl-C are only listed, so that the step can end. A second Ctrl-C acts at once."""
+    """SIGTERM and Ctrl-C are only listed, so the step can end. A second Ctrl-C acts at once."""
     received: list[int] = []
     old_handlers = {}
     if threading.current_thread() is threading.main_thread():

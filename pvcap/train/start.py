@@ -52,7 +52,9 @@ def build_model(
 
     old_words = init.model.vocabulary.words if init else ()
     sentences = training_sentences(db, choose_corpus(db, corpus))
-    vocabulary = Vocabulary(dict.fromkeys([*old_words, *Vocabulary.from_sentences(sentences).words]))
+    vocabulary = Vocabulary(
+        dict.fromkeys([*old_words, *Vocabulary.from_sentences(sentences).words])
+    )
     word_vectors: dict[str, np.ndarray] = {}
     if config.glove is not None:
         model_config, word_vectors = _read_word_vectors(config.glove, model_config, vocabulary)

@@ -10,7 +10,7 @@ from functools import partial
 from pvcap import metrics
 from pvcap.augment import Mixer
 from pvcap.db import Store
-from pvcap.db.frames import TEACHER_CORPUS
+from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.errors import pluralise
 from pvcap.metrics.splits import labelled_scans, load_ground_truth
 from pvcap.model import Checkpoint

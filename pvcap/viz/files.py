@@ -53,9 +53,6 @@ def check_output_path(
                 raise PvcapError(f"{path}: is there already, and is not pvcap's, so it was kept")
 
 
-check_output = check_output_path  # ALIAS
-
-
 def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
     """Save views as an interactive page, a picture or a point cloud.
 

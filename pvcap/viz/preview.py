@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from pvcap.augment import MixConfig, Mixer
-from pvcap.db import Layout, Store
+from pvcap.db import FrameLayout, Store
 from pvcap.errors import PvcapError, pluralise
 from pvcap.scene import Scene
 from pvcap.viz.picture import PICTURE_SIZE, draw_scene
@@ -70,7 +70,7 @@ def _frames_with_scans(
     """Views of frames, in different rooms if possible, each with the scan that gave its room."""
     config = config or MixConfig()
     is_database = store.manifest.kind == "database"
-    get_layout: Callable[[int], Layout]
+    get_layout: Callable[[int], FrameLayout]
     get_frame: Callable[[int], Scene]
     if is_database:
         mixer = Mixer(store, config)

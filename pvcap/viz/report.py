@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pvcap.metrics import THRESHOLDS, TITLES, Predictions, Scores
+from pvcap.metrics import THRESHOLDS, TITLES, Predictions, SplitScores
 from pvcap.scene import Scene
 from pvcap.text import detokenize
 from pvcap.viz.view import View
@@ -62,7 +62,7 @@ class _CaptionExample(NamedTuple):
 
 def render_report(
     run_name: str,
-    scores: Scores,
+    scores: SplitScores,
     intervals: Mapping[str, tuple[float, float]],
     stages: Sequence[StageRecord],
     checks: Mapping[str, float],
@@ -142,7 +142,7 @@ def _best_and_worst(ranked: Sequence[T], count: int) -> dict[str, Sequence[T]]:
 
 
 def _example_captions(
-    scores: Scores, object_scores: Sequence[Mapping[str, Any]]
+    scores: SplitScores, object_scores: Sequence[Mapping[str, Any]]
 ) -> dict[str, list[_CaptionExample]]:
     """The best and worst captions by CIDEr, among the described objects that were detected."""
     detected = [row for row in object_scores if row.get("caption@0.5") and row.get("iou", 0) >= 0.5]
@@ -154,7 +154,7 @@ def _example_captions(
     }
 
 
-def _caption_example(scores: Scores, row: Mapping[str, Any]) -> _CaptionExample:
+def _caption_example(scores: SplitScores, row: Mapping[str, Any]) -> _CaptionExample:
     """One object's predicted caption, beside its first reference sentence."""
     objects = scores.truth.objects[list(scores.truth.scans).index(row["scene"])]
     object_row = objects.ids.tolist().index(row["object"])
@@ -169,7 +169,7 @@ def _caption_example(scores: Scores, row: Mapping[str, Any]) -> _CaptionExample:
 
 
 def _example_views(
-    scores: Scores,
+    scores: SplitScores,
     object_scores: Sequence[Mapping[str, Any]],
     load_example: Callable[[int], tuple[Scene, Predictions]],
 ) -> list[View]:

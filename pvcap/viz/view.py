@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pvcap.class_map import class_map
-from pvcap.db.frames import TEACHER_CORPUS
+from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 

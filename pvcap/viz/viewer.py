@@ -40,9 +40,6 @@ def max_points_per_scene(num_scenes: int) -> int:
     return min(max(_POINTS_PER_PAGE // num_scenes, _MIN_POINTS_PER_SCENE), _MAX_POINTS_PER_SCENE)
 
 
-points_for_each = max_points_per_scene  # ALIAS
-
-
 def render_page(views: Sequence[View]) -> str:
     """Render the viewer as a whole HTML page.
 

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import pvcap
 from benchmarks.scan_files import CLOUDS, MESHES, write
-from pvcap.geometry import box_iou, estimate_normals, face_open_space
+from pvcap.geometry import box_iou, estimate_normals, orient_normals
 from pvcap.model import tiles
 from pvcap.scene import Objects, Scene
 
@@ -162,7 +162,7 @@ def test_a_floor_is_read_in_tiles_and_no_object_twice(learned, one_room):
     assert meant.scores.sum() == pytest.approx(1)
     assert ((box_iou(meant.boxes, boxes) > 0.5).sum(axis=0) <= 1).all()
 
-    guessed = face_open_space(xyz, estimate_normals(xyz))
+    guessed = orient_normals(xyz, estimate_normals(xyz))
     assert ((guessed * floor.normal).sum(axis=1) > 0).mean() > 0.85
     stray = replace(room, xyz=np.vstack([room.xyz[:-1], np.float32([[9e4, 0, 0]])]))
     assert len(model.caption(stray).boxes) == len(model.caption(room).boxes)

@@ -10,7 +10,7 @@ import pytest
 
 import pvcap.metrics
 from pvcap import PvcapError
-from pvcap.geometry import corners
+from pvcap.geometry import box_corners
 from pvcap.metrics import (
     CAPTION_METRICS,
     PROTOCOLS,
@@ -201,7 +201,7 @@ def test_a_note_tells_of_a_metric_that_has_no_captions_to_score(db, truth, tmp_p
     assert note in detection.notes
     objects = truth.objects[0]
     key = (truth.scans[0], objects.ids[0], "0")
-    answer = grounding_record(key, corners(objects.boxes)[0], False, False)
+    answer = grounding_record(key, box_corners(objects.boxes)[0], False, False)
     write_submission(tmp_path / "pred.json", [answer])
     assert note in score_file(tmp_path / "pred.json", db, extra_metrics=[EXAMPLE]).notes
 

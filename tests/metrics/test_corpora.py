@@ -8,7 +8,7 @@ import pytest
 
 import pvcap
 from pvcap import metrics
-from pvcap.geometry import corners
+from pvcap.geometry import box_corners
 from pvcap.metrics import splits
 from pvcap.train.evaluate import run_split
 
@@ -65,7 +65,7 @@ def test_grounding_leaves_out_what_referit3d_does_and_says_so(nr3d, tmp_path):
     objects = nr3d.objects("scene0004_00")
     answers = [
         {"scene_id": "scene0004_00", "object_id": id_, "ann_id": f"{id_}0", "bbox": box.tolist()}
-        for id_, box in zip(objects.ids.tolist(), corners(objects.boxes), strict=True)
+        for id_, box in zip(objects.ids.tolist(), box_corners(objects.boxes), strict=True)
     ]
     (tmp_path / "pred.json").write_text(json.dumps(answers))
     scores = metrics.score_file(tmp_path / "pred.json", nr3d)

@@ -2,14 +2,14 @@
 
 import pytest
 import torch
+from pvcap.model.backbones.points import search_all, search_tree
 
 from pvcap.model import ModelConfig, Swin3DConfig
 from pvcap.model.backbones import make_backbone
-from pvcap.model.backbones.points import search_all, search_tree
 from pvcap.model.inputs import prepare, voxelise
 from pvcap.model.ops.attention import windows
-from pvcap.model.ops.attention.windows import Windows, attend, table_sizes
-from pvcap.model.ops.sparse import Grid, choose_backend
+from pvcap.model.ops.attention.windows import Windows, table_sizes, window_attention
+from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 from pvcap.scene import Scene
 from pvcap.train.presets import preset
 
@@ -114,13 +114,13 @@ def test_window_attention_matches_the_dense_equations(backend, device, shift, lo
     monkeypatch.setattr(windows, "VALUES_AT_ONCE", 10_000)
     torch.manual_seed(0)
     scene, cells = torch.randint(2, (200,)).to(device), torch.randint(9, (200, 3)).to(device)
-    grid, _ = Grid.of(scene, cells, choose_backend(backend, torch.device(device)))
+    grid, _ = VoxelGrid.from_cells(scene, cells, choose_backend(backend, torch.device(device)))
     xyz = grid.cells + torch.rand(len(grid), 3).to(device)
     looks = 2 * torch.rand(len(grid), looks).to(device) - 1
     rows = sum(table_sizes(5, looks.shape[1]))
     inputs = [torch.randn(n, 36).to(device).mul(0.5).requires_grad_() for n in (len(grid), rows)]
 
-    got = attend(*inputs, Windows.of(grid, xyz, looks, 5, shift), 3)
+    got = window_attention(*inputs, Windows.from_grid(grid, xyz, looks, 5, shift), 3)
     wanted = dense_attention(*inputs, grid, xyz, looks, 5, shift, 3)
     direction = torch.randn_like(got)
     got, wanted = ([out, *torch.autograd.grad(out, inputs, direction)] for out in (got, wanted))

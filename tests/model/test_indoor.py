@@ -12,7 +12,7 @@ from pvcap.class_map import best_classes, class_map
 from pvcap.geometry import box_iou
 from pvcap.labels import LABEL_SETS, LabelSet
 from pvcap.synth import subject_of
-from pvcap.synth.simulation import Recipe, simulate_scene
+from pvcap.synth.simulation import SimulationSettings, simulate_scene
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def scenes():
-    return [simulate_scene(Recipe(seed=77), index) for index in range(4)]
+    return [simulate_scene(SimulationSettings(seed=77), index) for index in range(4)]
 
 
 def share_found(found, scene):

@@ -12,7 +12,7 @@ from pvcap.model import UNetConfig
 from pvcap.model.backbones import SparseUNet
 from pvcap.model.backbones.pointcept import read_spunet
 from pvcap.model.inputs import prepare, voxelise
-from pvcap.model.ops.sparse import Grid, choose_backend
+from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 from pvcap.train.presets import tiny
 from pvcap.train.run import train
 
@@ -93,7 +93,9 @@ def test_outputs_equal_those_on_spconv(saved, db):
     config, weights = read_spunet(path, ["height", *CONFIG.channels], UNetConfig())
     (ours := SparseUNet(7, config).eval()).load_state_dict(weights)
     wanted = theirs(grid, x)
-    _, rows = Grid.of(wanted.indices[:, 0].long(), wanted.indices[:, 1:].long(), grid.backend)
+    _, rows = VoxelGrid.from_cells(
+        wanted.indices[:, 0].long(), wanted.indices[:, 1:].long(), grid.backend
+    )
     got = ours(torch.cat([torch.rand(len(x), 1), x], 1), grid)
     torch.testing.assert_close(got[rows], wanted.features, atol=1e-3, rtol=1e-3)
 

@@ -85,7 +85,7 @@ def test_two_processes_score_each_scan_once_as_one_does(learned, db, one_thread)
 
 
 def test_two_processes_label_as_one_does(learned, db, tmp_path, one_thread, monkeypatch):
-    monkeypatch.setattr("pvcap.db.frames._MOST_FRAMES_PER_PART", 2)
+    monkeypatch.setattr("pvcap.db.frames._MAX_FRAMES_PER_PART", 2)
     shared, single = (Mixer(db).write(tmp_path / name, 5) for name in ("a.zarr", "b.zarr"))
     first, _ = srun(*CLI, "label", learned.model, "--frames", shared.path)
     outcomes = label_frames(learned.model, single, device="cpu")

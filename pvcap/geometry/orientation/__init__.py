@@ -20,7 +20,3 @@ __all__ = [
     "rotation_to_z",
     "snap_to_axis",
 ]
-
-Survey = UniformSample  # ALIAS
-name_of = direction_name  # ALIAS
-snapped = snap_to_axis  # ALIAS

@@ -53,8 +53,6 @@ class UniformSample:
         normal = estimate_normals(roughly_metres.astype(np.float32))
         return cls(xyz, normal, origin=low, voxel_size=voxel_size)
 
-    of = from_points  # ALIAS
-
     def rotated(self, rotation: np.ndarray) -> "UniformSample":
         """Rotate the points, the normals and the origin.
 

@@ -65,9 +65,6 @@ def gather_captions(folder_files: Iterable[Path], chosen_files: Sequence[Path]) 
     return GatheredCaptions(captions, splits, notes)
 
 
-gather = gather_captions  # ALIAS
-
-
 def _read_caption_file(path: Path) -> _CaptionFile:
     suffix = path.suffix.lower()
     with reading(path, "a caption file"):

@@ -73,9 +73,6 @@ def parse_whole_number(value: object, field_name: str) -> int:
     return int(digits)
 
 
-whole_number = parse_whole_number  # ALIAS
-
-
 def with_training_tokens(caption: Caption) -> Caption:
     """Give an Nr3D caption the tokens of its plain text, and move the file's to `supplied`.
 

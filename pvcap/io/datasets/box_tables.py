@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.io.columns import integers, load_npy
+from pvcap.io.columns import checked_integers, load_npy
 from pvcap.io.datasets.scan_files import Assumption, ScanContents
 from pvcap.io.limits import check_finite, check_object_ids
-from pvcap.io.masks import checked_labels, from_boxes
+from pvcap.io.masks import objects_from_boxes
+from pvcap.io.point_labels import checked_labels
 from pvcap.scene import Scene
 
 BOXES = "_bbox.npy"
@@ -57,14 +58,14 @@ def crop_by_box_file(scene: Scene, semantic: np.ndarray | None, path: Path) -> S
     table = table[table[:, 3:6].any(axis=1)]  # an object without points keeps a row of zeros
     if not len(table) and semantic is None:
         return ScanContents(scene)
-    labels = integers(path, table[:, LABEL_COLUMN], len(table))
+    labels = checked_integers(path, table[:, LABEL_COLUMN], len(table))
     labels = checked_labels(path, labels, scene.label_set)
     if has_object_ids(table):
-        ids = integers(path, table[:, ID_COLUMN], len(table))
+        ids = checked_integers(path, table[:, ID_COLUMN], len(table))
         assumption = Assumption.CROPPED_BY_BOXES
     else:
         ids = np.arange(len(table))
         assumption = Assumption.CROPPED_BY_BOXES_WITHOUT_IDS
     check_object_ids(path, ids)
-    scene = from_boxes(scene, semantic, table[:, :6], labels, ids)
+    scene = objects_from_boxes(scene, semantic, table[:, :6], labels, ids)
     return ScanContents(scene, assumption=assumption)

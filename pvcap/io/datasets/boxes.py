@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.io.columns import integers
+from pvcap.io.columns import checked_integers
 from pvcap.io.datasets.box_tables import (
     ALIGNED_BOXES,
     BOXES,
@@ -19,7 +19,7 @@ from pvcap.io.datasets.box_tables import (
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles
 from pvcap.io.limits import check_object_ids
-from pvcap.io.masks import checked_labels
+from pvcap.io.point_labels import checked_labels
 from pvcap.labels import LabelSet
 from pvcap.scene import Objects, Scene
 
@@ -63,10 +63,10 @@ class BoxFileScan(ScanFiles):
                 f"{ALIGNED_BOXES}, which has 8 columns, or put the scan's other arrays beside it."
             )
         table = table.reshape(-1, 8)  # an empty table may have come with 7 columns
-        labels = integers(self.path, table[:, LABEL_COLUMN], len(table))
+        labels = checked_integers(self.path, table[:, LABEL_COLUMN], len(table))
         labels = checked_labels(self.path, labels, label_set)
         classes = label_set.classify(labels)
-        ids = integers(self.path, table[:, ID_COLUMN], len(table))
+        ids = checked_integers(self.path, table[:, ID_COLUMN], len(table))
         check_object_ids(self.path, ids)
         rows = np.array([row for row in np.argsort(ids) if classes[row] >= 0], int)
         if len(set(ids[rows])) < len(rows):

@@ -11,7 +11,7 @@ from pvcap.errors import PvcapError, reading
 from pvcap.io.datasets.reader import DatasetReader
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs, WrappedScan
 from pvcap.io.datasets.scan_names import is_valid_scan_name
-from pvcap.io.from_arrays import checked
+from pvcap.io.from_arrays import checked_scene
 from pvcap.labels import LabelSet
 from pvcap.runtime.files import file_digest
 from pvcap.scene import SPLITS
@@ -43,7 +43,7 @@ class ExternalScan(WrappedScan):
             raise PvcapError(
                 f"{source} must return ScanContents(scene), not {type(contents).__name__}."
             )
-        scene = checked(contents.scene)
+        scene = checked_scene(contents.scene)
         if scene.name != self.name:
             raise PvcapError(f"{source} must name its scene '{self.name}', not '{scene.name}'.")
         if scene.label_set != label_set:

@@ -8,19 +8,17 @@ from typing import Any
 
 from pvcap import labels
 from pvcap.errors import PvcapError, first_few, pluralise
-from pvcap.io.captions.files import gather
+from pvcap.io.captions.files import gather_captions
 from pvcap.io.datasets import classes, multiview, scannet, splits
 from pvcap.io.datasets.discovery import discover_scans, make_readers
 from pvcap.io.datasets.file_listing import list_files
 from pvcap.io.datasets.generated import GENERATED_MARKER_FILE, GENERATED_NOTE
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import ScanFiles
-from pvcap.io.scans.hints import Hints
+from pvcap.io.scans.hints import ScanHints
 from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
 from pvcap.scene import Caption
-
-GENERATED = GENERATED_MARKER_FILE  # ALIAS
 
 _EXPORTED_FRAME_NAME = re.compile(r"frame\d{6}")
 
@@ -43,7 +41,7 @@ class DatasetOptions:
     label_map: Path | None = None
     label_set: LabelSet | None = None
     multiview: Path | bool = True
-    hints: Hints = field(default_factory=Hints)
+    hints: ScanHints = field(default_factory=ScanHints)
     reader: str | DatasetReader | None = None
     names_val_scans: bool = False
 
@@ -85,7 +83,7 @@ def index_dataset(root: Path, options: DatasetOptions | None = None) -> DatasetI
     if not root.is_dir():
         raise PvcapError(f"{root}: no such folder. To try pvcap without data, see `pvcap synth`.")
     files = list(list_files(root.absolute()))
-    captions, caption_splits, notes = gather(files, options.caption_files)
+    captions, caption_splits, notes = gather_captions(files, options.caption_files)
     scannet_splits = splits.read_scannet_lists(files)
     folder = DatasetFolder(root, files, caption_splits | scannet_splits)
     scans, scan_notes = _find_scans(folder, options)
@@ -120,9 +118,6 @@ def index_dataset(root: Path, options: DatasetOptions | None = None) -> DatasetI
     )
 
 
-survey = index_dataset  # ALIAS
-
-
 def _find_scans(
     folder: DatasetFolder, options: DatasetOptions
 ) -> tuple[list[ScanFiles], list[str]]:
@@ -136,7 +131,7 @@ def _find_scans(
     settings: dict[str, Any] = {}
     if options.label_map is not None:
         settings["label_map"] = options.label_map
-    if options.hints != Hints():
+    if options.hints != ScanHints():
         settings["hints"] = options.hints
     readers = make_readers(options.reader, settings)
     if feature_file is not None:
@@ -218,7 +213,7 @@ def _shared_label_set(root: Path, scans: list[ScanFiles]) -> LabelSet:
         )
     for scan in scans:
         if scan.labelled and scan.label_set is not None:
-            scan_by_label_set[labels.label_set(scan.label_set)] = scan
+            scan_by_label_set[labels.get_label_set(scan.label_set)] = scan
     if len(scan_by_label_set) > 1:
         first, second, *_ = scan_by_label_set.values()
         raise PvcapError(

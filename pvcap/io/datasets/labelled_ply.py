@@ -11,19 +11,19 @@ import numpy as np
 
 from pvcap.config import Config
 from pvcap.errors import PvcapError
-from pvcap.geometry.orientation import snapped
-from pvcap.io import masks
-from pvcap.io.columns import FARTHEST, unused_name
+from pvcap.geometry.orientation import snap_to_axis
+from pvcap.io import masks, point_labels
+from pvcap.io.columns import MAX_COORDINATE_METRES, unreserved_name
 from pvcap.io.datasets.ply_points import read_surface, scene_from_surface
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import Assumption, ScanContents, ScanFiles, ScanInputs
 from pvcap.io.datasets.scan_names import infer_label_set
 from pvcap.io.datasets.scannet import LABELLED_MESH, ScanNetScan
 from pvcap.io.from_arrays import checked_extras
-from pvcap.io.ply import TYPES, ply_bytes, read_header
+from pvcap.io.ply import PLY_TYPE_NAMES, ply_bytes, read_header
 from pvcap.io.scans.frame_finding import find_frame
-from pvcap.io.scans.hints import Hints
-from pvcap.io.scans.surface import Surface
+from pvcap.io.scans.hints import ScanHints
+from pvcap.io.scans.surface import ScanSurface
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
 
@@ -39,7 +39,7 @@ _PLAUSIBLE_ID_LIMIT = 1 << 16  # below it, a type's largest value may be a real 
 class LabelledPlyReaderConfig(Config):
     """Settings of the reader of labelled PLY files."""
 
-    hints: Hints = Hints()
+    hints: ScanHints = ScanHints()
     """The files' up direction and units, from `Hints.parse`. By default they are worked out."""
 
 
@@ -89,7 +89,7 @@ class PlyScan(ScanFiles):
         hints: The file's up direction and units, where the user gave them.
     """
 
-    hints: Hints
+    hints: ScanHints
 
     def inputs(self) -> ScanInputs:
         """Return the file and the hints, or for ScanNet's labelled mesh, the scan's other files."""
@@ -107,7 +107,7 @@ class PlyScan(ScanFiles):
         semantic = None
         num_invalid = 0
         if label_name is not None:
-            semantic, num_invalid = masks.usable_labels(
+            semantic, num_invalid = point_labels.clean_labels(
                 f"{self.path}: {label_name}", properties[label_name], num_points, label_set
             )
 
@@ -128,16 +128,16 @@ class PlyScan(ScanFiles):
             return ScanContents(scene)
         if instance_name is None:
             return ScanContents(
-                masks.from_labels(self.path, scene, semantic),
+                masks.objects_from_labels(self.path, scene, semantic),
                 assumption=Assumption.CLUSTERED_BY_LABEL,
                 num_invalid_labels=num_invalid,
             )
         source = f"{self.path}: {instance_name}"
-        instance = masks.ids_or_none(
+        instance = point_labels.clean_ids(
             source, properties[instance_name], num_points, _PLAUSIBLE_ID_LIMIT
         )
         masks.check_ids_are_unique(self.path, label_set.classify(semantic), instance)
-        scene = masks.from_instances(self.path, scene, semantic, instance)
+        scene = masks.objects_from_instances(self.path, scene, semantic, instance)
         return ScanContents(scene, num_invalid_labels=num_invalid)
 
     def _scannet_scan(self) -> ScanNetScan | None:
@@ -146,7 +146,7 @@ class PlyScan(ScanFiles):
             return None
         return ScanNetScan.in_folder(self.name, self.path.parent, labelled=False)
 
-    def _make_scannet_scene(self, scannet_scan: ScanNetScan, surface: Surface) -> Scene:
+    def _make_scannet_scene(self, scannet_scan: ScanNetScan, surface: ScanSurface) -> Scene:
         """The labelled mesh's colours only show its labels. The true ones are in the plain mesh."""
         rgb = None
         if scannet_scan.path.exists():
@@ -159,7 +159,7 @@ class PlyScan(ScanFiles):
         scene = scene_from_surface(self.name, surface._replace(rgb=rgb), transform)
         return replace(scene, aligned=alignment is not None)
 
-    def _find_transform(self, surface: Surface, floor_xyz: np.ndarray) -> np.ndarray:
+    def _find_transform(self, surface: ScanSurface, floor_xyz: np.ndarray) -> np.ndarray:
         """The matrix to metres with z up, as `read_scan` finds it. A labelled floor gives up."""
         hints = self.hints
         if hints.up is None and len(floor_xyz) >= _MIN_FLOOR_POINTS:
@@ -169,9 +169,15 @@ class PlyScan(ScanFiles):
             floor_centre = floor_xyz.mean(axis=0, dtype=float)
             if (scan_centre - floor_centre) @ floor_normal < 0:
                 floor_normal = -floor_normal
-            hints = hints._replace(up=tuple(snapped(floor_normal)))
+            hints = hints._replace(up=tuple(snap_to_axis(floor_normal)))
         try:
-            matrix = find_frame(surface, hints, align=False, insist=False, far=FARTHEST).matrix
+            matrix = find_frame(
+                surface,
+                hints,
+                align=False,
+                require_room=False,
+                max_offset_metres=MAX_COORDINATE_METRES,
+            ).matrix
         except PvcapError as error:
             raise PvcapError(f"{self.path}: {error}") from None
         return np.eye(4) if matrix is None else matrix
@@ -209,14 +215,14 @@ def encode_scene(scene: Scene) -> dict[str, bytes]:
     if scene.rgb is not None:
         columns.update(zip(("red", "green", "blue"), scene.rgb.T, strict=True))
     if scene.labelled:
-        columns["label"] = masks.telling_labels(scene)
+        columns["label"] = masks.completed_labels(scene)
         columns["instance"] = scene.instance
     for name, extra in scene.extras.items():
         reserved_names = set(_STANDARD_PROPERTIES)
         if _LABEL_PROPERTY.fullmatch(name) or _INSTANCE_PROPERTY.fullmatch(name):
             reserved_names.add(name)
-        name = unused_name(name, reserved_names)
-        if extra.dtype.str[1:] not in TYPES:
+        name = unreserved_name(name, reserved_names)
+        if extra.dtype.str[1:] not in PLY_TYPE_NAMES:
             extra = extra.astype(np.float64)
         if extra.ndim == 1:
             columns[name] = extra

@@ -11,8 +11,8 @@ import numpy as np
 
 from pvcap.errors import PvcapError, reading
 from pvcap.geometry import estimate_normals, transform_points
-from pvcap.io import masks
-from pvcap.io.columns import colours, coordinates, load_npy, rigid_matrix
+from pvcap.io import masks, point_labels
+from pvcap.io.columns import checked_colours, checked_coordinates, checked_rigid_matrix, load_npy
 from pvcap.io.datasets.box_tables import ALIGNED_BOXES, crop_by_box_file
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import Assumption, ScanContents, ScanFiles, ScanInputs
@@ -105,7 +105,7 @@ class MMDet3DScan(ScanFiles):
         num_points = len(scene.xyz)
         num_invalid = 0
         if semantic is not None:
-            semantic, num_invalid = masks.usable_labels(
+            semantic, num_invalid = point_labels.clean_labels(
                 semantic_file, semantic, num_points, label_set
             )
         if self.box_file and not self.has_instances:
@@ -113,7 +113,7 @@ class MMDet3DScan(ScanFiles):
         assert semantic is not None
         if not self.has_instances:
             return ScanContents(
-                masks.from_labels(self.path, scene, semantic),
+                masks.objects_from_labels(self.path, scene, semantic),
                 assumption=Assumption.CLUSTERED_BY_LABEL,
                 num_invalid_labels=num_invalid,
             )
@@ -123,7 +123,7 @@ class MMDet3DScan(ScanFiles):
             raise PvcapError(
                 f"{instance_file}: holds {len(instance):,} ids for {num_points:,} points"
             )
-        scene = masks.from_instances(instance_file, scene, semantic, instance - 1)
+        scene = masks.objects_from_instances(instance_file, scene, semantic, instance - 1)
         return ScanContents(scene, num_invalid_labels=num_invalid)
 
     def _file(self, folder: str) -> Path:
@@ -141,9 +141,9 @@ class MMDet3DScan(ScanFiles):
         table = values.reshape(num_points, -1)
         transform = np.eye(4)
         if self.alignment_file:
-            transform = rigid_matrix(self.alignment_file, load_npy(self.alignment_file))
-        xyz = transform_points(coordinates(self.path, table[:, :3]), transform)
-        rgb = colours(self.path, table[:, 3:], num_points) if table.shape[1] == 6 else None
+            transform = checked_rigid_matrix(self.alignment_file, load_npy(self.alignment_file))
+        xyz = transform_points(checked_coordinates(self.path, table[:, :3]), transform)
+        rgb = checked_colours(self.path, table[:, 3:], num_points) if table.shape[1] == 6 else None
         scene = Scene.unlabelled(self.name, xyz, rgb, estimate_normals(xyz))
         is_aligned = self.alignment_file is not None or self.label_set == "s3dis"
         return replace(scene, transform=transform, aligned=is_aligned)

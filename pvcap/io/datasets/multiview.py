@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.io.columns import numbers
+from pvcap.io.columns import checked_numbers
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs, WrappedScan
 from pvcap.labels import LabelSet
 
@@ -82,7 +82,7 @@ class MultiviewScan(WrappedScan):
                 f"{source} has {len(features):,} rows, and {self.path} has "
                 f"{len(scene.xyz):,} points. Build from the arrays that the features were made for."
             )
-        numbers(source, features, features.shape)  # refuses NaN and infinity
+        checked_numbers(source, features, features.shape)  # refuses NaN and infinity
         if len(features) == _SUBSAMPLE_POINTS and _is_shuffled(features, scene.xyz):
             raise PvcapError(
                 f"{source} belongs to another subsample than {self.path}: points that are "

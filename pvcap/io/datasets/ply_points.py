@@ -9,12 +9,12 @@ from pvcap.errors import reading
 from pvcap.geometry import estimate_normals, transform_points
 from pvcap.io import ply
 from pvcap.io.limits import check_finite
-from pvcap.io.scans.meshes import surface_of
-from pvcap.io.scans.surface import Surface
+from pvcap.io.scans.meshes import surface_from_ply
+from pvcap.io.scans.surface import ScanSurface
 from pvcap.scene import Scene
 
 
-def read_surface(path: Path) -> tuple[Surface, ply.Rows]:
+def read_surface(path: Path) -> tuple[ScanSurface, ply.PlyColumns]:
     """Read the PLY file at `path`.
 
     Returns:
@@ -22,12 +22,12 @@ def read_surface(path: Path) -> tuple[Surface, ply.Rows]:
     """
     with reading(path, "a readable PLY file"):
         content = ply.read_ply(path)
-        surface = surface_of(content).checked()
+        surface = surface_from_ply(content).checked()
     check_finite(path, surface.xyz)
     return surface, content.vertices
 
 
-def scene_from_surface(name: str, surface: Surface, transform: np.ndarray) -> Scene:
+def scene_from_surface(name: str, surface: ScanSurface, transform: np.ndarray) -> Scene:
     """Make an unlabelled scene of a surface's vertices.
 
     Args:

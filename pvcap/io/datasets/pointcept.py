@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import estimate_normals, turn_normals
-from pvcap.io import masks
+from pvcap.geometry import estimate_normals, rotate_normals
+from pvcap.io import masks, point_labels
 from pvcap.io.columns import (
-    colours,
-    coordinates,
-    integers,
+    checked_colours,
+    checked_coordinates,
+    checked_integers,
+    checked_numbers,
     load_npy,
     npy_bytes,
-    numbers,
-    unused_name,
+    unreserved_name,
 )
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import Assumption, ScanContents, ScanFiles, ScanInputs
@@ -136,13 +136,13 @@ class PointceptScan(ScanFiles):
 
     def _read_points(self, files: dict[str, Path]) -> Scene:
         """An unlabelled scene. Of `files`, those but colours and normals are its extras."""
-        xyz = coordinates(self.path, load_npy(self.path))
+        xyz = checked_coordinates(self.path, load_npy(self.path))
         rgb = None
         if "color" in files:
-            rgb = colours(files["color"], load_npy(files["color"]), len(xyz))
+            rgb = checked_colours(files["color"], load_npy(files["color"]), len(xyz))
         if "normal" in files:
-            normal = numbers(files["normal"], load_npy(files["normal"]), xyz.shape)
-            normal = turn_normals(normal, np.eye(4))  # makes them unit vectors
+            normal = checked_numbers(files["normal"], load_npy(files["normal"]), xyz.shape)
+            normal = rotate_normals(normal, np.eye(4))  # makes them unit vectors
         else:
             normal = estimate_normals(xyz)
 
@@ -166,27 +166,29 @@ class PointceptScan(ScanFiles):
         is_nyu40 = label_set.labels == NYU40
         segment = load_npy(segment_file)
         if is_nyu40:
-            segment = masks.ids_or_none(segment_file, segment, num_points, len(SCANNET20))
+            segment = point_labels.clean_ids(segment_file, segment, num_points, len(SCANNET20))
             semantic = _segment20_to_nyu40(segment_file, segment)
             num_invalid = 0
         else:
-            semantic, num_invalid = masks.usable_labels(
+            semantic, num_invalid = point_labels.clean_labels(
                 segment_file, segment, num_points, label_set
             )
         if instance_file is None:
             return ScanContents(
-                masks.from_labels(segment_file, scene, semantic),
+                masks.objects_from_labels(segment_file, scene, semantic),
                 assumption=Assumption.CLUSTERED_BY_LABEL,
                 num_invalid_labels=num_invalid,
             )
 
-        instance = integers(instance_file, load_npy(instance_file), num_points)
+        instance = checked_integers(instance_file, load_npy(instance_file), num_points)
         if is_nyu40 and _NYU40_ARRAY in scene.extras:
             extras = dict(scene.extras)
-            semantic = integers(self.folder, extras.pop(_NYU40_ARRAY), num_points)
-            semantic = masks.checked_labels(self.folder, semantic, label_set)
+            semantic = checked_integers(self.folder, extras.pop(_NYU40_ARRAY), num_points)
+            semantic = point_labels.checked_labels(self.folder, semantic, label_set)
             scene = replace(scene, extras=extras)
-            return ScanContents(masks.from_instances(instance_file, scene, semantic, instance))
+            return ScanContents(
+                masks.objects_from_instances(instance_file, scene, semantic, instance)
+            )
         if is_nyu40 and "segment200" in scene.extras:
             return ScanContents(self._add_scannet200_objects(scene, semantic, instance))
         if self.label_set is None:
@@ -194,7 +196,7 @@ class PointceptScan(ScanFiles):
         assumption = None
         if is_nyu40 and ((instance >= 0) & (semantic == 0)).any():
             assumption = Assumption.UNLABELLED_INSTANCES_DROPPED
-        scene = masks.from_instances(instance_file, scene, semantic, instance)
+        scene = masks.objects_from_instances(instance_file, scene, semantic, instance)
         return ScanContents(scene, assumption=assumption, num_invalid_labels=num_invalid)
 
     def _add_scannet200_objects(
@@ -202,17 +204,17 @@ class PointceptScan(ScanFiles):
     ) -> Scene:
         """The 20 classes leave out ceilings and small things, which ScanNet200 tells apart."""
         path = self.folder / "segment200.npy"
-        segment200 = integers(path, scene.extras["segment200"], len(semantic)).clip(-1)
+        segment200 = checked_integers(path, scene.extras["segment200"], len(semantic)).clip(-1)
         if segment200.max() >= len(SCANNET200):
             raise PvcapError(
                 f"{path}: has the label {segment200.max()}, and ScanNet200's end at 199"
             )
         is_ceiling = (segment200 == SCANNET200.index("ceiling")) & (semantic == 0)
         semantic[is_ceiling] = NYU40.index("ceiling")
-        ids, group_of_point = masks.group_ids(self.folder / "instance.npy", instance)
-        nyu40_labels = masks.majority(group_of_point, semantic, len(ids))
+        ids, group_of_point = masks.unique_instances(self.folder / "instance.npy", instance)
+        nyu40_labels = masks.majority_labels(group_of_point, semantic, len(ids))
         nyu40_labels[nyu40_labels == 0] = NYU40.index("otherprop")
-        scannet200_labels = masks.majority(group_of_point, segment200, len(ids))
+        scannet200_labels = masks.majority_labels(group_of_point, segment200, len(ids))
         names = [
             SCANNET200[fine_label] if fine_label >= 0 else NYU40[nyu40_label]
             for fine_label, nyu40_label in zip(scannet200_labels, nyu40_labels, strict=True)
@@ -224,7 +226,7 @@ class PointceptScan(ScanFiles):
 def encode_scene(scene: Scene) -> dict[str, bytes]:
     """Return the contents of Pointcept's files for `scene`, by file name."""
     reserved_names = ("coord", "color", "segment", _NYU40_ARRAY)
-    arrays = {unused_name(name, reserved_names): extra for name, extra in scene.extras.items()}
+    arrays = {unreserved_name(name, reserved_names): extra for name, extra in scene.extras.items()}
     arrays["coord"] = scene.xyz
     arrays["normal"] = estimate_normals(scene.xyz) if scene.normal is None else scene.normal
     if scene.rgb is not None:
@@ -234,6 +236,6 @@ def encode_scene(scene: Scene) -> dict[str, bytes]:
         arrays[segment_name] = to_segment(scene.semantic, scene.label_set)
         arrays["instance"] = scene.instance
         if scene.label_set.labels == NYU40:
-            arrays[_NYU40_ARRAY] = masks.telling_labels(scene)
+            arrays[_NYU40_ARRAY] = masks.completed_labels(scene)
     folder = f"{scene.split}/{scene.name}"
     return {f"{folder}/{name}.npy": npy_bytes(array) for name, array in arrays.items()}

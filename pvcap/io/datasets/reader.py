@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 from pvcap.config import Config
 from pvcap.io.datasets.scan_files import ScanFiles
-from pvcap.io.datasets.scan_names import SCANNET_NAME as SCANNET_NAME  # ALIAS
 from pvcap.runtime.registry import Registry
 
 

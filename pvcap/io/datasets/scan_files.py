@@ -110,8 +110,6 @@ class ScanFiles(ABC):
         """Return whether the `classes.txt` that was found at `path` may name this scan's labels."""
         return True
 
-    missing = property(lambda self: self.missing_files)  # ALIAS
-
 
 @dataclass(frozen=True, kw_only=True)
 class WrappedScan(ScanFiles):

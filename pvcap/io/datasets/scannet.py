@@ -14,7 +14,7 @@ import orjson
 
 from pvcap.config import Config
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.io.columns import rigid_matrix
+from pvcap.io.columns import checked_rigid_matrix
 from pvcap.io.datasets.ply_points import read_surface, scene_from_surface
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs
@@ -209,9 +209,7 @@ class ScanNetScan(ScanFiles):
             numbers = np.array(line[1].split(), np.float64)
             if len(numbers) != 16:
                 raise ValueError(f"axisAlignment has {len(numbers)} numbers, not 16")
-        return rigid_matrix(path, numbers.reshape(4, 4))
-
-    alignment = read_alignment  # ALIAS
+        return checked_rigid_matrix(path, numbers.reshape(4, 4))
 
     def _file(self, suffix: str) -> Path:
         return self.path.parent / (self.name + suffix)
@@ -249,6 +247,3 @@ class ScanNetScan(ScanFiles):
         check_object_ids(path, ids)
         names = [name for name, _ in first_id]
         return _Aggregation(ids, names, group_segments, duplicate_ids)
-
-
-RawScan = ScanNetScan.in_folder  # ALIAS

@@ -11,8 +11,6 @@ from pvcap.errors import PvcapError, first_few, reading
 from pvcap.io.datasets.scan_files import ScanFiles
 from pvcap.io.datasets.scan_names import S3DIS_NAME, normalise_name
 
-spelling = normalise_name  # ALIAS
-
 _SPLIT_OF_WORD = {
     "train": "train",
     "training": "train",

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry import box_iou, estimate_normals, transform_points, turn_normals
-from pvcap.io.colours import to_bytes
-from pvcap.io.columns import integers, load_npy, rigid_matrix
+from pvcap.geometry import box_iou, estimate_normals, rotate_normals, transform_points
+from pvcap.io.colours import to_uint8
+from pvcap.io.columns import checked_integers, checked_rigid_matrix, load_npy
 from pvcap.io.datasets.box_tables import (
     ALIGNED_BOXES,
     BOXES,
@@ -24,7 +24,8 @@ from pvcap.io.datasets.box_tables import (
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs
 from pvcap.io.limits import check_finite, check_object_ids, check_point_count
-from pvcap.io.masks import from_instances, usable_labels
+from pvcap.io.masks import objects_from_instances
+from pvcap.io.point_labels import clean_labels
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
@@ -111,15 +112,15 @@ class VoteNetScan(ScanFiles):
 
         num_points = len(scene.xyz)
         semantic_file = self._file(SEMANTIC)
-        semantic, num_invalid = usable_labels(
+        semantic, num_invalid = clean_labels(
             semantic_file, load_npy(semantic_file), num_points, label_set
         )
         instance_file = self._file(INSTANCE)
-        instance = integers(instance_file, load_npy(instance_file), num_points)
+        instance = checked_integers(instance_file, load_npy(instance_file), num_points)
         check_object_ids(instance_file, instance)
         if (semantic == label_set.no_label).all():  # how ScanRefer writes a test scan
             return ScanContents(scene)
-        scene = from_instances(instance_file, scene, semantic, instance - 1)
+        scene = objects_from_instances(instance_file, scene, semantic, instance - 1)
         objects = replace(scene.objects, boxes=self._read_boxes(scene))
         return ScanContents(replace(scene, objects=objects), num_invalid_labels=num_invalid)
 
@@ -129,7 +130,7 @@ class VoteNetScan(ScanFiles):
     def _read_points(self) -> Scene:
         vertices = _read_vertices(self.path)
         xyz = np.ascontiguousarray(vertices[:, :3])
-        rgb = to_bytes(vertices[:, 3:6])
+        rgb = to_uint8(vertices[:, 3:6])
         # VoteNet aligns its six columns. ScanRefer keeps nine, and aligns only a second copy.
         is_aligned_copy = self.path != self._file(VERTICES)
         has_normals = vertices.shape[1] == 9
@@ -142,9 +143,11 @@ class VoteNetScan(ScanFiles):
         elif is_aligned_copy:
             has_normals = False  # they are in the frame of a file that is not here
         elif alignment_file.exists():  # mmdetection3d aligns as it loads
-            transform = rigid_matrix(alignment_file, load_npy(alignment_file))
+            transform = checked_rigid_matrix(alignment_file, load_npy(alignment_file))
             xyz = transform_points(xyz, transform)
-        normal = turn_normals(vertices[:, 6:], transform) if has_normals else estimate_normals(xyz)
+        normal = (
+            rotate_normals(vertices[:, 6:], transform) if has_normals else estimate_normals(xyz)
+        )
         scene = Scene.unlabelled(self.name, xyz, rgb, normal)
         return replace(scene, aligned=is_aligned, transform=transform)
 

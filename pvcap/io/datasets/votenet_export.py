@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pvcap.geometry import estimate_normals
-from pvcap.io.columns import npy_bytes, unused_name
+from pvcap.io.columns import npy_bytes, unreserved_name
 from pvcap.io.datasets import box_tables, votenet_arrays
-from pvcap.io.masks import object_labels, telling_labels
+from pvcap.io.masks import completed_labels, object_labels
 from pvcap.label_names import NYU40
 from pvcap.labels import SCANNET18
 from pvcap.scene import Scene
@@ -29,8 +29,6 @@ class ArrayFormat:
     box_suffix: str
     with_ids: bool
     max_boxes: int
-
-    most_boxes = property(lambda self: self.max_boxes)  # ALIAS
 
 
 VOTENET = ArrayFormat(votenet_arrays.VERTICES, box_tables.BOXES, with_ids=False, max_boxes=64)
@@ -81,9 +79,9 @@ def encode_scene(scene: Scene, array_format: ArrayFormat) -> dict[str, bytes]:
     arrays = {array_format.vertex_suffix: np.hstack(columns, dtype=np.float32)}
     if scene.labelled:
         label_dtype = np.int32 if scene.semantic.min() < 0 else np.uint32
-        arrays[votenet_arrays.SEMANTIC] = telling_labels(scene).astype(label_dtype)
+        arrays[votenet_arrays.SEMANTIC] = completed_labels(scene).astype(label_dtype)
         arrays[votenet_arrays.INSTANCE] = (scene.instance + 1).astype(np.uint32)
         arrays[array_format.box_suffix] = box_table
     for name, extra in scene.extras.items():
-        arrays[f"_{unused_name(name, _RESERVED_NAMES)}.npy"] = extra
+        arrays[f"_{unreserved_name(name, _RESERVED_NAMES)}.npy"] = extra
     return {scene.name + suffix: npy_bytes(array) for suffix, array in arrays.items()}

@@ -27,7 +27,7 @@ from pvcap.errors import PvcapError, reading
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs
 from pvcap.io.datasets.scan_names import is_valid_scan_name
-from pvcap.io.from_arrays import checked
+from pvcap.io.from_arrays import checked_scene
 from pvcap.labels import LabelSet
 from pvcap.runtime.files import DRAFT_PREFIX
 from pvcap.scene import SPLITS, Objects, Scene
@@ -190,7 +190,7 @@ class ZarrScan(ScanFiles):
                 aligned=bool(arrays["scenes/aligned"][0]),
                 transform=arrays["scenes/transform"][0],
             )
-        scene = checked(scene)
+        scene = checked_scene(scene)
         if label_set != scene.label_set:
             scene = scene.with_label_set(label_set)
         return ScanContents(scene)

@@ -17,6 +17,3 @@ __all__ = [
     "read_ply",
     "triangulate_fan",
 ]
-
-Rows = PlyColumns  # ALIAS
-TYPES = PLY_TYPE_NAMES  # ALIAS

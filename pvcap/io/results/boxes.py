@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap.geometry import corners
+from pvcap.geometry import box_corners
 from pvcap.scene import Scene
 
 
@@ -30,7 +30,7 @@ def boxes_in_file(scene: Scene, boxes: np.ndarray) -> FileBoxes:
         boxes: (K, 6) centres and full sizes in metres, axis-aligned in the scene's frame.
     """
     scene_to_file = np.linalg.inv(scene.transform)
-    box_corners = corners(boxes, scene_to_file)
+    corners = box_corners(boxes, scene_to_file)
     scene_axes = scene_to_file[:3, :3].T  # rows, in the file's frame
     units_per_metre = np.linalg.norm(scene_axes, axis=1)
 
@@ -42,8 +42,8 @@ def boxes_in_file(scene: Scene, boxes: np.ndarray) -> FileBoxes:
     axes = scene_axes[order] / units_per_metre[order, None]
     axes *= np.where(axes.diagonal() < 0, -1, 1)[:, None]
     return FileBoxes(
-        centre=box_corners.mean(axis=1),
+        centre=corners.mean(axis=1),
         size=(boxes[:, 3:] * units_per_metre)[:, order],
         axes=np.tile(axes, (len(boxes), 1, 1)),
-        corners=box_corners,
+        corners=corners,
     )

@@ -28,7 +28,12 @@ class FrameEstimate(NamedTuple):
 
 
 def find_frame(
-    surface: ScanSurface, hints: ScanHints, *, align: bool, insist: bool, far: float
+    surface: ScanSurface,
+    hints: ScanHints,
+    *,
+    align: bool,
+    require_room: bool,
+    max_offset_metres: float,
 ) -> FrameEstimate:
     """Estimate whichever of a scan's up direction and units the user has left open, and align it.
 
@@ -36,8 +41,8 @@ def find_frame(
         surface: The file's points or mesh.
         hints: What the user has said about the file.
         align: Whether also to level the scan, and to turn its walls onto the axes.
-        insist: Whether it is an error if the file shows no room and `hints` give no up.
-        far: Metres from the origin, beyond which the scan is moved there.
+        require_room: Whether it is an error if the file shows no room and `hints` give no up.
+        max_offset_metres: How far from the origin, beyond which the scan is moved there.
 
     Raises:
         PvcapError: If the up direction or the units are ambiguous, or if the coordinates are too
@@ -46,7 +51,7 @@ def find_frame(
     sample = _uniform_sample(surface)
     float_step = _float_step(surface.xyz)
     if (
-        far < np.inf
+        max_offset_metres < np.inf
         and float_step > _MAX_FLOAT_STEP_VOXELS * sample.voxel_size
         and len(surface.xyz) > _MIN_POINTS_TO_REQUIRE_PRECISION
     ):
@@ -58,7 +63,7 @@ def find_frame(
     missing_options = _missing_options(hints)
     up = orientation.find_up(sample) if hints.up is None else np.array(hints.up)
     if up is None:
-        if insist or "--units" not in missing_options:
+        if require_room or "--units" not in missing_options:
             raise PvcapError(
                 f"it shows no floor to tell which way is up. Pass {' and '.join(missing_options)}."
             )
@@ -84,7 +89,7 @@ def find_frame(
     low, high = (aligned.robust_bounds() + aligned.origin) * scale
     floor_centre = low + (high - low) * [0.5, 0.5, 0]
     offset_metres = np.linalg.norm(floor_centre)
-    if offset_metres > far:
+    if offset_metres > max_offset_metres:
         matrix[:3, 3] = -floor_centre
         notes.append(f"Moved by {offset_metres:,.0f} m, to the origin.")
     if float_step * scale > _NOTABLE_FLOAT_STEP_METRES:

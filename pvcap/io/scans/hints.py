@@ -14,8 +14,6 @@ UpOption = str | Sequence[float] | np.ndarray | None
 """An up direction as a user gives it: an axis such as "-y", a vector, or "X,Y,Z"."""
 UnitsOption = str | float | None
 """A unit of length as a user gives it: a name such as "mm", or the metres in one unit."""
-Up = UpOption  # ALIAS
-Units = UnitsOption  # ALIAS
 
 
 class ScanHints(NamedTuple):
@@ -60,9 +58,6 @@ class ScanHints(NamedTuple):
             room_height=room_height,
             columns=column_names,
         )
-
-
-Hints = ScanHints  # ALIAS
 
 
 def _split_list(text: str) -> list[str]:

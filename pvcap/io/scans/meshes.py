@@ -28,9 +28,6 @@ def surface_from_ply(mesh: PlyMesh) -> ScanSurface:
     return ScanSurface.from_columns(mesh.vertices)._replace(faces=mesh.triangles)
 
 
-surface_of = surface_from_ply  # ALIAS
-
-
 def read_ply_surface(path: Path) -> ScanSurface:
     """Read a PLY file with its colours, whether those are on vertices, on faces or in a texture.
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import (
-    bounds,
+    bounding_box,
     estimate_normals,
-    face_open_space,
+    orient_normals,
     orientation,
     transform_points,
     voxel_downsample,
@@ -95,7 +95,9 @@ def read_scan_with_notes(
         surface = surface.select_points(is_inlier, reason="that stray far from the rest")
     max_offset = _MAX_OFFSET_METRES if align else np.inf
     try:
-        frame = find_frame(surface, hints, align=align, insist=require_room, far=max_offset)
+        frame = find_frame(
+            surface, hints, align=align, require_room=require_room, max_offset_metres=max_offset
+        )
     except PvcapError as error:
         raise PvcapError(f"{path}: {error}") from None
 
@@ -146,8 +148,8 @@ def _estimate_cloud_normals(xyz: np.ndarray) -> np.ndarray:
     kept_rows, voxel_of_point = voxel_downsample(xyz, _NORMAL_VOXEL_METRES)
     voxel_xyz = xyz[kept_rows]
     voxel_normals = estimate_normals(voxel_xyz)
-    if bounds(voxel_xyz)[3:].max() > _MAX_SINGLE_ROOM_METRES:
-        voxel_normals = face_open_space(voxel_xyz, voxel_normals)
+    if bounding_box(voxel_xyz)[3:].max() > _MAX_SINGLE_ROOM_METRES:
+        voxel_normals = orient_normals(voxel_xyz, voxel_normals)
     return voxel_normals[voxel_of_point]
 
 
@@ -158,8 +160,10 @@ def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[S
     meshes = sorted(folder.glob("*" + scannet.MESH))
     if len(meshes) != 1:
         raise PvcapError(f"{folder}: a folder must be one ScanNet scan, with one *{scannet.MESH}")
-    scan = scannet.RawScan(meshes[0].name.removesuffix(scannet.MESH), folder, labelled=False)
-    if not align or scan.alignment() is None:
+    scan = scannet.ScanNetScan.in_folder(
+        meshes[0].name.removesuffix(scannet.MESH), folder, labelled=False
+    )
+    if not align or scan.read_alignment() is None:
         # ScanNet's meshes are in metres, with z up.
         mesh_hints = ScanHints(up=hints.up or orientation.AXES["z"], scale=hints.scale or 1.0)
         scene, notes = read_scan_with_notes(scan.path, mesh_hints, align=align)
@@ -169,7 +173,7 @@ def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[S
     searched_folders = (folder, *folder.resolve().parents[:2])
     candidates = [searched / scannet.LABEL_MAP for searched in searched_folders]
     label_maps = [path for path in candidates if path.exists()]
-    is_annotated = not replace(scan, labelled=True).missing()
+    is_annotated = not replace(scan, labelled=True).missing_files()
     if is_annotated and label_maps:
         scan = replace(scan, labelled=True, label_map=scannet.read_label_map(label_maps[0]))
     elif is_annotated:

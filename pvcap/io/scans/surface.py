@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pvcap.errors import pluralise
-from pvcap.geometry import mesh_normals, turn_normals
+from pvcap.geometry import mesh_normals, rotate_normals
 from pvcap.io.scans.column_names import canonical_columns, find_colours
 
 _NORMAL_COLUMNS = ("nx", "ny", "nz")
@@ -85,7 +85,7 @@ class ScanSurface(NamedTuple):
             normal = np.nan_to_num(self.normal.astype(np.float32))
             inspected = normal[:: 1 + len(normal) // _NORMALS_TO_INSPECT]
             if inspected.any(axis=1).mean() > _MIN_NONZERO_NORMAL_FRACTION:
-                return turn_normals(normal, transform)
+                return rotate_normals(normal, transform)
         if self.faces is None:
             return None
         return mesh_normals(scene_xyz, self.faces.view(np.uint32))
@@ -160,9 +160,6 @@ class ScanSurface(NamedTuple):
                 rgb[start:stop] = sample_texture(image, uv[start:stop])
         normal = area_vectors[face_of_point] / areas[face_of_point, None]
         return ScanSurface(interpolate(self.xyz), rgb, normal, notes=self.notes)
-
-
-Surface = ScanSurface  # ALIAS
 
 
 def sample_texture(image: np.ndarray, uv: np.ndarray) -> np.ndarray:

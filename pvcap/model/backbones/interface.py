@@ -55,7 +55,7 @@ class VoxelBackbone(Backbone):
     """A backbone for VoxelCapNet: it gives features at half the input's resolution."""
 
     @abstractmethod
-    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
         """Encode a batch. No scene's output may depend on another scene, outside training.
 
         Args:
@@ -81,7 +81,7 @@ class PointBackbone(Backbone):
     """This kind's settings. They must derive from `PointBackboneConfig`."""
 
     @abstractmethod
-    def forward(self, xyz: Tensor, features: Tensor, backend: Backend) -> Seeds:  # type: ignore[override]
+    def forward(self, xyz: Tensor, features: Tensor, backend: Backend) -> Seeds:
         """Encode a batch.
 
         Args:

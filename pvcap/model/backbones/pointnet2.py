@@ -116,7 +116,7 @@ class PointNet2(PointBackbone):
             self.up.append(SharedMLP(coarse_width + skip_width, self.width, self.width))
             coarse_width = self.width
 
-    def forward(self, xyz: Tensor, features: Tensor, backend: Backend) -> Seeds:  # type: ignore[override]
+    def forward(self, xyz: Tensor, features: Tensor, backend: Backend) -> Seeds:
         """The seeds of (B, N, 3) `xyz` with (B, N, channels) `features`, by `backend`'s kernels."""
         point_indices = torch.arange(xyz.shape[1], device=xyz.device).expand(len(xyz), -1)
         levels = [Seeds(xyz, features, point_indices, backend)]

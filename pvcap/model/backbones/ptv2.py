@@ -79,7 +79,7 @@ class PTv2(VoxelBackbone):
         )
         self.out = _linear_norm_relu(widths[0], self.width)
 
-    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
         """From (V, channels) `features` on `grid` to features at half its resolution."""
         config = self.config
         points = VoxelPoints.of(grid, features, self.inputs.channels)
@@ -93,7 +93,7 @@ class PTv2(VoxelBackbone):
                 features = block(features, neighbours[:, :num_used], offsets[:, :num_used])
             if level < len(self.pools):
                 cells = (points.xyz / config.cells[level]).long()
-                coarse, parent = VoxelGrid.of(points.grid.scene, cells, grid.backend)
+                coarse, parent = VoxelGrid.from_cells(points.grid.scene, cells, grid.backend)
                 skips.append((features, parent, neighbours, offsets))
                 features = max_by(self.pools[level](features), parent, len(coarse))
                 points = VoxelPoints(coarse, mean_by(points.xyz, parent, len(coarse)))

@@ -66,7 +66,7 @@ class SparseUNet(VoxelBackbone):
             skip_width = widths[7 - stage]
             self.decoder.append(_UNetStage(up, skip_width, config.blocks[stage], make_norm))
 
-    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
         """From (V, channels) `features` on `grid` to features at half its resolution."""
         features = self.stem.with_norm_relu(features, grid, self.stem_norm)
         skips = []

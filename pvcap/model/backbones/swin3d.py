@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pvcap.model.backbones.interface import BackboneConfig, InputSpec, VoxelBackbone
 from pvcap.model.backbones.point_layers import DropPath, VoxelPoints, drop_path_rates
-from pvcap.model.ops.attention.windows import Windows, attend, table_sizes
+from pvcap.model.ops.attention.windows import Windows, table_sizes, window_attention
 from pvcap.model.ops.points import gather_rows, inverse_distance_mean
 from pvcap.model.ops.sparse import BatchNorm, SubmanifoldConv, VoxelGrid, mean_by
 
@@ -86,7 +86,7 @@ class Swin3D(VoxelBackbone):
                 if layer.bias is not None:
                     nn.init.zeros_(layer.bias)
 
-    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:  # type: ignore[override]
+    def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
         """From (V, channels) `features` on `grid` to features at half its resolution."""
         points = VoxelPoints.of(grid, features, self.inputs.channels)
         signals = features[:, self._signal_columns].float()
@@ -132,7 +132,7 @@ class _SwinLevel:
 
     def _partition(self, shift: int) -> Windows:
         grid, xyz = self.points
-        return Windows.of(grid, xyz / self._stride, self._signals, self._window_size, shift)
+        return Windows.from_grid(grid, xyz / self._stride, self._signals, self._window_size, shift)
 
     def halved(self, window_size: int) -> "_SwinLevel":
         """The next level. Each voxel keeps the child that is nearest to its children's mean."""
@@ -180,6 +180,6 @@ class _SwinBlock(nn.Module):
         )
 
     def forward(self, features: Tensor, windows: Windows) -> Tensor:
-        attended = attend(self.qkv(features), self.tables, windows, self._num_heads)
+        attended = window_attention(self.qkv(features), self.tables, windows, self._num_heads)
         features = features + self.drop(self.out(attended))
         return features + self.drop(self.mlp(features))

@@ -54,7 +54,9 @@ class Attention(nn.Module):
         """(2, B, heads, K, width / heads), for a (B, K, width) `context` to attend to."""
         return self.keys(context).unflatten(2, (2, self._num_heads, -1)).permute(2, 0, 3, 1, 4)
 
-    def forward(self, queries: Tensor, keys_and_values: Tensor, bias: Tensor | None = None) -> Tensor:
+    def forward(
+        self, queries: Tensor, keys_and_values: Tensor, bias: Tensor | None = None
+    ) -> Tensor:
         """(B, Q, width) the queries, after they have attended.
 
         Args:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pvcap.model.heads.captioning import CaptionHead
-from pvcap.model.ops.decoding.word_kernels import likeliest
+from pvcap.model.ops.decoding.top_k import top_k_words
 from pvcap.text import Vocabulary
 
 _GPU_PRUNE_INTERVAL = 8  # words
@@ -110,7 +110,7 @@ def _best_extensions(
         new_sums = torch.full((len(log_probs), count), -torch.inf)
         choices = torch.zeros_like(new_sums, dtype=torch.int64)
         word_range = first_word, last_word + 1
-        likeliest(log_probs.numpy(), sums.numpy(), *word_range, new_sums.numpy(), choices.numpy())
+        top_k_words(log_probs.numpy(), sums.numpy(), *word_range, new_sums.numpy(), choices.numpy())
         return new_sums, choices
     totals = log_probs + sums[..., None]
     totals[..., :first_word].fill_(-torch.inf)

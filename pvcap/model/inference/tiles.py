@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.errors import PvcapError, pluralise
-from pvcap.geometry import downsample_to, group_order
+from pvcap.geometry import downsample_to, sort_by_group
 from pvcap.geometry.boxes import pair_iou
 from pvcap.runtime import jit
 from pvcap.runtime.progress import track
@@ -88,7 +88,7 @@ def _points_by_square(
     i, j = np.floor((xy - origin[:, None]) / sides[:, None]).clip(-1e9, 1e9)
     keys = (i.astype(np.int64) << 32) + j.astype(np.int64)
     unique_keys, square_of_point = np.unique(keys, return_inverse=True)
-    order, starts = group_order(square_of_point, len(unique_keys))
+    order, starts = sort_by_group(square_of_point, len(unique_keys))
     squares = {}
     for square in np.flatnonzero(np.diff(starts) >= _MIN_POINTS_PER_TILE):
         rows = order[starts[square] : starts[square + 1]]

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from pvcap.db import Store, manifest
-from pvcap.db.frames import TEACHER_CORPUS, caption_frames
+from pvcap.db.frame_captions import TEACHER_CORPUS, caption_frames
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.model.inputs import prepare_scene
@@ -64,7 +64,7 @@ def label_frames(
                 confidence=confidence,
             )
 
-    teacher_record = manifest.Teacher(
+    teacher_record = manifest.TeacherRecord(
         checkpoint=Path(checkpoint).name, corpus=corpus, min_confidence=config.min_confidence
     )
     caption_frames(frames, captions_of, teacher_record, (job.rank, job.world_size), job.gather)

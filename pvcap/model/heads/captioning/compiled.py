@@ -14,7 +14,7 @@ from pvcap.model.ops.decoding.step_kernels import DecoderCache, DecoderWeights, 
 from pvcap.model.ops.threads import match_torch_threads
 
 if TYPE_CHECKING:
-    from pvcap.model.heads.captioning.transformer import CaptionHead
+    from pvcap.model.heads.captioning.transformer import TransformerCaptionHead
 
 _CHUNK_ROWS = 128  # beams whose activations stay in a core's own cache
 
@@ -32,7 +32,7 @@ class CompiledDecoding:
         context: (B, K, channels) float32 features that each object's caption attends to.
     """
 
-    def __init__(self, head: "CaptionHead", objects: Tensor, context: Tensor) -> None:
+    def __init__(self, head: "TransformerCaptionHead", objects: Tensor, context: Tensor) -> None:
         config = head.config
         num_objects = len(objects)
         context_length = context.shape[1]
@@ -99,7 +99,7 @@ class CompiledDecoding:
         self._cache = self._cache._replace(token_kv=grown)
 
 
-def _pack_weights(head: "CaptionHead") -> DecoderWeights:
+def _pack_weights(head: "TransformerCaptionHead") -> DecoderWeights:
     """Copy the head's weights into the layout that the kernels read."""
 
     def pack_from_each_layer(name: str) -> np.ndarray:

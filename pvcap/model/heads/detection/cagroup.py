@@ -131,7 +131,7 @@ class CAGroupHead(DetectionHead):
         # All the classes' grids lie in one, as its groups.
         num_scenes = len(voxels.origins)
         member_scene = member_class * num_scenes + voxel_scene.repeat(2)[member_rows]
-        grid, cell_of_member = VoxelGrid.of(
+        grid, cell_of_member = VoxelGrid.from_cells(
             member_scene, member_cells, voxels.grid.backend, self.spec.num_classes, num_scenes
         )
         features = self.grouping(member_features, cell_of_member, grid)

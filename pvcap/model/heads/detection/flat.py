@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from pvcap.geometry import consensus, nms
+from pvcap.geometry import box_voting, nms
 from pvcap.model.heads.detection.interface import DetectionHead, DetectionSpec, NMSHeadConfig
 from pvcap.model.heads.detection.losses import MAX_LOG_SIZE, PRIOR_LOGIT, weighted_positives
 from pvcap.model.heads.detection.masks import masks_from_votes
@@ -100,7 +100,7 @@ class FlatHead(DetectionHead):
         scores = candidates.class_scores.max(axis=1)
         classes = candidates.class_scores.argmax(axis=1)
         kept = nms(candidates.boxes, scores, classes, self.config.nms_iou)
-        boxes, agreeing_share = consensus(
+        boxes, agreeing_share = box_voting(
             candidates.boxes, scores, classes, xyz, kept, _AGREEING_IOU, self.spec.voxel_size
         )
         class_scores = candidates.class_scores[kept] * agreeing_share[:, None] ** 0.5

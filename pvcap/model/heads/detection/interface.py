@@ -11,12 +11,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from pvcap.config import ComponentConfig
-from pvcap.geometry import nms, smallest_box
-from pvcap.model.backbones import Backbone, VoxelBackbone
+from pvcap.geometry import assign_points_to_boxes, nms
+from pvcap.geometry.boxes import ANY_CLASS
+from pvcap.model.backbones import VoxelBackbone
 from pvcap.model.records import Detections, DetectionTargets, NetworkOutput, Proposals
 from pvcap.runtime.registry import Registry
-
-_ANY_CLASS = -2  # for `smallest_box`
 
 
 class DetectionHeadConfig(ComponentConfig):
@@ -60,7 +59,7 @@ class DetectionHead(nn.Module, ABC):
 
     config_class: ClassVar[type[DetectionHeadConfig]] = NMSHeadConfig
     """This kind's settings."""
-    backbone_type: ClassVar[type[Backbone]] = VoxelBackbone
+    backbone_type: ClassVar[type] = VoxelBackbone
     """The backbones whose output it takes: `Voxels`, or for `PointBackbone`, `Seeds`."""
     num_views: int = 1
     """In how many mirrored views, up to 4, a scene is read outside training."""
@@ -112,9 +111,9 @@ class DetectionHead(nn.Module, ABC):
             detections: That scene's boxes.
             xyz: (N, 3) its points.
         """
-        point_classes = np.full(len(xyz), _ANY_CLASS, np.int32)
+        point_classes = np.full(len(xyz), ANY_CLASS, np.int32)
         box_classes = np.zeros(len(detections), np.int32)
-        return smallest_box(xyz, point_classes, detections.boxes, box_classes)
+        return assign_points_to_boxes(xyz, point_classes, detections.boxes, box_classes)
 
     def fit_to_training_boxes(self, boxes: Tensor, classes: Tensor) -> None:
         """Called once for a new model, with all (K, 6) training `boxes` and their `classes`."""

@@ -91,7 +91,7 @@ class VoteNetHead(DetectionHead):
         )
 
     def assign(self, output: NetworkOutput, targets: DetectionTargets) -> Tensor:
-        """(P,) for each cluster of `output`, the nearest centre of `targets` within 0.3 m, or -1."""
+        """(P,) for each cluster of `output`, the nearest of `targets` within 0.3 m, or -1."""
         clusters = output.proposals
         distances = (clusters.xyz.detach()[:, None] - targets.boxes[:, :3]).norm(dim=2)
         distances = distances.masked_fill(clusters.scene[:, None] != targets.scene, torch.inf)

@@ -23,7 +23,7 @@ class GroundingHeadConfig(ComponentConfig):
     enabled: bool = False
     """Whether the network has a grounding head."""
     paste: float = Field(default=0.5, ge=0, le=1)
-    """The chance, in training, that each scene gains the objects of the batch's others as decoys."""
+    """The chance, in training, that each scene gains other scenes' objects as decoys."""
     max_tokens: int = Field(default=127, ge=2, le=1000)
     """A sentence is cut to this many, with its end marker."""
 

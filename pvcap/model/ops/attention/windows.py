@@ -23,7 +23,6 @@ from torch.nn.functional import embedding_bag
 from torch.utils.checkpoint import checkpoint
 
 from pvcap.model.ops.attention import kernels
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse import VoxelGrid
 from pvcap.model.ops.threads import match_torch_threads
 
@@ -35,7 +34,6 @@ VALUES_AT_ONCE = 1 << 26
 """The number of pairs times channels in one chunk of the plain form, which bounds its memory."""
 
 
-@accepts(window="window_size", looks="appearance_channels")  # ALIAS
 def table_sizes(window_size: int, appearance_channels: int) -> list[int]:
     """Count the table rows that each component of the signal needs.
 
@@ -70,7 +68,6 @@ class Windows:
     use_numba: bool
 
     @classmethod
-    @accepts(looks="appearance", size="window_size")  # ALIAS
     def from_grid(
         cls, grid: VoxelGrid, xyz: Tensor, appearance: Tensor, window_size: int, shift: int
     ) -> Self:
@@ -97,12 +94,7 @@ class Windows:
             use_numba=grid.backend.name == "numba",
         )
 
-    of = vars()["from_grid"]  # ALIAS
-    limits = property(lambda self: self.table_starts)  # ALIAS
-    fused = property(lambda self: self.use_numba)  # ALIAS
 
-
-@accepts(heads="num_heads")  # ALIAS
 def window_attention(qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int) -> Tensor:
     """Apply multi-head self-attention within each window, in float32.
 
@@ -127,9 +119,6 @@ def window_attention(qkv: Tensor, tables: Tensor, windows: Windows, num_heads: i
         else:
             out = _attend_in_chunks(qkv, tables, windows, num_heads)
         return torch.empty_like(out).index_copy(0, windows.order, out)
-
-
-attend = window_attention  # ALIAS
 
 
 def _attend_in_chunks(qkv: Tensor, tables: Tensor, windows: Windows, num_heads: int) -> Tensor:

@@ -118,7 +118,3 @@ def _cell_index(distance: float, cell_size: float) -> int:
     """The cell at a distance from the grid's edge. It is within the grid, even for NaN."""
     cell = distance / cell_size
     return int(min(cell, _GRID_SIDE - 1)) if cell > 0 else 0
-
-
-farthest = farthest_point_sample  # ALIAS
-within = ball_query  # ALIAS

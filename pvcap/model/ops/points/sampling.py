@@ -11,7 +11,7 @@ from pvcap.model.ops.points import kernels
 from pvcap.model.ops.points.gathering import gather_points
 from pvcap.model.ops.points.neighbours import squared_distances
 from pvcap.model.ops.sparse import Backend
-from pvcap.model.ops.sparse.numba_backend import match_torch_threads
+from pvcap.model.ops.threads import match_torch_threads
 
 _MAX_DISTANCES_AT_ONCE = 1 << 24
 

@@ -147,7 +147,3 @@ def _ball_query_kernel(
         positions * 0 + first_inside % num_points,
         mask=(positions >= num_inside) & (positions < num_neighbours),
     )
-
-
-farthest = farthest_point_sample  # ALIAS
-within = ball_query  # ALIAS

@@ -43,13 +43,6 @@ from pvcap.model.ops.sparse.layers import (
 from pvcap.model.ops.sparse.norms import BatchNorm, GroupedBatchNorm, synchronise_batch_norms
 from pvcap.model.ops.sparse.torch_backend import Backend
 
-Conv = SubmanifoldConv  # ALIAS
-Down = StridedConv  # ALIAS
-Up = TransposedConv  # ALIAS
-Norm = BatchNorm  # ALIAS
-GroupedNorm = GroupedBatchNorm  # ALIAS
-Grid = VoxelGrid  # ALIAS
-
 __all__ = [
     "Backend",
     "BatchNorm",

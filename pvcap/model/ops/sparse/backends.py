@@ -16,7 +16,6 @@ from pvcap.model.ops.sparse.torch_backend import Backend
 
 BackendName = Literal["auto", "torch", "numba", "triton", "spconv"]
 """The names that `choose_backend` takes."""
-Name = BackendName  # ALIAS
 
 _REQUIREMENTS = {
     "numba": "a CPU",

@@ -159,9 +159,6 @@ def as_fixed_length(row: np.ndarray) -> Sequence[float] | np.ndarray:
     return tuple(row) if 0 < len(row) <= _MAX_UNROLLED_LENGTH else row
 
 
-unrolled = as_fixed_length  # ALIAS
-
-
 def mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int) -> np.ndarray:
     """Average the rows that share an index.
 

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.sparse.torch_backend import Backend
 
@@ -24,7 +23,6 @@ class FusedBackend(Backend, ABC):
     half_dtypes: tuple[torch.dtype, ...] = ()
     """Under autocast to one of these, the kernels get inputs of that type. Otherwise, float32."""
 
-    @accepts(pairs="kernel_map")  # ALIAS
     def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         """Convolve `x` with `weight` along `kernel_map`, as `Backend.convolve` does."""
         kernel_map.check_shapes(x, weight)

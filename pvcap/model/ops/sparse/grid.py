@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 
 if TYPE_CHECKING:
@@ -62,7 +61,6 @@ class VoxelGrid:
         cache: Kernel maps and poolings, by their kind and size. A back end may add entries.
     """
 
-    @accepts(groups="num_groups", scenes="scenes_per_group")  # ALIAS
     def __init__(
         self, keys: Tensor, backend: "Backend", num_groups: int = 1, scenes_per_group: int = 1
     ) -> None:
@@ -73,7 +71,6 @@ class VoxelGrid:
         self.cache: dict[Any, Any] = {}
 
     @classmethod
-    @accepts(groups="num_groups", scenes="scenes_per_group")  # ALIAS
     def from_cells(
         cls,
         scene: Tensor,
@@ -125,7 +122,6 @@ class VoxelGrid:
         groups = torch.arange(self.num_groups, device=self.keys.device)
         return (self.group[:, None] == groups).float()
 
-    @accepts(size="kernel_size")  # ALIAS
     def kernel_map(self, kernel_size: int) -> KernelMap:
         """Pair each voxel with its occupied neighbours, for a submanifold convolution.
 
@@ -200,12 +196,6 @@ class VoxelGrid:
             pair_counts = torch.searchsorted(matrix_of_pair, matrices).diff().tolist()
         return KernelMap(input_rows, output_rows, pair_counts, num_inputs, num_outputs=len(self))
 
-    of = vars()["from_cells"]  # ALIAS
-    neighbours = kernel_map  # ALIAS
-    groups = property(lambda self: self.num_groups)  # ALIAS
-    membership = property(lambda self: self.group_one_hot)  # ALIAS
-    pairs = lambda self, s, t, c, i: self._map_onto(s, t, c, len(i))  # noqa: E731  # ALIAS
-
 
 @dataclass(frozen=True, eq=False)
 class Pooling:
@@ -239,12 +229,7 @@ class Pooling:
             fine_rows.int(), self.parent[fine_rows].int(), pair_counts, num_inputs=len(fine_rows)
         )
 
-    slot = property(lambda self: self.kernel_offset)  # ALIAS
-    slots = property(lambda self: self.kernel_volume)  # ALIAS
-    pairs = property(lambda self: self.kernel_map)  # ALIAS
 
-
-@accepts(group="index", groups="num_outputs")  # ALIAS
 def mean_by(values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
     """Average the rows that share an index, with gradients. Other libraries call it scatter-mean.
 

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.sparse.norms import BatchNorm
@@ -32,8 +31,6 @@ class SparseConv(nn.Module):
             offset and group. Offsets are in x, y, z order, and the groups of one are together.
     """
 
-    @accepts(inputs="in_channels", outputs="out_channels")  # ALIAS
-    @accepts(size="kernel_size", groups="num_groups")  # ALIAS
     def __init__(
         self,
         in_channels: int,
@@ -47,7 +44,6 @@ class SparseConv(nn.Module):
         weight = torch.empty(kernel_size**3 * num_groups, in_channels, out_channels)
         self.weight: nn.Parameter = nn.Parameter(weight.normal_(std=std))
 
-    @accepts(where="grid_or_pooling")  # ALIAS
     def with_norm_relu(
         self,
         x: Tensor,
@@ -103,10 +99,6 @@ class SparseConv(nn.Module):
     def _kernel_map(self, grid_or_pooling: Any, /) -> KernelMap:
         """The map that `forward` follows."""
         raise NotImplementedError
-
-    activated = with_norm_relu  # ALIAS
-    size = property(lambda self: self.kernel_size)  # ALIAS
-    pairs = property(lambda self: self._kernel_map)  # ALIAS
 
 
 class SubmanifoldConv(SparseConv):

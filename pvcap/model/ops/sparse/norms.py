@@ -8,7 +8,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.grid import VoxelGrid
 
 
@@ -82,7 +81,6 @@ class GroupedBatchNorm(nn.Module):
     sum_over_processes: Callable[[Tensor], Tensor] | None = None
     """A differentiable all-reduce that sums a tensor over all processes. None means one process."""
 
-    @accepts(width="num_features", groups="num_groups")  # ALIAS
     def __init__(
         self, num_features: int, num_groups: int, momentum: float = 0.1, eps: float = 1e-5
     ) -> None:

@@ -5,13 +5,10 @@ import torch
 from torch import Tensor
 
 from pvcap.model.ops.matmul_tile import HAS_BF16_DOT, TILE_COLUMNS
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse import cell_kernels, conv_kernels
 from pvcap.model.ops.sparse.fused import FusedBackend
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.threads import match_torch_threads
-
-threads = match_torch_threads  # ALIAS
 
 
 class NumbaBackend(FusedBackend):
@@ -86,13 +83,11 @@ class NumbaBackend(FusedBackend):
         keys, voxel_of_point = cell_kernels.unique_cells(_to_array(scene), _to_array(cells))
         return torch.from_numpy(keys), torch.from_numpy(voxel_of_point)
 
-    @accepts(group="index", groups="num_outputs")  # ALIAS
     def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
         """Average `values` by `index` into `num_outputs` rows, as `Backend.mean_by` does."""
         means = cell_kernels.mean_by(_to_array(values), _to_array(index), num_outputs)
         return torch.from_numpy(means)
 
-    @accepts(offsets="offset_keys")  # ALIAS
     def find_neighbours(
         self, keys: Tensor, offset_keys: list[int]
     ) -> tuple[Tensor, Tensor, list[int]]:

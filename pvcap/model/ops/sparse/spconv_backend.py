@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.torch_backend import Backend
 
@@ -27,7 +26,6 @@ class SpconvBackend(Backend):
         self._library = library
         self._layers: dict[tuple[int, int, int], torch.nn.Module] = {}
 
-    @accepts(size="kernel_size")  # ALIAS
     def submanifold_conv(
         self, x: Tensor, weight: Tensor, grid: VoxelGrid, kernel_size: int
     ) -> Tensor:

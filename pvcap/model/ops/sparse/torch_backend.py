@@ -6,7 +6,6 @@ Shapes: N points, M voxels, P pairs, K matrices in a weight (one for each kernel
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.old_arguments import accepts  # ALIAS
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid, cell_key, mean_by
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 
@@ -21,7 +20,6 @@ class Backend:
     name = "torch"
     """The name by which `choose_backend` knows this back end."""
 
-    @accepts(size="kernel_size")  # ALIAS
     def submanifold_conv(
         self, x: Tensor, weight: Tensor, grid: VoxelGrid, kernel_size: int
     ) -> Tensor:
@@ -64,7 +62,6 @@ class Backend:
         """
         return self.convolve(x, weight, pooling.kernel_map.transposed())
 
-    @accepts(pairs="kernel_map")  # ALIAS
     def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         """Convolve along any kernel map: gather rows, multiply them, and scatter the products.
 
@@ -95,7 +92,6 @@ class Backend:
         x, y, z = cells.long().unbind(1)
         return torch.unique(cell_key(scene, x, y, z), return_inverse=True)
 
-    @accepts(group="index", groups="num_outputs")  # ALIAS
     def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
         """Average the rows that share an index, for values that need no gradient.
 
@@ -111,7 +107,6 @@ class Backend:
         """
         return mean_by(values, index, num_outputs)
 
-    @accepts(offsets="offset_keys")  # ALIAS
     def find_neighbours(
         self, keys: Tensor, offset_keys: list[int]
     ) -> tuple[Tensor, Tensor, list[int]]:
@@ -131,9 +126,3 @@ class Backend:
         offsets, centre_rows = is_occupied.nonzero(as_tuple=True)
         neighbour_rows = candidates[offsets, centre_rows]
         return neighbour_rows.int(), centre_rows.int(), is_occupied.sum(1).tolist()
-
-    submanifold = property(lambda self: self.submanifold_conv)  # ALIAS
-    down = property(lambda self: self.strided_conv)  # ALIAS
-    up = property(lambda self: self.transposed_conv)  # ALIAS
-    unique = property(lambda self: self.unique_cells)  # ALIAS
-    find = property(lambda self: self.find_neighbours)  # ALIAS

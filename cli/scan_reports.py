@@ -1,0 +1,183 @@
+"""What `caption` and `ground` share: reading each scan, and printing and writing the answers."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import typer
+
+from pvcap import PvcapError, load, weights
+from pvcap.errors import pluralise
+
+from .app import RUNS_FOLDER
+from .output import as_json, print_json
+
+if TYPE_CHECKING:
+    from pvcap.io.scans.hints import ScanHints
+    from pvcap.model import Network
+    from pvcap.predict import ScanFile, ScanReport
+    from pvcap.viz import View
+
+Record = dict[str, Any]
+
+
+class OutputOptions(NamedTuple):
+    """Where the answers go."""
+
+    files: Sequence[Path]
+    """Each a `.json`, `.html` or `.png`."""
+    window: bool
+    """Whether to open a window."""
+    json: bool
+    """Whether to print JSON in place of tables."""
+    num_views: int
+    """How many views a page or a picture will have."""
+
+    @property
+    def picture_files(self) -> list[Path]:
+        """The files that show views."""
+        return [path for path in self.files if path.suffix.lower() != ".json"]
+
+
+def report_on_scans(
+    task: Callable[["Network", "ScanFile", int], "ScanReport"],
+    paths: Sequence[Path],
+    hints: "ScanHints",
+    checkpoint: Path | None,
+    device: str | None,
+    options: OutputOptions,
+) -> None:
+    """Answer for each scan. A bad one is named, the others go on, and the exit status is then 1.
+
+    Args:
+        task: From the model, a scan and the most points that a view may have, to the answers.
+        paths: The scans.
+        hints: What the user said of their up axis, units and columns.
+        checkpoint: The model. By default the user's latest run, or else the included one.
+        device: Such as `cpu` or `cuda`.
+        options: Where the answers go.
+    """
+    from pvcap import viz
+    from pvcap.io.scans.reader import read_scan_with_notes
+    from pvcap.predict import ScanFile
+    from pvcap.viz.viewer import MADE_BY, max_points_per_scene
+
+    _check_outputs(options)
+    checkpoint = checkpoint or _default_checkpoint()
+    _announce(checkpoint)
+    needs_views = options.picture_files or options.window
+    max_view_points = max_points_per_scene(len(paths)) if needs_views else 0
+    # With files to write, printing waits until afterwards, so that a closed pipe cannot lose them.
+    prints_at_once = not options.json and not options.files
+
+    model = None
+    records: list[Record] = []
+    views: list[View] = []
+    for path in paths:
+        try:
+            scan = ScanFile(path, *read_scan_with_notes(path, hints))
+        except PvcapError as error:
+            records.append(_failure(path, error))
+            continue
+        model = model or load(checkpoint, device)  # only now: a bad file should not wait for torch
+        try:
+            report = task(model, scan, max_view_points)
+        except PvcapError as error:
+            records.append(_failure(path, error))
+            continue
+        records.append(report.record)
+        views += report.views
+        if prints_at_once:
+            _print_tables(report.record)
+
+    content = {"about": MADE_BY, "checkpoint": str(checkpoint), "scans": records}
+    answered = [record for record in records if "error" not in record]
+    written = _write_files(options, content, views) if answered else []
+    if options.json:
+        print_json(content)
+    elif not prints_at_once:
+        for record in answered:
+            _print_tables(record)
+    for path in written:
+        print(f"Wrote {path}", file=sys.stderr if options.json else sys.stdout)
+    if options.window and views:
+        viz.window(views)
+
+    sentences = [sentence for record in answered for sentence in record.get("sentences", ())]
+    if any("error" in record for record in [*records, *sentences]):
+        if len(paths) > 1:
+            print(f"{len(paths) - len(answered)} of {len(paths)} scans failed.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _check_outputs(options: OutputOptions) -> None:
+    from pvcap.viz.files import check_output_path
+    from pvcap.viz.window import require_window
+
+    for path in options.files:
+        check_output_path(path, options.num_views, (".json", ".html", ".png"))
+    if options.window:
+        require_window()
+
+
+def _default_checkpoint() -> Path:
+    """The user's latest run, or else the included model. The demo's run does not count."""
+    models = [
+        path for path in RUNS_FOLDER.glob("*/model.safetensors") if path.parent.name != "demo"
+    ]
+    return max(models, key=lambda path: path.stat().st_mtime, default=Path(weights.NAME))
+
+
+def _announce(checkpoint: Path) -> None:
+    file = weights.locate(checkpoint)
+    name = f"the included model, {weights.NAME}" if file == weights.PATH else file
+    print(f"Using {name}.", file=sys.stderr)
+
+
+def _failure(path: Path, error: PvcapError) -> Record:
+    print(f"Error: {error}", file=sys.stderr)
+    return {"file": str(path), "error": str(error)}
+
+
+def _write_files(options: OutputOptions, content: Record, views: Sequence["View"]) -> list[Path]:
+    """JSON goes first, so that it is saved even if a picture fails."""
+    from pvcap import viz
+    from pvcap.runtime.files import write_atomically
+
+    json_files = [path for path in options.files if path not in options.picture_files]
+    for path in json_files:
+        write_atomically(path, f"{as_json(content)}\n".encode())
+    for path in options.picture_files:
+        viz.save(views, path)
+    return json_files + options.picture_files
+
+
+def _print_tables(record: Record) -> None:
+    from pvcap.metrics.tables import format_rows
+
+    metres_per_unit = math.hypot(*record["transform"][0][:3])
+    decimals = max(round(2 + math.log10(metres_per_unit)), 0)  # to the centimetre
+    print(f"{record['file']}: {' '.join(record['assumed'])}")
+    for answer in record.get("sentences", [record]):
+        if "error" in answer:
+            print(f"Error: {answer['error']}", file=sys.stderr)
+            continue
+        rows = [
+            _table_row(number, entry, decimals) for number, entry in enumerate(answer["objects"], 1)
+        ]
+        if "text" in answer:
+            print(f'"{answer["text"]}"')
+        else:
+            print(f"Found {pluralise(len(rows), 'object')}.")
+        print(format_rows(rows, "table") + "\n" if rows else "", flush=True)
+
+
+def _table_row(number: int, entry: Record, decimals: int) -> Record:
+    row = {"#": number, "class": entry["class"], "score": entry["score"]}
+    for key in ("centre", "size"):
+        row[key] = " ".join(f"{length:.{decimals}f}" for length in entry[key])
+    if entry.get("caption"):
+        row["caption"] = entry["caption"]
+    return row

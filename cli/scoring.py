@@ -1,0 +1,140 @@
+"""pvcap eval and pvcap score."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .app import DEFAULT_DB, AllowImport, CheckpointPath, Corpus, Device, Json, import_allowed
+from .output import check_style, print_scores
+
+Database = Annotated[str, typer.Option(help="The instance database.")]
+Split = Annotated[str, typer.Option(help="val, train or test.")]
+ProtocolName = Annotated[str, typer.Option(help="vote2cap, scan2cap, benchmark or formula.")]
+BoxFrame = Annotated[
+    str | None, typer.Option(help="The boxes' frame: aligned or mesh. By default mesh for test.")
+]
+Meteor = Annotated[bool, typer.Option(help="Compute METEOR, which needs Java and some seconds.")]
+ExtraMetrics = Annotated[
+    list[str] | None,
+    typer.Option("--metric", help="A further caption metric: bleu1, or my_package:MyMetric."),
+]
+PerClass = Annotated[bool, typer.Option("--per-class", help="Also score each class.")]
+PerObject = Annotated[bool, typer.Option("--per-object", help="Also list each object or sentence.")]
+TableStyle = Annotated[str, typer.Option(help="table, json, markdown or latex.")]
+
+
+def evaluate(
+    checkpoint: CheckpointPath,
+    db: Database = DEFAULT_DB,
+    split: Split = "val",
+    corpus: Corpus = None,
+    protocol: ProtocolName = "vote2cap",
+    task: Annotated[
+        str,
+        typer.Option(help="What -o saves: caption or ground. With ground, only that is scored."),
+    ] = "caption",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Save the predictions as a submission: .json or .zip."),
+    ] = None,
+    frame: BoxFrame = None,
+    meteor: Meteor = True,
+    extra_metrics: ExtraMetrics = None,
+    per_class: PerClass = False,
+    per_object: PerObject = False,
+    format: TableStyle = "table",
+    json: Json = False,
+    device: Device = None,
+    allow_import: AllowImport = None,
+) -> None:
+    """Run a model over a split, and score it."""
+    import pvcap
+    from pvcap.db import open_store
+
+    check_style(format)
+    database = open_store(db)  # a mistake here should not wait for torch
+
+    from pvcap.train.distributed import join_job
+    from pvcap.train.evaluate import run_split
+
+    import_allowed(allow_import)
+    job = join_job(device)
+    evaluation = run_split(
+        pvcap.load(checkpoint, str(job.device)),
+        database,
+        split,
+        corpus,
+        protocol,
+        task=task,
+        output=output,
+        frame=frame,
+        meteor=meteor,
+        extra_metrics=extra_metrics or (),
+        job=job,
+    )
+    if not job.is_main:
+        return
+    if evaluation is None:
+        print(f"The {split} split has no labels, so there are no scores.", file=sys.stderr)
+        return
+    print_scores(
+        evaluation.result,
+        name=checkpoint.resolve().parent.name if checkpoint.stem == "model" else checkpoint.stem,
+        style="json" if json else format,
+        per_class=per_class,
+        per_object=per_object,
+        grounding=evaluation.grounding,
+    )
+
+
+def score(
+    predictions: Annotated[
+        Path, typer.Argument(help="A Scan2Cap or ScanRefer submission: .json or .zip.")
+    ],
+    db: Database = DEFAULT_DB,
+    split: Split = "val",
+    corpus: Corpus = None,
+    protocol: ProtocolName = "vote2cap",
+    against: Annotated[
+        Path | None, typer.Option(metavar="BASELINE", help="Other predictions to compare with.")
+    ] = None,
+    scans: Annotated[
+        str | None, typer.Option(help="all, or the described. By default, what the file covers.")
+    ] = None,
+    frame: BoxFrame = None,
+    tokenise: Annotated[
+        bool, typer.Option("--tokenise", help="Lower the captions' case and split off punctuation.")
+    ] = False,
+    meteor: Meteor = True,
+    extra_metrics: ExtraMetrics = None,
+    per_class: PerClass = False,
+    per_object: PerObject = False,
+    format: TableStyle = "table",
+    json: Json = False,
+) -> None:
+    """Score anyone's predictions. It needs no model, no points and no torch."""
+    from pvcap.metrics import score_files
+
+    check_style(format)
+    results = score_files(
+        [predictions, against] if against else [predictions],
+        db,
+        split=split,
+        corpus=corpus,
+        protocol=protocol,
+        scans=scans,
+        frame=frame,
+        tokenise=tokenise,
+        meteor=meteor,
+        extra_metrics=extra_metrics or (),
+    )
+    print_scores(
+        results[0],
+        name=predictions.stem,
+        style="json" if json else format,
+        per_class=per_class,
+        per_object=per_object,
+        baseline=results[1] if against else None,
+    )

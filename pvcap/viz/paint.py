@@ -1,1 +1,0 @@
-from pvcap.viz.splats import downsample_scene as thinned  # noqa: F401  # ALIAS
