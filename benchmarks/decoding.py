@@ -9,8 +9,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import floors
 from benchmarks.timing import Row, compare, waited
-from pvcap.model import CaptionConfig
-from pvcap.model.heads import CaptionHead
+from pvcap.model.heads.captioning.transformer import (
+    TransformerCaptionConfig,
+    TransformerCaptionHead,
+)
 from pvcap.model.heads.search import GraphedSearch, beam_search
 
 _OBJECTS, _BEAMS, _WORDS, _VOCABULARY = 48, 5, 24, 3433
@@ -19,8 +21,8 @@ _OBJECTS, _BEAMS, _WORDS, _VOCABULARY = 48, 5, 24, 3433
 @torch.no_grad()
 def rows(device: torch.device) -> Iterator[Row]:
     torch.manual_seed(0)
-    config = CaptionConfig(max_tokens=_WORDS)
-    head = CaptionHead(config.width, config.width, _VOCABULARY, config).to(device).eval()
+    config = TransformerCaptionConfig(max_tokens=_WORDS)
+    head = TransformerCaptionHead(config.width, config.width, _VOCABULARY, config).to(device).eval()
     objects = torch.randn(_OBJECTS, config.width, device=device)
     context = torch.randn(_OBJECTS, config.context, config.width, device=device)
 

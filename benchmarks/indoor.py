@@ -17,7 +17,6 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import trimesh
 import typer
-from pvcap.train.answers import answer
 
 import pvcap
 from pvcap import metrics
@@ -28,6 +27,7 @@ from pvcap.io import read_scan
 from pvcap.metrics.detection import DetectionAccumulator
 from pvcap.model import Network
 from pvcap.scene import Scene
+from pvcap.train.predictions import predict_scan
 
 _IOU = 0.25
 _FAINTEST = 0.05
@@ -43,7 +43,7 @@ class Verdicts(NamedTuple):
 
 def predicted(model: Network, scene: Scene) -> metrics.Predictions:
     """What `pvcap eval` scores."""
-    return answer(model, scene, metrics.get_protocol(), None, caption=False, ground=False).said
+    return predict_scan(model, scene, metrics.get_protocol(), None, caption=False).predictions
 
 
 def through_a_file(model: Network, scene: Scene, yaw: float) -> metrics.Predictions:

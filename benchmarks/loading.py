@@ -19,7 +19,7 @@ from pvcap.db import Store, build_database
 from pvcap.model.inputs import voxelise
 from pvcap.model.ops.sparse import choose_backend
 from pvcap.train.config import TrainConfig
-from pvcap.train.samples import Samples
+from pvcap.train.samples import TrainingSamples
 
 _POINTS, _SAMPLES = 150_000, 200
 
@@ -46,10 +46,10 @@ def rows(db: Store, scratch: Path) -> Iterator[Row]:
     torch.set_num_threads(1)
     for mode in ("paper", "plausible"):
         frame_of = Mixer(dense, MixConfig(mode=mode)).frame
-        samples = Samples(dense, config, "scanrefer", "pseudocap", _SAMPLES, frame_of)
+        samples = TrainingSamples(dense, config, "scanrefer", "pseudocap", _SAMPLES, frame_of)
 
-        def feed(sort: bool, samples: Samples = samples) -> None:
-            for cloud in (samples[index].cloud for index in range(_SAMPLES)):
+        def feed(sort: bool, samples: TrainingSamples = samples) -> None:
+            for cloud in (samples[index].scene for index in range(_SAMPLES)):
                 if sort:
                     voxelise([cloud], backend)
 

@@ -16,12 +16,15 @@ from benchmarks.scan_files import resampled
 from benchmarks.timing import Row, compare, waited
 from pvcap.db import Store
 from pvcap.errors import pluralise
-from pvcap.model import ModelConfig, Network, UNetConfig, VoxelCapNet
-from pvcap.model.backbones import SparseUNet
-from pvcap.model.heads import CAGroupHead
-from pvcap.model.inputs import prepare, voxelise
+from pvcap.model import ModelConfig, Network
+from pvcap.model.backbones import InputSpec
+from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.heads.detection.cagroup import CAGroupHead
+from pvcap.model.inputs import prepare_scene, voxelise
+from pvcap.model.losses import compute_losses
 from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points
 from pvcap.model.ops.sparse import VoxelGrid, choose_backend
+from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
@@ -29,10 +32,12 @@ from pvcap.train.config import TrainConfig
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     on_gpu = device.type == "cuda"
-    config = UNetConfig() if on_gpu else UNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
+    config = (
+        SparseUNetConfig() if on_gpu else SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
+    )
     torch.manual_seed(0)
-    net = SparseUNet(6, config).to(device).eval()
-    cloud = prepare(scene, ModelConfig()).to(device)
+    net = SparseUNet(config, InputSpec(["height"] * 6, 0.02)).to(device).eval()
+    cloud = prepare_scene(scene, ModelConfig()).to(device)
     grid, features, _ = voxelise([cloud], choose_backend("auto", device))
     indices = torch.cat([grid.scene[:, None], grid.cells], 1).int()
     title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
@@ -110,15 +115,15 @@ def training_rows(db: Store, device: torch.device) -> Iterator[Row]:
     vocabulary = Vocabulary.from_sentences(chain.from_iterable(sentences))
     model = VoxelCapNet(config.model, db.label_set, vocabulary).to(device)
     assert isinstance(model.head, CAGroupHead)
-    clouds = [prepare(scene, config.model).to(device) for scene in scenes]
-    model.head.fit_cells(
+    clouds = [prepare_scene(scene, config.model).to(device) for scene in scenes]
+    model.head.fit_to_training_boxes(
         torch.cat([c.boxes for c in clouds]), torch.cat([c.classes for c in clouds])
     )
     optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
 
     def step() -> None:
         optimiser.zero_grad()
-        torch.stack(list(model.losses(clouds, sentences).values())).sum().backward()
+        torch.stack(list(compute_losses(model, clouds, sentences).values())).sum().backward()
         optimiser.step()
 
     for _ in range(40):

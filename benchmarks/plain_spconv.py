@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pvcap.model.backbones import SparseUNet
+from pvcap.model.backbones.sparse_unet import SparseUNet
 
 
 class PlainUNet(nn.Module):
@@ -25,7 +25,7 @@ class PlainUNet(nn.Module):
 
     def _copy(self, ours: Any, kind: Any, key: str, **options: int) -> None:
         _, inputs, outputs = ours.weight.shape
-        layer = kind(inputs, outputs, ours.size, bias=False, indice_key=key, **options)
+        layer = kind(inputs, outputs, ours.kernel_size, bias=False, indice_key=key, **options)
         layer.weight.data = (
             ours.weight.data.permute(2, 0, 1).reshape(layer.weight.shape).contiguous()
         )

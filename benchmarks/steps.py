@@ -18,11 +18,11 @@ from benchmarks.scan_files import resampled
 from benchmarks.timing import waited
 from pvcap.db import build_database, open_store
 from pvcap.metrics import splits, tables
-from pvcap.model.checkpoint import choose_device
-from pvcap.train.objectives import Supervised
+from pvcap.model.devices import choose_device
+from pvcap.train.objectives import SupervisedObjective
 from pvcap.train.presets import preset
-from pvcap.train.samples import Samples
-from pvcap.train.start import starting_model
+from pvcap.train.samples import TrainingSamples
+from pvcap.train.start import build_model
 
 
 def main(
@@ -49,12 +49,13 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         scan = resampled(store[store.split("train")[0]], points)
         store = build_database([scan], scratch, hold_out=0)
-        sentences = [caption.tokens for caption in scan.objects.caption_table]
-        model = starting_model(store, config, sentences, None).to(device)
-        model.backend, objective = config.backend, Supervised(model, config, None, False)
+        model = build_model(store, config).to(device)
+        model.backend, objective = config.backend, SupervisedObjective(model, config, None, False)
         model.backbone.register_forward_pre_hook(lambda *_: spent.subtract(Backbone=now()))
         model.backbone.register_forward_hook(lambda *_: spent.update(Backbone=now()))
-        samples = Samples(store, config, splits.choose_corpus(store, None), "mle", steps + 1)
+        samples = TrainingSamples(
+            store, config, splits.choose_corpus(store, None), "mle", steps + 1
+        )
         optimiser = torch.optim.AdamW(model.parameters(), fused=True)
         for step in range(steps + 1):
             with clock("Loading"):

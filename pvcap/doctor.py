@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 from typing import NamedTuple
 
-_MIN_TORCH_VERSION = "2.4"
+from pvcap.runtime.extras import MIN_TORCH_VERSION
+
 _TIMEOUT_SECONDS = 180  # for one probe: a first run compiles kernels
 _REPORTED_PACKAGES = ("pvcap", "numpy", "numba", "torch", "triton", "zarr")
 
@@ -17,8 +18,8 @@ import torch
 def major_and_minor(version):
     return [int(number) for number in re.findall("[0-9]+", version)[:2]]
 
-if major_and_minor(torch.__version__) < major_and_minor("{_MIN_TORCH_VERSION}"):
-    raise SystemExit(torch.__version__ + " is too old: pvcap needs {_MIN_TORCH_VERSION} or later")
+if major_and_minor(torch.__version__) < major_and_minor("{MIN_TORCH_VERSION}"):
+    raise SystemExit(torch.__version__ + " is too old: pvcap needs {MIN_TORCH_VERSION} or later")
 print(torch.__version__)
 """
 _CONVOLUTION_SCRIPT = """
@@ -96,7 +97,7 @@ PROBES = (
     Probe(
         "torch",
         _TORCH_SCRIPT,
-        f'pip install --force-reinstall "torch>={_MIN_TORCH_VERSION}"',
+        f'pip install --force-reinstall "torch>={MIN_TORCH_VERSION}"',
         needed=True,
     ),
     Probe(

@@ -65,7 +65,7 @@ class PvcapPaste(PasteTransform):
         if pasted is None:
             return vertices, instance, semantic, boxes, *extras.values()
 
-        max_new_boxes = max((self.max_boxes or file_format.most_boxes) - len(boxes), 0)
+        max_new_boxes = max((self.max_boxes or file_format.max_boxes) - len(boxes), 0)
         pasted, new_boxes = make_box_table(pasted, file_format.with_ids, max_new_boxes)
         # Subsampling can lose all of an object's points, while its box and captions keep its id.
         id_shift = max(int(boxes[:, _ID_COLUMN:].max(initial=0)) - int(object_ids.max()), 0)

@@ -159,7 +159,9 @@ class Mixer:
         target = TargetRoom(
             box=cropped.scenes.room[0],
             floor_grid=cropped.scenes.floor[0],
-            geometry=cropped.room(scene.label_set, patched=False) if self._is_plausible else None,
+            geometry=cropped.measure_room(scene.label_set, patched=False)
+            if self._is_plausible
+            else None,
             furnished=True,
             object_boxes=objects.boxes,
             object_names=objects.names,

@@ -5,6 +5,9 @@ from types import ModuleType
 
 from pvcap.errors import PvcapError
 
+MIN_TORCH_VERSION = "2.4"
+"""What the networks need. The package declares no bound, so that it never replaces a torch."""
+
 
 def import_optional(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it.

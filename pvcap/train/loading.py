@@ -36,7 +36,7 @@ class SampleBatch:
         self.samples = []
         for fields in state:
             scene = SceneTensors(*map(torch.from_numpy, fields["scene"]))
-            self.samples.append(Sample(**fields | {"scene": scene}))
+            self.samples.append(Sample(**fields)._replace(scene=scene))
 
     def pin_memory(self) -> Self:
         """A copy in page-locked memory. torch's loader calls this."""

@@ -40,7 +40,9 @@ def read_pretrained_backbone(
         settings = model_config.updated({"colours": colours})
         return _stem_mismatch(db, settings, weights, backbone.stem_kernel)
 
-    colours = config.pretrained_colours or min(("signed", "unit"), key=mismatch)
+    colours: str | None = config.pretrained_colours
+    if colours is None:
+        colours = "signed" if mismatch("signed") <= mismatch("unit") else "unit"
     log.info(
         "The backbone is %s, of widths %s, with colours from %s to 1.",
         config.pretrained,

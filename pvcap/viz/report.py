@@ -93,7 +93,7 @@ def render_report(
     return render_template(
         "report.html",
         run_name=run_name,
-        about=scores.about,
+        about=scores.metadata,
         stages=stages,
         checks=checks,
         notes=notes,

@@ -4,9 +4,10 @@ import pytest
 import torch
 from pvcap.model.backbones.points import search_all, search_tree
 
-from pvcap.model import ModelConfig, Swin3DConfig
+from pvcap.model import ModelConfig
 from pvcap.model.backbones import make_backbone
-from pvcap.model.inputs import prepare, voxelise
+from pvcap.model.backbones.swin3d import Swin3DConfig
+from pvcap.model.inputs import prepare_scene, voxelise
 from pvcap.model.ops.attention import windows
 from pvcap.model.ops.attention.windows import Windows, table_sizes, window_attention
 from pvcap.model.ops.sparse import VoxelGrid, choose_backend
@@ -30,7 +31,7 @@ def net(config):
 @pytest.fixture
 def encode(net, config):
     def run(*scenes, backend="numba", device="cpu"):
-        clouds = [prepare(scene, config).to(device) for scene in scenes]
+        clouds = [prepare_scene(scene, config).to(device) for scene in scenes]
         grid, x, _ = voxelise(clouds, choose_backend(backend, torch.device(device)))
         return net.to(device)(x, grid).cpu(), grid.pooling(2).coarse
 

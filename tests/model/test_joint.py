@@ -10,10 +10,12 @@ import pvcap
 from pvcap import PvcapError
 from pvcap.labels import SCANREFER18
 from pvcap.model import Checkpoint, make_network, save_checkpoint
-from pvcap.model.config import JointConfig
-from pvcap.model.heads import Enhancement, Slate
+from pvcap.model.heads.enhancement import FeatureEnhancement
 from pvcap.model.heads.grounding.cross_attention import paste
-from pvcap.model.inputs import prepare
+from pvcap.model.heads.layers import JointConfig
+from pvcap.model.inputs import prepare_scene
+from pvcap.model.losses import compute_losses
+from pvcap.model.records import PaddedProposals
 from pvcap.scene import Objects, Scene
 from pvcap.text import Vocabulary
 from pvcap.train.presets import preset
@@ -25,15 +27,15 @@ WORDS = ("a", "red", "chair", "by", "the", "bed")
 def model(request):
     torch.manual_seed(0)
     config = preset(request.param).model.updated({"voxel": 0.15, "caption": {"max_tokens": 6}})
-    model = make_network(config, SCANREFER18, Vocabulary(WORDS), heard=["sofa"])
+    model = make_network(config, SCANREFER18, Vocabulary(WORDS), extra_words=["sofa"])
     model.head.out.bias.data[:19] = 0.5  # so that an untrained head finds things
     return model.eval()
 
 
 def losses(model, scenes):
-    clouds = [prepare(scene, model.config) for scene in scenes]
+    clouds = [prepare_scene(scene, model.config) for scene in scenes]
     queries = [[(row, WORDS) for row in range(len(scene.objects))] for scene in scenes]
-    return model.train().losses(clouds, [[WORDS] * len(own) for own in queries], queries)
+    return compute_losses(model.train(), clouds, [[WORDS] * len(own) for own in queries], queries)
 
 
 def test_many_sentences_share_one_pass_and_get_what_each_would_alone(model, db):
@@ -92,7 +94,9 @@ def slate(foreground, present=None):
     foreground = torch.tensor(foreground, dtype=torch.bool)
     present = torch.ones_like(foreground) if present is None else torch.tensor(present).bool()
     features = torch.arange(foreground.numel()).view(*foreground.shape, 1).float()
-    return Slate(features, torch.rand(*foreground.shape, 6), features, present, foreground)
+    return PaddedProposals(
+        features, torch.rand(*foreground.shape, 6), features, present, foreground
+    )
 
 
 def test_pasting_fills_the_background_from_the_next_scenes_until_either_runs_out():
@@ -106,7 +110,7 @@ def test_pasting_fills_the_background_from_the_next_scenes_until_either_runs_out
 
 def test_enhancement_sees_where_the_others_are_but_no_padding():
     torch.manual_seed(0)
-    module = Enhancement(1, ["height"], JointConfig(width=8)).eval()
+    module = FeatureEnhancement(1, ["height"], JointConfig(width=8)).eval()
     given = slate([[1, 1, 1, 0]], present=[[1, 1, 1, 0]])
 
     def first(moved=slice(0), middle=0.0):
@@ -122,6 +126,6 @@ def test_enhancement_sees_where_the_others_are_but_no_padding():
 
 def test_the_papers_model_gives_1024_seeds_and_256_proposals(db):
     model = make_network(preset("3djcg").model, SCANREFER18, Vocabulary(WORDS)).eval()
-    seeds, [found] = model.encode(db[0]), model.detect([prepare(db[0], model.config)], 0)
+    seeds, [found] = model.encode(db[0]), model.detect([prepare_scene(db[0], model.config)], 0)
     assert seeds.features.shape == (1024, 256) and found.context.features.shape == (1, 256, 128)
     assert np.array_equal(seeds.xyz, db[0].xyz[seeds.rows])

@@ -8,9 +8,12 @@ import torch
 import pvcap
 from pvcap import PvcapError
 from pvcap.labels import SCANREFER18
-from pvcap.model import Checkpoint, ModelConfig, UNetConfig, VoxelCapNet, save_checkpoint
-from pvcap.model.backbones import SparseUNet
-from pvcap.model.inputs import prepare
+from pvcap.model import Checkpoint, ModelConfig, save_checkpoint
+from pvcap.model.backbones import InputSpec
+from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.inputs import prepare_scene
+from pvcap.model.losses import compute_losses
+from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.scene import Objects, Scene
 from pvcap.text import Vocabulary
 from pvcap.train.presets import tiny
@@ -38,8 +41,10 @@ def points(xyz):
 
 
 def losses(model, scenes):
-    clouds = [prepare(scene, model.config) for scene in scenes]
-    return model.train().losses(clouds, [[SENTENCE] * len(scene.objects) for scene in scenes])
+    clouds = [prepare_scene(scene, model.config) for scene in scenes]
+    return compute_losses(
+        model.train(), clouds, [[SENTENCE] * len(scene.objects) for scene in scenes]
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,12 +52,12 @@ def losses(model, scenes):
     [
         ((24, 48, 96, 192, 192, 96, 96), 21.9),
         ((32, 64, 128, 256, 256, 128, 96), 38.0),
-        (UNetConfig().widths, 84.0),
+        (SparseUNetConfig().widths, 84.0),
     ],
 )
 def test_sparse_unet_has_the_papers_sizes(widths, millions):
     with torch.device("meta"):
-        net = SparseUNet(6, UNetConfig(widths=widths))
+        net = SparseUNet(SparseUNetConfig(widths=widths), InputSpec(["height"] * 6, 0.02))
     assert round(sum(p.numel() for p in net.parameters()) / 1e6, 1) == millions
 
 
@@ -65,13 +70,13 @@ def test_cagroup_has_its_published_size():
 def test_encode_gives_half_resolution_voxels_that_cover_the_points(model, db):
     scene, voxels = db[0], model.encode(db[0])
     assert voxels.features.shape == (len(voxels.xyz), model.backbone.width)
-    distance = np.abs(voxels.xyz[voxels.of_point].numpy() - scene.xyz)
+    distance = np.abs(voxels.xyz[voxels.voxel_of_point].numpy() - scene.xyz)
     assert 0.9 * model.config.voxel < distance.max() <= model.config.voxel + 1e-4
 
 
 def test_a_crowded_scene_gives_the_same_twice_and_in_a_batch(model, db):
     xyz = np.random.default_rng(0).uniform(0, 20 * model.config.voxel, (100_000, 3))
-    cloud, other = prepare(points(xyz), model.config), prepare(db[0], model.config)
+    cloud, other = prepare_scene(points(xyz), model.config), prepare_scene(db[0], model.config)
     [once], [twice] = model.detect([cloud], 0), model.detect([cloud], 0)
     assert np.array_equal(once.boxes, twice.boxes)
     batched = model.detect([other, cloud], 0)[1].proposals

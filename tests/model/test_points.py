@@ -7,7 +7,8 @@ import pytest
 import torch
 from scipy.spatial import KDTree
 
-from pvcap.model.ops.points import ball_query, farthest_point_sample, interpolate
+from pvcap.model.backbones.pointnet2 import interpolate
+from pvcap.model.ops.points import ball_query, farthest_point_sample
 
 INTERPRETED = pytest.mark.skipif(torch.cuda.is_available(), reason="the compiled ones are tested")
 BACKENDS = [

@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 from pvcap import PvcapError
-from pvcap.model import UNetConfig
-from pvcap.model.backbones import SparseUNet
+from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.pointcept import read_spunet
-from pvcap.model.inputs import prepare, voxelise
+from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.inputs import prepare_scene, voxelise
 from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 from pvcap.train.presets import tiny
 from pvcap.train.run import train
@@ -68,7 +68,7 @@ class SpUNet(nn.Module):
 
 
 def batch(db, colours="signed"):
-    clouds = [prepare(db[row], CONFIG.updated({"colours": colours})) for row in range(4)]
+    clouds = [prepare_scene(db[row], CONFIG.updated({"colours": colours})) for row in range(4)]
     return voxelise(clouds, choose_backend("numba", torch.device("cpu")))[:2]
 
 
@@ -90,8 +90,8 @@ def saved(db, tmp_path, one_thread):
 @torch.no_grad()
 def test_outputs_equal_those_on_spconv(saved, db):
     (theirs, path), (grid, x) = saved(), batch(db)
-    config, weights = read_spunet(path, ["height", *CONFIG.channels], UNetConfig())
-    (ours := SparseUNet(7, config).eval()).load_state_dict(weights)
+    config, weights = read_spunet(path, ["height", *CONFIG.channels], SparseUNetConfig())
+    (ours := SparseUNet(config, InputSpec(["height"] * 7, 0.02)).eval()).load_state_dict(weights)
     wanted = theirs(grid, x)
     _, rows = VoxelGrid.from_cells(
         wanted.indices[:, 0].long(), wanted.indices[:, 1:].long(), grid.backend
@@ -112,4 +112,4 @@ def test_other_files_are_refused_by_name(tmp_path):
     torch.save({"weight": torch.ones(2)}, tmp_path / "other.pth")
     for name in ("text.pth", "other.pth", "none.pth"):
         with pytest.raises(PvcapError, match=name):
-            read_spunet(tmp_path / name, CONFIG.channels, UNetConfig())
+            read_spunet(tmp_path / name, CONFIG.channels, SparseUNetConfig())

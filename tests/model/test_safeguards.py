@@ -10,7 +10,7 @@ from torch import nn
 
 import pvcap
 from pvcap import PvcapError
-from pvcap.model.results import Candidate
+from pvcap.model.results import ScoredCaption
 from pvcap.train.presets import preset
 from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig
 
@@ -61,18 +61,18 @@ def test_hooks_and_swapped_layers_are_honoured(learned, one_room):
 def test_the_teachers_consensus_is_the_majority_among_few_objects(learned, objects):
     teacher = Teacher(copy.deepcopy(learned("tiny").model), TeacherConfig(draws=12))
     words = teacher.model.vocabulary.words
-    odd, usual = ((Candidate(tokens, 0.9), "kept") for tokens in (words[5:9], words[:5]))
+    odd, usual = ((ScoredCaption(tokens, 0.9), "kept") for tokens in (words[5:9], words[:5]))
     chosen = teacher._choose({row: [odd, *[usual] * 11] for row in range(objects)})
     assert [candidate.tokens for candidate in chosen.values()] == [words[:5]] * objects
 
 
 def test_an_s3dis_backbone_is_refused(tmp_path):
-    from pvcap.model import UNetConfig
     from pvcap.model.backbones.pointcept import read_spunet
+    from pvcap.model.backbones.sparse_unet import SparseUNetConfig
 
     torch.save(
         {"state_dict": {"module.backbone.final.weight": torch.zeros(13, 1, 1, 1, 96)}},
         tmp_path / "a.pth",
     )
     with pytest.raises(PvcapError, match="coordinates and colour"):
-        read_spunet(tmp_path / "a.pth", ["colour"] * 3, UNetConfig())
+        read_spunet(tmp_path / "a.pth", ["colour"] * 3, SparseUNetConfig())

@@ -6,10 +6,13 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
-from pvcap.model import CaptionConfig
-from pvcap.model.config import JointConfig
-from pvcap.model.heads import CaptionHead, RecurrentHead
 from pvcap.model.heads.captioning.compiled import CompiledDecoding
+from pvcap.model.heads.captioning.recurrent import RecurrentCaptionHead
+from pvcap.model.heads.captioning.transformer import (
+    TransformerCaptionConfig,
+    TransformerCaptionHead,
+)
+from pvcap.model.heads.layers import JointConfig
 from pvcap.model.heads.search import GraphedSearch, beam_search, draw
 from pvcap.text import Vocabulary
 
@@ -36,8 +39,12 @@ def plain_search(head, feature, context, beams):
 @torch.no_grad()
 def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     torch.manual_seed(3)
-    sizes = 5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)
-    head = RecurrentHead(*sizes, JointConfig(width=8)) if recurrent else CaptionHead(*sizes)
+    sizes = 5, 4, WORDS, TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
+    head = (
+        RecurrentCaptionHead(*sizes, JointConfig(width=8))
+        if recurrent
+        else TransformerCaptionHead(*sizes)
+    )
     for parameter in head.eval().parameters():
         parameter.add_(0.4 * torch.randn_like(parameter))
     if recurrent:
@@ -74,7 +81,9 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
 @torch.no_grad()
 def test_compiled_steps_give_what_whole_sentences_do(width, heads, context, words, objects, beams):
     torch.manual_seed(0)
-    head = CaptionHead(5, 11, words, CaptionConfig(width=width, heads=heads)).eval()
+    head = TransformerCaptionHead(
+        5, 11, words, TransformerCaptionConfig(width=width, heads=heads)
+    ).eval()
     for parameter in head.parameters():
         parameter.add_(width**-0.5 * torch.randn_like(parameter))
     prompt = torch.randn(objects, 5), 3 * torch.randn(objects, context, 11)
@@ -96,7 +105,9 @@ def test_compiled_steps_give_what_whole_sentences_do(width, heads, context, word
 @torch.no_grad()
 def test_drawn_captions_follow_the_heads_odds():
     torch.manual_seed(0)
-    head = CaptionHead(5, 4, WORDS, CaptionConfig(width=16, heads=2, max_tokens=LENGTH)).eval()
+    head = TransformerCaptionHead(
+        5, 4, WORDS, TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
+    ).eval()
     head.embedding.weight.mul_(15)
     prompt = torch.randn(2, 5), torch.randn(2, 6, 4)
     words, means = draw(head, *prompt, 1000, torch.Generator().manual_seed(0))
@@ -113,7 +124,9 @@ def test_drawn_captions_follow_the_heads_odds():
 @torch.no_grad()
 def test_with_scheduled_sampling_the_recurrent_head_follows_its_own_words():
     torch.manual_seed(0)
-    head = RecurrentHead(5, 4, WORDS, CaptionConfig(width=16), JointConfig(width=8)).eval()
+    head = RecurrentCaptionHead(
+        5, 4, WORDS, TransformerCaptionConfig(width=16), JointConfig(width=8)
+    ).eval()
     prompt, truth = (torch.randn(3, 5), torch.randn(3, 6, 4)), torch.randint(WORDS, (3, LENGTH))
     free = head(*prompt, truth, sampling=1)
     assert torch.equal(free, head(*prompt, free.argmax(2)))

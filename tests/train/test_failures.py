@@ -19,12 +19,12 @@ from pvcap import PvcapError
 from pvcap.db import build_database
 from pvcap.io import make_scene
 from pvcap.train.evaluate import evaluate
-from pvcap.train.loading import Batch, default_workers
-from pvcap.train.objectives import Supervised
+from pvcap.train.loading import SampleBatch, default_workers
+from pvcap.train.objectives import SupervisedObjective
 from pvcap.train.presets import preset
 from pvcap.train.run import train
 from pvcap.train.run_folder import RunFolder
-from pvcap.train.samples import Samples
+from pvcap.train.samples import TrainingSamples
 
 TINY = preset("tiny").updated({"model": {"voxel": 0.15}})
 BRIEFLY = {"stages": "mle", "max_steps": 2, "device": "cpu"}
@@ -36,11 +36,14 @@ def test_runs_claim_their_own_folders(db, tmp_path):
         train(db, TINY, tmp_path / "tiny", **BRIEFLY)
 
 
-@pytest.mark.parametrize("where", ["objectives.Supervised.forward", "samples.Samples.__getitem__"])
+@pytest.mark.parametrize(
+    "where", ["objectives.SupervisedObjective.forward", "samples.TrainingSamples.__getitem__"]
+)
 def test_a_failure_ends_the_process_and_its_workers(db, tmp_path, where):
     script = f"""
 import torch
-from pvcap.train import objectives, samples
+from pvcap.train import objectives
+from pvcap.train import samples
 from pvcap_cli.main import app
 def fail(*_): raise torch.cuda.OutOfMemoryError()
 {where} = fail
@@ -55,10 +58,10 @@ app("train --db {db.path} --preset tiny --set workers=2 -o run".split())
 def test_batches_need_no_shared_memory_and_keep_their_tuples_when_pinned(db, monkeypatch):
     from multiprocessing.reduction import ForkingPickler
 
-    batch = Batch([Samples(db, TINY, "scanrefer", "scst", 1)[0]])
+    batch = SampleBatch([TrainingSamples(db, TINY, "scanrefer", "scst", 1)[0]])
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     [sample] = pin_memory(pickle.loads(ForkingPickler.dumps(batch))).samples
-    assert not sample.cloud.xyz.is_shared() and sample.cloud.xyz.equal(batch.samples[0].cloud.xyz)
+    assert not sample.scene.xyz.is_shared() and sample.scene.xyz.equal(batch.samples[0].scene.xyz)
     assert sample.sources == batch.samples[0].sources and isinstance(sample.sources[0], tuple)
 
 
@@ -79,10 +82,10 @@ def test_workers_are_counted_from_this_allocation_and_node(monkeypatch, environm
 
 def test_ctrl_c_saves_and_a_moved_work_folder_resumes(db, shell, tmp_path, monkeypatch):
     shutil.copytree(db.path, "old/db.zarr")
-    forward = Supervised.forward
+    forward = SupervisedObjective.forward
     with monkeypatch.context() as patch:
         patch.setattr(
-            Supervised,
+            SupervisedObjective,
             "forward",
             lambda *given: (signal.raise_signal(signal.SIGINT), forward(*given))[1],
         )

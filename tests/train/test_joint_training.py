@@ -15,7 +15,7 @@ from pvcap.model import load_checkpoint
 from pvcap.text.erasing import ERASED, ErasingConfig, erased
 from pvcap.train.presets import preset
 from pvcap.train.run import train
-from pvcap.train.samples import Samples, an_epoch
+from pvcap.train.samples import TrainingSamples, epoch_items
 
 STILL = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
 WHOLE = {"erasing": {"words": 0, "subject": 0, "reorder": 0}, "hide_colour": 0, "augment": STILL}
@@ -45,13 +45,15 @@ def test_3djcg_trains_on_multiview_features(db, tmp_path):
 
 def test_an_epoch_of_sentences_has_each_once_for_both_heads(db):
     config = preset("3djcg").updated(WHOLE)
-    size = len(an_epoch(db, config, "mle", "scanrefer"))
-    samples = list(map(Samples(db, config, "scanrefer", "mle", size).__getitem__, range(size)))
+    size = len(epoch_items(db, config, "mle", "scanrefer"))
+    samples = list(
+        map(TrainingSamples(db, config, "scanrefer", "mle", size).__getitem__, range(size))
+    )
     got = Counter((s.sources[row], tokens) for s in samples for row, tokens in s.queries)
     tables = (db.objects(row).caption_table for row in db.split("train"))
     assert got == Counter(((c.scene, c.object_id), c.tokens) for own in tables for c in own)
     assert max(len(sample.queries) for sample in samples) == 8
-    assert all((r, t) in s.queries for s in samples for r, t in enumerate(s.sentences) if t)
+    assert all((r, t) in s.queries for s in samples for r, t in enumerate(s.captions) if t)
 
 
 def test_erasing_takes_the_first_mention_of_the_subject_and_moves_the_first_sentence():
@@ -124,7 +126,11 @@ def nr3d(db, rooms, build, tmp_path):
 
 
 def vector(model, head, word):
-    return getattr(model, head).embedding.weight[model.understood.encode([word], 2)[0]].tolist()
+    return (
+        getattr(model, head)
+        .embedding.weight[model.grounding_vocabulary.encode([word], 2)[0]]
+        .tolist()
+    )
 
 
 def test_fixed_vectors_survive_training_and_a_growing_vocabulary(db, nr3d, tmp_path):

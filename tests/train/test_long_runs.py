@@ -18,7 +18,7 @@ from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import preset
 from pvcap.train.run import train
 from pvcap.train.run_folder import RunFolder
-from pvcap.train.samples import Samples
+from pvcap.train.samples import TrainingSamples
 
 CHANGES = {"model": {"voxel": 0.15, "caption": {"dropout": 0.1, "max_tokens": 8}}}
 CHANGES |= {"teacher": {"min_confidence": 0}, "save_minutes": 0, "validate_epochs": 0.5}
@@ -91,7 +91,7 @@ def test_the_best_and_last_checkpoints_are_what_they_say(whole, db):
 
 
 def test_tensorboard_has_each_step_and_validation(whole):
-    events = EventAccumulator(str(whole.folder.board / "pseudocap")).Reload()
+    events = EventAccumulator(str(whole.folder.tensorboard / "pseudocap")).Reload()
     assert [event.step for event in events.Scalars("train/loss")] == [1, 2, 3]
     assert [event.step for event in events.Scalars("val/cider@0.5")] == [2, 3]
     assert "train/teacher_kept" in events.Tags()["scalars"]
@@ -128,9 +128,9 @@ def test_every_stage_runs_in_mixed_precision_and_in_parts(db, tmp_path, name, pr
 
 def test_a_large_scan_is_cut_and_its_sentences_follow_its_objects(db):
     config = QUICK.updated({"max_voxels": 800, "hide_colour": 0})
-    for sample in map(Samples(db, config, "scanrefer", "mle", 4).__getitem__, range(4)):
-        cloud, objects = sample.cloud, db.objects(db.row(sample.sources[0][0]))
+    for sample in map(TrainingSamples(db, config, "scanrefer", "mle", 4).__getitem__, range(4)):
+        cloud, objects = sample.scene, db.objects(db.row(sample.sources[0][0]))
         assert len(cloud.cells.unique(dim=0)) == 800 and len(cloud.boxes) < len(objects)
-        assert cloud.owner.unique().tolist() == list(range(-1, len(cloud.boxes)))
-        for source, tokens in zip(sample.sources, sample.sentences, strict=True):
+        assert cloud.object_of_point.unique().tolist() == list(range(-1, len(cloud.boxes)))
+        for source, tokens in zip(sample.sources, sample.captions, strict=True):
             assert subject_of(" ".join(tokens))[0] == objects.names[objects.source.index(source)]

@@ -97,7 +97,10 @@ def test_two_processes_label_as_one_does(learned, db, tmp_path, one_thread, monk
 NORMS = """
 import sys, torch
 from pvcap.model import ranks
-from pvcap.model.ops.sparse import Backend, Grid, GroupedNorm, Norm
+from pvcap.model.ops.sparse import Backend
+from pvcap.model.ops.sparse import Grid
+from pvcap.model.ops.sparse import GroupedNorm
+from pvcap.model.ops.sparse import Norm
 ranks.join(torch.device("cpu"))
 torch.manual_seed(0)
 x, direction = (3 + torch.randn(2, 9, 4)).requires_grad_().unbind()

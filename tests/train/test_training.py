@@ -10,16 +10,16 @@ from pvcap.augment import Mixer
 from pvcap.db import build_database, open_store, verify
 from pvcap.metrics import match_boxes
 from pvcap.model import Checkpoint, load_checkpoint
-from pvcap.model.inputs import prepare
+from pvcap.model.inputs import prepare_scene
 from pvcap.synth import subject_of
 from pvcap.text.facts import Facts
 from pvcap.train.evaluate import evaluate
-from pvcap.train.objectives import Rewards
 from pvcap.train.presets import tiny
 from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig
 from pvcap.train.run import train
-from pvcap.train.samples import Samples, StoredFrames
+from pvcap.train.samples import StoredFrames, TrainingSamples
+from pvcap.train.scst import CiderReward
 
 QUICK = tiny().updated({"model": {"voxel": 0.1}, "teacher": {"min_confidence": 0}})
 STILL = {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0}
@@ -72,17 +72,17 @@ def test_a_seed_gives_the_same_weights_with_any_number_of_workers(db, tmp_path):
 def test_samples_are_training_scans_or_pseudo_frames_at_the_set_rate(db):
     config = QUICK.updated({"augment": STILL, "pseudocap": {"probability": 0.25}})
     sizes = {len(db[row].xyz) for row in db.split("train")}
-    first_epoch = Samples(db, config, "scanrefer", "mle", 8)
-    assert {len(first_epoch[i].cloud.cells) for i in range(8)} == sizes
-    mixed = Samples(db, config, "scanrefer", "pseudocap", 200, Mixer(db).frame)
+    first_epoch = TrainingSamples(db, config, "scanrefer", "mle", 8)
+    assert {len(first_epoch[i].scene.cells) for i in range(8)} == sizes
+    mixed = TrainingSamples(db, config, "scanrefer", "pseudocap", 200, Mixer(db).frame)
     samples = [mixed[i] for i in range(200)]
-    assert 35 < sum(sample.pseudo for sample in samples) < 65
-    assert all(any(sample.sentences) != sample.pseudo for sample in samples)
+    assert 35 < sum(sample.is_pseudo for sample in samples) < 65
+    assert all(any(sample.captions) != sample.is_pseudo for sample in samples)
 
 
 def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one_room):
     model, scene = load_checkpoint(run.folder.model, "cpu").model, one_room[0]
-    cloud = prepare(scene, model.config)
+    cloud = prepare_scene(scene, model.config)
     [everything] = Teacher(model, TeacherConfig(min_confidence=0)).label(
         [cloud], [scene.objects.names]
     )
@@ -102,7 +102,10 @@ def test_the_teacher_matches_known_boxes_and_drops_what_it_is_unsure_of(run, one
 def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     model, frames = load_checkpoint(run.folder.model, "cpu").model, Mixer(one_room).frame
     scenes = [frames(index) for index in range(72)]  # few sentences can be mended
-    clouds, names = [prepare(s, model.config) for s in scenes], [s.objects.names for s in scenes]
+    clouds, names = (
+        [prepare_scene(s, model.config) for s in scenes],
+        [s.objects.names for s in scenes],
+    )
 
     def faults(**settings):
         teacher = Teacher(model, TeacherConfig(min_confidence=0, **settings))
@@ -242,23 +245,23 @@ def test_scst_changes_only_the_caption_head_and_raises_its_reward(run, one_room,
 
 def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):
     vocabulary, objects = run.model.vocabulary, one_room.objects(0)
-    rewards = Rewards(one_room, "scanrefer", vocabulary)
+    rewards = CiderReward(one_room, "scanrefer", vocabulary)
     by_length = sorted((row.tokens for row in objects.caption_rows()[0]), key=len)
     whole = by_length[len(by_length) // 2]  # CIDEr-D also pays for a usual length
     ended = torch.tensor([[vocabulary.encode(whole, 99)]])
     cut = torch.tensor([[vocabulary.encode(whole[:-2], 99)]])
-    row = [rewards.rows[objects.source[0]]]
+    row = [rewards.row_of_object[objects.source[0]]]
     assert rewards(ended[..., :-1], row) != rewards(ended, row) > rewards(cut, row)
     assert rewards(cut, row) < rewards(cut[..., :-1], row)  # the same words, but for the end
 
 
 def test_a_sample_without_colour_is_grey_and_asks_for_no_colour(db):
     config = QUICK.updated({"hide_colour": 1, "hide_normals": 1, "augment": STILL})
-    sample = Samples(db, config, "scanrefer", "mle", 1)[0]
+    sample = TrainingSamples(db, config, "scanrefer", "mle", 1)[0]
     scene = replace(db.read(sample.sources[0][0], ordered=False), rgb=None, normal=None)
-    torch.testing.assert_close(sample.cloud.features, prepare(scene, config.model).features)
-    assert sum(map(bool, sample.sentences)) > len(sample.sentences) / 2
-    assert all(subject_of(" ".join(tokens))[1] is None for tokens in sample.sentences if tokens)
+    torch.testing.assert_close(sample.scene.features, prepare_scene(scene, config.model).features)
+    assert sum(map(bool, sample.captions)) > len(sample.captions) / 2
+    assert all(subject_of(" ".join(tokens))[1] is None for tokens in sample.captions if tokens)
 
 
 def test_multiview_features_are_an_input_like_any_other(db, tmp_path):
