@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import floors
 from benchmarks.timing import Row, compare, waited
+from pvcap.model.heads.captioning import CaptionSpec
 from pvcap.model.heads.captioning.transformer import (
     TransformerCaptionConfig,
     TransformerCaptionHead,
@@ -22,7 +23,11 @@ _OBJECTS, _BEAMS, _WORDS, _VOCABULARY = 48, 5, 24, 3433
 def rows(device: torch.device) -> Iterator[Row]:
     torch.manual_seed(0)
     config = TransformerCaptionConfig(max_tokens=_WORDS)
-    head = TransformerCaptionHead(config.width, config.width, _VOCABULARY, config).to(device).eval()
+    head = (
+        TransformerCaptionHead(config, CaptionSpec(config.width, config.width, _VOCABULARY))
+        .to(device)
+        .eval()
+    )
     objects = torch.randn(_OBJECTS, config.width, device=device)
     context = torch.randn(_OBJECTS, config.context, config.width, device=device)
 

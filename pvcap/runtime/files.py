@@ -22,7 +22,7 @@ Digest = tuple[int, str]
 
 
 def digest(data: Any) -> Digest:
-    """The size and checksum of bytes, or of any flat buffer of them."""
+    """The size and checksum of `data`: bytes, or any flat buffer of them."""
     return len(data), xxhash.xxh3_64_hexdigest(data)
 
 

@@ -56,7 +56,7 @@ def test_each_command_for_a_papers_row_is_understood(shell, db, monkeypatch):
     def refuse(db, config, *_, **__):
         raise PvcapError(config.model_dump_json())
 
-    monkeypatch.setattr("pvcap.train.run.train", refuse)
+    monkeypatch.setattr("pvcap.train.launch.train", refuse)
     page = (Path(__file__).parents[2] / "docs" / "papers.md").read_text()
     commands = re.findall(r"\| `((?:pvcap-|3djcg).*?)` \|", page)
     printed = [shell(f"pvcap train --db {db.path} --preset {c}", 1).stderr for c in commands]
@@ -81,7 +81,7 @@ def test_verify_fails_on_damage(shell, rooms):
         ("pvcap-mix preview {db} -o view.gif", "must end in .png"),
         ("pvcap train --db {db} --preset huge", "no preset 'huge'"),
         ("pvcap train --db {db} --set mle.epoch=3", "mle.epoch: no such setting"),
-        ("pvcap train --db {db} --set model.head.kind=round", "'faces', 'flat' or"),
+        ("pvcap train --db {db} --set model.head.kind=round", "cagroup, faces, flat"),
         ("pvcap train --db {db} --set epochs", "key=value"),
         ("pvcap train --db {db} --config none.toml", "none.toml: No such file"),
         ("pvcap train --db {db} --device tpu", "no device 'tpu'"),
@@ -97,7 +97,7 @@ def test_a_mistake_gets_a_short_message(shell, db, line, message):
     ("imported", "absent"),
     [
         ("pvcap_cli.main, pvcap_cli.db, pvcap_cli.mix", "numpy"),
-        ("pvcap.adapters.pointcept, pvcap.metrics, pvcap.synth, pvcap.viz", "torch"),
+        ("pvcap.adapters.pointcept, pvcap.metrics.files, pvcap.synth, pvcap.viz", "torch"),
         ("pvcap.train.evaluate, pvcap.train.pseudocap.label", "tensorboard"),
     ],
 )

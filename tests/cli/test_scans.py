@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 import pvcap
 from benchmarks.scan_files import CLOUDS, MESHES, write
 from pvcap.geometry import box_iou, estimate_normals, orient_normals
-from pvcap.model import tiles
+from pvcap.model.inference.tiles import split_into_tiles
 from pvcap.scene import Objects, Scene
 
 
@@ -151,7 +151,7 @@ def test_a_floor_is_read_in_tiles_and_no_object_twice(learned, one_room):
     shifts = np.float32([step * [x, y, 0] for x in range(6) for y in range(2)])
     xyz = (room.xyz + shifts[:, None]).reshape(-1, 3)
     floor = Scene.unlabelled("floor", xyz, *(np.tile(a, (12, 1)) for a in (room.rgb, room.normal)))
-    assert len(sizes := [len(tile.scene.xyz) for tile in tiles.tiles(floor)]) > 2
+    assert len(sizes := [len(tile.scene.xyz) for tile in split_into_tiles(floor)]) > 2
     assert max(sizes) < 0.6 * len(xyz)
     boxes = (room.objects.boxes + np.pad(shifts, ((0, 0), (0, 3)))[:, None]).reshape(-1, 6)
     truth = Objects(np.arange(len(boxes)), boxes, np.tile(room.objects.classes, 12))

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from pvcap.geometry import box_iou
-from pvcap.model.heads.detection.assignment import assign_cells
+from pvcap.model.heads.detection import DetectionSpec
+from pvcap.model.heads.detection.assignment import assign_cells, squared_centerness
 from pvcap.model.heads.detection.cagroup import CAGroupConfig, CAGroupHead
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.records import DetectionTargets
@@ -20,7 +21,8 @@ def test_each_box_claims_its_18_most_central_cells_and_the_smallest_wins():
     xyz, scene, grid = torch.rand(900, 3), torch.randint(2, (900,)), torch.randint(2, (900,))
     boxes = torch.cat([0.4 + 0.2 * torch.rand(8, 3), 0.2 + 0.6 * torch.rand(8, 3)], 1)
     truth = DetectionTargets(torch.arange(8) // 4, boxes, torch.arange(8) % 2, None)
-    owner, target = assign_cells(xyz, scene, grid, truth, scenes=3)
+    owner = assign_cells(xyz, scene, grid, truth, num_scenes=3)
+    target = squared_centerness(xyz, boxes[owner]).sqrt()
 
     wanted, wanted_target = np.full(900, -1), np.zeros(900)
     for k in boxes[:, 3:].prod(1).argsort(descending=True).tolist():
@@ -33,7 +35,7 @@ def test_each_box_claims_its_18_most_central_cells_and_the_smallest_wins():
 
 
 def test_cell_sizes_come_from_the_data():
-    head = CAGroupHead(8, 3, CAGroupConfig(width=4, group_kernel=3), voxel=0.04)
+    head = CAGroupHead(CAGroupConfig(width=4, group_kernel=3), DetectionSpec(8, 3, 0.02))
     boxes = torch.tensor([[0, 0, 0, 1, 2, 0.1], [0, 0, 0, 3, 2, 0.1], [0, 0, 0, 1, 1, 1]])
     head.fit_to_training_boxes(boxes, torch.tensor([0, 0, 2]))
     wanted = torch.tensor([[0.3, 0.3, 0.04], [0.04] * 3, [0.15] * 3])

@@ -2,19 +2,23 @@
 
 import pytest
 import torch
-from pvcap.model.backbones.points import search_all, search_tree
 
 from pvcap.model import ModelConfig
-from pvcap.model.backbones import make_backbone
+from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.swin3d import Swin3DConfig
 from pvcap.model.inputs import prepare_scene, voxelise
 from pvcap.model.ops.attention import windows
 from pvcap.model.ops.attention.windows import Windows, table_sizes, window_attention
+from pvcap.model.ops.points import nearest_in_scene
 from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 from pvcap.scene import Scene
 from pvcap.train.presets import preset
 
 ELSEWHERE = [("torch", "cpu"), pytest.param("auto", "cuda", marks=pytest.mark.gpu)]
+
+
+def make_backbone(config):
+    return config.backbone.implementation(config.backbone, InputSpec(config.channels, config.voxel))
 
 
 @pytest.fixture(params=["tiny", "tiny-ptv2", "tiny-swin3d"])
@@ -51,7 +55,7 @@ def test_back_ends_agree_and_every_weight_learns(net, encode, db, backend, devic
         net.train().zero_grad()
         out, _ = encode(db[0], **where)
         (out * torch.randn(out.shape, generator=torch.manual_seed(1))).sum().backward()
-        assert all(weight.grad is not None for weight in net.parameters())
+        assert all(weight.grad.any() for weight in net.parameters() if weight.ndim > 1)
         return out, torch.cat([weight.grad.cpu().flatten() for weight in net.parameters()])
 
     for got, wanted in zip(run(), run(backend=backend, device=device), strict=True):
@@ -90,7 +94,9 @@ def test_a_change_of_kind_starts_from_that_kinds_defaults():
 
 def test_the_tree_finds_the_same_neighbours_as_a_full_search():
     xyz, queries = torch.rand(2, 500, 3, generator=torch.manual_seed(0))
-    assert torch.equal(search_tree(xyz, queries, 16), search_all(xyz, queries, 16))
+    scene = torch.arange(500) // 490  # the second has fewer points than are asked for
+    by_tree, by_all = (nearest_in_scene(xyz, scene, queries, scene.flip(0), 16, t) for t in (1, 0))
+    assert torch.equal(by_tree, by_all) and (scene[by_all] == scene.flip(0)[:, None]).all()
 
 
 def dense_attention(qkv, tables, grid, xyz, looks, size, shift, heads):

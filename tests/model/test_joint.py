@@ -11,8 +11,9 @@ from pvcap import PvcapError
 from pvcap.labels import SCANREFER18
 from pvcap.model import Checkpoint, make_network, save_checkpoint
 from pvcap.model.heads.enhancement import FeatureEnhancement
-from pvcap.model.heads.grounding.cross_attention import paste
+from pvcap.model.heads.grounding.losses import paste_proposals
 from pvcap.model.heads.layers import JointConfig
+from pvcap.model.inference.detection import detect
 from pvcap.model.inputs import prepare_scene
 from pvcap.model.losses import compute_losses
 from pvcap.model.records import PaddedProposals
@@ -66,10 +67,18 @@ def test_a_checkpoint_gives_the_same_captions_and_groundings(model, db, tmp_path
 
 
 def test_every_weight_learns(model, db):
+    config = model.config.updated({"head": {"proposals": 1024}})
+    model = make_network(config, SCANREFER18, Vocabulary(WORDS))
+    model.head.out.bias.data[:19] = 0.5  # with so many proposals, some lie on objects
     found = losses(model, [db[0], db[1]])
     sum(found.values()).backward()
     assert {"caption", "place", "subject"} < set(found)
-    assert [name for name, weight in model.named_parameters() if weight.grad is None] == []
+    idle = [name for name, w in model.named_parameters() if w.grad is None or not w.grad.any()]
+    # A bias that is added to every logit of a softmax has no gradient, but for rounding.
+    assert set(idle) <= {
+        "grounder.score.6.bias",
+        *(f"enhancement.relations.{k}.6.bias" for k in "01"),
+    }
 
 
 def test_one_point_and_no_objects_have_a_finite_loss(model, db):
@@ -99,6 +108,11 @@ def slate(foreground, present=None):
     )
 
 
+def paste(proposals):
+    pasted, is_pasted = paste_proposals(proposals)
+    return pasted.features, is_pasted
+
+
 def test_pasting_fills_the_background_from_the_next_scenes_until_either_runs_out():
     features, pasted = paste(slate([[1, 0, 0, 0, 0], [0, 1, 1, 1, 1], [0, 0, 0, 0, 0]]))
     assert features[..., 0].tolist() == [[0, 6, 7, 8, 9], [0, 6, 7, 8, 9], [0, 6, 7, 8, 9]]
@@ -126,6 +140,7 @@ def test_enhancement_sees_where_the_others_are_but_no_padding():
 
 def test_the_papers_model_gives_1024_seeds_and_256_proposals(db):
     model = make_network(preset("3djcg").model, SCANREFER18, Vocabulary(WORDS)).eval()
-    seeds, [found] = model.encode(db[0]), model.detect([prepare_scene(db[0], model.config)], 0)
-    assert seeds.features.shape == (1024, 256) and found.context.features.shape == (1, 256, 128)
-    assert np.array_equal(seeds.xyz, db[0].xyz[seeds.rows])
+    seeds = model.encode(db[0])
+    output, _ = detect(model, [prepare_scene(db[0], model.config)])
+    assert seeds.features.shape == (1024, 256) and output.enhanced.features.shape == (1, 256, 128)
+    assert np.array_equal(seeds.xyz, db[0].xyz[seeds.point_indices])

@@ -11,6 +11,7 @@ from pvcap.labels import SCANREFER18
 from pvcap.model import Checkpoint, ModelConfig, save_checkpoint
 from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.inference.detection import detect
 from pvcap.model.inputs import prepare_scene
 from pvcap.model.losses import compute_losses
 from pvcap.model.voxelcapnet import VoxelCapNet
@@ -77,9 +78,10 @@ def test_encode_gives_half_resolution_voxels_that_cover_the_points(model, db):
 def test_a_crowded_scene_gives_the_same_twice_and_in_a_batch(model, db):
     xyz = np.random.default_rng(0).uniform(0, 20 * model.config.voxel, (100_000, 3))
     cloud, other = prepare_scene(points(xyz), model.config), prepare_scene(db[0], model.config)
-    [once], [twice] = model.detect([cloud], 0), model.detect([cloud], 0)
-    assert np.array_equal(once.boxes, twice.boxes)
-    batched = model.detect([other, cloud], 0)[1].proposals
+    once, [detections] = detect(model, [cloud], 0)
+    _, [again] = detect(model, [cloud], 0)
+    assert np.array_equal(detections.boxes, again.boxes)
+    batched = detect(model, [other, cloud], 0)[0].proposals
     torch.testing.assert_close(batched.boxes[batched.scene == 1], once.proposals.boxes)
     torch.testing.assert_close(batched.features[batched.scene == 1], once.proposals.features)
 
@@ -111,7 +113,9 @@ def test_back_ends_agree_on_the_whole_network(model, db, backend, device):
 
 def test_every_weight_gets_a_gradient(model, db):
     sum(losses(model, [db[0], db[1]]).values()).backward()
-    assert [name for name, p in model.named_parameters() if p.grad is None] == []
+    assert [
+        name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,7 @@ from torch import nn
 
 import pvcap
 from pvcap import PvcapError
-from pvcap.model.results import ScoredCaption
 from pvcap.train.presets import preset
-from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig
 
 
 def test_zeros_in_a_checkpoint_are_noticed(learned, tmp_path):
@@ -40,8 +38,10 @@ def test_huge_sizes_in_a_checkpoint_claim_no_memory(learned, tmp_path, version, 
 
 
 def test_a_setting_with_no_effect_is_refused_and_order_loses_none():
-    with pytest.raises(PvcapError, match=r"caption\.layers would have no effect"):
+    with pytest.raises(PvcapError, match=r"caption\.layers: no such setting"):
         preset("tiny-3djcg").overridden(None, ["model.caption.layers=6"])
+    with pytest.raises(PvcapError, match="multiview_channels would have no effect"):
+        preset("tiny").overridden(None, ["model.multiview_channels=6"])
     given = ["model.backbone.drop_path=0.1", "model.backbone.kind=swin3d"]
     assert preset("tiny-ptv2").overridden(None, given).model.backbone.drop_path == 0.1
 
@@ -55,15 +55,6 @@ def test_hooks_and_swapped_layers_are_honoured(learned, one_room):
         handle.remove()
     model.captioner.layers[0].feed_forward[2] = nn.Softmin(-1)
     assert model.caption(scene).captions != before.captions
-
-
-@pytest.mark.parametrize("objects", [1, 2])
-def test_the_teachers_consensus_is_the_majority_among_few_objects(learned, objects):
-    teacher = Teacher(copy.deepcopy(learned("tiny").model), TeacherConfig(draws=12))
-    words = teacher.model.vocabulary.words
-    odd, usual = ((ScoredCaption(tokens, 0.9), "kept") for tokens in (words[5:9], words[:5]))
-    chosen = teacher._choose({row: [odd, *[usual] * 11] for row in range(objects)})
-    assert [candidate.tokens for candidate in chosen.values()] == [words[:5]] * objects
 
 
 def test_an_s3dis_backbone_is_refused(tmp_path):

@@ -6,17 +6,20 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
+from pvcap.model.heads.captioning import CaptionSpec
 from pvcap.model.heads.captioning.compiled import CompiledDecoding
-from pvcap.model.heads.captioning.recurrent import RecurrentCaptionHead
+from pvcap.model.heads.captioning.recurrent import RecurrentCaptionConfig, RecurrentCaptionHead
 from pvcap.model.heads.captioning.transformer import (
     TransformerCaptionConfig,
     TransformerCaptionHead,
 )
 from pvcap.model.heads.layers import JointConfig
-from pvcap.model.heads.search import GraphedSearch, beam_search, draw
+from pvcap.model.heads.search import GraphedSearch, beam_search, sample
 from pvcap.text import Vocabulary
 
 LENGTH, WORDS, END = 7, 9, Vocabulary.END
+SMALL = TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
+SPEC = CaptionSpec(5, 4, WORDS, JointConfig(width=8))
 
 
 def plain_search(head, feature, context, beams):
@@ -39,12 +42,10 @@ def plain_search(head, feature, context, beams):
 @torch.no_grad()
 def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     torch.manual_seed(3)
-    sizes = 5, 4, WORDS, TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
-    head = (
-        RecurrentCaptionHead(*sizes, JointConfig(width=8))
-        if recurrent
-        else TransformerCaptionHead(*sizes)
-    )
+    if recurrent:
+        head = RecurrentCaptionHead(RecurrentCaptionConfig(width=16, max_tokens=LENGTH), SPEC)
+    else:
+        head = TransformerCaptionHead(SMALL, SPEC)
     for parameter in head.eval().parameters():
         parameter.add_(0.4 * torch.randn_like(parameter))
     if recurrent:
@@ -57,7 +58,7 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
     assert len({len(sentence) for _, sentence in wanted}) > 1  # so some objects leave early
 
     asked = head.to(device), features.to(device), contexts.to(device), beams, keep
-    searches = [partial(beam_search, look=look) for look in (1, 3, 0)]
+    searches = [partial(beam_search, prune_interval=look) for look in (1, 3, 0)]
     searches += [torch.enable_grad()(search) for search in searches]  # in torch, not in Numba
     for search in searches + [GraphedSearch()] * 2 * (device == "cuda"):
         words, means = (part.flatten(0, 1).tolist() for part in search(*asked))
@@ -65,7 +66,7 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
         assert means == pytest.approx([mean for mean, _ in wanted], abs=1e-4)
 
     # A meta tensor has no values, so this would fail if the host ever read one.
-    blind = beam_search(*(own.to("meta") for own in asked[:3]), beams, keep, look=0)
+    blind = beam_search(*(own.to("meta") for own in asked[:3]), beams, keep, prune_interval=0)
     assert blind[0].shape == (16, keep, LENGTH)
 
 
@@ -82,7 +83,7 @@ def test_search_matches_its_plain_twin(beams, keep, device, recurrent):
 def test_compiled_steps_give_what_whole_sentences_do(width, heads, context, words, objects, beams):
     torch.manual_seed(0)
     head = TransformerCaptionHead(
-        5, 11, words, TransformerCaptionConfig(width=width, heads=heads)
+        TransformerCaptionConfig(width=width, heads=heads), CaptionSpec(5, 11, words)
     ).eval()
     for parameter in head.parameters():
         parameter.add_(width**-0.5 * torch.randn_like(parameter))
@@ -105,12 +106,10 @@ def test_compiled_steps_give_what_whole_sentences_do(width, heads, context, word
 @torch.no_grad()
 def test_drawn_captions_follow_the_heads_odds():
     torch.manual_seed(0)
-    head = TransformerCaptionHead(
-        5, 4, WORDS, TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
-    ).eval()
+    head = TransformerCaptionHead(SMALL, SPEC).eval()
     head.embedding.weight.mul_(15)
     prompt = torch.randn(2, 5), torch.randn(2, 6, 4)
-    words, means = draw(head, *prompt, 1000, torch.Generator().manual_seed(0))
+    words, means = sample(head, *prompt, 1000, torch.Generator().manual_seed(0))
     repeated, said = (own.repeat_interleave(1000, 0) for own in prompt), words.flatten(0, 1)
     odds = head(*repeated, said).log_softmax(2)
     wanted = (odds.gather(2, said[..., None])[..., 0] * (said > 0)).sum(1) / (said > 0).sum(1)
@@ -124,9 +123,7 @@ def test_drawn_captions_follow_the_heads_odds():
 @torch.no_grad()
 def test_with_scheduled_sampling_the_recurrent_head_follows_its_own_words():
     torch.manual_seed(0)
-    head = RecurrentCaptionHead(
-        5, 4, WORDS, TransformerCaptionConfig(width=16), JointConfig(width=8)
-    ).eval()
+    head = RecurrentCaptionHead(RecurrentCaptionConfig(width=16), SPEC).eval()
     prompt, truth = (torch.randn(3, 5), torch.randn(3, 6, 4)), torch.randint(WORDS, (3, LENGTH))
     free = head(*prompt, truth, sampling=1)
     assert torch.equal(free, head(*prompt, free.argmax(2)))

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from pvcap import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.synth import subject_of
-from pvcap.train import run as runs
+from pvcap.train import trainer
 from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import preset
 from pvcap.train.run import train
@@ -98,8 +98,8 @@ def test_tensorboard_has_each_step_and_validation(whole):
 
 
 def test_validation_is_tried_before_the_first_step(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(runs, "answer", lambda *_: 1 / 0)
-    monkeypatch.delattr(runs, "Stage")
+    monkeypatch.setattr(trainer, "predict_scan", lambda *_, **__: 1 / 0)
+    monkeypatch.delattr(trainer, "Stage")
     with pytest.raises(ZeroDivisionError):
         train(db, QUICK, tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -14,11 +14,12 @@ from pvcap.augment import Mixer
 from pvcap.db import build_database, open_store
 from pvcap.model import load_checkpoint
 from pvcap.scene import Objects
+from pvcap.train.distributed import Job
 from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import tiny
 from pvcap.train.pseudocap.label import label_frames
 from pvcap.train.run import train
-from pvcap.train.samples import batches
+from pvcap.train.samples import batch_indices
 
 CLI = ["-m", "pvcap_cli"]
 
@@ -55,7 +56,8 @@ def learned(db, tmp_path_factory):
 
 
 def test_each_sample_goes_to_one_process_once():
-    parts = [part for rank in range(3) for part in batches(range(2, 4), 12, 2, rank, 3)]
+    jobs = [Job(rank=rank, world_size=3) for rank in range(3)]
+    parts = [part for job in jobs for part in batch_indices(range(2, 4), 12, 2, job)]
     assert sorted(index for part in parts for index in part) == list(range(24, 48))
     assert {len(part) for part in parts} == {2}
 
@@ -96,22 +98,20 @@ def test_two_processes_label_as_one_does(learned, db, tmp_path, one_thread, monk
 
 NORMS = """
 import sys, torch
-from pvcap.model import ranks
-from pvcap.model.ops.sparse import Backend
-from pvcap.model.ops.sparse import Grid
-from pvcap.model.ops.sparse import GroupedNorm
-from pvcap.model.ops.sparse import Norm
-ranks.join(torch.device("cpu"))
+from pvcap.model.ops import sparse
+from pvcap.train.distributed import join_job
+job = join_job("cpu")
 torch.manual_seed(0)
 x, direction = (3 + torch.randn(2, 9, 4)).requires_grad_().unbind()
-rows = [torch.arange(9)] if ranks.world() == 1 else torch.arange(9).split([2, 7])
-rows = rows[ranks.rank()]
-grid, _ = Grid.of(rows // 5, rows[:, None].repeat(1, 3), Backend(), groups=2)
-plain, grouped = Norm(4), GroupedNorm(4, 2)
+rows = [torch.arange(9)] if job.world_size == 1 else torch.arange(9).split([2, 7])
+rows = rows[job.rank]
+grid, _ = sparse.VoxelGrid.from_cells(rows // 5, rows[:, None].repeat(1, 3), sparse.Backend(), 2)
+plain, grouped = norms = torch.nn.ModuleList([sparse.BatchNorm(4), sparse.GroupedBatchNorm(4, 2)])
+sparse.synchronise_batch_norms(norms, job.sum if job.world_size > 1 else None)
 out = plain(x[rows]) + grouped(x[rows], grid)
 [gradient] = torch.autograd.grad(out, x, direction[rows])
 found = out, gradient[rows], plain.running_var, grouped.running_var
-torch.save(found, f"{sys.argv[1]}/{ranks.world()}{ranks.rank()}.pt")
+torch.save(found, f"{sys.argv[1]}/{job.world_size}{job.rank}.pt")
 """
 
 
