@@ -1,8 +1,8 @@
-"""Tokens, the vocabulary, what a sentence claims, and what a mirror does to it."""
+"""Tokens, the vocabulary, mirroring, and the parser from a sentence to its claims."""
 
 from pvcap.text.colours import without_colours
-from pvcap.text.facts import contradicts
-from pvcap.text.sides import mirror_tokens
+from pvcap.text.contradictions import contradicts
+from pvcap.text.mirroring import mirror_tokens
 from pvcap.text.tokens import detokenize, tokenize
 from pvcap.text.vocabulary import Vocabulary
 

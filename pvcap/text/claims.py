@@ -1,71 +1,91 @@
-"""What a description says: things, and claims about where they are."""
+"""The parsed form of a description: entities, and claims about them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pvcap.text.nouns import ROOMS, singular
+Span = tuple[int, int]
+"""The start and end of a run of tokens, as in a slice."""
 
-NUMBERS = frozenset(["two", "2", "both", "pair", "three", "3", "four", "4"])
-
-
-@dataclass(eq=False)
-class Thing:
-    noun: str = ""
-    words: tuple[str, ...] = ()
-    """Its whole phrase."""
-    end: int = 0
-    """That phrase's place among the tokens."""
-    claims: list["Claim"] = field(default_factory=list)
-
-    @property
-    def plural(self) -> bool:
-        return any(singular(word) != word or word in NUMBERS for word in self.words[-1:])
+INVERSE_RELATIONS = {
+    "on": "supports",
+    "supports": "on",
+    "above": "under",
+    "under": "above",
+    "left": "right",
+    "right": "left",
+    "front": "fronted",
+    "behind": "backed",
+    "in": "with",
+    "with": "near",
+    "around": "with",
+    "next": "next",
+    "at": "next",
+    "across": "across",
+    "far": "far",
+    "farthest": "far",
+}
+"""What B is to A, if A has the key's relation to B. For any other relation, B is near A."""
 
 
 class Claim(NamedTuple):
+    """One thing that a description says about an entity."""
+
     relation: str
-    things: tuple[Thing, ...] = ()
-    """What it relates to: none for a place or a shape, and perhaps two for `between`."""
+    """A relation such as 'on' or 'closest', or an attribute such as 'tall' or 'colour'."""
+    anchors: tuple["Entity", ...] = ()
+    """What the entity is related to: nothing for an attribute, and up to two for 'between'."""
+    wording: str = ""
+    """The words that were used. For a colour, its basic name."""
+    span: Span = (0, 0)
+    """Where the claim stands, with its anchors."""
     rank: int = 0
-    """In a row, or among the closest: how many of its kind come first."""
-    loose: bool = False
-    """In 'on a desk by the door', it may be said of the desk, or of what is on that."""
+    """How many objects come first: 1 in 'the second from the left'."""
+    is_negated: bool = False
+    """Whether the description denies it."""
+    is_ambiguous: bool = False
+    """Whether it may be meant of the entity before: 'by the door' in 'on a desk by the door'."""
+    is_inverted: bool = False
+    """Whether it was said from the anchor's side, as in 'a lamp is on it'."""
 
 
-_QUALITIES = {
-    "large": "large big huge",
-    "larger": "larger largest bigger biggest wider widest longer longest",
-    "small": "small little mini tiny",
-    "smaller": "smaller smallest",
-    "tall": "tall taller tallest",
-    "short": "short shorter shortest low",
-    "long": "long",
-    "square": "square round circular",
-    "upper": "upper higher highest topmost top overhead",
-    "lower": "lower lowest bottom",
-    "inner": "middle center centre",
-    "outer": "first last end 1st outermost",
-    "leftmost": "left leftmost",
-    "rightmost": "right rightmost",
-    "alone": "alone itself lone isolated",
-}
-QUALITY_OF = {word: quality for quality, words in _QUALITIES.items() for word in words.split()}
-RANKS = {"second": 1, "2nd": 1, "third": 2, "3rd": 2, "fourth": 3, "4th": 3, "fifth": 4, "5th": 4}
-SIDES = {"leftmost": "left", "rightmost": "right"}
-INVERSE = {"on": "under", "above": "under", "under": "above", "left": "right", "right": "left"}
-INVERSE |= {"beside": "beside", "facing": "facing", "across": "across", "front": "fronted"}
+@dataclass(eq=False)
+class Entity:
+    """An object, or several, that a description mentions."""
 
-_OF_A_ROW = {"middle": "inner", "end": "outer", "left": "leftmost", "right": "rightmost"}
-_OF_A_FLOOR = {"on": "floor", "closest": "lower"}
-_PLACES = {
-    "wall": dict.fromkeys(["on", "beside", "near", "front", "between"], "wall")
-    | {"farthest": "middle", "closest": "wallward", "left": "leftmost", "right": "rightmost"},
-    **dict.fromkeys(["floor", "ground"], _OF_A_FLOOR),
-    **dict.fromkeys(["row", "line", "group"], _OF_A_ROW),
-    **{room: {"middle": "middle"} for room in ROOMS},
-}
+    noun: tuple[str, ...] = ()
+    """The words of its noun, such as ('office', 'chairs'). Empty for 'the red one'."""
+    span: Span = (0, 0)
+    """Where its noun phrase stands."""
+    noun_spans: list[Span] = field(default_factory=list)
+    """Where its noun stands, for each mention."""
+    determiner: str = ""
+    """Such as 'the', 'this' or 'other'."""
+    count: int = 0
+    """The number in 'three chairs', or 0."""
+    is_plural: bool = False
+    """Whether several objects are meant."""
+    is_known: bool = True
+    """Whether the noun is in the lexicon or among the scene's names."""
+    modifiers: list[str] = field(default_factory=list)
+    """Words about it that make no claim, such as 'leather'."""
+    claims: list[Claim] = field(default_factory=list)
+    """What is said about it. Anchors have claims too, and so the claims form a tree."""
 
 
-def place_in(relation: str, space: str) -> str | None:
-    """What a relation to a wall, a floor, a room or a row comes down to."""
-    return "corner" if relation == "corner" else _PLACES.get(space, {}).get(relation)
+class Description(NamedTuple):
+    """A parsed sentence, or several about one object. It is cached, so do not change it."""
+
+    subject: Entity
+    """The object that is described."""
+    facing: Entity | None
+    """What the speaker looks at, as in 'facing the window'."""
+    standing: Entity | None
+    """Where the speaker is, as in 'from the door'."""
+    unattached: tuple[Entity, ...]
+    """Objects that are mentioned with no relation to the subject."""
+    nouns: tuple[tuple[str, ...], ...]
+    """Every noun for an object, in order."""
+    unknown_words: tuple[str, ...]
+    """Words outside the lexicon."""
+    is_complete: bool
+    """Whether the claims hold all that was said."""

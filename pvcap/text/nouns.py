@@ -1,146 +1,269 @@
-"""What people call the things in a room, and which of those words may mean the same thing."""
+"""The nouns for things in a room, and which of them may mean the same thing.
 
-from collections.abc import Sequence
+In the tables, underscores join the words of one noun.
+"""
+
 from functools import lru_cache
 
 from pvcap.text.tokens import tokenize
 
-# A word may be in several families. Underscores join the words of one name.
-_FURNITURE = """
-chair armchair sofa_chair arm_chair seat stool recliner barstool loveseat bench beanbag
-sofa couch loveseat futon sectional armchair sofa_chair arm_chair recliner settee bench
-ottoman footrest footstool stool bench coffee_table
-coffee_table end_table side_table table
-table desk counter countertop island workstation tabletop desktop nightstand stand bar
-nightstand night_stand dresser drawer end_table side_table bedside_table cabinet
-cabinet cupboard dresser drawer wardrobe closet armoire vanity chest locker counter stand cabinetry
-shelf bookshelf bookcase shelving rack cabinet cupboard ledge organizer cubby stand dresser
-book bookshelf bookcase binder
-bed mattress bunk futon crib
+
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(word.replace("_", " ") for word in text.split())
+
+
+def _rows(table: str) -> list[list[str]]:
+    lines = table.strip().splitlines()
+    return [[word.replace("_", " ") for word in line.split()] for line in lines]
+
+
+# The nouns of a row mean the same. The first is their canonical form.
+_SYNONYMS = """
+sofa couch settee
+armchair arm_chair lounge_chair easy_chair
+office_chair desk_chair swivel_chair computer_chair rolling_chair
+ottoman footstool footrest foot_stool foot_rest
+end_table side_table
+nightstand night_stand bedside_table night_table bed_side_table
+counter countertop counter_top
+table tabletop table_top
+cabinet cupboard cabinetry
+file_cabinet filing_cabinet
+bookshelf bookcase book_shelf book_case
+shelf shelving shelving_unit shelf_unit
+wardrobe armoire
+dresser chest_of_drawer bureau
+door_frame doorframe doorway door_way
+windowsill window_sill sill
+curtain drape
+toilet commode
+sink basin washbasin
+bathtub tub bath_tub bath
+refrigerator fridge frig
+mini_refrigerator minifridge
+stove stovetop cooktop stove_top
+tv television
+monitor computer_screen computer_monitor
+computer pc
+trash_can trashcan garbage_can trash_bin garbage_bin wastebasket waste_basket waste_bin
+trash_can waste_can trashbin rubbish_bin dustbin garbage trash wastebin
+recycling_bin recycle_bin recycling_can
+radiator heater
+picture painting photo photograph artwork art portrait picture_frame pic
+whiteboard white_board dry_erase_board
+blackboard chalkboard black_board chalk_board
+pillow cushion
+backpack back_pack bookbag book_bag rucksack
+suitcase luggage suit_case
+copier photocopier copy_machine copying_machine
+washing_machine washer
+plant potted_plant houseplant
+clothes clothing
+coffee_maker coffee_machine coffeemaker
+telephone phone
+stair staircase stairway
+column pillar
+rug carpet
+rail railing handrail hand_rail
+bicycle bike
+cup mug
+person man woman guy lady people
+partition divider
+fireplace fire_place
+keyboard key_board
+dishwasher dish_washer
+shower_head showerhead
+soap_dish soapdish
+stool barstool
+loveseat love_seat
+"""
+
+# The first noun of a row is true of the others, although their names do not end in it.
+_HYPERNYMS = """
+chair armchair recliner
+seat chair armchair stool sofa bench
+sofa loveseat sectional futon
+shelf bookshelf
+bin trash_can
+can trash_can recycling_bin
+board whiteboard blackboard
+screen monitor tv
+oven stove
+poster picture
+picture poster
+light lamp
+bag backpack purse
+computer laptop computer_tower
+machine copier printer dishwasher dryer
+"""
+
+# People confuse the nouns of a row. A noun may be in several rows.
+_FURNITURE_FAMILIES = """
+chair armchair seat stool recliner loveseat bench beanbag seating
+sofa loveseat futon sectional armchair sofa_chair recliner bench seating
+ottoman stool bench coffee_table
+table desk counter island workstation desktop nightstand stand bar
+nightstand dresser drawer end_table cabinet
+cabinet dresser drawer wardrobe closet vanity chest locker counter stand
+shelf bookshelf rack cabinet ledge organizer cubby stand dresser
+book bookshelf binder magazine
+bed mattress bunk futon crib headboard footboard
 closet wardrobe door
-door doorway doorframe entrance entry entryway exit
-window windowsill sill blind curtain
+door door_frame entrance entry entryway exit
+stall door
+window windowsill blind curtain pane
 frame window
 frame door
-curtain drape blind
-toilet commode urinal
-sink basin vanity faucet washbasin
-bathtub tub bath shower
-refrigerator fridge freezer minifridge
-stove oven range stovetop cooktop
-tv television monitor screen computer laptop display pc desktop tower imac
-trash_can trashcan garbage_can trash garbage bin wastebasket basket recycling_can waste_can bucket
-trash_can container
-radiator heater air_conditioner vent
+toilet urinal
+sink vanity faucet
+bathtub shower
+refrigerator freezer
+stove oven range
+tv monitor screen computer laptop display desktop tower imac
+trash_can bin basket bucket can receptacle container
+radiator air_conditioner vent
 """
-_THINGS = """
-picture painting photo poster artwork art frame photograph portrait decoration print sign
-whiteboard board blackboard chalkboard
-lamp light lantern
-pillow cushion
-cushion ottoman
+_PROP_FAMILIES = """
+picture poster frame print decoration sign mural map canvas image drawing
+whiteboard board blackboard
+lamp light lantern fixture sconce
+pillow ottoman
 drawer bin
 cart shelf rack
 podium stand
-box carton crate bucket container case bin basket hamper
-bag backpack purse suitcase luggage bookbag
-printer copier machine scanner photocopier
-machine washer dryer dishwasher
+box carton crate bucket container case bin basket hamper tote
+bag backpack purse suitcase
+printer copier machine scanner
+machine washing_machine dryer dishwasher
 plant flower vase pot planter tree flowerpot
-towel cloth rag
-clothes clothing jacket coat shirt
+towel cloth rag washcloth
+clothes jacket coat shirt
 toilet_paper paper tissue roll
 paper_towel dispenser towel paper
+dispenser holder
 microwave oven toaster
-coffee_maker coffee_machine kettle
-phone telephone
-stair staircase step stairway
-column pillar
+coffee_maker kettle
+stair step
 keyboard piano
 shoe sneaker boot sandal slipper
-blanket comforter
-mat rug
-rail bar rod handrail railing
-bicycle bike
-cup mug
+blanket comforter bedding sheet bedspread
+mat rug doormat
+rail bar rod handle
+bottle shampoo jug
+dish soap holder tray
 """
-_ALONE = """
-ball bottle bowl broom calendar candle clock cooler cutter dumbbell extinguisher fan fireplace
-fountain guitar hat jar ladder mailbox mirror mouse outlet pipe plunger projector scale shredder
-soap speaker switch tray vacuum easel treadmill partition divider mop
-"""
-_UNTOLD = frozenset(["object", "other", "otherprop", "otherfurniture", "furniture", "clutter"])
-_AFTER_A_LIGHT = ".", ",", "is", "on", "in", "above", "that", "switch", "fixture"
-_IRREGULAR = {"shelves": "shelf", "bookshelves": "bookshelf", "clothes": "clothes"}
+_UNRELATED = _word_set(
+    """ball bowl broom calendar candle clock cooler cutter dumbbell extinguisher fan fountain
+    guitar hat jar ladder mailbox mirror mouse outlet pipe plunger projector scale shredder speaker
+    switch vacuum easel treadmill mop hood plate globe thermostat umbrella toy bear"""
+)
 
+ROOM_CONTENTS = {
+    "kitchen": _word_set("stove refrigerator microwave oven dishwasher counter"),
+    "bathroom": _word_set("toilet bathtub shower vanity"),
+    "washroom": _word_set("toilet bathtub shower vanity"),
+    "bedroom": _word_set("bed"),
+    "living room": _word_set("sofa tv"),
+}
+"""The objects by which each kind of room is recognised."""
 
-def _families(table: str) -> list[frozenset[str]]:
-    return [frozenset(line.split()) for line in table.strip().splitlines()]
+ROOMS = frozenset(ROOM_CONTENTS) | _word_set(
+    """room office hall hallway classroom library garage area scene space lounge lobby apartment
+    dining_room conference_room laundry_room"""
+)
+"""Nouns for a room or a part of a building."""
 
+GROUPS = _word_set("row line group set pair stack pile cluster bunch section")
+"""Nouns for several objects together."""
 
-FAMILIES = _families(_FURNITURE) + _families(_THINGS) + _families("\n".join(_ALONE.split()))
-KNOWN = frozenset[str]().union(*FAMILIES)
-[ROOMS, _OTHER_SPACES, PARTS] = _families("""
-room kitchen bathroom bedroom office hall hallway classroom library garage area scene space
-wall floor ground ceiling row line group
-drawer door seat screen frame shelf rack cushion bar
-""")
-SPACES = ROOMS | _OTHER_SPACES
+SPACES = ROOMS | GROUPS | _word_set("wall floor ground ceiling")
 """Nouns that have no box."""
-FURNITURE = frozenset[str]().union(*_families(_FURNITURE))
-[SELDOM_MISSED] = _families(
-    "table desk bed sofa couch chair toilet sink bathtub refrigerator fridge bookshelf"
+
+FAMILIES = [frozenset(row) for row in _rows(_FURNITURE_FAMILIES) + _rows(_PROP_FAMILIES)]
+"""Sets of canonical nouns that people use for each other's objects."""
+
+FURNITURE = _word_set(_FURNITURE_FAMILIES)
+"""Canonical nouns for large objects, which people seldom misname."""
+
+HYPONYMS = {row[0]: frozenset(row[1:]) for row in _rows(_HYPERNYMS)}
+"""For a general noun, the canonical nouns that it is also true of."""
+
+_CANONICAL = {noun: row[0] for row in _rows(_SYNONYMS) for noun in row}
+
+KNOWN_NOUNS = _UNRELATED.union(_CANONICAL, *FAMILIES, *HYPONYMS.values())
+"""Every noun for an object, in the singular."""
+
+SELDOM_MISSED = _word_set("table desk bed sofa chair toilet sink bathtub refrigerator bookshelf")
+"""Objects that annotators do not pass over: if a scan has no box of one, the room has none."""
+
+OFTEN_MISSED = _word_set(
+    """box paper toilet_paper clothes plant rack bag book bottle towel shoe cup case machine stand
+    entrance rug mat cloth bowl board outlet switch blanket pipe drawer seat screen frame shelf
+    pillow bar handle light sheet bedding fixture"""
 )
-"""Those that a scan's annotators do not pass over, so that if none is marked, there is none."""
-[OFTEN_MISSED] = _families(
-    "box paper toilet_paper clothes plant rack bag book bottle towel shoe cup case machine stand "
-    "entrance rug mat cloth bowl board outlet switch clothing blanket pipe"
-)
+"""Objects that often have no box, because they are small or are parts of larger ones."""
+
 PLURAL_NAMES = frozenset(["books", "clothes", "shoes"])
 """Classes whose one object is several things."""
-NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture", "window", "door"}
-"""Where only classes are known, these would not be among the 'others'."""
+
+_GENERIC_NAMES = _word_set(
+    "object other otherprop otherfurniture otherstructure furniture clutter structure unknown"
+)
+_IRREGULAR_PLURALS = {"shelves": "shelf", "bookshelves": "bookshelf", "clothes": "clothes"}
 
 
 @lru_cache(1 << 16)
 def singular(word: str) -> str:
-    if word in _IRREGULAR or word.endswith("ss") or len(word) < 3:
-        return _IRREGULAR.get(word, word)
-    return word[:-2] if word.endswith(("xes", "ches", "shes", "sses")) else word.removesuffix("s")
+    """Return the singular of `word`, which may be singular already."""
+    if word in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[word]
+    if word.endswith(("ss", "canvas")) or len(word) < 3:
+        return word
+    if word.endswith(("xes", "ches", "shes", "sses")):
+        return word[:-2]
+    return word.removesuffix("s")
 
 
-def noun_at(words: Sequence[str], start: int) -> tuple[str | None, int]:
-    """The known noun or space that starts there, and where it ends. 'Desk lamp' is a lamp."""
-    noun, end = None, start
-    while end < len(words):
-        word, following = singular(words[end]), words[end + 1] if end + 1 < len(words) else "."
-        if (pair := f"{words[end]}_{singular(following)}") in KNOWN:
-            noun, end = pair, end + 2
-        elif words[end] == "light" and following not in _AFTER_A_LIGHT:
-            break
-        elif word in KNOWN or word == "wall" or (word in SPACES and noun not in KNOWN):
-            noun, end = word, end + 1
-        else:
-            break
-    return noun, end
+@lru_cache(1 << 12)
+def name_words(name: str) -> tuple[str, ...]:
+    """Split a class `name` such as 'Coffee_table' into lower-case words."""
+    return tuple(word for word in tokenize(name.replace("_", " ")) if word.isalnum())
 
 
-@lru_cache(4096)
-def heads(name: str) -> frozenset[str]:
-    """The known nouns that an object's name comes down to: for 'coffee tables', two."""
-    words = [singular(word) for word in tokenize(name.replace("_", " "))]
-    wholes = words[: words.index("of")] if "of" in words else []
-    return KNOWN.intersection(
-        [*words[-1:], "_".join(words[-2:]), "_".join(words[:2]), *wholes[-1:]]
-    )
+@lru_cache(1 << 14)
+def canonical(words: tuple[str, ...]) -> tuple[str, ...]:
+    """Put the `words` of a noun in the singular, and replace synonyms by their canonical form."""
+    remaining = [singular(word) for word in words]
+    result: list[str] = []
+    while remaining:
+        length = len(remaining)
+        while length > 1 and " ".join(remaining[:length]) not in _CANONICAL:
+            length -= 1
+        noun = " ".join(remaining[:length])
+        result += _CANONICAL.get(noun, noun).split()
+        del remaining[:length]
+    return tuple(dict.fromkeys(result))
 
 
-@lru_cache(4096)
-def callings(name: str) -> frozenset[str]:
-    """All the nouns that may mean an object of this name."""
-    return frozenset[str]().union(*(family for family in FAMILIES if family & heads(name)))
+@lru_cache(1 << 14)
+def head_nouns(words: tuple[str, ...]) -> frozenset[str]:
+    """Return the canonical nouns that `words` end in: 'coffee table' and 'table'."""
+    words = canonical(words)
+    heads = {*words[-1:], " ".join(words[-2:])}
+    if "of" in words[1:]:  # a case of water bottles is a case, too
+        heads.add(words[words.index("of", 1) - 1])
+    if words[-2:] == ("door", "frame"):  # it would be confused with a picture's frame
+        heads.remove("frame")
+    return frozenset(heads - {""})
 
 
-def untold(name: str) -> bool:
-    """Whether it is a name such as 'others', which could be anything."""
-    return singular(name.lower().strip()) in _UNTOLD
+@lru_cache(1 << 14)
+def related_nouns(words: tuple[str, ...]) -> frozenset[str]:
+    """Return every canonical noun that people may use for an object named by `words`."""
+    heads = head_nouns(words)
+    return heads.union(*(family for family in FAMILIES if family & heads))
+
+
+def is_generic(name: str) -> bool:
+    """Return whether the class `name`, such as 'others', says nothing about its object."""
+    return " ".join(canonical(name_words(name))) in _GENERIC_NAMES

@@ -1,0 +1,135 @@
+"""The answer to a sentence: from the candidates' scores to an order and a set of matches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pvcap.graph.naming import Candidates, NameMatch
+from pvcap.graph.ranking import SELECTING, ScoredClaim
+from pvcap.graph.relations import FALSE, TRUE
+from pvcap.graph.scorer import RANKING
+from pvcap.graph.verification import Verifier
+from pvcap.text.claims import Claim, Description
+
+_UNNAMED_SHARE = 1e-3  # of the probability, for the objects that the noun does not fit
+_MIN_NAME_PROBABILITY = 0.25  # for a detection to count as what the noun says
+_MATCH_MARGIN = 0.7  # in log-probability, below the best match, if a claim chooses among them
+_PLURAL_MATCH_MARGIN = 2.0
+
+
+class Grounding(NamedTuple):
+    """Which of a graph's K objects a sentence means."""
+
+    rows: np.ndarray
+    """All the candidates' rows, likeliest first."""
+    scores: np.ndarray
+    """The probability of each of `rows`, supposing that one of them is meant."""
+    matches: np.ndarray
+    """The rows that the sentence is true of, likeliest first: none, one or several."""
+    log_likelihoods: np.ndarray
+    """(K,) the logarithms of `scores`, by row. A row that is no candidate has minus infinity."""
+    unknown_words: tuple[str, ...]
+    """The sentence's words that are outside the lexicon."""
+    reason: str
+    """Why there are no `matches`, or ''."""
+
+
+class Ranking(NamedTuple):
+    """The scores of the C objects that a description's subject may mean."""
+
+    description: Description
+    """The parsed sentence."""
+    candidates: Candidates
+    """Those objects."""
+    terms: list[ScoredClaim]
+    """Their scores, claim by claim."""
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(C,) log-probabilities, but for a constant."""
+        return np.sum([term.scores[:, RANKING] for term in self.terms], axis=0)
+
+    def lead(self, row: int) -> float:
+        """Return by how much the candidate in `row` outscores the best of the others."""
+        is_row = self.candidates.rows == row
+        scores = self.scores
+        return float(scores[is_row][0] - scores[~is_row].max(initial=-np.inf))
+
+
+def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> Grounding:
+    """Return the answer that nothing fits a `description`, for a `reason`.
+
+    The rows where the (K,) mask `is_allowed` is true are all equally likely.
+    """
+    rows = np.flatnonzero(is_allowed)
+    scores = np.full(len(rows), 1 / max(len(rows), 1))
+    log_likelihoods = np.where(is_allowed, -np.log(max(len(rows), 1)), -np.inf)
+    return Grounding(rows, scores, rows[:0], log_likelihoods, description.unknown_words, reason)
+
+
+def to_grounding(
+    ranking: Ranking, is_allowed: np.ndarray, confidences: np.ndarray, verifier: Verifier
+) -> Grounding:
+    """Turn a ranking into an answer.
+
+    Args:
+        ranking: The scores of one or more candidates.
+        is_allowed: (K,) whether each object may be the answer.
+        confidences: (K,) the detector's confidence in each object.
+        verifier: The judge of claims about the scene.
+    """
+    named = ranking.candidates.rows
+    scores = ranking.scores + np.log(confidences[named] + 0.01)
+    weights = np.exp(scores - scores.max())
+    probabilities = is_allowed * (_UNNAMED_SHARE / is_allowed.sum())
+    probabilities[named] += (1 - _UNNAMED_SHARE) * weights / weights.sum()
+    log_likelihoods = np.log(probabilities, out=np.full(len(is_allowed), -np.inf), where=is_allowed)
+    rows = np.argsort(-probabilities, kind="stable")[: is_allowed.sum()]
+
+    is_match, reason = _find_matches(ranking, verifier)
+    matches = named[is_match][np.argsort(-probabilities[named[is_match]], kind="stable")]
+    unknown_words = ranking.description.unknown_words
+    return Grounding(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
+
+
+def _find_matches(ranking: Ranking, verifier: Verifier) -> tuple[np.ndarray, str]:
+    """(C,) whether the sentence is true of each candidate, and why if it is true of none."""
+    description = ranking.description
+    subject = description.subject
+    noun = " ".join(subject.noun) or "object"
+    rows = ranking.candidates.rows
+    name_probabilities = ranking.candidates.matches[:, : NameMatch.FAMILY].sum(axis=1)
+    is_match = name_probabilities >= _MIN_NAME_PROBABILITY
+    if not is_match.any():
+        return is_match, f"Nothing here is known to be called '{noun}'."
+    fits = ranking.candidates.matches[:, : NameMatch.SIBLING].sum(axis=1) >= _MIN_NAME_PROBABILITY
+    if fits.any():
+        is_match = fits
+
+    is_settled = True
+    has_viewpoint = bool(description.facing or description.standing)
+    verdicts = verifier.judge(subject) if subject.claims else []
+    for claim, verdict in zip(subject.claims, verdicts, strict=True):
+        is_viewed = has_viewpoint and claim.relation in ("left", "right")
+        remaining = is_match & ((verdict[rows] != FALSE) | is_viewed)
+        if not remaining.any():
+            return remaining, _explain(claim, noun, verifier)
+        is_match = remaining
+        is_settled &= claim.relation not in SELECTING and (verdict[rows][is_match] == TRUE).all()
+    if not is_settled:
+        terms = [term.scores[:, RANKING] for term in ranking.terms if term.claim]
+        scores = np.sum(terms, axis=0) if subject.is_plural else ranking.scores
+        margin = _PLURAL_MATCH_MARGIN if subject.is_plural else _MATCH_MARGIN
+        is_plain = np.all([verdict[rows] == TRUE for verdict in verdicts], axis=0)
+        is_match &= (scores >= scores[is_match].max() - margin) | (is_plain & subject.is_plural)
+    return is_match, ""
+
+
+def _explain(claim: Claim, noun: str, verifier: Verifier) -> str:
+    for anchor in claim.anchors:
+        if (verifier.name_levels(anchor.noun) == NameMatch.NONE).all():
+            return f"There is no {' '.join(anchor.noun)} here."
+    anchors = " and ".join(f"the {' '.join(anchor.noun)}" for anchor in claim.anchors)
+    negation = "not" if claim.is_negated else ""
+    words = f"{negation} {claim.wording or claim.relation} {anchors}".split()
+    return f"No {noun} here fits '{' '.join(words)}'."

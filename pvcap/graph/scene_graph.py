@@ -1,0 +1,239 @@
+"""The scene graph's public interface."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pvcap.errors import PvcapError
+from pvcap.graph import inputs
+from pvcap.graph.describing import RELATION_PHRASES, Describer
+from pvcap.graph.encoder import SentenceEncoder, default_encoder
+from pvcap.graph.features import SceneFeatures
+from pvcap.graph.grounding import Grounding, Ranking, no_match, to_grounding
+from pvcap.graph.layout import BoxLayout
+from pvcap.graph.meanings import match_meaning
+from pvcap.graph.naming import Candidates, NameIndex, NameMatch
+from pvcap.graph.objections import Objection, find_objection, misnames
+from pvcap.graph.ranking import Ranker
+from pvcap.graph.repair import Repairer
+from pvcap.graph.scorer import default_scorer
+from pvcap.graph.verification import Verifier
+from pvcap.text.claims import Description
+from pvcap.text.parser import parse
+
+_RELATIONS_PER_OBJECT = 3
+_MAX_SENTENCES_TRIED = 10
+_MIN_LEAD = 0.5  # in log-probability, for a description to single its object out
+
+
+class SceneGraph:
+    """The K objects of one room, and how they relate.
+
+    It finds the objects that a sentence means, describes objects, and checks and repairs
+    sentences. It takes at most `MAX_OBJECTS` objects, and sentences of at most `MAX_TOKENS` tokens.
+
+    Args:
+        names: Each object's class in plain English, such as 'office chair'.
+        boxes: (K, 6) centres and sizes in metres, with z up.
+        colours: (K, 3) mean RGB from 0 to 255. A row of NaN is an unknown colour.
+        scores: (K,) a detector's confidence in each object, from 0 to 1.
+        class_probabilities: For each object, a mapping from class name to probability.
+        complete: Whether every object has its whole box, however small it is, as in a pseudo
+            frame. Then `objection` is stricter.
+        encoder: For a subject outside the lexicon. By default one is loaded when first needed.
+
+    Raises:
+        PvcapError: If an argument has the wrong shape or range.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        boxes: ArrayLike,
+        colours: ArrayLike | None = None,
+        *,
+        scores: ArrayLike | None = None,
+        class_probabilities: Sequence[Mapping[str, float]] | None = None,
+        complete: bool = False,
+        encoder: SentenceEncoder | None = None,
+    ) -> None:
+        self.names = inputs.checked_names(names)
+        """Each object's class."""
+        self.boxes = inputs.checked_boxes(boxes, len(self))
+        """(K, 6) centres and sizes in metres."""
+        if class_probabilities is not None:
+            inputs.check_class_probabilities(class_probabilities, len(self))
+        self._confidences = inputs.checked_scores(scores, len(self))
+        self._index = NameIndex(self.names, class_probabilities)
+        layout = BoxLayout(self.boxes, self._index)
+        self._scene = SceneFeatures(layout, inputs.checked_colours(colours, len(self)))
+        self._verifier = Verifier(self._scene, complete)
+        self._is_complete = complete
+        self._encoder = encoder
+        self._scorer = default_scorer()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"SceneGraph({len(self)} objects)"
+
+    @cached_property
+    def relations(self) -> list[tuple[int, str, int]]:
+        """Up to three (row, relation, row) triples for each object, such as (2, 'on top of', 5)."""
+        return [
+            (row, RELATION_PHRASES[statement.relation][0], statement.anchors[0])
+            for row in range(len(self))
+            for statement in self._describer.relations(row)[:_RELATIONS_PER_OBJECT]
+        ]
+
+    def ground(
+        self, sentence: str | Sequence[str], candidates: Iterable[int] | None = None
+    ) -> Grounding:
+        """Find the objects that a sentence means.
+
+        Args:
+            sentence: English text, or its tokens.
+            candidates: The rows that may be the answer. By default all. Any row may be an anchor.
+        """
+        tokens = inputs.checked_tokens(sentence)
+        is_allowed = np.full(len(self), candidates is None)
+        if candidates is not None:
+            is_allowed[[inputs.checked_row(row, len(self)) for row in candidates]] = True
+        description = self._parse(tokens)
+        subject = description.subject
+        if not is_allowed.any():
+            return no_match(is_allowed, description, "There are no objects to choose from.")
+        if not subject.noun and not subject.claims:
+            return no_match(is_allowed, description, "The sentence names no object and no place.")
+
+        named = self._index.candidates(subject.noun)
+        advice = ""
+        if not subject.is_known:
+            named, advice = self._candidates_by_meaning(subject.noun)
+        named = named.take(is_allowed[named.rows])
+        if len(named.rows):
+            ranking = self._score(description, named)
+            return to_grounding(ranking, is_allowed, self._confidences, self._verifier)
+
+        noun = " ".join(subject.noun)
+        reason = f"There is no {noun} here." if subject.is_known else f"Nothing here fits '{noun}'."
+        answer = no_match(is_allowed, description, f"{reason} {advice}".strip())
+        # In case the subject was misread, the other nouns still give an order.
+        for other in description.nouns:
+            named = self._index.candidates(other)
+            if is_allowed[named.rows].any():
+                ranking = self._score(
+                    self._parse(tokens, other), named.take(is_allowed[named.rows])
+                )
+                guess = to_grounding(ranking, is_allowed, self._confidences, self._verifier)
+                return answer._replace(rows=guess.rows)
+        return answer
+
+    def describe(self, row: int) -> str:
+        """Return a short, true sentence that singles out the object in `row`, if any does."""
+        return self.descriptions(row, 1)[0]
+
+    def descriptions(self, row: int, count: int = 5) -> list[str]:
+        """Return from 1 to `count` true sentences about the object in `row`, best first."""
+        row = inputs.checked_row(row, len(self))
+        singling = []
+        others = []
+        sentences = self._describer.sentences(row)
+        for sentence in islice(sentences, max(count, _MAX_SENTENCES_TRIED)):
+            if not self.confirms(sentence, row):
+                continue
+            lead = self._rank(inputs.checked_tokens(sentence), row).lead(row)
+            if lead > _MIN_LEAD:
+                singling.append(sentence)
+            else:
+                others.append((lead <= 0, sentence))
+            if len(singling) >= count:
+                break
+        others.sort(key=lambda pair: pair[0])
+        ordered = singling + [sentence for _, sentence in others]
+        return ordered[: max(count, 1)] or [self._describer.bare_sentence(row)]
+
+    def objection(self, sentence: str | Sequence[str], row: int) -> Objection | None:
+        """Check a person's sentence leniently. What boxes cannot judge does not count.
+
+        Args:
+            sentence: English text, or its tokens.
+            row: The object that it should describe.
+
+        Returns:
+            None if the sentence can be about that object. Otherwise what is wrong: its 'subject',
+            a 'neighbour' that is not near, or another 'relation'.
+        """
+        row = inputs.checked_row(row, len(self))
+        ranking = self._rank(inputs.checked_tokens(sentence), row)
+        if misnames(ranking.description, self.names[row], self._is_complete):
+            return "subject"
+        return find_objection(ranking, row, self._verifier)
+
+    def confirms(self, sentence: str | Sequence[str], row: int) -> bool:
+        """Check a generated caption strictly.
+
+        Args:
+            sentence: English text, or its tokens.
+            row: The object that it should describe.
+
+        Returns:
+            Whether it names that object's class, and the graph bears out all else that it says.
+            A claim that cannot be verified, such as a material or a kind of room, fails.
+        """
+        row = inputs.checked_row(row, len(self))
+        return self._verifier.confirms(self._parse(inputs.checked_tokens(sentence)), row)
+
+    def repair(self, sentence: str | Sequence[str], row: int) -> tuple[str, ...] | None:
+        """Change a caption as little as will make `confirms` accept it.
+
+        Args:
+            sentence: English text, or its tokens.
+            row: The object that it should describe.
+
+        Returns:
+            Its tokens, with the subject, a colour, an anchor or a relation replaced or a clause
+            dropped. None if no such changes are enough.
+        """
+        row = inputs.checked_row(row, len(self))
+        repairer = Repairer(row, self._parse, self._verifier, self._describer)
+        return repairer.repair(inputs.checked_tokens(sentence))
+
+    @cached_property
+    def _describer(self) -> Describer:
+        return Describer(self._scene, self._verifier, self._confidences)
+
+    def _parse(self, tokens: tuple[str, ...], subject_noun: tuple[str, ...] = ()) -> Description:
+        return parse(tokens, self._index.nouns_in(tokens), subject_noun)
+
+    def _score(self, description: Description, named: Candidates) -> Ranking:
+        ranker = Ranker(self._scene, self._confidences, self._scorer, description)
+        return Ranking(description, named, ranker.score_subject(named) if len(named.rows) else [])
+
+    def _rank(self, tokens: tuple[str, ...], row: int) -> Ranking:
+        """Score a sentence that should be about `row`, even if it starts with another object."""
+        description = self._parse(tokens)
+        if not self._is_complete:
+            nouns = (description.subject.noun, *description.nouns)
+            levels = self._verifier.name_levels
+            fitting = next((n for n in nouns if levels(n)[row] < NameMatch.NONE), nouns[0])
+            if fitting != nouns[0]:
+                description = self._parse(tokens, fitting)
+        named = self._index.candidates(description.subject.noun)
+        if row not in named.rows:
+            named = self._index.namesakes(row)
+        return self._score(description, named)
+
+    def _candidates_by_meaning(self, words: tuple[str, ...]) -> tuple[Candidates, str]:
+        """The objects that unknown words mean, and what to do if there is no encoder."""
+        encoder = self._encoder or default_encoder()
+        if isinstance(encoder, PvcapError):
+            levels = [NameMatch.NONE] * len(self._index.classes)
+            return self._index.candidates_by_class(levels), str(encoder)
+        return self._index.candidates_by_class(
+            match_meaning(encoder, words, self._index.classes)
+        ), ""
