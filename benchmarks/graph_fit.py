@@ -36,12 +36,14 @@ from pvcap.text.parser import parse
 HIDDEN_UNITS = {"name": 2, "words": 2, "attribute": 8, "between": 12}
 DEFAULT_HIDDEN_UNITS = 16
 MIN_KEY_SCANS = 8  # a key gets weights if it is seen in so many scans
-CORPUS_WEIGHTS = {"nr3d": 1.0, "scanrefer": 0.7, "sr3d": 0.6, "simulated": 0.3}
-MAX_SIMULATED_SENTENCES = 1200
+MIN_DETAIL_SCANS = 30  # the same, for a noun or a wording that goes with a relation
+CORPUS_WEIGHTS = {"nr3d": 1.0, "scanrefer": 0.7, "sr3d": 0.6, "simulated": 0.6}
+CHECK_WEIGHTS = {"nr3d": 0.7, "scanrefer": 2.0, "sr3d": 0.0, "simulated": 0.5}
+MAX_SIMULATED_SENTENCES = 2000
 MOVED_COPIES = {"scanrefer": 3, "nr3d": 1}  # of each sentence, in other scans
 BATCH_SIZE = 96
 LEARNING_RATE = 0.012
-KEY_PENALTY = 2.5e-3
+KEY_PENALTY = 3e-3
 SHARED_PENALTY = 2e-4
 
 
@@ -154,8 +156,8 @@ class FamilyModel(nn.Module):
         return {"hidden": [_rounded(row) for row in hidden], "keys": keys}
 
 
-def _rounded(vector: np.ndarray) -> list[float]:
-    return [value or 0 for value in vector.round(2).tolist()]
+def _rounded(vector: np.ndarray) -> list[int]:
+    return (vector / scorer.WEIGHT_STEP).round().astype(int).tolist()
 
 
 def _sum_by(values: Tensor, groups: Tensor, num_groups: int) -> Tensor:
@@ -215,8 +217,8 @@ class Batch:
         corpora = [sample.example.corpus for sample in samples]
         self.weights = torch.tensor([CORPUS_WEIGHTS[corpus] for corpus in corpora])
         copies = torch.tensor([MOVED_COPIES.get(corpus, 0) for corpus in corpora])
-        self.check_weights = torch.where(self.is_moved, 1 / copies.clamp(min=1), copies > 0)
-        self.check_weights *= torch.tensor([1.0 + (corpus == "scanrefer") for corpus in corpora])
+        self.check_weights = torch.where(self.is_moved, 1 / copies.clamp(min=1), 1)
+        self.check_weights *= torch.tensor([CHECK_WEIGHTS[corpus] for corpus in corpora])
 
     def loss(self, models: dict[str, FamilyModel]) -> Tensor:
         """Return the ranking's cross-entropy plus that of telling moved sentences, by `models`."""
@@ -228,6 +230,11 @@ class Batch:
         signs = 1 - 2 * self.is_moved.float()
         check_loss = functional.softplus(-signs * scores[self.targets, PLAUSIBILITY])
         return (ranking_loss + check_loss * self.check_weights).sum() / BATCH_SIZE
+
+
+def _is_about_noun(key: str, family: str) -> bool:
+    is_detail = "|" in key and family in ("relation", "side", "between")
+    return is_detail or any(role in key for role in ("noun ", "anchor ", "facing ", "standing "))
 
 
 def train(samples: list[Sample], epochs: int) -> dict[str, Any]:
@@ -243,7 +250,11 @@ def train(samples: list[Sample], epochs: int) -> dict[str, Any]:
                 scans[evidence.family][key].add(sample.example.room.scan)
     models = {}
     for family, evidence in first_evidence.items():
-        common = [key for key, seen in scans[family].items() if len(seen) >= MIN_KEY_SCANS]
+        common = [
+            key
+            for key, seen in scans[family].items()
+            if len(seen) >= (MIN_DETAIL_SCANS if _is_about_noun(key, family) else MIN_KEY_SCANS)
+        ]
         models[family] = FamilyModel(evidence, ["*", *sorted(set(common) - {"*"})])
 
     samples = shuffler.sample(samples, len(samples))

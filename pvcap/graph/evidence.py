@@ -8,7 +8,7 @@ import numpy as np
 
 from pvcap.graph.features import PROPERTIES, SceneFeatures, contrast
 from pvcap.graph.layout import DIRECTIONS, LEFTWARDS, softmax, unit
-from pvcap.graph.naming import Candidates
+from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.scorer import Evidence
 from pvcap.text.claims import Claim
 from pvcap.text.colour_names import COLOUR_NAMES
@@ -42,6 +42,7 @@ ATTRIBUTE_PROPERTIES = {
 }
 """The property that an attribute is about, and whether more or less of it fits."""
 
+_NAME_WEIGHT = 3.0  # of the noun, in deciding which candidates are rivals
 _NO_CUES = np.zeros((1, 0))
 _SIDE = re.compile("left|right")
 
@@ -91,9 +92,9 @@ class EvidenceBuilder:
         self.layout = scene.layout
         self.candidates = candidates
         self.rows = candidates.rows
-        self.namesakes = self._rivalry(2 * candidates.log_likelihoods)
+        self.namesakes = self._rivalry(_NAME_WEIGHT * candidates.log_likelihoods)
         self.rivals = self.namesakes
-        self.probabilities = softmax(2 * candidates.log_likelihoods)
+        self.probabilities = softmax(_NAME_WEIGHT * candidates.log_likelihoods)
 
     def _rivalry(self, scores: np.ndarray) -> np.ndarray:
         """(C, C): another candidate is a full rival if it scores nearly as well."""
@@ -106,7 +107,7 @@ class EvidenceBuilder:
 
         'The leftmost pillow on the bed' need not be left of the pillows on the sofa.
         """
-        scores = scores + 2 * self.candidates.log_likelihoods
+        scores = scores + _NAME_WEIGHT * self.candidates.log_likelihoods
         self.rivals = self._rivalry(scores)
         self.probabilities = softmax(scores)
 
@@ -135,7 +136,11 @@ class EvidenceBuilder:
         log_likelihoods = self.candidates.log_likelihoods
         class_ids = self.layout.names.class_ids[self.rows]
         counts = (class_ids[:, None] == class_ids).sum(axis=1)
-        columns = [log_likelihoods - log_likelihoods.max(), counts == 1, np.log(counts) / 2]
+        deficits = log_likelihoods - log_likelihoods.max()
+        num_verbatim = self.candidates.matches[:, NameMatch.VERBATIM].sum()
+        is_outdone = np.tanh(2 * deficits)
+        columns = [deficits, counts == 1, np.log(counts) / 2, is_outdone]
+        columns += [2 * is_outdone * np.clip(num_verbatim - least, 0, 1) for least in (0, 1)]
         features = np.column_stack([*columns, self.candidates.matches])
         return Evidence("name", keys, features[:, None], _NO_CUES)
 

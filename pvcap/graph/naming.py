@@ -34,9 +34,9 @@ class NameMatch(IntEnum):
     NONE = 8
 
 
-_LOG_LIKELIHOODS = np.array([0, -0.4, -1.6, -0.8, -2.4, -3.6, -3.8, -5.5, -12])  # by NameMatch
-_MIN_LOG_LIKELIHOOD = -7.0  # of a candidate
-_MAX_DEFICIT = 4.5  # of a candidate's log-likelihood, below the best
+_LOG_LIKELIHOODS = np.array([0, -1.2, -2.2, -1.4, -2.8, -4.0, -4.2, -6.0, -13])  # by NameMatch
+_MIN_LOG_LIKELIHOOD = -7.5  # of a candidate
+_MAX_DEFICIT = 4.6  # of a candidate's log-likelihood, below the best
 _NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture", "window", "door"}
 
 
@@ -81,6 +81,8 @@ def match_name(noun: tuple[str, ...], name: str) -> NameMatch:
     if heads & HYPONYMS.get(" ".join(canonical(words)), frozenset()):
         return NameMatch.NARROWER
     if (heads & related_nouns(words)) or name_heads & ROOM_CONTENTS.get(whole_noun, frozenset()):
+        return NameMatch.FAMILY
+    if len(name_set) > 1 and name_set < noun_set:  # 'toilet paper holder'
         return NameMatch.FAMILY
     if name_heads & noun_set or (heads & name_set and whole_noun not in ROOM_CONTENTS):
         return NameMatch.PARTIAL

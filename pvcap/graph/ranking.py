@@ -80,8 +80,8 @@ class Ranker:
             contexts = [(contexts[0][0], ("only claim",))]
 
         noun_key = f"noun {_head(subject)}"
-        has_claims = "claims" if contexts else "no claims"
-        terms = [self._scored(None, builder.of_name(("*", noun_key, has_claims)))]
+        name_keys = ("*", noun_key, f"claims={min(len(contexts), 2)}", f"plural={subject.is_plural}")
+        terms = [self._scored(None, builder.of_name(name_keys))]
         if words := [*subject.modifiers, *canonical(subject.noun)[:-1]]:
             terms.append(self._scored(None, builder.of_words(("*", *sorted(set(words))))))
         return terms + self._score_claims(builder, subject, contexts)

@@ -18,6 +18,9 @@ import numpy as np
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 
+WEIGHT_STEP = 0.01
+"""The scorer's weights are stored as whole multiples of this."""
+
 RANKING, PLAUSIBILITY = range(2)
 """The two outputs: which object is meant, and whether the sentence is about this room at all."""
 
@@ -56,7 +59,7 @@ class Scorer:
     """
 
     def __init__(self, families: Mapping[str, Any]) -> None:
-        self._hidden = {name: np.array(family["hidden"]) for name, family in families.items()}
+        self._hidden = {name: WEIGHT_STEP * np.array(family["hidden"]) for name, family in families.items()}
         self._vectors = {name: family["keys"] for name, family in families.items()}
         self._sums: dict[tuple[str, tuple[str, ...]], tuple[np.ndarray, np.ndarray]] = {}
 
@@ -83,7 +86,7 @@ class Scorer:
         if (family, known) not in self._sums:
             if len(self._sums) > _MAX_CACHED_KEYS:
                 self._sums.clear()
-            total = np.sum([vectors[key] for key in known], axis=0)
+            total = WEIGHT_STEP * np.sum([vectors[key] for key in known], axis=0)
             num_outputs = 2 * (sum(self._hidden[family].shape) + 1)
             self._sums[family, known] = total[:num_outputs].reshape(2, -1).T, total[num_outputs:]
         return self._sums[family, known]

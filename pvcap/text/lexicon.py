@@ -37,11 +37,11 @@ RELATIONS = {
 
 ATTRIBUTES = {
     "large": """large, big, huge, larger, largest, bigger, biggest, giant, double, main, handicap,
-        handicapped""",
+        handicapped, disabled""",
     "small": "small, little, mini, tiny, smaller, smallest",
-    "tall": "tall, taller, tallest, vertical, upright",
+    "tall": "tall, taller, tallest, vertical, vertically, upright",
     "short": "short, shorter, shortest",
-    "long": "long, longer, longest, wide, wider, widest, horizontal",
+    "long": "long, longer, longest, wide, wider, widest, horizontal, horizontally",
     "narrow": "narrow, narrower, skinny, skinnier, thin, thinner, slim, narrowest",
     "square": "square, round, circular, circle",
     "oblong": "rectangular, rectangle, oval, oblong",

@@ -92,6 +92,7 @@ oven stove
 poster picture
 picture poster
 light lamp
+bar rail
 bag backpack purse
 computer laptop computer_tower
 machine copier printer dishwasher dryer

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from pvcap.text.claims import INVERSE_RELATIONS, Claim, Description, Entity, Span
-from pvcap.text.nouns import ROOM_CONTENTS, ROOMS, head_nouns, related_nouns
+from pvcap.text.nouns import ROOM_CONTENTS, ROOMS, head_nouns, related_nouns, singular
 from pvcap.text.phrases import Chunk, Nouns, chunk
 from pvcap.text.subjects import find_subject, mark_viewpoints
 
@@ -64,6 +64,8 @@ class _Parser:
         if self.subject_phrase:
             self.subject.is_plural = self.subject_phrase.is_plural
             self.subject.count = self.subject_phrase.count
+        if antecedent and antecedent.is_plural and not self.subject.is_plural:
+            self.subject.noun = (*antecedent.noun[:-1], singular(antecedent.noun[-1]))
         self.entities = [self.subject]
         self.viewpoint: dict[str, Entity] = {}
         self.is_complete = True
@@ -314,7 +316,8 @@ class _Parser:
                 for part in parts
             ]
             if space.meaning in ROOM_CONTENTS:
-                self._add_relation(first, "near" if relation == "in" else relation, (space.entity,))
+                nearness = relation if relation in (*_AWAY, "closest") else "near"
+                self._add_relation(first, nearness, (space.entity,), "in room")
                 self.entities.append(space.entity)
                 self.anchor = None
             elif space.meaning != "room" or not parts:

@@ -181,6 +181,11 @@ def _disambiguated(phrases: list[Chunk]) -> list[Chunk]:
             phrase.kind, phrase.meaning = "determiner", "the"
         elif phrase.meaning in ("closest", "farthest") and after.kind == "determiner":
             phrase.kind = "relation"  # nearest the door
+        elif phrase.meaning == "closest" and before.kind == after.kind == "noun":
+            phrase.kind = "relation"  # the bag nearest window
+        elif phrase.kind == "word" and before.kind == after.kind == "noun":
+            if _may_be_noun(word) and not word.endswith(("ing", "ed", "s")):
+                phrase.kind = "noun"  # seat cover dispenser
         elif word == "closet" and after.kind == "determiner" and before.kind != "determiner":
             phrase.kind, phrase.meaning = "relation", "closest"
         elif word in ("back to", "next") and before.kind == "determiner":
