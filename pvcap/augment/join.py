@@ -8,10 +8,10 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import estimate_normals
+from pvcap.graph.pasting import still_true
 from pvcap.io.colours import is_unit_colour
 from pvcap.runtime.progress import log
 from pvcap.scene import POINT_ARRAYS, Objects, Scene
-from pvcap.text.pasting import still_true
 
 _ARRAY_SYNONYMS = {
     "color": "rgb",

@@ -8,9 +8,9 @@ import numpy as np
 
 from pvcap.db.placements import NO_BACKGROUND, FrameLayout, unused_id
 from pvcap.db.tables import ObjectTable
+from pvcap.graph.pasting import still_true
 from pvcap.runtime import jit
 from pvcap.scene import Caption
-from pvcap.text.pasting import still_true
 
 if TYPE_CHECKING:
     from pvcap.db.store import Store

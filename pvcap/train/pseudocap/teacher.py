@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 
 from pvcap.config import Config
+from pvcap.graph import SceneGraph
 from pvcap.metrics import match_boxes
 from pvcap.model import Network
 from pvcap.model.heads.search import sample
@@ -19,7 +20,6 @@ from pvcap.model.matching import prompts_for_objects
 from pvcap.model.records import CaptionPrompt, SceneTensors
 from pvcap.model.results import ScoredCaption
 from pvcap.runtime.progress import log
-from pvcap.text.facts import Facts
 from pvcap.train.pseudocap.consensus import consensus_indices
 
 _OUTCOME_TEXTS = {
@@ -105,10 +105,10 @@ class Teacher:
         prompts = self._prompts(frames)
         for frame, frame_names, (rows, prompt) in zip(frames, names, prompts, strict=True):
             boxes = frame.boxes.cpu().numpy()
-            facts = Facts(frame_names, boxes, complete=True) if self.config.check else None
+            graph = SceneGraph(frame_names, boxes, complete=True) if self.config.check else None
             accepted = {}
             for row, candidates in zip(rows, self._candidates(prompt, boxes), strict=True):
-                if acceptable := self._acceptable(candidates, row, facts):
+                if acceptable := self._acceptable(candidates, row, graph):
                     accepted[row] = acceptable
             labels.append(self._choose(accepted))
             self.outcomes["undetected"] += len(frame_names) - len(rows)
@@ -142,7 +142,7 @@ class Teacher:
         return search_captions(self.model, prompt, self.model.search, config.beams, num_kept)
 
     def _acceptable(
-        self, candidates: list[ScoredCaption], row: int, facts: Facts | None
+        self, candidates: list[ScoredCaption], row: int, graph: SceneGraph | None
     ) -> list[_AcceptedCaption]:
         """The candidates that will do: of beams, only the first. If none, a fault is counted."""
         config = self.config
@@ -151,12 +151,12 @@ class Teacher:
         for caption in candidates:
             if not caption.tokens or caption.confidence < config.min_confidence:
                 continue
-            fault = facts and facts.objection(caption.tokens, row)
+            fault = None if graph is None else graph.objection(caption.tokens, row)
             first_fault = first_fault or fault
             if not fault:
                 accepted.append(_AcceptedCaption(caption, "kept"))
-            elif facts and config.mend:
-                repaired = facts.mended(caption.tokens, row)
+            elif graph is not None and config.mend:
+                repaired = graph.repair(caption.tokens, row)
                 if repaired and all(word in self.model.vocabulary for word in repaired):
                     accepted.append(_AcceptedCaption(caption._replace(tokens=repaired), "mended"))
             if accepted and not config.draws:
