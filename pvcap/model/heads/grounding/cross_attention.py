@@ -11,6 +11,7 @@ from pvcap.model.heads.grounding.interface import (
     GroundingLogits,
     GroundingSpec,
 )
+from pvcap.model.heads.grounding.words import make_word_encoder
 from pvcap.model.heads.layers import Attention, WordVectors
 from pvcap.model.heads.word_ids import padded_word_ids
 from pvcap.model.ops.points import gather_points
@@ -41,8 +42,8 @@ class CrossAttentionHead(GroundingHead):
         super().__init__(config, spec)
         joint = spec.joint
         width = joint.width
-        self.embedding = WordVectors(len(spec.vocabulary), joint)
-        self.reader = nn.GRU(joint.word_width, config.state, batch_first=True)
+        self.embedding = make_word_encoder(config, spec)
+        self.reader = nn.GRU(self.embedding.width, config.state, batch_first=True)
         self.words = nn.Sequential(
             nn.Linear(config.state, width),
             nn.ReLU(),
@@ -61,9 +62,8 @@ class CrossAttentionHead(GroundingHead):
     ) -> GroundingLogits:
         """Score the `proposals` of its `scene` for each of `sentences`."""
         features = proposals.features.index_select(0, scene)
-        word_ids = padded_word_ids(sentences, self.vocabulary, self.config.max_tokens, scene.device)
-        is_word = word_ids != Vocabulary.PAD
-        states, _ = self.reader(self.embedding(word_ids))
+        word_vectors, is_word = self.embedding.encode(sentences, scene.device)
+        states, _ = self.reader(word_vectors)
         keys_and_values = self.attention.keys_and_values(self.words(states))
         fused = self.attention(features, keys_and_values, is_word[:, None, None])
         proposal_logits = self.score(fused)[..., 0]

@@ -24,6 +24,11 @@ class GroundingHeadConfig(ComponentConfig):
     """Whether the network has a grounding head."""
     paste: float = Field(default=0.5, ge=0, le=1)
     """The chance, in training, that each scene gains other scenes' objects as decoys."""
+    text_encoder: str | None = None
+    """A pretrained text encoder's Hugging Face id or folder, such as `FacebookAI/roberta-base`.
+
+    It stays frozen, and takes the place of the word vectors. It needs the extra `text`.
+    """
     max_tokens: int = Field(default=127, ge=2, le=1000)
     """A sentence is cut to this many, with its end marker."""
 
@@ -74,7 +79,7 @@ class GroundingHead(nn.Module, ABC):
 
         Args:
             proposals: The candidates of B scenes, with enhanced features.
-            sentences: S sentences. `padded_word_ids` turns them into a tensor.
+            sentences: S sentences. `make_word_encoder` gives a layer that embeds them.
             scene: (S,) the scene that each is about.
         """
 
@@ -82,7 +87,10 @@ class GroundingHead(nn.Module, ABC):
 GROUNDING_HEADS: Registry[GroundingHead] = Registry(
     "grounding head",
     GroundingHead,
-    {"attention": "pvcap.model.heads.grounding.cross_attention:CrossAttentionHead"},
+    {
+        "attention": "pvcap.model.heads.grounding.cross_attention:CrossAttentionHead",
+        "relational": "pvcap.model.heads.grounding.relational:RelationalHead",
+    },
 )
 """The grounding heads, by their `model.grounding.kind`."""
 GroundingHeadConfig.registry = GROUNDING_HEADS
