@@ -43,7 +43,7 @@ class Verdicts(NamedTuple):
 
 def predicted(model: Network, scene: Scene) -> metrics.Predictions:
     """What `pvcap eval` scores."""
-    return predict_scan(model, scene, metrics.get_protocol(), None, caption=False).predictions
+    return predict_scan(model, scene, metrics.get_protocol(), caption=False).predictions
 
 
 def through_a_file(model: Network, scene: Scene, yaw: float) -> metrics.Predictions:

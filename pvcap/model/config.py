@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from pvcap.config import Config
-from pvcap.model.backbones import BackboneConfig
+from pvcap.model.backbones import BackboneConfig, PointBackbone
 from pvcap.model.backbones.sparse_unet import SparseUNetConfig
 from pvcap.model.heads.captioning import CaptionHeadConfig
 from pvcap.model.heads.captioning.transformer import TransformerCaptionConfig
@@ -25,10 +25,10 @@ from pvcap.model.heads.layers import JointConfig
 
 InputName = Literal["colour", "normal", "height", "offset", "multiview"]
 
-# Files of earlier releases hold these for every kind of head, whether it has them or not.
+# Files of earlier releases hold these for every kind of head, whether it now has them or not.
 _STORED_FOR_EVERY_KIND = {
     "head": {"group_kernel", "wide_kernel", "nms_iou", "views"},
-    "caption": {"layers", "heads", "dropout", "sampling"},
+    "caption": {"layers", "heads", "dropout", "sampling", "constrained"},
 }
 
 
@@ -58,6 +58,11 @@ class ModelConfig(Config):
     """The grounding head."""
     joint: JointConfig = JointConfig()
     """The sizes that 3DJCG's feature enhancement and its two language heads share."""
+    score_checked: bool = False
+    """Whether evaluation scores what `caption` and `ground` give, after the scene graph's check.
+
+    Otherwise it scores the heads' own output, as the papers do.
+    """
 
     @property
     def channels(self) -> list[InputName]:
@@ -99,6 +104,8 @@ class ModelConfig(Config):
             raise ValueError("name each input once")
         if self.caption.colour_shortcut and "colour" not in self.inputs:
             raise ValueError("caption.colour_shortcut needs colour among the inputs")
+        if self.caption.neighbours and issubclass(self.backbone.implementation, PointBackbone):
+            raise ValueError("3DJCG's caption head has its neighbours as its context already")
         needed = self.head.implementation.backbone_type
         if not issubclass(self.backbone.implementation, needed):
             raise ValueError(

@@ -14,7 +14,9 @@ from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_points, gather_rows
 from pvcap.model.ops.sparse import choose_backend
+from pvcap.model.padding import pad_detections
 from pvcap.model.records import (
+    Detections,
     CaptionPrompt,
     DetectionTargets,
     NetworkOutput,
@@ -126,10 +128,14 @@ class JCG(Network[Seeds]):
         context = gather_rows(enhanced.features.flatten(0, 1), nearest + num_slots * scene[:, None])
         return CaptionPrompt(context[:, 0], context)
 
-    def grounding_candidates(self, output: NetworkOutput[Seeds]) -> PaddedProposals:
-        """All the proposals of `output`, with enhanced features."""
+    def grounding_candidates(
+        self, output: NetworkOutput[Seeds], detections: Sequence[Detections] | None = None
+    ) -> PaddedProposals:
+        """The `detections`, or else all the proposals of `output`, with enhanced features."""
         assert output.enhanced is not None
-        return output.enhanced
+        if detections is None:
+            return output.enhanced
+        return pad_detections(detections, output.enhanced.features.flatten(0, 1))[0]
 
 
 def _mean_inside(boxes: Tensor, xyz: Tensor, values: Tensor) -> Tensor:

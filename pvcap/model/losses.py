@@ -38,11 +38,13 @@ def compute_losses(
         queries: For each scene, the sentences for the grounding head.
 
     Returns:
-        The detection head's losses; `caption`; and the grounding head's `place` and `subject`.
+        The detection head's losses, unless it is frozen; `caption`; and the grounding head's `place` and `subject`.
         A language head's are absent if it had nothing to learn from.
     """
     batch = match_batch(model, scenes)
-    losses = model.head.losses(batch.output, batch.targets, batch.assignment)
+    losses = {}
+    if any(weight.requires_grad for weight in model.head.parameters()):
+        losses = model.head.losses(batch.output, batch.targets, batch.assignment)
     # On a CPU, half precision would compile a kernel for every new length of sentence.
     with torch.autocast("cpu", enabled=False):
         proposals = batch.output.proposals

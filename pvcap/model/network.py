@@ -96,7 +96,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         return next(self.head.parameters()).device
 
     def caption(
-        self, scene: Scene, *, min_score: float | None = None, beams: int = 5
+        self, scene: Scene, *, min_score: float | None = None, beams: int = 5, checked: bool = True
     ) -> CaptionResult:
         """Find a scene's objects, and describe each. A large scene is read in tiles.
 
@@ -104,30 +104,42 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
             scene: In metres, with z up, as `read_scan` gives it.
             min_score: Fainter boxes are left out. By default the model's `head.min_score`.
             beams: The width of the search for each caption.
+            checked: Whether each caption must agree with its object's class and with the scene
+                graph of the objects found. If not, it is the caption head's best, true or false.
         """
-        return inference.caption(self, scene, min_score, beams)
+        min_score = self.config.head.min_score if min_score is None else min_score
+        return inference.caption(self, scene, min_score, beams, checked)
 
     @overload
-    def ground(self, scene: Scene, text: str, *, top: int = 5) -> GroundingResult: ...  # type: ignore[overload-overlap]
+    def ground(  # type: ignore[overload-overlap]
+        self, scene: Scene, text: str, *, top: int | None = ..., min_score: float | None = ..., checked: bool = ...) -> GroundingResult: ...
 
     @overload
-    def ground(
-        self, scene: Scene, text: Sequence[str], *, top: int = 5
-    ) -> list[GroundingResult]: ...
+    def ground(self, scene: Scene, text: Sequence[str], *, top: int | None = ..., min_score: float | None = ..., checked: bool = ...) -> list[GroundingResult]: ...
 
     def ground(
-        self, scene: Scene, text: str | Sequence[str], *, top: int = 5
+        self,
+        scene: Scene,
+        text: str | Sequence[str],
+        *,
+        top: int | None = 5,
+        min_score: float | None = None,
+        checked: bool = True,
     ) -> GroundingResult | list[GroundingResult]:
         """Find the object that a sentence means.
 
         Args:
             scene: In metres, with z up, as `read_scan` gives it.
             text: A sentence, or a list of them. For a list, the scene is read once.
-            top: How many boxes to return for each sentence.
+            top: How many boxes to return for each sentence, or None for all that it is true of.
+            min_score: Fainter boxes are not considered. By default the model's `head.min_score`.
+            checked: Whether the scene graph's scores are joined with the grounding head's. If not,
+                the head answers alone, even when nothing fits.
         """
-        if isinstance(text, str):
-            return inference.ground(self, scene, [text], top)[0]
-        return inference.ground(self, scene, text, top)
+        min_score = self.config.head.min_score if min_score is None else min_score
+        texts = [text] if isinstance(text, str) else text
+        results = inference.ground(self, scene, texts, top, min_score, checked)
+        return results[0] if isinstance(text, str) else results
 
     @abstractmethod
     def encode(self, scene: Scene) -> BackboneOutput:
@@ -164,8 +176,15 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         """What the caption head is shown of the proposals in these `rows` of `output`."""
 
     @abstractmethod
-    def grounding_candidates(self, output: NetworkOutput[BackboneOutput]) -> PaddedProposals:
-        """The proposals of `output` that the grounding head chooses among, enhanced."""
+    def grounding_candidates(
+        self, output: NetworkOutput[BackboneOutput], detections: Sequence[Detections] | None = None
+    ) -> PaddedProposals:
+        """The boxes that the grounding head chooses among, with enhanced features.
+
+        Args:
+            output: From `forward`.
+            detections: Each scene's boxes. By default, those that the head is trained on.
+        """
 
     def prompt_for(
         self, output: NetworkOutput[BackboneOutput], detections: Detections

@@ -145,6 +145,10 @@ class NetworkOutput(Generic[BackboneOutput]):
     """B."""
     enhanced: PaddedProposals | None = None
     """In 3DJCG, the proposals after feature enhancement, which both language heads use."""
+    num_views: int = 1
+    """How many mirrored views of each scene the proposals are pooled from."""
+    detections: dict[float, "list[Detections]"] = field(default_factory=dict, init=False)
+    """`select_detections`' results by threshold, so that several heads share one run of NMS."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,10 @@ from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_rows, nearest_in_scene
 from pvcap.model.ops.sparse import choose_backend
+from pvcap.model.padding import pad_detections
+from pvcap.model.heads.captioning.neighbours import NeighbourContext
 from pvcap.model.records import (
+    Detections,
     CaptionPrompt,
     DetectionTargets,
     NetworkOutput,
@@ -53,12 +56,16 @@ class VoxelCapNet(Network[Voxels]):
         if config.caption.colour_shortcut:
             first = config.channels.index("colour")
             self._colour_columns = [first, first + 1, first + 2]
-        self._add_language_heads(
-            feature_width=config.head.width + len(self._colour_columns),
-            context_width=self.backbone.width + len(self._colour_columns),
-        )
+        feature_width = config.head.width + len(self._colour_columns)
+        context_width = self.backbone.width + len(self._colour_columns)
+        self._add_language_heads(feature_width, context_width)
         if self.grounder is not None:
             self.enhancement = FeatureEnhancement(config.head.width, config.channels, config.joint)
+        self.neighbours = None
+        if self.captioner is not None and config.caption.neighbours:
+            self.neighbours = NeighbourContext(
+                config.caption.neighbours, len(label_set.classes), feature_width, context_width
+            )
 
     @torch.no_grad()
     def encode(self, scene: Scene) -> Voxels:
@@ -68,7 +75,9 @@ class VoxelCapNet(Network[Voxels]):
     def _run_backbone(self, scenes: Sequence[SceneTensors]) -> Voxels:
         backend = choose_backend(self.backend, self.device)
         grid, inputs, input_voxel_of_point = voxelise(scenes, backend)
-        features = self.backbone(inputs, grid)
+        is_learning = any(weight.requires_grad for weight in self.backbone.parameters())
+        with torch.set_grad_enabled(is_learning and torch.is_grad_enabled()):  # for fused kernels
+            features = self.backbone(inputs, grid)
         halving = grid.pooling(2)
         coarse = halving.coarse
         origins = torch.stack([scene.origin for scene in scenes])
@@ -98,7 +107,7 @@ class VoxelCapNet(Network[Voxels]):
         for view in range(1, self.head.num_views):
             mirrored = [mirror_scene(scene, view, self.config) for scene in scenes]
             views.append(self(mirrored).proposals)
-        return replace(output, proposals=pool_views(views))
+        return replace(output, proposals=pool_views(views), num_views=len(views))
 
     def detection_targets(
         self, scenes: Sequence[SceneTensors], output: NetworkOutput[Voxels]
@@ -126,42 +135,37 @@ class VoxelCapNet(Network[Voxels]):
         return torch.full_like(targets.classes, -1).scatter_reduce_(0, objects, winners, "amax")
 
     def caption_prompt(self, output: NetworkOutput[Voxels], rows: Tensor) -> CaptionPrompt:
-        """The features of these `rows` of `output`'s proposals, and of their nearest voxels."""
+        """The features of these `rows` of `output`'s proposals, and of what is near them."""
         voxels = output.backbone_output
         nearest = _nearest_voxels(output, rows, self.config.caption.context)
         context = gather_rows(voxels.features, nearest)
         colours = COLOUR_GAIN * voxels.input_features[:, self._colour_columns][nearest]
         features = output.proposals.features.index_select(0, rows)
-        return CaptionPrompt(
+        prompt = CaptionPrompt(
             features=torch.cat([features, colours[:, 0]], 1),
             context=torch.cat([context, colours], 2),
         )
-
-    def grounding_candidates(self, output: NetworkOutput[Voxels]) -> PaddedProposals:
-        """The best boxes of `output` after NMS, with enhanced features."""
-        max_slots = self.config.head.proposals
+        if self.neighbours is None:
+            return prompt
+        proposals = output.proposals
         detections = select_detections(self.head, output, MIN_SCORE)
-        num_slots = max(max(map(len, detections)), 1)
-        if self.training:
-            num_slots *= 2  # room for objects pasted from other scenes
-        num_slots = min(num_slots, max_slots)
+        padded, _ = pad_detections(detections, proposals.features.detach())
+        boxes = proposals.boxes[rows].detach()
+        class_scores = proposals.class_probabilities()[rows].detach()
+        return self.neighbours(prompt, boxes, class_scores, proposals.scene[rows], padded)
 
-        def padded(per_scene: list[np.ndarray]) -> Tensor:
-            first = per_scene[0]
-            table = np.zeros((len(per_scene), num_slots, *first.shape[1:]), first.dtype)
-            for slots, values in zip(table, per_scene, strict=True):
-                slots[: len(values)] = values[:num_slots]
-            return torch.from_numpy(table).to(self.device)
-
-        rows = padded([scene.proposal_indices for scene in detections])
-        is_foreground = padded([np.ones(len(scene), bool) for scene in detections])
-        proposals = PaddedProposals(
-            features=gather_rows(output.proposals.features, rows),
-            boxes=padded([scene.boxes for scene in detections]),
-            class_scores=padded([scene.class_scores for scene in detections]),
-            is_present=is_foreground.index_fill(1, rows.new_zeros(1), True),
-            is_foreground=is_foreground,
-        )
+    def grounding_candidates(
+        self, output: NetworkOutput[Voxels], detections: Sequence[Detections] | None = None
+    ) -> PaddedProposals:
+        """The `detections`, or else the best boxes of `output` after NMS, with enhanced features."""
+        num_slots = None
+        if detections is None:
+            detections = select_detections(self.head, output, MIN_SCORE)
+            num_slots = max(*map(len, detections), 1)
+            if self.training and self.config.grounding.paste:
+                num_slots *= 2  # room for objects pasted from other scenes
+            num_slots = min(num_slots, self.config.head.proposals)
+        proposals, rows = pad_detections(detections, output.proposals.features, num_slots)
         voxels = output.backbone_output
         voxel_of_slot = _nearest_voxels(output, rows.flatten(), 1).view_as(rows)
         room_centres = floor_centres([voxels.xyz[scene] for scene in voxels.scene_slices])

@@ -88,8 +88,11 @@ class TrainConfig(Config):
     """For matrices. Biases and norms have none."""
     gradient_clip: float = Field(default=10.0, ge=0)
     """The largest norm of the whole gradient. With 0 it is not clipped."""
-    detector_rate: float = Field(default=1.0, gt=0)
-    """The learning rate of the backbone and the detection head, as a multiple of the stage's."""
+    detector_rate: float = Field(default=1.0, ge=0)
+    """The learning rate of the backbone and the detection head, as a multiple of the stage's.
+
+    With 0 they are frozen, batch norms included, and only the language heads learn.
+    """
     grounding_rate: float = Field(default=1.0, gt=0)
     """The same for the enhancement and the grounding head, which collapse if it is too high."""
     detection_weight: float = Field(default=1.0, ge=0)

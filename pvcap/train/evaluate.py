@@ -15,6 +15,7 @@ from pvcap.errors import PvcapError, pluralise
 from pvcap.geometry import box_corners
 from pvcap.metrics import Predictions, ScoringProtocol, SplitScores, splits, submission_writer
 from pvcap.metrics.grounding import referred_objects
+from pvcap.metrics.records import sentences_by_key
 from pvcap.model import Network
 from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
@@ -119,6 +120,7 @@ def run_split(
     frame: str | None = None,
     meteor: bool = False,
     extra_metrics: Sequence[str] = (),
+    checked: bool | None = None,
     job: Job = SINGLE_PROCESS,
 ) -> Evaluation | None:
     """Save a model's predictions for a split as a submission, and only then score them.
@@ -134,6 +136,8 @@ def run_split(
         frame: Its boxes' frame: `aligned` or `mesh`. By default `mesh` for the test split.
         meteor: Whether to compute METEOR, which needs Java.
         extra_metrics: Further caption metrics, such as `bleu1` or `my_package:MyMetric`.
+        checked: Whether to score what `caption` and `ground` give, after the scene graph's check,
+            and not the heads' own output. By default the model's setting `score_checked`.
         job: The processes that share the scans. All of them must call this.
 
     Returns:
@@ -166,10 +170,19 @@ def run_split(
     caption = task == "caption"
     ground = task == "ground" or model.grounder is not None
     share = job.share(predicted)
-    by_scan = {
-        row: predict_scan(model, db[row], rules, corpus, caption=caption, ground=ground)
-        for row in track(share, "Evaluating", len(share))
-    }
+    by_scan = {}
+    for row in track(share, "Evaluating", len(share)):
+        scene = db[row]
+        sentences = sentences_by_key(scene.objects, corpus) if ground else {}
+        by_scan[row] = predict_scan(
+            model,
+            scene,
+            rules,
+            corpus=corpus,
+            caption=caption,
+            sentences={key: sentence.tokens for key, sentence in sentences.items()},
+            checked=model.config.score_checked if checked is None else checked,
+        )
     by_scan = gather_predictions(by_scan, job)
     if output is not None and job.is_main:
         in_order = {row: by_scan[row] for row in predicted}
@@ -180,7 +193,7 @@ def run_split(
     grounding = None
     described = splits.described_scans(db, scored, corpus) if ground else []
     if described:
-        boxes = {key: box for row in described for key, box in by_scan[row].grounded_boxes.items()}
+        boxes = {key: box[0] if len(box) else np.zeros(6) for row in described for key, box in by_scan[row].grounded_boxes.items()}
         truth = splits.load_ground_truth(db, described, split, corpus)
         grounding = metrics.score_grounding(boxes, truth)
     if grounding and not caption:
@@ -224,7 +237,7 @@ def _write_submission(
         referred = referred_objects(db.objects(row), corpus, db.label_set.classes)
         for key, box in scan.grounded_boxes.items():
             _, category, is_multiple = referred[key[1]]
-            [eight_corners] = box_corners(box[None], to_frame)
+            [eight_corners] = box_corners(box[:1] if len(box) else np.zeros((1, 6)), to_frame)
             is_others = category == others_class
             record = submission_writer.grounding_record(key, eight_corners, is_multiple, is_others)
             grounding_records.append(record)

@@ -53,6 +53,9 @@ class SupervisedObjective(Objective):
         self, model: Network, config: TrainConfig, teacher: Teacher | None, is_first_stage: bool
     ) -> None:
         super().__init__(model.train().requires_grad_(True))
+        if config.detector_rate == 0:
+            for part in (model.backbone, model.head):
+                part.eval().requires_grad_(False)
         self._config = config
         self._teacher = teacher
         self._captions_from = config.mle.captions_from if is_first_stage else 0
@@ -78,11 +81,11 @@ class SupervisedObjective(Objective):
             loss * weights.get(name, config.detection_weight) for name, loss in losses.items()
         )
         if "caption" not in losses:
-            total = total + self._zero_loss("captioner")
+            total = total + self._zero_loss("captioner", "neighbours")
         if "place" not in losses:
             total = total + self._zero_loss("grounder", "enhancement")
         assert isinstance(total, Tensor)
-        values = torch.stack([loss.float() for loss in losses.values()]).tolist()
+        values = torch.stack([loss.float() for loss in losses.values()]).tolist() if losses else []
         return total, dict(zip(losses, values, strict=True)) | teacher_metrics
 
     def _caption_pseudo_frames(self, batch: list[Sample]) -> StepMetrics:

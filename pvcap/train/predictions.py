@@ -13,11 +13,20 @@ from pvcap.metrics.records import SentenceKey, sentences_by_key
 from pvcap.model import Network
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.detection import detect
-from pvcap.model.inference.grounding import rank_candidates, score_candidates
+from pvcap.model.inference.grounding import head_logits, rank_objects
+from pvcap.model.inference.checking import checked_captions
+from pvcap.model.inference.grounding_logits import best_of_all_candidates, detections_for_boxes
+from pvcap.model.inference.objects import find_attributes, listed_detections
+from pvcap.model.records import Detections, NetworkOutput, Tokens
+from pvcap.graph import MAX_OBJECTS
+from collections.abc import Mapping
+from typing import Literal
 from pvcap.model.inputs import prepare_scene
 from pvcap.scene import Scene
 from pvcap.text import detokenize
 from pvcap.train.distributed import Job
+
+GroundingMode = Literal["best", "all", "given"]
 
 
 class ScanPredictions(NamedTuple):
@@ -26,55 +35,84 @@ class ScanPredictions(NamedTuple):
     predictions: Predictions
     """Its boxes, class scores and captions."""
     grounded_boxes: dict[SentenceKey, np.ndarray]
-    """A (6,) box for each of the scan's sentences, if they were asked."""
+    """For each of the scan's sentences that were asked, (n, 6) boxes, likeliest first."""
 
 
 def predict_scan(
     model: Network,
     scene: Scene,
     protocol: ScoringProtocol,
-    corpus: str | None,
     *,
+    corpus: str | None = None,
     caption: bool = True,
-    ground: bool = False,
+    sentences: Mapping[SentenceKey, Tokens] | None = None,
+    grounding_mode: GroundingMode = "best",
+    checked: bool = False,
 ) -> ScanPredictions:
     """Read a scan once for both tasks. Only the boxes that will be scored get a caption.
 
     Args:
         model: In evaluation mode. Its classes are mapped to the scene's, if those differ.
-        scene: The scan, with its sentences.
+        scene: The scan.
         protocol: It chooses the boxes, and the width of the search.
-        corpus: Whose sentences are grounded.
+        corpus: The corpus that the captions will be compared with.
         caption: Whether to caption the boxes.
-        ground: Whether to ground the sentences.
+        sentences: The sentences to ground.
+        grounding_mode: `best` for the likeliest detection, `all` for every detection that fits,
+            or `given` for the likeliest of the scan's true boxes.
+        checked: Whether the scene graph takes part, as it does in `caption` and `ground`.
     """
-    output, [detections] = detect(model, [prepare_scene(scene, model.config)], protocol.min_score)
+    output, [all_detections] = detect(model, [prepare_scene(scene, model.config)])
+    class_scores = all_detections.class_scores
     if model.label_set.classes != scene.label_set.classes:
         mapping = class_map(model.label_set, scene.label_set)
         assert mapping is not None
-        class_scores = map_class_scores(
-            detections.class_scores, mapping, len(scene.label_set.classes)
-        )
-        detections = replace(detections, class_scores=class_scores)
-    scored_rows = protocol.select_boxes(detections.boxes, detections.class_scores, scene.xyz)
-    detections = detections.take(scored_rows)
+        class_scores = map_class_scores(class_scores, mapping, len(scene.label_set.classes))
+    scored_rows = protocol.select_boxes(all_detections.boxes, class_scores, scene.xyz)
+    detections = all_detections.take(scored_rows)
 
     captions: list[tuple[str, ...]] = [()] * len(detections)
-    if caption:
+    if caption and checked and model.captioner is not None:
+        objects, _ = find_attributes(model, output, detections, scene)
+        captions = checked_captions(model, output, detections, objects, protocol.beams)
+    elif caption:
         captions = best_captions(model, output, detections, protocol.beams)
     if corpus == "nr3d" and protocol.splits_nr3d:
         captions = [protocol.tokenize(detokenize(tokens), corpus) for tokens in captions]
     texts = [" ".join(tokens) for tokens in captions]
-    predictions = Predictions(detections.boxes, detections.class_scores, texts)
+    predictions = Predictions(detections.boxes, class_scores[scored_rows], texts)
+    if not sentences:
+        return ScanPredictions(predictions, {})
 
-    sentences = sentences_by_key(scene.objects, corpus) if ground else {}
-    grounded_boxes = {}
-    if sentences:
-        tokens = [sentence.tokens for sentence in sentences.values()]
-        results = rank_candidates(score_candidates(model, output, detections, tokens), top=1)
-        for key, result in zip(sentences, results, strict=True):
-            grounded_boxes[key] = result.boxes[0] if len(result.boxes) else np.zeros(6)
-    return ScanPredictions(predictions, grounded_boxes)
+    if grounding_mode == "given":
+        detections = detections_for_boxes(output, scene.objects.boxes)
+    elif checked:
+        detections = listed_detections(model, all_detections, model.config.head.min_score)
+    tokens = list(sentences.values())
+    boxes = _ground(model, scene, output, detections, tokens, grounding_mode, checked)
+    return ScanPredictions(predictions, dict(zip(sentences, boxes, strict=True)))
+
+
+def _ground(
+    model: Network,
+    scene: Scene,
+    output: NetworkOutput,
+    detections: Detections,
+    sentences: list[Tokens],
+    mode: GroundingMode,
+    checked: bool,
+) -> list[np.ndarray]:
+    """(n, 6) boxes for each sentence."""
+    if not checked and mode != "given" and model.grounder is not None:
+        return list(best_of_all_candidates(model, output, sentences)[:, None])
+    objects, _ = find_attributes(model, output, detections, scene)
+    graph = objects.graph() if checked and len(objects) <= MAX_OBJECTS else None
+    logits = head_logits(model, output, detections, sentences, checked)
+    boxes = []
+    for tokens, sentence_logits in zip(sentences, logits.T, strict=True):
+        result = rank_objects(model, objects, graph, tokens, sentence_logits)
+        boxes.append(result.boxes[result.is_match] if mode == "all" and checked else result.boxes[:1])
+    return boxes
 
 
 def gather_predictions(by_scan: dict[int, ScanPredictions], job: Job) -> dict[int, ScanPredictions]:

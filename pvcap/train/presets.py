@@ -9,7 +9,7 @@ from pvcap.model import ModelConfig
 from pvcap.model.backbones.sparse_unet import SparseUNetConfig
 from pvcap.model.heads.captioning.transformer import TransformerCaptionConfig
 from pvcap.model.heads.detection.flat import FlatHeadConfig
-from pvcap.model.heads.grounding.cross_attention import CrossAttentionConfig
+from pvcap.model.heads.grounding.relational import RelationalConfig
 from pvcap.model.heads.layers import JointConfig
 from pvcap.text.erasing import ErasingConfig
 from pvcap.train.config import MLEConfig, PseudoCapConfig, SCSTConfig, TrainConfig
@@ -38,10 +38,11 @@ def tiny() -> TrainConfig:
             ),
             head=FlatHeadConfig(width=64, proposals=32, nms_iou=0.25),
             caption=TransformerCaptionConfig(
-                width=96, layers=1, dropout=0, context=16, colour_shortcut=True
+                width=96, layers=1, dropout=0, context=16, colour_shortcut=True, neighbours=6
             ),
-            grounding=CrossAttentionConfig(enabled=True, state=64, paste=0.1),
+            grounding=RelationalConfig(enabled=True, state=64),
             joint=JointConfig(width=64, dropout=0, word_width=48),
+            score_checked=True,
         ),
         batch_size=2,
         weight_decay=0.02,
@@ -79,7 +80,7 @@ def small() -> TrainConfig:
 
 
 def indoor() -> TrainConfig:
-    """The included model's recipe, for rooms from `pvcap synth`."""
+    """The included model's detector, for rooms from `pvcap synth`. `indoor-heads` follows it."""
     backbone = {"widths": (32, 64, 112, 128, 112, 80, 64), "blocks": (1, 2, 2, 1, 1, 1, 1)}
     inference = {"views": 4, "even_odds": 0.26, "min_score": 0.3}  # chosen on real scans
     model = {
@@ -87,7 +88,8 @@ def indoor() -> TrainConfig:
         "normals": "estimated",
         "backbone": backbone,
         "head": {"kind": "faces", "width": 96, "proposals": 64} | inference,
-        "caption": {"constrained": True},
+        "caption": {"neighbours": 0},
+        "grounding": {"kind": "attention", "paste": 0.1},
     }
     changes = {
         "model": model,
@@ -113,14 +115,38 @@ def indoor() -> TrainConfig:
     return tiny().updated(changes)
 
 
+def indoor_heads() -> TrainConfig:
+    """The included model's language heads, on a frozen detector from `--init`."""
+    changes = {
+        "model": {
+            "caption": {"neighbours": 8},
+            "grounding": {"kind": "relational", "state": 96, "paste": 0},
+        },
+        "batch_size": 2,
+        "precision": "float32",
+        "weight_decay": 0.02,
+        "detector_rate": 0,
+        "grounding_rate": 1,
+        "caption_weight": 1,
+        "grounding_weight": 1,
+        "sentences": 48,
+        "erasing": {"words": 0.02, "subject": 0, "reorder": 0},
+        "hide_colour": 0.15,
+        "drop_points": 0.5,
+        "mle": {"epochs": 1, "learning_rate": 2e-3, "captions_from": 0, "grounding_from": 0},
+    }
+    return indoor().updated(changes)
+
+
 def sparse_unet() -> TrainConfig:
     """PVCap with its wide SparseUNet."""
     return TrainConfig()
 
 
 def large() -> TrainConfig:
-    """The paper's wide SparseUNet, with our PseudoCap."""
-    return TrainConfig().updated(OUR_PSEUDOCAP)
+    """The paper's wide SparseUNet, with our PseudoCap and our checked captions."""
+    model = {"caption": {"neighbours": 8}, "score_checked": True}
+    return TrainConfig().updated(OUR_PSEUDOCAP | {"model": model})
 
 
 def tiny_ptv2() -> TrainConfig:
@@ -198,7 +224,7 @@ def tiny_jcg() -> TrainConfig:
         "backbone": backbone,
         "head": {"width": 64, "proposals": 128},
         "caption": {"width": 128, "context": 8},
-        **tiny().model.model_dump(include={"grounding", "joint"}),
+        **tiny().model.model_dump(include={"grounding", "joint", "score_checked"}),
     }
     as_in_tiny = {"sentences", "erasing", "epoch", "weight_decay", "validate_epochs"}
     changes = {
@@ -224,6 +250,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny-3djcg": tiny_jcg,
     "small": small,
     "indoor": indoor,
+    "indoor-heads": indoor_heads,
     "large": large,
     "pvcap-sparseunet": sparse_unet,
     "pvcap-ptv2": ptv2,

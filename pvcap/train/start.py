@@ -17,7 +17,7 @@ from pvcap.train.config import TrainConfig
 from pvcap.train.pretrained import read_pretrained_backbone
 
 _EXTRA_GLOVE_WORDS = 20_000  # its commonest, so that grounding knows more than it was trained on
-_OPTIONAL_PARTS = ("captioner", "grounder", "enhancement")
+_OPTIONAL_PARTS = ("captioner", "neighbours", "grounder", "enhancement")
 _INPUT_SETTINGS = ("voxel", "inputs", "colours")
 
 
@@ -40,8 +40,8 @@ def build_model(
         db: It gives the classes, and its `train` split the vocabulary.
         config: Its `model`, `seed`, `pretrained` and `glove` are used.
         corpus: Whose sentences give the vocabulary. By default as in `train`.
-        init: A checkpoint whose weights are copied. Either language head may be added or dropped,
-            and the vocabulary may grow.
+        init: A checkpoint whose weights are copied. Either language head may be added, dropped
+            or replaced by another kind, and the vocabulary may grow.
     """
     if init is not None and config.pretrained:
         raise PvcapError("Start from --init or from a pretrained backbone, not both.")
@@ -115,6 +115,12 @@ def _copy_word_vectors(model: Network, vectors: dict[str, np.ndarray]) -> None:
 
 def _copy_weights(model: Network, source: Network) -> None:
     weights = source.state_dict()
+    replaced = [
+        part
+        for part, setting in (("captioner", "caption"), ("grounder", "grounding"))
+        if getattr(model.config, setting).kind != getattr(source.config, setting).kind
+    ]
+    weights = {name: value for name, value in weights.items() if _part(name) not in replaced}
     initial = model.state_dict()
     special_ids = list(range(Vocabulary.END + 1))
     new_ids = special_ids + _word_ids(model, list(source.grounding_vocabulary.words))
@@ -131,7 +137,7 @@ def _copy_weights(model: Network, source: Network) -> None:
     misfits = []
     for name in initial | weights:
         fits = name in initial and name in weights and initial[name].shape == weights[name].shape
-        if not fits and name.partition(".")[0] not in added_or_dropped:
+        if not fits and _part(name) not in added_or_dropped + replaced:
             misfits.append(name)
     for setting in _INPUT_SETTINGS:
         if getattr(model.config, setting) != getattr(source.config, setting):
@@ -147,6 +153,10 @@ def _copy_weights(model: Network, source: Network) -> None:
         growth = pluralise(len(new_words), "word")
         log.info("The vocabulary grows by %s: %s.", growth, first_few(new_words))
     model.load_state_dict(weights, strict=False)
+
+
+def _part(weight_name: str) -> str:
+    return weight_name.partition(".")[0]
 
 
 def _per_word_weights(model: Network) -> set[str]:

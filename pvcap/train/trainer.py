@@ -12,6 +12,7 @@ from pvcap.augment import Mixer
 from pvcap.db import Store
 from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.errors import pluralise
+from pvcap.metrics.records import sentences_by_key
 from pvcap.metrics.splits import labelled_scans, load_ground_truth
 from pvcap.model import Checkpoint
 from pvcap.runtime.progress import log
@@ -61,8 +62,16 @@ class Trainer:
             log.warning("There are no validation objects, so scores will be on the training scans.")
         row = labelled_scans(self.db, split)[0]
         protocol = metrics.get_protocol()
-        ground = self.model.grounder is not None
-        scan = predict_scan(self.model, self.db[row], protocol, self.corpus, ground=ground)
+        scene = self.db[row]
+        sentences = sentences_by_key(scene.objects, self.corpus) if self.model.grounder else {}
+        scan = predict_scan(
+            self.model,
+            scene,
+            protocol,
+            corpus=self.corpus,
+            sentences={key: sentence.tokens for key, sentence in sentences.items()},
+            checked=self.model.config.score_checked,
+        )
         truth = load_ground_truth(self.db, [row], split, self.corpus)
         metrics.score_dense([scan.predictions], truth, protocol).as_json()
         if "pseudocap" in stages:

@@ -39,6 +39,8 @@ def select_detections(
     head: DetectionHead, output: NetworkOutput, min_score: float
 ) -> list[Detections]:
     """Each scene's boxes in `output` that `head` keeps and that beat `min_score`, best first."""
+    if min_score in output.detections:
+        return output.detections[min_score]
     proposals = output.proposals
     class_scores = proposals.class_scores()
     rows = (class_scores.amax(1) > min(min_score, MIN_SCORE)).nonzero()[:, 0]
@@ -53,10 +55,12 @@ def select_detections(
     detections = []
     for scene in range(output.num_scenes):
         in_scene = np.flatnonzero(candidate_scene == scene)
-        survivors = head.suppress(candidates.take(in_scene), candidate_xyz[in_scene])
+        xyz = candidate_xyz[in_scene]
+        survivors = head.suppress(candidates.take(in_scene), xyz, output.num_views)
         scores = survivors.class_scores.max(axis=1)
         best_first = np.argsort(-scores, kind="stable")
         detections.append(survivors.take(best_first[: (scores > min_score).sum()]))
+    output.detections[min_score] = detections
     return detections
 
 

@@ -29,8 +29,11 @@ class CaptionHeadConfig(ComponentConfig):
 
     Detection gives the backbone no reason to keep colour, and a short run never learns to.
     """
-    constrained: bool = False
-    """Whether `caption` only chooses among sentences that are true of the boxes that it found."""
+    neighbours: int = Field(default=0, ge=0, le=64)
+    """VoxelCapNet: show the head the classes and places of so many nearest detections as well.
+
+    The paper has none, and its head must tell the neighbours from the nearest voxels.
+    """
     max_tokens: int = Field(default=32, ge=2, le=256)
     """The longest caption, with its end marker."""
 

@@ -114,9 +114,8 @@ class FacesHead(DetectionHead):
             "quality": quality_error @ weights,
         }
 
-    def suppress(self, candidates: Detections, xyz: np.ndarray) -> Detections:
-        """Gather the `candidates` from `xyz` that agree on a box and a class into objects."""
-        num_views = 1 if self.training else self.num_views
+    def suppress(self, candidates: Detections, xyz: np.ndarray, num_views: int) -> Detections:
+        """Gather the `candidates` from `xyz`, in `num_views`, that agree on a box and a class."""
         boxes, class_scores, best_voters = group_votes(
             xyz, candidates.boxes, candidates.class_scores, num_views
         )

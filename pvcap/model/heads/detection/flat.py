@@ -91,8 +91,8 @@ class FlatHead(DetectionHead):
             "quality": quality_error @ weights,
         }
 
-    def suppress(self, candidates: Detections, xyz: np.ndarray) -> Detections:
-        """NMS among `candidates` from `xyz`, and then box voting.
+    def suppress(self, candidates: Detections, xyz: np.ndarray, num_views: int) -> Detections:
+        """NMS among `candidates` from `xyz` in any `num_views`, and then box voting.
 
         The mean of the boxes that agree is better than the best of them, and a box that the voxels
         inside it do not agree with is a stray, so its score falls.

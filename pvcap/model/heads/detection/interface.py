@@ -92,10 +92,13 @@ class DetectionHead(nn.Module, ABC):
             assignment: From `assign`.
         """
 
-    def suppress(self, candidates: Detections, xyz: np.ndarray) -> Detections:
-        """One box for each object among a scene's `candidates`, proposed from (D, 3) `xyz`.
+    def suppress(self, candidates: Detections, xyz: np.ndarray, num_views: int) -> Detections:
+        """One box for each object of a scene. By default, NMS within each class.
 
-        By default this is non-maximum suppression within each class.
+        Args:
+            candidates: The scene's proposals that are not too faint.
+            xyz: (D, 3) where each was proposed from.
+            num_views: How many mirrored views of the scene they are pooled from.
         """
         scores = candidates.class_scores
         kept = nms(candidates.boxes, scores.max(axis=1), scores.argmax(axis=1), self.config.nms_iou)

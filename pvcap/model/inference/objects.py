@@ -1,0 +1,118 @@
+"""The objects that a network found, with all that their scene graph needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from pvcap.geometry import nms
+from pvcap.graph import SceneGraph
+from pvcap.model.inference.decoding import best_captions
+from pvcap.model.inference.detection import SAME_OBJECT_IOU, classes_and_scores
+from pvcap.model.records import Detections, NetworkOutput
+from pvcap.scene import Scene
+from pvcap.text.nouns import is_generic
+from pvcap.text.parser import parse
+
+if TYPE_CHECKING:
+    from pvcap.model.network import Network
+
+_MIN_CLASS_PROBABILITY = 0.05  # a class that is less likely is not passed to the graph
+_MAX_POINTS_FOR_COLOUR = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class FoundObjects:
+    """K objects. Every field has a row for each."""
+
+    boxes: np.ndarray
+    """(K, 6)."""
+    classes: np.ndarray
+    """(K,) indices into the model's classes."""
+    scores: np.ndarray
+    """(K,) from 0 to 1, as users get them."""
+    names: np.ndarray
+    """(K,) strings: the class, or for a catch-all class such as `others`, the caption head's noun."""
+    class_probabilities: np.ndarray
+    """(K,) mappings from each name that the object may have to its probability."""
+    colours: np.ndarray
+    """(K, 3) mean RGB from 0 to 255, or NaN where that is unknown."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Only the objects in these `rows`, in that order."""
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The objects of all the `parts`, of which there is at least one."""
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def graph(self) -> SceneGraph:
+        """Their scene graph, with the same rows."""
+        return SceneGraph(
+            self.names.tolist(),
+            self.boxes,
+            self.colours,
+            scores=self.scores.clip(0, 1),
+            class_probabilities=self.class_probabilities.tolist(),
+        )
+
+
+def listed_detections(model: "Network", detections: Detections, min_score: float) -> Detections:
+    """Those of `model`'s `detections` that users see: one for each object, above `min_score`."""
+    classes, scores = classes_and_scores(model, detections.class_scores)
+    kept = nms(detections.boxes, scores, classes, SAME_OBJECT_IOU)
+    return detections.take(kept[scores[kept] > min_score])
+
+
+def find_attributes(
+    model: "Network", output: NetworkOutput, detections: Detections, scene: Scene
+) -> tuple[FoundObjects, np.ndarray]:
+    """Work out each box's name, score, mask and colour.
+
+    Args:
+        model: The network.
+        output: Its output for a batch of one scene.
+        detections: Boxes that came of that.
+        scene: That scene.
+
+    Returns:
+        The objects, and (N,) each point's row among them, or -1.
+    """
+    masks = model.head.point_masks(output, detections, scene.xyz)
+    classes, scores = classes_and_scores(model, detections.class_scores)
+    class_names = model.label_set.classes
+    names = np.array([class_names[category] for category in classes], object)
+    unnamed = np.flatnonzero([is_generic(name) for name in names])
+    captions = best_captions(model, output, detections.take(unnamed), beams=1)
+    for row, tokens in zip(unnamed, captions, strict=True):
+        noun = " ".join(parse(tokens).subject.noun)
+        if noun and noun not in class_names:
+            names[row] = noun
+
+    totals = detections.class_scores.sum(axis=1, keepdims=True)
+    class_probabilities = np.empty(len(names), object)
+    for row, probabilities in enumerate(detections.class_scores / totals.clip(1e-9)):
+        likely = np.flatnonzero(probabilities >= _MIN_CLASS_PROBABILITY)
+        class_probabilities[row] = {
+            names[row] if category == classes[row] else class_names[category]: probability
+            for category, probability in zip(likely, probabilities[likely].tolist(), strict=True)
+        }
+    colours = _mean_colours(scene.rgb, masks, len(names))
+    objects = FoundObjects(detections.boxes, classes, scores, names, class_probabilities, colours)
+    return objects, masks
+
+
+def _mean_colours(rgb: np.ndarray | None, masks: np.ndarray, num_objects: int) -> np.ndarray:
+    if rgb is None:
+        return np.full((num_objects, 3), np.nan)
+    every = 1 + len(masks) // _MAX_POINTS_FOR_COLOUR
+    bins = masks[::every] + 1
+    counts = np.bincount(bins, minlength=num_objects + 1)[1:, None]
+    sums = [np.bincount(bins, channel, num_objects + 1)[1:] for channel in rgb[::every].T]
+    return np.stack(sums, axis=1) / np.where(counts > 0, counts, np.nan)
