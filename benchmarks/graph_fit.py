@@ -27,8 +27,8 @@ from benchmarks.language_data import (
     read_simulated,
 )
 from pvcap.graph import SceneGraph, scorer
-from pvcap.graph.colours import colour_features
-from pvcap.graph.scorer import EXCLUDED, NEGATION_FACTORS, PLAUSIBILITY, RANKING, Evidence, Scorer
+from pvcap.graph.colours import colour_class, colour_features
+from pvcap.graph.scorer import EXCLUDED, PLAUSIBILITY, RANKING, Evidence, Scorer
 from pvcap.text import tokenize
 from pvcap.text.colour_names import COLOUR_NAMES
 from pvcap.text.parser import parse
@@ -38,12 +38,15 @@ DEFAULT_HIDDEN_UNITS = 16
 MIN_KEY_SCANS = 8  # a key gets weights if it is seen in so many scans
 MIN_DETAIL_SCANS = 30  # the same, for a noun or a wording that goes with a relation
 CORPUS_WEIGHTS = {"nr3d": 1.0, "scanrefer": 0.7, "sr3d": 0.6, "simulated": 0.6}
-CHECK_WEIGHTS = {"nr3d": 0.7, "scanrefer": 2.0, "sr3d": 0.0, "simulated": 0.5}
+CHECK_WEIGHTS = {"nr3d": 1.0, "scanrefer": 2.0, "sr3d": 0.0, "simulated": 0.3}
 MAX_SIMULATED_SENTENCES = 2000
-MOVED_COPIES = {"scanrefer": 3, "nr3d": 1}  # of each sentence, in other scans
+MOVED_COPIES = {"scanrefer": 6, "nr3d": 2}  # of each sentence, in other scans
 BATCH_SIZE = 96
 LEARNING_RATE = 0.012
-KEY_PENALTY = 3e-3
+KEY_PENALTY = 4e-3
+PLAUSIBILITY_PENALTY = 5e-3  # on top of the others
+COLOUR_PENALTY = 5e-5
+COLOUR_CLASS_PENALTY = 6e-4
 SHARED_PENALTY = 2e-4
 
 
@@ -60,29 +63,36 @@ class Sample(NamedTuple):
     """C."""
 
 
-def fit_colours(examples: Sequence[Example]) -> dict[str, list[float]]:
-    """Fit a softmax classifier from mean colour to the colour words in `examples`."""
-    colours = []
+def fit_colours(examples: Sequence[Example]) -> dict[str, Any]:
+    """Fit a softmax classifier from mean colour and class to the colour words in `examples`."""
+    coloured = []
     labels = []
     for example in examples:
         claims = parse(tokenize(example.text)).subject.claims
-        words = [claim.wording for claim in claims if claim.relation == "colour"]
+        words = {claim.wording for claim in claims if claim.relation == "colour"}
         if len(words) == 1:
-            colours.append(example.room.colours[example.row])
-            labels.append(COLOUR_NAMES.index(words[0]))
-    features = torch.tensor(colour_features(np.array(colours)))
-    weights = torch.zeros(features.shape[1], len(COLOUR_NAMES), dtype=torch.float64)
-    optimiser = torch.optim.LBFGS([weights.requires_grad_()], max_iter=150)
+            coloured.append(example)
+            labels.append(COLOUR_NAMES.index(words.pop()))
+    classes = [colour_class(example.room.names[example.row]) for example in coloured]
+    common = sorted(name for name, count in Counter(classes).items() if count >= MIN_KEY_SCANS)
+    features = colour_features(np.array([e.room.colours[e.row] for e in coloured]))
+    inputs = torch.tensor(np.hstack([features, np.array(classes)[:, None] == common]))
+    penalties = torch.full((inputs.shape[1],), COLOUR_CLASS_PENALTY, dtype=torch.float64)
+    penalties[: features.shape[1]] = COLOUR_PENALTY
+    weights = inputs.new_zeros(inputs.shape[1], len(COLOUR_NAMES), requires_grad=True)
+    optimiser = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
 
     def closure() -> Tensor:
         optimiser.zero_grad()
-        loss = functional.cross_entropy(features @ weights, torch.tensor(labels))
-        loss = loss + 2e-4 * weights.square().sum()
+        loss = functional.cross_entropy(inputs @ weights, torch.tensor(labels))
+        loss = loss + penalties @ weights.square().sum(1)
         loss.backward()
         return loss
 
     optimiser.step(closure)
-    return dict(zip(COLOUR_NAMES, weights.detach().numpy().T.round(2).tolist(), strict=True))
+    rows = [_rounded(row) for row in weights.detach().numpy()]
+    biases = dict(zip(common, rows[features.shape[1] :], strict=True))
+    return {"weights": rows[: features.shape[1]], "classes": biases}
 
 
 class FamilyModel(nn.Module):
@@ -145,6 +155,8 @@ class FamilyModel(nn.Module):
     def penalty(self) -> Tensor:
         """Return the L2 penalty."""
         keys = self.penalties @ self.vectors.square().sum(1)
+        checking = self.vectors[1:, self.width : 2 * self.width]
+        keys += PLAUSIBILITY_PENALTY * checking.square().sum()
         return keys + SHARED_PENALTY * self.hidden.square().sum()
 
     def export(self) -> dict[str, Any]:
@@ -181,10 +193,7 @@ def _pack(placed: list[tuple[Evidence, int]], key_ids: dict[str, int]) -> dict[s
         is_excluded = evidence.is_excluded
         if is_excluded is None:
             is_excluded = np.zeros((candidates, hypotheses), bool)
-        factors = NEGATION_FACTORS if evidence.is_negated else np.ones(2)
-        if "colour" in evidence.keys:  # a sentence is never rejected for its colours
-            factors = factors * [1, 0]
-        columns["factors"].append(factors[None].astype(np.float32))
+        columns["factors"].append(np.array([evidence.factors], np.float32))
         columns["features"].append(evidence.features.reshape(candidates * hypotheses, -1))
         columns["is_excluded"].append(is_excluded.ravel())
         columns["cues"].append(evidence.cues.astype(np.float32))
@@ -289,7 +298,8 @@ class Collector:
 
     def sample(self, example: Example, is_moved: bool) -> Sample | None:
         """Return the sample of an `example`, which `is_moved` or not. None if it names no object."""
-        ranking = self._graph(example.room)._rank(tokenize(example.text), example.row)
+        graph = self._graph(example.room)
+        ranking = graph._rank(graph._parse_about(tokenize(example.text), example.row), example.row)
         places = np.flatnonzero(ranking.candidates.rows == example.row)
         if len(places) == 0:
             return None
@@ -300,8 +310,11 @@ class Collector:
                 is_excluded=None if (mask := term.evidence.is_excluded) is None else mask[kept],
             )
             for term in ranking.terms
+            if term.evidence.factors[PLAUSIBILITY] or not is_moved
         ]
-        return Sample(example, evidence, -1 if is_moved else places[0], len(evidence[0].features))
+        if is_moved:
+            return Sample(example, evidence, -1, 1)
+        return Sample(example, evidence, places[0], len(ranking.candidates.rows))
 
 
 def _distinct(examples: Sequence[Example]) -> list[Example]:
@@ -322,7 +335,7 @@ def main(
     simulated: Annotated[Path, typer.Option(help="A database from the simulator.")],
     hold_out: Annotated[bool, typer.Option(help="Leave out a quarter of the rooms.")] = False,
     rounds: Annotated[int, typer.Option(help="Each starts from the last one's anchors.")] = 2,
-    epochs: Annotated[int, typer.Option(help="In each round.")] = 6,
+    epochs: Annotated[int, typer.Option(help="In each round.")] = 8,
 ) -> None:
     """Fit the colour classifier and the scorer. Anchors are first settled by the present weights."""
     examples = _distinct([example for path in sentences for example in read_examples(rooms, path)])

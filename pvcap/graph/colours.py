@@ -1,10 +1,12 @@
 """The words that people use for an object's mean colour."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pvcap.graph.layout import softmax
-from pvcap.graph.scorer import load_weights
-from pvcap.text.colour_names import COLOUR_NAMES
+from pvcap.graph.scorer import WEIGHT_STEP, load_weights
+from pvcap.text.nouns import canonical, name_words
 
 
 def colour_axes(rgb: np.ndarray) -> np.ndarray:
@@ -24,7 +26,25 @@ def colour_features(rgb: np.ndarray) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
-def colour_probabilities(rgb: np.ndarray) -> np.ndarray:
-    """Return (K, 12) how likely each of `COLOUR_NAMES` is for (K, 3) `rgb`. NaN stays NaN."""
-    weights = np.array([load_weights()["colours"][name] for name in COLOUR_NAMES])
-    return softmax(colour_features(rgb) @ weights.T)
+def colour_class(name: str) -> str:
+    """Return the key under which the classifier keeps the usual colours of a class `name`."""
+    return "".join(canonical(name_words(name))[-1:])
+
+
+def colour_probabilities(rgb: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """Estimate which colour word a person would use for each of K objects.
+
+    The class counts a little, since a white toilet in a dim room has the mean of a gray chair.
+
+    Args:
+        rgb: (K, 3) mean colours from 0 to 255. NaN gives NaN.
+        names: The objects' classes.
+
+    Returns:
+        (K, 12) the probability of each of `COLOUR_NAMES`.
+    """
+    model = load_weights()["colours"]
+    logits = colour_features(rgb) @ np.array(model["weights"])
+    for row, name in enumerate(names):
+        logits[row] += model["classes"].get(colour_class(name), 0)
+    return softmax(WEIGHT_STEP * logits)

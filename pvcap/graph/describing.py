@@ -16,13 +16,13 @@ from pvcap.text.nouns import PLURAL_NAMES, head_nouns, is_generic, name_words
 
 # Each relation's words, and how readily people use it.
 RELATION_PHRASES = {
-    "on": ("on top of", 2.2),
+    "on": ("on top of", 2.5),
     "in": ("set in", 1.5),
     "under": ("under", 1.1),
     "above": ("above", 1.2),
-    "at": ("at", 1.4),
-    "left": ("to the left of", 1.4),
-    "right": ("to the right of", 1.4),
+    "at": ("at", 1.7),
+    "left": ("to the left of", 2.0),
+    "right": ("to the right of", 2.0),
     "front": ("in front of", 1.1),
     "next": ("next to", 0.7),
     "near": ("near", -0.3),
@@ -37,16 +37,24 @@ _PLACE_PHRASES = {
     "floor": ("on the floor", -0.2),
 }
 _SIZE_WORDS = {"large": "largest", "small": "smallest", "top": "highest", "bottom": "lowest"}
+# How much more readily than their sizes suggest people name these as anchors.
+_LANDMARK_BONUSES = {
+    frozenset(["bed", "sofa", "toilet", "desk", "table", "sink", "bathtub"]): 0.9,
+    frozenset(["chair", "armchair", "door", "bookshelf", "trash can"]): 0.5,
+    frozenset(["curtain", "mirror", "vanity", "lamp", "book", "backpack"]): -0.4,
+    frozenset(["door frame"]): -0.8,
+}
 _ORDINALS = ("", "second ", "third ")
-_MIN_COLOUR_PROBABILITY = 0.5  # for a colour to be clear
+_MIN_COLOUR_PROBABILITY = 0.45  # for a colour to be clear
 _MAX_CLOSEST_METRES = 1.5
 _MIN_ANCHOR_CONFIDENCE = 0.5  # as a share of the scene's highest
 _MAX_NEIGHBOURS = 6
 _MAX_LANDMARKS = 10
 _MAX_FACTS = 12
-_SECOND_FACT_COST = 0.4
+_SECOND_FACT_COST = 2.2
+_SUPERLATIVE_COST = 1.6
 _CONFUSION_COST = 6.0
-_CONFUSION = {TRUE: 1.0, UNSURE: 0.35, FALSE: 0.0}  # of a rival, by the verdict on it
+_CONFUSION = {TRUE: 1.0, UNSURE: 0.15, FALSE: 0.0}  # of a rival, by the verdict on it
 
 
 class Statement(NamedTuple):
@@ -102,12 +110,11 @@ class Describer:
             _MIN_ANCHOR_CONFIDENCE, np.median(relative_confidence)
         )
         self._class_counts = np.bincount(names.class_ids)[names.class_ids]
-        is_frame = names.has_head(frozenset(["door frame"]))
         self._prominence = (
-            0.9 * np.minimum(self._layout.sizes.max(axis=1), 1.2)
-            + 0.3 * (self._class_counts == 1)
+            0.3 * np.minimum(self._layout.sizes.max(axis=1), 1.2)
+            + 0.18 * np.log(self._layout.volumes)
+            + sum(bonus * names.has_head(heads) for heads, bonus in _LANDMARK_BONUSES.items())
             + 2 * (relative_confidence - 1)
-            - 0.7 * is_frame
         )
 
     def colour(self, row: int) -> str:
@@ -134,8 +141,8 @@ class Describer:
     def _anchor_salience(self, row: int) -> np.ndarray:
         layout = self._layout
         is_namesake = layout.names.class_ids == layout.names.class_ids[row]
-        is_far_smaller = layout.volumes < layout.volumes[row] / 20
-        return self._prominence - 1.5 * layout.gaps[row] - 0.3 * is_namesake - 0.5 * is_far_smaller
+        remoteness = 0.65 * layout.gaps[row] + 0.5 * layout.distances[row]
+        return 1 + self._prominence - remoteness + 0.2 * is_namesake
 
     def _entity(self, row: int) -> Entity:
         return Entity(tuple(self.nouns[row].split()))
@@ -205,7 +212,8 @@ class Describer:
                 if rank >= len(_ORDINALS) or 2 * rank > len(rivals) or is_too_far:
                     continue
                 phrase = f"the {noun} {_ORDINALS[rank]}{words} the {self.nouns[anchor]}"
-                salience = self._prominence[anchor] + 1.5 * clarity - 1.2 * rank - 1.5
+                salience = 0.5 * self._prominence[anchor] + 1.5 * clarity - 1.2 * rank
+                salience -= _SUPERLATIVE_COST
                 salience += 0.5 * (relation == "closest")
                 claim = Claim(relation, (self._entity(anchor),), rank=rank)
                 yield Statement(relation, phrase, (anchor,), salience, claim)
@@ -238,9 +246,8 @@ class Describer:
 
         def merit(choice: tuple[Statement, ...]) -> float:
             confusion = np.prod([likeness, *(confusions[s.phrase] for s in choice)], axis=0).sum()
-            salience = choice[0].salience
-            if len(choice) > 1:
-                salience += 0.5 * (choice[1].salience - _SECOND_FACT_COST)
+            salience = np.mean([statement.salience for statement in choice])
+            salience -= _SECOND_FACT_COST * (len(choice) - 1)
             return salience - _CONFUSION_COST * confusion / (1 + confusion)
 
         choices: list[tuple[Statement, ...]] = [(statement,) for statement in kept]
@@ -265,10 +272,13 @@ class Describer:
         noun = self.nouns[row]
         is_plural = is_plural_name(noun)
         opening = "these are" if is_plural else "this is"
-        pronoun = "they are" if is_plural else "it is"
+        verb = "are" if is_plural else "is"
+        pronoun = "they" if is_plural else "it"
         clauses = [f"{opening} {with_article(f'{colour} {noun}'.strip(), noun)}."]
         phrases = [s.phrase for s in statements if not s.phrase.startswith("the ")]
         if phrases:
-            clauses.append(f"{pronoun} {' and '.join(phrases)}.")
-        clauses += [f"{pronoun} {s.phrase}." for s in statements if s.phrase.startswith("the ")]
+            is_repeated = any(self.nouns[a] == noun for s in statements for a in s.anchors)
+            topic = pronoun if is_repeated else f"the {noun}"
+            clauses.append(f"{topic} {verb} {' and '.join(phrases)}.")
+        clauses += [f"{pronoun} {verb} {s.phrase}." for s in statements if s.phrase.startswith("the ")]
         return " ".join(clauses)

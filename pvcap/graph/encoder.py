@@ -1,5 +1,6 @@
 """A small pretrained sentence encoder, for words outside the lexicon."""
 
+import json
 from collections.abc import Sequence
 from functools import cache
 from os import PathLike
@@ -16,7 +17,7 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 _DEFAULT_MEGABYTES = 90
 _FILES = ("tokenizer.json", "onnx/model.onnx")
-_MAX_WORD_PIECES = 64
+_MAX_WORD_PIECES = 128
 _PURPOSE = "Understanding words outside the lexicon"
 
 
@@ -39,7 +40,10 @@ class SentenceEncoder:
         options.intra_op_num_threads = 1  # the texts are too short to share out
         try:
             tokenizer_file, model_file = (_locate(model, name) for name in _FILES)
-            self._tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file)
+            settings = json.loads(Path(tokenizer_file).read_bytes()) | {"padding": None}
+            tokenizer = tokenizers.Tokenizer.from_str(json.dumps(settings))
+            # From version 1.0, only a compiled tokenizer encodes.
+            self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
             self._session = onnxruntime.InferenceSession(
                 model_file, options, providers=["CPUExecutionProvider"]
             )
@@ -51,15 +55,13 @@ class SentenceEncoder:
                 f"Connect to huggingface.co, or give SentenceEncoder a folder with {_FILES[0]} "
                 f"and {_FILES[1]}."
             ) from error
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MAX_WORD_PIECES)
         self._input_names = [node.name for node in self._session.get_inputs()]
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Return (T, D) embeddings of unit length, for one or more `texts`."""
         embeddings = []
         for text in texts:
-            ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+            ids = np.array([list(self._tokenizer.encode(text).ids)[:_MAX_WORD_PIECES]], np.int64)
             inputs = {
                 "input_ids": ids,
                 "attention_mask": np.ones_like(ids),

@@ -35,6 +35,7 @@ ATTRIBUTE_PROPERTIES = {
     "corner": ("corner", -1),
     "central": ("off centre", -1),
     "floor": ("elevation", -1),
+    "hung": ("elevation", 1),
     "empty": ("load", -1),
     "cluttered": ("load", 1),
     "dark": ("brightness", -1),
@@ -43,6 +44,7 @@ ATTRIBUTE_PROPERTIES = {
 """The property that an attribute is about, and whether more or less of it fits."""
 
 _NAME_WEIGHT = 3.0  # of the noun, in deciding which candidates are rivals
+_RANK_EMPHASIS = 4.0
 _NO_CUES = np.zeros((1, 0))
 _SIDE = re.compile("left|right")
 
@@ -182,6 +184,9 @@ class EvidenceBuilder:
         features = self._with_object_features(
             compared, self.scene.pairs[pairs], self._anchor_features(anchors)
         )
+        if claim.rank:  # being near is no merit in the second closest
+            features[..., :4] *= _RANK_EMPHASIS
+            features[..., 4:] = 0
         return Evidence("relation", keys, features, anchors.cues, is_excluded)
 
     def _anchor_features(self, anchors: Referents) -> np.ndarray:
@@ -291,6 +296,8 @@ class EvidenceBuilder:
                 laterals - LEFTWARDS @ seen * (1 - 2 * (claim.relation == "right"))
             )
         compared = contrast(measures, rivalry, claim.rank)
+        if claim.relation in ("middle", "end"):  # neither tells left from right
+            compared[..., [0, 1, 2, 4, 5, 6, 8, 9, 10]] = 0
         features = self._with_object_features(compared, np.stack(columns, axis=2))
         return Evidence("place", keys, features, self._view_cues(viewpoint))
 

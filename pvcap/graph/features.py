@@ -66,7 +66,7 @@ class SceneFeatures:
     @cached_property
     def colour_probabilities(self) -> np.ndarray:
         """(K, 12) how likely each of `COLOUR_NAMES` is. All are equal for an unknown colour."""
-        probabilities = colour_probabilities(self.colours)
+        probabilities = colour_probabilities(self.colours, self.layout.names.names)
         return np.nan_to_num(probabilities, nan=1 / probabilities.shape[1])
 
     @cached_property

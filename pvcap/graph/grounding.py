@@ -86,13 +86,13 @@ def to_grounding(
     log_likelihoods = np.log(probabilities, out=np.full(len(is_allowed), -np.inf), where=is_allowed)
     rows = np.argsort(-probabilities, kind="stable")[: is_allowed.sum()]
 
-    is_match, reason = _find_matches(ranking, verifier)
+    is_match, reason = _find_matches(ranking, is_allowed, verifier)
     matches = named[is_match][np.argsort(-probabilities[named[is_match]], kind="stable")]
     unknown_words = ranking.description.unknown_words
     return Grounding(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
 
 
-def _find_matches(ranking: Ranking, verifier: Verifier) -> tuple[np.ndarray, str]:
+def _find_matches(ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier) -> tuple[np.ndarray, str]:
     """(C,) whether the sentence is true of each candidate, and why if it is true of none."""
     description = ranking.description
     subject = description.subject
@@ -108,7 +108,7 @@ def _find_matches(ranking: Ranking, verifier: Verifier) -> tuple[np.ndarray, str
 
     is_settled = True
     has_viewpoint = bool(description.facing or description.standing)
-    verdicts = verifier.judge(subject) if subject.claims else []
+    verdicts = verifier.judge(subject, is_allowed)
     for claim, verdict in zip(subject.claims, verdicts, strict=True):
         is_viewed = has_viewpoint and claim.relation in ("left", "right")
         remaining = is_match & ((verdict[rows] != FALSE) | is_viewed)

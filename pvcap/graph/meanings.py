@@ -13,10 +13,10 @@ from pvcap.text.nouns import is_generic, name_words
 # A name alone embeds far from a phrase about its use, so common classes also have such phrases.
 _USES = {
     "chair": "sit on, sit down, take a seat",
-    "sofa": "sit on, sit down, lie down, relax",
+    "sofa": "sit on, sit down, lie down, relax, rest",
     "stool": "sit on",
     "bench": "sit on",
-    "bed": "sleep in, lie down, take a nap",
+    "bed": "sleep in, lie down, take a nap, rest",
     "table": "eat at, put things on, have dinner",
     "desk": "work at, study, put things on",
     "counter": "prepare food on",

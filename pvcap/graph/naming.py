@@ -62,9 +62,9 @@ def match_name(noun: tuple[str, ...], name: str) -> NameMatch:
     if noun == words:
         return NameMatch.VERBATIM
     heads = head_nouns(noun)
+    if noun == ("object",):
+        return NameMatch.SYNONYM if is_generic(name) else NameMatch.SIBLING
     if is_generic(name):
-        if noun == ("object",):
-            return NameMatch.SYNONYM
         return NameMatch.NONE if heads & _NAMED_BY_CLASS else NameMatch.GENERIC
     name_heads = head_nouns(words)
     noun_set = set(canonical(noun))
@@ -113,6 +113,7 @@ class NameIndex:
         is_certain = self.probabilities.sum(axis=1) == 0
         self.probabilities[is_certain, self.class_ids[is_certain]] = 1
         self.probabilities /= self.probabilities.sum(axis=1, keepdims=True)
+        self.generic_share = sum(map(is_generic, names)) / max(len(names), 1)
         self._nouns = [name_words(name) for name in self.classes if not is_generic(name)]
         self._candidates: dict[tuple[str, ...], Candidates] = {}
 

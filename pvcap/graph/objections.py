@@ -6,6 +6,8 @@ import numpy as np
 
 from pvcap.graph.grounding import Ranking
 from pvcap.graph.naming import NameMatch, match_name
+from pvcap.graph.ranking import SELECTING
+from pvcap.graph.relations import FALSE, TRUE, UNSURE
 from pvcap.graph.scorer import PLAUSIBILITY, RANKING
 from pvcap.graph.verification import Verifier
 from pvcap.text.claims import Claim, Description
@@ -15,8 +17,11 @@ Objection = Literal["subject", "neighbour", "relation"]
 """What can be wrong with a sentence."""
 
 _MERELY_NEAR = frozenset(["next", "near", "at", "around", "facing", "with", "mentioned"])
-_MIN_PLAUSIBILITY = -0.8  # the log-odds that the sentence was said of this object, in this room
-_MAX_DEFICIT = 1.5  # in log-probability, below the mean of the object's namesakes
+# Credits are roughly log-odds. These were chosen by cross-validation on ScanRefer's sentences.
+_VERDICT_CREDITS = {TRUE: 0.4, UNSURE: 0.0, FALSE: -0.8}
+_MAX_SUPERLATIVE_DEFICIT = 1.2  # in log-probability, below the best namesake
+_NAMESAKE_WEIGHT = 0.55
+_MIN_CREDIT = -1.27
 
 
 def misnames(description: Description, name: str, is_complete: bool) -> bool:
@@ -39,32 +44,60 @@ def misnames(description: Description, name: str, is_complete: bool) -> bool:
 def find_objection(ranking: Ranking, row: int, verifier: Verifier) -> Objection | None:
     """Return what is wrong with the claims of a sentence, or None.
 
+    Each claim gains or loses credit from the scorer and from the rules. The sentence also loses
+    credit if it fits the object's namesakes better.
+
     Args:
         ranking: The sentence's scores.
         row: The object that it should describe, which is among the candidates.
         verifier: The judge of claims about the scene.
     """
-    for claim in ranking.description.subject.claims:
-        if verifier.rules_out(claim, row):
+    subject = ranking.description.subject
+    levels = verifier.name_levels(subject.noun)
+    place = np.flatnonzero(ranking.candidates.rows == row)[0]
+    claims = []
+    credits = []
+    rankings = []
+    for claim, evidence, scores in ranking.terms:
+        if claim is None or claim.relation == "colour":
+            continue
+        credit = scores[place, PLAUSIBILITY]
+        is_direct = claim in subject.claims and claim.relation != "mentioned"
+        if is_direct and evidence.factors[PLAUSIBILITY]:
+            verdict = verifier.judge_claim(claim, levels)[row]
+            if verdict == FALSE and claim.relation == "end" and _is_superlative(claim, False):
+                return "relation"
+            credit += _VERDICT_CREDITS[verdict]
+            credit = max(credit, 0.0) if verdict == TRUE else credit
+        if is_direct and verifier.rules_out(claim, row):
             return _kind(claim)
-
-    terms = [t for t in ranking.terms if t.claim is None or t.claim.relation != "colour"]
-    claims = [term.claim for term in terms if term.claim]
+        claims.append(claim)
+        credits.append(credit)
+        rankings.append(scores[:, RANKING])
     if not claims:
         return None
-    candidates = ranking.candidates
-    is_row = candidates.rows == row
-    plausibility = sum(term.scores[is_row, PLAUSIBILITY][0] for term in terms)
-    scores = np.array([term.scores for term in terms if term.claim])
-    if plausibility < _MIN_PLAUSIBILITY:
-        return _kind(claims[scores[:, is_row, PLAUSIBILITY].argmin()])
 
-    is_namesake = (candidates.log_likelihoods == candidates.log_likelihoods[is_row]) & ~is_row
+    name_fits = ranking.candidates.log_likelihoods
+    is_namesake = name_fits == name_fits[place]
+    is_namesake[place] = False
+    deficits = np.array(rankings)[:, is_namesake] - np.array(rankings)[:, place, None]
+    blames = -np.array(credits)
+    total = sum(credits)
     if is_namesake.any():
-        deficits = scores[:, is_namesake, RANKING] - scores[:, is_row, RANKING]
-        if np.log(np.exp(deficits.sum(axis=0)).mean()) > _MAX_DEFICIT:
-            return _kind(claims[deficits.mean(axis=1).argmax()])
-    return None
+        total -= _NAMESAKE_WEIGHT * np.log1p(np.exp(deficits.sum(axis=0)).mean())
+        blames += _NAMESAKE_WEIGHT * deficits.mean(axis=1)
+        is_viewed = ranking.description.facing is not None
+        is_unique = any(_is_superlative(claim, is_viewed) for claim in claims)
+        if is_unique and deficits.sum(axis=0).max() > _MAX_SUPERLATIVE_DEFICIT:
+            return "relation"
+    return _kind(claims[blames.argmax()]) if total < _MIN_CREDIT else None
+
+
+def _is_superlative(claim: Claim, is_viewed: bool) -> bool:
+    """Whether a claim can be true of only one of several namesakes."""
+    is_side = is_viewed and claim.relation in ("left", "right") and not claim.anchors
+    is_extreme = any(word.endswith("st") for word in claim.wording.split()[:1])
+    return claim.relation in SELECTING and (claim.rank > 0 or is_side or is_extreme)
 
 
 def _kind(claim: Claim) -> Objection:

@@ -16,6 +16,7 @@ _COUNTING = frozenset(
     leftmost rightmost first second third fourth last two three four both largest smallest biggest
     larger smaller bigger tallest shortest taller shorter""".split()  # noqa: SIM905
 )
+_NEGATIONS = frozenset(["not", "n't", "no", "without", "away", "far"])
 _EMPTINESS = frozenset(["nothing", "empty", "bare", "itself"])
 
 
@@ -54,6 +55,9 @@ def still_true(
             return True
         if not can_check or len(tokens) > MAX_TOKENS or _COUNTING.intersection(tokens):
             return False
+        # More anchors cannot falsify a relation, unless it is denied. More namesakes may fit better.
+        if names[row] not in names[kept:] and _NEGATIONS.isdisjoint(tokens):
+            return True
         return after.objection(tokens, row) is None or before.objection(tokens, row) is not None
 
     return tuple(filter(holds, captions))

@@ -14,15 +14,19 @@ from pvcap.graph.evidence import (
     claim_keys,
 )
 from pvcap.graph.features import SceneFeatures
-from pvcap.graph.naming import Candidates
+from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.scorer import RANKING, Evidence, Scorer
 from pvcap.text.claims import Claim, Description, Entity
-from pvcap.text.nouns import OFTEN_MISSED, SELDOM_MISSED, canonical, head_nouns
+from pvcap.text.nouns import OFTEN_MISSED, PARTS, SELDOM_MISSED, canonical, head_nouns
 
 SELECTING = VIEWED_ATTRIBUTES | {"large", "small", "tall", "short", "long", "narrow"}
 """Relations and attributes that choose among the objects that the other claims leave."""
 
+# Without a viewpoint or a rival, other attributes are true of almost any object.
+_CHECKABLE_ATTRIBUTES = frozenset(["wall", "corner", "central", "floor", "middle", "alone"])
+_NEGATION_FACTOR = -0.7
 _MAX_COMPARISONS = 400_000  # candidates x rivals x anchors, to bound the memory
+_MAX_GENERIC_SHARE = 0.2
 _MIN_ANCHORS = 4
 _MAX_BETWEEN_ANCHORS = 12  # on each side
 
@@ -40,6 +44,10 @@ class ScoredClaim(NamedTuple):
 
 def _head(entity: Entity) -> str:
     return "".join(canonical(entity.noun)[-1:])
+
+
+def _best_fit(candidates: Candidates) -> int:
+    return int(candidates.matches.argmax(axis=1).min())
 
 
 class Ranker:
@@ -63,6 +71,8 @@ class Ranker:
         self._confidences = confidences
         self._scorer = scorer
         self._description = description
+        # Among ScanRefer's 18 classes a lamp is one of the 'others', but not where it has a name.
+        self._has_fine_names = scene.layout.names.generic_share < _MAX_GENERIC_SHARE
         self._referents: dict[Entity, Referents | None] = {}
         self._viewpoint = Viewpoint()
         self._viewpoint = self._find_viewpoint()
@@ -72,18 +82,23 @@ class Ranker:
         description = self._description
         subject = description.subject
         builder = EvidenceBuilder(self._scene, candidates)
-        claims = [(claim, ()) for claim in subject.claims]
+        distinct = {claim._replace(span=(0, 0)): claim for claim in subject.claims}
+        claims = [(claim, ()) for claim in distinct.values()]
         contexts: list[tuple[Claim, tuple[str, ...]]] = [*claims, *self._inherited(subject, 0)]
         for entity in description.unattached:
             contexts.append((Claim("mentioned", (entity,)), ("unattached",)))
+        for viewed in (description.facing, description.standing):
+            if viewed and viewed is not subject and self.referents(viewed) is None:
+                contexts.append((Claim("mentioned", (viewed,)), ("viewed",)))
         if len(contexts) == 1:
             contexts = [(contexts[0][0], ("only claim",))]
 
         noun_key = f"noun {_head(subject)}"
         name_keys = ("*", noun_key, f"claims={min(len(contexts), 2)}", f"plural={subject.is_plural}")
-        terms = [self._scored(None, builder.of_name(name_keys))]
+        terms = [self._scored(None, builder.of_name(name_keys)._replace(factors=(1, 0)))]
         if words := [*subject.modifiers, *canonical(subject.noun)[:-1]]:
-            terms.append(self._scored(None, builder.of_words(("*", *sorted(set(words))))))
+            evidence = builder.of_words(("*", *sorted(set(words))))
+            terms.append(self._scored(None, evidence._replace(factors=(1, 0))))
         return terms + self._score_claims(builder, subject, contexts)
 
     def referents(self, entity: Entity) -> Referents | None:
@@ -96,7 +111,7 @@ class Ranker:
         layout = self._scene.layout
         candidates = layout.names.candidates(entity.noun)
         rows = candidates.rows
-        if len(rows) == 0:
+        if len(rows) == 0 or (self._has_fine_names and _best_fit(candidates) == NameMatch.GENERIC):
             return None
         cues = np.zeros((len(rows), 4))
         cues[:, 0] = candidates.log_likelihoods + np.log(self._confidences[rows] + 0.01)
@@ -147,7 +162,7 @@ class Ranker:
                 builder.narrow(np.sum([term.scores[:, RANKING] for term in terms], axis=0))
             for claim, contexts in stage:
                 evidence = self._evidence(builder, claim, (*contexts, f"noun {_head(entity)}"))
-                terms.append(self._scored(claim, evidence._replace(is_negated=claim.is_negated)))
+                terms.append(self._scored(claim, evidence._replace(factors=_factors(claim))))
         return terms
 
     def _scored(self, claim: Claim | None, evidence: Evidence) -> ScoredClaim:
@@ -167,11 +182,19 @@ class Ranker:
 
         most = max(_MAX_COMPARISONS // len(builder.rows) ** 2, _MIN_ANCHORS)
         present = [anchor for anchor in claim.anchors if self.referents(anchor)]
+        if len(present) < len(claim.anchors):
+            contexts += ("one absent",)
         if not present:
-            return builder.of_words(("*", *_absence_keys(claim, contexts)))
+            keys = ("*", *_absence_keys(claim, contexts))
+            if self._scene.layout.names.candidates(claim.anchors[0].noun).rows.size:
+                keys += ("absent or unnamed",)
+            return builder.of_words(keys)
         anchor = present[0]
         anchors = self._likeliest(anchor, most)
         contexts += (f"anchor {_head(anchor)}", "plural" if anchor.is_plural else "singular")
+        fit = _best_fit(self._scene.layout.names.candidates(anchor.noun))
+        if fit >= NameMatch.FAMILY:  # the anchor itself may be absent
+            contexts += (f"fit={fit}", f"doubtful={_absence_keys(claim, ())[0]}")
         if claim.is_inverted:
             contexts += ("inverted",)
         if claim.relation == "between" and (len(present) > 1 or len(claim.anchors) == 1):
@@ -181,6 +204,8 @@ class Ranker:
             if (first.rows[:, None] != second.rows).any():
                 return builder.of_between(first, second, claim_keys(claim, contexts))
         if claim.relation in VIEWED_RELATIONS:
+            if claim.wording.startswith(("on ", "at ", "in ")):  # perhaps within the anchor
+                contexts += ("part",)
             is_faced = anchor is self._description.facing
             contexts += ("facing anchor",) if is_faced else viewpoint.keys
             viewpoint = viewpoint._replace(facing=None) if is_faced else viewpoint
@@ -196,6 +221,19 @@ class Ranker:
         return Referents(referents.rows[kept], referents.cues[kept])
 
 
+def _factors(claim: Claim) -> tuple[float, float]:
+    """How a claim counts in the ranking, and in the plausibility."""
+    if claim.is_negated:
+        return _NEGATION_FACTOR, 0
+    if claim.anchors:
+        anchor = claim.anchors[0]
+        is_part = not anchor.is_known or bool(head_nouns(anchor.noun) & PARTS)
+        is_unseen = (is_part and claim.relation == "with") or claim.relation == "averted"
+        return 1, float(not is_unseen)
+    is_ordering = claim.rank > 0 or claim.wording.endswith("st")
+    return 1, float(is_ordering or claim.relation in _CHECKABLE_ATTRIBUTES)
+
+
 def _absence_keys(claim: Claim, contexts: tuple[str, ...]) -> tuple[str, ...]:
     """Name a claim whose anchor has no box, by how surprising that is."""
     anchor = claim.anchors[0]
@@ -207,4 +245,7 @@ def _absence_keys(claim: Claim, contexts: tuple[str, ...]) -> tuple[str, ...]:
     else:
         kind = "small" if heads & OFTEN_MISSED else "known"
     keys = (f"absent {kind}", f"absent noun {_head(anchor)}")
+    keys += (f"absent for {claim.relation.replace('right', 'left')}",)
+    if claim.wording == "in room":
+        keys += ("absent room",)
     return (*keys, "absent inherited") if "inherited" in contexts else keys

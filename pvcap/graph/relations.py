@@ -25,6 +25,8 @@ _NEVER_RESTING = _nouns(
     "table, desk, cabinet, sink, bed, sofa, radiator, person, dispenser, hood, board, blind"
 )
 _HUNG = _nouns("picture, whiteboard, blackboard, mirror, window, poster, switch, clock")
+_OFTEN_HUNG = _nouns("cabinet, shelf, tv, dispenser, towel, hood, radiator, board, toilet paper")
+_IN_WALLS = _nouns("door, door frame, curtain")
 _AT_WALLS = _HUNG | _nouns(
     "door, door frame, curtain, cabinet, shelf, bookshelf, radiator, counter, refrigerator, "
     "toilet, sink, bathtub, dresser, wardrobe, stove, nightstand, tv, bed"
@@ -35,8 +37,8 @@ TOUCHING_METRES = 0.1
 NEXT_TO_METRES = 0.45
 NEAR_METRES = 1.0
 _MOSTLY = 0.6  # of a footprint
-_SIDE_DEGREES = (16, 65)  # between two objects, as seen from the middle of the room
-_MIN_VIEW_METRES = 0.95  # from the middle of the room, for left and right to be plain
+_SIDE_DEGREES = (12, 68)  # between two objects, as seen from the middle of the room
+_MIN_VIEW_METRES = 0.8  # from the middle of the room, for left and right to be plain
 # The gap beyond which each relation is false.
 _REACH_METRES = {
     **dict.fromkeys(["on", "supports", "in"], 0.35),
@@ -96,6 +98,7 @@ class RelationRules:
         if relation in ("on", "above", "under", "supports"):
             is_lower = (layout.offsets[..., 2] < 0) & (layout.high[:, 2, None] < layout.high[:, 2])
             is_lower &= layout.low[:, 2, None] < layout.low[:, 2] + 0.02
+            is_lower &= ~(self._is(TABLES)[:, None] & self._is(SEATS))  # a chair may be pushed in
             is_out |= is_lower if relation in ("on", "above") else is_lower.T
         return is_out
 
@@ -212,14 +215,16 @@ class RelationRules:
         layout = self._layout
         wall_gaps = layout.axis_wall_gaps
         is_resting = layout.resting.max(axis=1) > 0.5
-        is_hung = self._is(_HUNG) & (layout.elevations > 0.3) & ~is_resting
         # A side of the bounds is known to be a wall only if something that needs one is there.
         is_wall = (layout.wall_gaps[self._is(_AT_WALLS)] < 0.15).any(axis=0)
         known_gaps = np.where(is_wall, layout.wall_gaps, np.inf)
         known_gaps = np.minimum(known_gaps[:, :2], known_gaps[:, 2:])
+        is_raised = (layout.elevations > 0.3) & ~is_resting
+        is_mounted = self._is(_OFTEN_HUNG) & (known_gaps.min(axis=1) < 0.14)
+        is_hung = (is_raised & (self._is(_HUNG) | is_mounted)) | self._is(_IN_WALLS)
         match name:
             case "floor":
-                is_down = (layout.elevations < 0.1) & ~is_resting & ~self._is(_HUNG)
+                is_down = (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~self._is(_HUNG)
                 return verdicts(is_down, layout.elevations > 0.65)
             case "hung":
                 return verdicts(is_hung, False)
@@ -227,12 +232,13 @@ class RelationRules:
                 return verdicts(is_hung | (known_gaps.min(axis=1) < 0.14), False)
             case "corner":
                 is_central = np.linalg.norm(layout.from_centre, axis=1) < 0.5
-                is_cornered = (known_gaps.max(axis=1) < 0.28) & ~is_hung
+                is_cornered = (known_gaps.max(axis=1) < 0.25) & ~is_hung
                 return verdicts(is_cornered, is_central & (wall_gaps.min(axis=1) > 0.5))
             case "central":
                 extent = np.ptp(layout.room_bounds, axis=0)
                 is_central = (np.abs(layout.from_centre) < extent / 5).all(axis=1)
                 is_clear = (wall_gaps.min(axis=1) > 0.85) & ~self._is(_AT_WALLS)
+                is_clear &= (layout.elevations < 0.3) & (layout.sizes.max(axis=1) > 0.5)
                 is_clear &= ~(layout.floor_gaps[:, self._is(_HUNG | {"door"})] < 0.8).any(axis=1)
                 return verdicts(is_central & is_clear, is_hung)
         return np.zeros(len(wall_gaps), np.int8)

@@ -26,7 +26,7 @@ from pvcap.text.parser import parse
 
 _RELATIONS_PER_OBJECT = 3
 _MAX_SENTENCES_TRIED = 10
-_MIN_LEAD = 0.5  # in log-probability, for a description to single its object out
+_MIN_LEAD = 0.75  # in log-probability, for a description to single its object out
 
 
 class SceneGraph:
@@ -146,7 +146,7 @@ class SceneGraph:
         for sentence in islice(sentences, max(count, _MAX_SENTENCES_TRIED)):
             if not self.confirms(sentence, row):
                 continue
-            lead = self._rank(inputs.checked_tokens(sentence), row).lead(row)
+            lead = self._rank(self._parse(inputs.checked_tokens(sentence)), row).lead(row)
             if lead > _MIN_LEAD:
                 singling.append(sentence)
             else:
@@ -169,10 +169,12 @@ class SceneGraph:
             a 'neighbour' that is not near, or another 'relation'.
         """
         row = inputs.checked_row(row, len(self))
-        ranking = self._rank(inputs.checked_tokens(sentence), row)
-        if misnames(ranking.description, self.names[row], self._is_complete):
+        description = self._parse_about(inputs.checked_tokens(sentence), row)
+        if misnames(description, self.names[row], self._is_complete):
             return "subject"
-        return find_objection(ranking, row, self._verifier)
+        if self._verifier.is_placed(description, row):
+            return None
+        return find_objection(self._rank(description, row), row, self._verifier)
 
     def confirms(self, sentence: str | Sequence[str], row: int) -> bool:
         """Check a generated caption strictly.
@@ -214,15 +216,19 @@ class SceneGraph:
         ranker = Ranker(self._scene, self._confidences, self._scorer, description)
         return Ranking(description, named, ranker.score_subject(named) if len(named.rows) else [])
 
-    def _rank(self, tokens: tuple[str, ...], row: int) -> Ranking:
-        """Score a sentence that should be about `row`, even if it starts with another object."""
+    def _parse_about(self, tokens: tuple[str, ...], row: int) -> Description:
+        """Parse a sentence that should be about `row`, even if it starts with another object."""
         description = self._parse(tokens)
         if not self._is_complete:
             nouns = (description.subject.noun, *description.nouns)
             levels = self._verifier.name_levels
             fitting = next((n for n in nouns if levels(n)[row] < NameMatch.NONE), nouns[0])
             if fitting != nouns[0]:
-                description = self._parse(tokens, fitting)
+                return self._parse(tokens, fitting)
+        return description
+
+    def _rank(self, description: Description, row: int) -> Ranking:
+        """Score the subject's candidates, among which `row` is sure to be."""
         named = self._index.candidates(description.subject.noun)
         if row not in named.rows:
             named = self._index.namesakes(row)

@@ -27,9 +27,6 @@ RANKING, PLAUSIBILITY = range(2)
 EXCLUDED = -30.0
 """The log-probability of an impossible hypothesis."""
 
-NEGATION_FACTORS = np.array([-0.7, 0.0])
-"""What a denial does to the two outputs."""
-
 _MAX_CACHED_KEYS = 1 << 14
 
 
@@ -46,8 +43,8 @@ class Evidence(NamedTuple):
     """(H, G) features of the hypotheses."""
     is_excluded: np.ndarray | None = None
     """(C, H) where the candidate would be its own anchor."""
-    is_negated: bool = False
-    """Whether the claim is denied."""
+    factors: tuple[float, float] = (1, 1)
+    """Multiply the two outputs: negative for a denial, and 0 where the claim does not count."""
 
 
 class Scorer:
@@ -78,7 +75,7 @@ class Scorer:
             scores[evidence.is_excluded] = EXCLUDED
         # The last weight stands for a claim that was misspoken or misread.
         totals = np.log(np.exp(scores).sum(axis=1) + np.exp(output_weights[-1]))
-        return totals * NEGATION_FACTORS if evidence.is_negated else totals
+        return totals * evidence.factors
 
     def _last_layer(self, family: str, keys: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         vectors = self._vectors[family]

@@ -8,17 +8,19 @@ from pvcap.graph.naming import NameMatch, match_name
 from pvcap.graph.relations import FALSE, TRUE, UNSURE, RelationRules, verdicts
 from pvcap.text.claims import Claim, Description, Entity
 from pvcap.text.colour_names import COLOUR_NAMES
-from pvcap.text.nouns import OFTEN_MISSED, SELDOM_MISSED, SPACES, head_nouns, is_generic
+from pvcap.text.nouns import OFTEN_MISSED, SELDOM_MISSED, SPACES, head_nouns
 
 SIZES = frozenset(["large", "small", "tall", "short", "long", "narrow"])
 """Attributes that compare an object with its namesakes."""
 
-_ORDERING = SIZES | {"closest", "farthest", "top", "bottom"}
+_ORDERING = SIZES | {"closest", "farthest", "top", "bottom", "middle", "end"}
+_NEVER_RULED_OUT = ("closest", "farthest", "far", "mentioned", "with")
 _TOUCHING_WORDS = ("against", "up against", "adjacent", "touch", "attached", "connected")
 _MIN_COLOUR_PROBABILITY = 0.35  # for a colour to be true
 _MAX_WRONG_COLOUR_PROBABILITY = 0.02
 _CLEAR_METRES = 0.1  # by which one object is closer than another
 _CLEAR_SIZE = 0.6  # in the units of `SceneFeatures.properties`: 1.4 times the volume
+_MAX_ROW_WIDTH = 0.4  # as a share of the spacing along the row
 _MAX_PAIRS = 2_000  # of anchors, for 'between'
 _SLACK = 1.5  # on gaps in a real scan, where a box holds only the part that was seen
 
@@ -35,7 +37,7 @@ class Verifier:
         self.rules = RelationRules(scene.layout)
         self._scene = scene
         self._layout = scene.layout
-        self._is_complete = is_complete
+        self.is_complete = is_complete
         self._levels: dict[tuple[str, ...], np.ndarray] = {}
 
     def name_levels(self, noun: tuple[str, ...]) -> np.ndarray:
@@ -57,17 +59,26 @@ class Verifier:
             return False
         return all(verdict[row] == TRUE for verdict in self.judge(subject))
 
+    def is_placed(self, description: Description, row: int) -> bool:
+        """Return whether all of a `description` but its colours is plainly true of `row`."""
+        subject = description.subject
+        levels = self.name_levels(subject.noun)
+        claims = (claim for claim in subject.claims if claim.relation != "colour")
+        is_true = all(self.judge_claim(claim, levels)[row] == TRUE for claim in claims)
+        return is_true and not description.unattached and description.facing is None
+
     def is_named(self, entity: Entity, row: int) -> bool:
         """Return whether the noun and the number of an `entity` are true of the object in `row`."""
         if entity.is_plural and not self._layout.names.names[row].endswith("s"):
             return False
-        if not entity.noun:
-            return is_generic(self._layout.names.names[row])
         return bool(self.name_levels(entity.noun)[row] <= NameMatch.BROADER)
 
-    def judge(self, entity: Entity) -> list[np.ndarray]:
-        """Return the verdicts on each claim about an `entity`."""
-        levels = self.name_levels(entity.noun)
+    def judge(self, entity: Entity, is_rival: np.ndarray | bool = True) -> list[np.ndarray]:
+        """Return the verdicts on each claim about an `entity`.
+
+        A superlative is judged among the objects where the (K,) mask `is_rival` is true.
+        """
+        levels = np.where(is_rival, self.name_levels(entity.noun), NameMatch.NONE)
         results = {
             place: self.judge_claim(claim, levels)
             for place, claim in enumerate(entity.claims)
@@ -97,19 +108,19 @@ class Verifier:
 
     def rules_out(self, claim: Claim, row: int) -> bool:
         """Return whether a `claim` cannot hold of the object in `row`, even if loosely meant."""
-        if claim.is_negated or claim.relation in ("closest", "farthest", "far", "mentioned"):
+        if claim.is_negated or claim.relation in _NEVER_RULED_OUT:
             return False
-        slack = 1 if self._is_complete else _SLACK
+        slack = 1 if self.is_complete else _SLACK
         for anchor in claim.anchors:
-            if self._may_lack_box(anchor):
+            if self._may_lack_box(anchor) or (anchor.modifiers and not self.is_complete):
                 continue
             is_anchor = self.name_levels(anchor.noun) < NameMatch.NONE
-            if not is_anchor.any() and not self._is_complete:
+            if not is_anchor.any() and not self.is_complete:
                 if head_nouns(anchor.noun) & SELDOM_MISSED:
                     return True
                 continue
             is_anchor[row] = False
-            if is_anchor.any() or self._is_complete:
+            if is_anchor.any() or self.is_complete:
                 if self.rules.is_ruled_out(claim.relation, slack)[row, is_anchor].all():
                     return True
         if claim.relation == "between" and len(claim.anchors) == 2:
@@ -121,7 +132,7 @@ class Verifier:
         heads = head_nouns(entity.noun)
         if not heads or not entity.is_known or heads & SPACES:
             return True
-        return bool(heads & OFTEN_MISSED) and not self._is_complete
+        return bool(heads & OFTEN_MISSED) and not self.is_complete
 
     def _anchor_verdicts(
         self, anchor: Entity, source_levels: np.ndarray | None = None
@@ -167,11 +178,9 @@ class Verifier:
             for metres in (self._layout.distances, self._layout.gaps)
         )
         verdict = _judge_rank(by_centre / _CLEAR_METRES, levels, claim.rank)
-        is_clear_by_gap = _judge_rank(by_gap / _CLEAR_METRES, levels, claim.rank) > FALSE
-        verdict = verdicts(
-            (verdict == TRUE) & is_clear_by_gap, (verdict == FALSE) & ~is_clear_by_gap
-        )
-        return np.minimum(verdict, best)
+        gap_verdict = _judge_rank(by_gap / _CLEAR_METRES, levels, claim.rank)
+        is_true = (verdict == TRUE) & (gap_verdict > FALSE)
+        return np.minimum(verdicts(is_true, verdict + gap_verdict < UNSURE), best)
 
     def _judge_attribute(self, claim: Claim, levels: np.ndarray) -> np.ndarray:
         relation = claim.relation
@@ -192,8 +201,27 @@ class Verifier:
             return np.where(
                 _rivals(levels).any(axis=1), _judge_rank(heights, levels, claim.rank), 0
             )
-        is_hung = claim.wording == "on wall" or claim.wording in ("hanging", "hung", "mounted")
+        if relation in ("middle", "end") and not claim.wording.endswith(("room", "wall")):
+            return self._judge_place_in_row(claim, levels)
+        is_hung = claim.wording == "on wall"
         return self.rules.place("hung" if is_hung else relation)
+
+    def _judge_place_in_row(self, claim: Claim, levels: np.ndarray) -> np.ndarray:
+        """'The middle one' and 'the last' have a verdict only if all the namesakes form a row."""
+        verdict = np.zeros(len(levels), np.int8)
+        rows = np.flatnonzero(levels <= NameMatch.BROADER)
+        if len(rows) < 3:
+            return verdict
+        offsets = self._layout.centres[rows] - self._layout.centres[rows].mean(axis=0)
+        along, across, _ = (offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, ::-1]).T
+        if np.abs(across).max() < _MAX_ROW_WIDTH * np.ptp(along) / len(rows):
+            places = along.argsort().argsort()
+            from_end = np.minimum(places, len(rows) - 1 - places)
+            if claim.relation == "end":
+                verdict[rows] = verdicts(from_end == claim.rank, True)
+            else:
+                verdict[rows] = verdicts(from_end == from_end.max(), from_end == 0)
+        return verdict
 
 
 def _rule_name(claim: Claim) -> str:

@@ -58,6 +58,8 @@ class Entity:
     """Where its noun phrase stands."""
     noun_spans: list[Span] = field(default_factory=list)
     """Where its noun stands, for each mention."""
+    placeholder: str = ""
+    """A word that stands in for a noun, such as 'object' or 'thing'."""
     determiner: str = ""
     """Such as 'the', 'this' or 'other'."""
     count: int = 0

@@ -8,39 +8,46 @@ COLOUR_NAMES = (
     *("black", "gray", "white", "brown", "beige", "red"),
     *("orange", "yellow", "green", "blue", "purple", "pink"),
 )
+"""The basic colour terms."""
+
 _BLACK, _GRAY, _WHITE, _BROWN, _BEIGE, _RED, _ORANGE, _YELLOW, _GREEN, _BLUE, _PURPLE, _PINK = (
-    range(12)
+    range(len(COLOUR_NAMES))
 )
-_MIN_SHARE = 0.5
+_MIN_SHARE = 0.5  # of an object's points, for their colour to be the object's
 
 
 def object_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> list[str | None]:
-    """For each object, the colour of at least half its points. None if there is no such colour.
+    """Name each object's colour.
 
     Args:
-        rgb: (N, 3) uint8.
+        rgb: (N, 3) uint8 colours of the points.
         rows: (N,) each point's object, or -1.
-        objects: How many there are.
+        objects: The number of objects.
+
+    Returns:
+        For each object, the colour of at least half its points, or None if there is none.
     """
     counts = _count_colours(rgb, rows.astype(np.int64), objects)
-    clear = counts.max(axis=1) >= np.maximum(_MIN_SHARE * counts.sum(axis=1), 1)
+    has_majority = counts.max(axis=1) >= np.maximum(_MIN_SHARE * counts.sum(axis=1), 1)
     commonest = counts.argmax(axis=1)
     return [
-        COLOUR_NAMES[k] if is_clear else None for k, is_clear in zip(commonest, clear, strict=True)
+        COLOUR_NAMES[colour] if is_clear else None
+        for colour, is_clear in zip(commonest, has_majority, strict=True)
     ]
 
 
 @jit.kernel
-def _count_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> np.ndarray:
-    counts = np.zeros((objects, len(COLOUR_NAMES)), np.int64)
+def _count_colours(rgb: np.ndarray, rows: np.ndarray, num_objects: int) -> np.ndarray:
+    counts = np.zeros((num_objects, len(COLOUR_NAMES)), np.int64)
     for point, row in enumerate(rows):
         if row >= 0:
-            counts[row, _colour(rgb[point, 0] / 255, rgb[point, 1] / 255, rgb[point, 2] / 255)] += 1
+            colour = _classify(rgb[point, 0] / 255, rgb[point, 1] / 255, rgb[point, 2] / 255)
+            counts[row, colour] += 1
     return counts
 
 
 @jit.kernel
-def _colour(red: float, green: float, blue: float) -> int:
+def _classify(red: float, green: float, blue: float) -> int:
     """By hue, saturation and value. Indoor light is warm, so a faint warm tint counts as none."""
     value = max(red, green, blue)
     chroma = value - min(red, green, blue)
@@ -58,4 +65,6 @@ def _colour(red: float, green: float, blue: float) -> int:
         if value > 0.6 and hue > 44:
             return _YELLOW
         return _ORANGE if value > 0.75 and saturation > 0.72 else _BROWN
-    return _GREEN if hue < 170 else _BLUE if hue < 258 else _PURPLE
+    if hue < 170:
+        return _GREEN
+    return _BLUE if hue < 258 else _PURPLE

@@ -18,7 +18,14 @@ _NOT_A_NOUN = frozenset(["one", "ones", "in", "on", "and", "with", "is", "are", 
 
 
 def without_colours(tokens: Sequence[str]) -> tuple[str, ...] | None:
-    """'a dark brown chair' becomes 'a chair'. None if a colour cannot go, as in 'it is brown'."""
+    """Remove the colours from a sentence: 'a dark brown chair' becomes 'a chair'.
+
+    Args:
+        tokens: The sentence.
+
+    Returns:
+        The remaining tokens, or None if a colour cannot be removed, as in 'it is brown'.
+    """
     kept: list[str] = []
     position = 0
     while position < len(tokens):
@@ -28,17 +35,20 @@ def without_colours(tokens: Sequence[str]) -> tuple[str, ...] | None:
             position += 1
             continue
         after = tokens[end] if end < len(tokens) else "."
-        phrase = kept[-2:] if kept[-1:] not in (["is"], ["are"]) else []
-        if (
-            not after.isalpha()
-            or after in _NOT_A_NOUN
-            or (kept and not _BEFORE_A_NOUN & set(phrase))
-        ):
+        precedes_noun = after.isalpha() and after not in _NOT_A_NOUN
+        if not precedes_noun or not _is_in_noun_phrase(kept):
             return None
         if kept and kept[-1] in ("a", "an"):
             kept[-1] = "an" if after[0] in "aeiou" else "a"
         position = end
     return None if _ABOUT_COLOUR & set(kept) else tuple(kept)
+
+
+def _is_in_noun_phrase(before: list[str]) -> bool:
+    """Whether the tokens `before` a colour open a noun phrase."""
+    if not before:
+        return True
+    return before[-1] not in ("is", "are") and not _BEFORE_A_NOUN.isdisjoint(before[-2:])
 
 
 def _end_of_colours(tokens: Sequence[str], start: int) -> int:

@@ -20,7 +20,8 @@ RELATIONS = {
     "next": """next to, beside, besides, adjacent to, adjacent, against, up against, touching,
         touches, along, alongside, along side, attached to, connected to, adjoining, next too,
         covering, covers, next""",
-    "near": "near, nearby, near to, near by, close to, close by, by, toward, towards",
+    "near": """near, nearby, near to, near by, close to, close by, by, toward, towards, north of,
+        south of, east of, west of""",
     "around": "around, surrounding",
     "facing": "faces, pointing at, pointed at, points to, pointing to, pointing towards",
     "averted": """facing away from, faces away from, back to, back towards, back facing,
@@ -45,8 +46,8 @@ ATTRIBUTES = {
     "narrow": "narrow, narrower, skinny, skinnier, thin, thinner, slim, narrowest",
     "square": "square, round, circular, circle",
     "oblong": "rectangular, rectangle, oval, oblong",
-    "top": """top, upper, higher, highest, topmost, overhead, high, uppermost, hanging, hung,
-        mounted, hangs""",
+    "top": "top, upper, higher, highest, topmost, overhead, high, uppermost",
+    "hung": "hanging, hung, mounted, hangs",
     "bottom": "bottom, lower, lowest, low, bottommost",
     "middle": "middle, center, centre, central, centered, mid, inner",
     "end": "end, last, outer, outermost, ends, head, foot, edge",
@@ -146,7 +147,7 @@ FUNCTION_WORDS = {
         located, placed, positioned, situated, resting, found, please, hand, does, do, will, would,
         should, can be, slightly, color, colour, colored, coloured, in color, in colour, in shape,
         in size, shaped, sized, size, all the way, to right, to left, turn, head on, a bit, kind of, exactly,
-        more, so, straight, direct, being, currently""",
+        can also, can see, more, so, straight, direct, being, currently""",
 }
 """Words that give a sentence its structure. Each meaning is a kind of chunk."""
 

@@ -14,7 +14,7 @@ _COMPOUND = re.compile(r"(left|right)(-?(?:most|hand|handed|wards?|side))")
 _COUNTER = _words("counter anti")
 _COUNTERCLOCKWISE = re.compile(r"(counter|anti)-?clockwise")
 # Misspellings and run-together words, such as "lefter" or "theright", may still name a side.
-_SUSPECT = re.compile(r"left(?!over)|(?<![bfw])(?<!up)right|clockwise|o'?clock")
+_MAY_NAME_SIDE = re.compile(r"left(?!over)|(?<![bfw])(?<!up)right|clockwise|o'?clock")
 
 # Before "left" or "right", these show that it is a side: "on the right next to the bed".
 _LEADS_TO_SIDE = _words(
@@ -35,7 +35,14 @@ _DOUBTFUL = _words("front back rear and or on") | _PLACES
 
 
 def mirror_tokens(tokens: Sequence[str]) -> tuple[str, ...] | None:
-    """The sentence with its sides swapped, or None if that cannot be done safely."""
+    """Swap left and right, and the two senses of rotation, in a sentence.
+
+    Args:
+        tokens: The sentence.
+
+    Returns:
+        The mirrored sentence, or None if a word may or may not name a side.
+    """
     return _mirrored(tuple(tokens))
 
 
@@ -59,12 +66,13 @@ def _mirrored(tokens: tuple[str, ...]) -> tuple[str, ...] | None:
         elif word == "clockwise" and before in _COUNTER:
             if before == "counter" and padded[i - 2] == "the":  # perhaps the kitchen's
                 return None
-            del mirrored[-2 if padded[i - 1] == "-" else -1 :]
+            prefix_length = 2 if padded[i - 1] == "-" else 1
+            del mirrored[-prefix_length:]
         elif word == "clockwise":
             word = "counterclockwise"
         elif _COUNTERCLOCKWISE.fullmatch(word):
             word = "clockwise"
-        elif _SUSPECT.search(word) or (word == "clock" and before in ("o", "'", "o'")):
+        elif _MAY_NAME_SIDE.search(word) or (word == "clock" and before in ("o", "'", "o'")):
             return None
         mirrored.append(token if word == padded[i] else word)
     return tuple(mirrored)
@@ -78,6 +86,5 @@ def _is_side(before: str, word: str, after: str) -> bool | None:
         return True
     if word == "right" and after in _FOLLOWS_DIRECTLY and before not in _DOUBTFUL:
         return False
-    return (
-        True if before in _PLACES and not (word == "right" and after in _FOLLOWS_DIRECTLY) else None
-    )
+    may_mean_directly = word == "right" and after in _FOLLOWS_DIRECTLY
+    return True if before in _PLACES and not may_mean_directly else None

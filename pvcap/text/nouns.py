@@ -19,15 +19,15 @@ def _rows(table: str) -> list[list[str]]:
 
 # The nouns of a row mean the same. The first is their canonical form.
 _SYNONYMS = """
-sofa couch settee
+sofa couch settee divan davenport
 armchair arm_chair lounge_chair easy_chair
 office_chair desk_chair swivel_chair computer_chair rolling_chair
-ottoman footstool footrest foot_stool foot_rest
+ottoman footstool pouf pouffe footrest foot_stool foot_rest
 end_table side_table
 nightstand night_stand bedside_table night_table bed_side_table
 counter countertop counter_top
 table tabletop table_top
-cabinet cupboard cabinetry
+cabinet cupboard cabinetry sideboard credenza
 file_cabinet filing_cabinet
 bookshelf bookcase book_shelf book_case
 shelf shelving shelving_unit shelf_unit
@@ -36,13 +36,13 @@ dresser chest_of_drawer bureau
 door_frame doorframe doorway door_way
 windowsill window_sill sill
 curtain drape
-toilet commode
+toilet commode loo toilet_bowl
 sink basin washbasin
 bathtub tub bath_tub bath
-refrigerator fridge frig
+refrigerator fridge frig icebox
 mini_refrigerator minifridge
 stove stovetop cooktop stove_top
-tv television
+tv television telly
 monitor computer_screen computer_monitor
 computer pc
 trash_can trashcan garbage_can trash_bin garbage_bin wastebasket waste_basket waste_bin
@@ -156,7 +156,9 @@ dish soap holder tray
 _UNRELATED = _word_set(
     """ball bowl broom calendar candle clock cooler cutter dumbbell extinguisher fan fountain
     guitar hat jar ladder mailbox mirror mouse outlet pipe plunger projector scale shredder speaker
-    switch vacuum easel treadmill mop hood plate globe thermostat umbrella toy bear"""
+    switch vacuum easel treadmill mop hood plate globe thermostat umbrella toy bear
+    alarm detector detergent pitcher headphone dustpan iron tripod tube banner flag statue remote
+    stapler toothbrush helmet eraser hanger brush pan"""
 )
 
 ROOM_CONTENTS = {
@@ -203,6 +205,9 @@ OFTEN_MISSED = _word_set(
     pillow bar handle light sheet bedding fixture"""
 )
 """Objects that often have no box, because they are small or are parts of larger ones."""
+
+PARTS = _word_set("drawer door handle seat screen frame shelf pillow rack bar light book")
+"""Nouns that may name a part of an object, as in 'a desk with three drawers'."""
 
 PLURAL_NAMES = frozenset(["books", "clothes", "shoes"])
 """Classes whose one object is several things."""
@@ -265,6 +270,7 @@ def related_nouns(words: tuple[str, ...]) -> frozenset[str]:
     return heads.union(*(family for family in FAMILIES if family & heads))
 
 
+@lru_cache(1 << 12)
 def is_generic(name: str) -> bool:
     """Return whether the class `name`, such as 'others', says nothing about its object."""
     return " ".join(canonical(name_words(name))) in _GENERIC_NAMES

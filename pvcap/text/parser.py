@@ -25,6 +25,7 @@ _PART_RELATIONS = {
 }
 # What 'with a lamp on top' says about the lamp.
 _BARE_RELATIONS = {part: _PART_RELATIONS[part] for part in ("left", "right", "top", "side")}
+_ORDERING_PARTS = ("left", "right", "front", "behind", "top", "bottom", "middle", "ordinal")
 _RANKED = ("left", "right", "closest", "farthest", "top", "bottom", "end", "front", "behind")
 _RANKED_SIZES = ("large", "small", "tall", "short", "long")
 _AWAY = ("far", "farthest", "across")
@@ -64,7 +65,9 @@ class _Parser:
         if self.subject_phrase:
             self.subject.is_plural = self.subject_phrase.is_plural
             self.subject.count = self.subject_phrase.count
-        if antecedent and antecedent.is_plural and not self.subject.is_plural:
+            if not self.subject.noun and self.subject_phrase.placeholder == "object":
+                self.subject.noun = ("object",)  # some detectors have a class of that name
+        if antecedent and antecedent.noun and antecedent.is_plural and not self.subject.is_plural:
             self.subject.noun = (*antecedent.noun[:-1], singular(antecedent.noun[-1]))
         self.entities = [self.subject]
         self.viewpoint: dict[str, Entity] = {}
@@ -195,13 +198,16 @@ class _Parser:
             namesakes = [entity for entity in self.entities[1:] if entity.noun == phrase.noun]
             earlier = namesakes[-1] if namesakes else None
         if earlier is None:
-            if not phrase.noun and (is_new or phrase.count or phrase.determiner == "the"):
+            is_definite = is_new or phrase.count or phrase.determiner == "the"
+            if not phrase.noun and not phrase.placeholder and is_definite:
                 phrase.noun = self.subject.noun  # 'next to the red one'
             self.entities.append(phrase)
             return phrase
         earlier.claims += phrase.claims
         earlier.modifiers += phrase.modifiers
         earlier.noun_spans += phrase.noun_spans
+        if earlier.noun == (phrase.placeholder,):
+            earlier.noun_spans.append((phrase.span[1] - 1, phrase.span[1]))
         return earlier
 
     def _read_viewpoint(self, current: Chunk) -> None:
@@ -259,6 +265,10 @@ class _Parser:
         following = self._peek()
         if following.kind == "space":
             self._attach_space(first, relation, parts, self._take())
+        elif following.kind == "entity" and relation == "with" and _is_feature(following):
+            self._take()
+            self.is_negated = False
+            self.topic.modifiers += following.words[-1:]
         elif following.kind == "entity":
             self._attach_anchor(first, relation, parts)
         elif following.kind == "nothing":
@@ -285,6 +295,9 @@ class _Parser:
         is_of_other = self.holder is not None or self.topic is not self.subject
         if bare and relation != "none" and (is_its or (is_of_other and bare[0] == "on")):
             self._attach_to_pronoun(first, bare[0])
+            return
+        if relation == "facing":  # boxes do not show that a chair faces left
+            self.is_complete = False
             return
         if relation != "none":
             parts = [part._replace(span=self._span_from(first)) for part in parts]
@@ -350,14 +363,17 @@ class _Parser:
             self._add_attributes(entity, parts)
             return
 
-        anchors = [self._resolve(phrase, may_be_subject=False)]
+        # 'To the left of the desk is a lamp' may come back to a desk that was the subject.
+        is_aside = not self.has_topic or self.topic is not self.subject
+        is_back = is_aside and bool(self.subject.noun_spans) and phrase.determiner == "the"
+        anchors = [self._resolve(phrase, is_back and self._names_subject(phrase))]
         if relation in ("closest", "farthest", "far", "across") and part_relation:
             part_relation = ""  # closest to the end of the bed
         relation = part_relation or self._complete_relation(relation)
         others = [part for part in parts if _PART_RELATIONS.get(part.relation) != relation]
-        others = [part for part in others if part.relation not in ("side", "farthest")]
+        others = [part for part in others if part.relation in _ORDERING_PARTS]
         wording = " ".join([*first.words, *(part.wording for part in parts)])
-        self._add_attributes(self.topic, [part for part in others if part.relation != "end"])
+        self._add_attributes(self.topic, others)
 
         while self._peek().kind == "and" and self._peek(1).kind in ("entity", "space"):
             is_between = relation in ("between", "middle") and len(anchors) == 1
@@ -462,6 +478,12 @@ class _Parser:
         visited.update(anchors)
         for anchor in anchors:
             self._orient(anchor, visited, depth + 1)
+
+
+def _is_feature(current: Chunk) -> bool:
+    """Whether a chunk after 'with' names no object: 'with five legs'."""
+    entity = current.entity
+    return entity is not None and not entity.noun and bool(entity.modifiers)
 
 
 def _is_quantifier(current: Chunk, subject_phrase: Entity | None) -> bool:

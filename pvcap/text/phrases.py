@@ -278,7 +278,7 @@ def _noun_phrase(phrases: list[Chunk], is_first: bool) -> Chunk:
         nouns.pop()
     last = phrases[-1]
     is_headless = not nouns and last.kind != "one"
-    if is_headless and (phrases[0].kind == "determiner" or is_first):
+    if is_headless and (phrases[0].kind in ("determiner", "number") or is_first):
         words_only = [phrase for phrase in phrases if phrase.kind == "word"]
         nouns = [word for word in words_only if _may_be_noun(word.meaning)]
         entity.is_known = not nouns
@@ -300,6 +300,8 @@ def _noun_phrase(phrases: list[Chunk], is_first: bool) -> Chunk:
     if nouns:
         entity.noun = tuple(word for noun in nouns for word in noun.words)
         entity.noun_spans.append((nouns[0].span[0], nouns[-1].span[1]))
+    elif last.kind == "one" and last.words[0] not in ("one", "ones"):
+        entity.placeholder = singular(last.words[0])
     head = nouns[-1] if nouns else last
     is_named = bool(nouns) or last.kind == "one"
     entity.is_plural = is_named and singular(head.words[-1]) != head.words[-1]

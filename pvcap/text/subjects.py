@@ -117,11 +117,12 @@ def find_subject(chunks: list[Chunk]) -> tuple[Entity | None, Entity | None]:
     subject = max(scores, key=scores.__getitem__)
     named = [entity for entity in scores if entity.noun and entity.is_known]
     first = next(iter(scores))
-    if first.noun and not is_governed[first] and not first.is_plural and kinds[2] != "there":
-        if subject.determiner != "this" and subject.span[0] > first.span[0] and first.is_known:
-            # 'the chair is brown. it is the seat by the door' is still about the chair.
-            is_command = any(chunk.kind == "choose" for chunk in chunks)
-            subject = subject if is_command else first
+    is_singled_out = subject.determiner == "this" or "choose" in kinds
+    opens_with_topic = first in named and not (is_governed[first] or first.is_plural)
+    if opens_with_topic and kinds[2] != "there" and not is_singled_out:
+        subject = first  # 'the chair is brown. it is the seat by the door'
+    if kinds[2:4] == ["it", "be"] and kinds[4] != "entity" and scores[subject] < _CHOSEN / 2:
+        return None, None  # 'it is on the wall. there is a sink below it'
     is_viewed = "facing" in kinds or subject.is_plural
     if is_governed[subject] and subject.determiner != "this" and not is_viewed:
         return None, None  # 'next to the sofa'
@@ -135,7 +136,8 @@ def find_subject(chunks: list[Chunk]) -> tuple[Entity | None, Entity | None]:
 
     antecedent = max(named, key=likelihood_of_antecedent)
     is_anchor = antecedent.span > subject.span and is_governed[antecedent]
-    return subject, None if is_anchor and not antecedent.is_plural else antecedent
+    is_shared = antecedent.is_plural and not subject.placeholder  # 'the left one, facing the beds'
+    return subject, None if is_anchor and not is_shared else antecedent
 
 
 def _is_partitive(chunk: Chunk) -> bool:
