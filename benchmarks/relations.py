@@ -81,7 +81,9 @@ def main(
         scans = [training[index] for index in rng.integers(len(training), size=_SCANS_PER_STEP)]
         queries = []
         for index, objects in enumerate(scans):
-            pool = [s for s in sentences_of(objects) if not only_relations or is_relation_only(s[1])]
+            pool = [
+                s for s in sentences_of(objects) if not only_relations or is_relation_only(s[1])
+            ]
             for choice in rng.permutation(len(pool))[:_SENTENCES_PER_SCAN]:
                 row, tokens = pool[choice]
                 queries.append((tokens, index, objects.boxes[row], int(objects.classes[row])))

@@ -16,8 +16,8 @@ from pvcap.model.ops.points import gather_points, gather_rows
 from pvcap.model.ops.sparse import choose_backend
 from pvcap.model.padding import pad_detections
 from pvcap.model.records import (
-    Detections,
     CaptionPrompt,
+    Detections,
     DetectionTargets,
     NetworkOutput,
     PaddedProposals,

@@ -112,10 +112,25 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
 
     @overload
     def ground(  # type: ignore[overload-overlap]
-        self, scene: Scene, text: str, *, top: int | None = ..., min_score: float | None = ..., checked: bool = ...) -> GroundingResult: ...
+        self,
+        scene: Scene,
+        text: str,
+        *,
+        top: int | None = ...,
+        min_score: float | None = ...,
+        checked: bool = ...,
+    ) -> GroundingResult: ...
 
     @overload
-    def ground(self, scene: Scene, text: Sequence[str], *, top: int | None = ..., min_score: float | None = ..., checked: bool = ...) -> list[GroundingResult]: ...
+    def ground(
+        self,
+        scene: Scene,
+        text: Sequence[str],
+        *,
+        top: int | None = ...,
+        min_score: float | None = ...,
+        checked: bool = ...,
+    ) -> list[GroundingResult]: ...
 
     def ground(
         self,

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
+from pvcap.model.heads.captioning.neighbours import NeighbourContext
 from pvcap.model.heads.enhancement import FeatureEnhancement, floor_centres
 from pvcap.model.heads.layers import COLOUR_GAIN
 from pvcap.model.inference.detection import MIN_SCORE, select_detections
@@ -18,10 +18,9 @@ from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_rows, nearest_in_scene
 from pvcap.model.ops.sparse import choose_backend
 from pvcap.model.padding import pad_detections
-from pvcap.model.heads.captioning.neighbours import NeighbourContext
 from pvcap.model.records import (
-    Detections,
     CaptionPrompt,
+    Detections,
     DetectionTargets,
     NetworkOutput,
     PaddedProposals,

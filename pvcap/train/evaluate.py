@@ -193,7 +193,11 @@ def run_split(
     grounding = None
     described = splits.described_scans(db, scored, corpus) if ground else []
     if described:
-        boxes = {key: box[0] if len(box) else np.zeros(6) for row in described for key, box in by_scan[row].grounded_boxes.items()}
+        boxes = {
+            key: box[0] if len(box) else np.zeros(6)
+            for row in described
+            for key, box in by_scan[row].grounded_boxes.items()
+        }
         truth = splits.load_ground_truth(db, described, split, corpus)
         grounding = metrics.score_grounding(boxes, truth)
     if grounding and not caption:

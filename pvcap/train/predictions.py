@@ -1,27 +1,25 @@
 """What a model predicts for one scan under a scoring protocol."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from torch import tensor
 
 from pvcap.class_map import class_map, map_class_scores
+from pvcap.graph import MAX_OBJECTS
 from pvcap.metrics import Predictions, ScoringProtocol
-from pvcap.metrics.records import SentenceKey, sentences_by_key
+from pvcap.metrics.records import SentenceKey
 from pvcap.model import Network
+from pvcap.model.inference.checking import checked_captions
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.detection import detect
 from pvcap.model.inference.grounding import head_logits, rank_objects
-from pvcap.model.inference.checking import checked_captions
 from pvcap.model.inference.grounding_logits import best_of_all_candidates, detections_for_boxes
 from pvcap.model.inference.objects import find_attributes, listed_detections
-from pvcap.model.records import Detections, NetworkOutput, Tokens
-from pvcap.graph import MAX_OBJECTS
-from collections.abc import Mapping
-from typing import Literal
 from pvcap.model.inputs import prepare_scene
+from pvcap.model.records import Detections, NetworkOutput, Tokens
 from pvcap.scene import Scene
 from pvcap.text import detokenize
 from pvcap.train.distributed import Job
@@ -111,7 +109,9 @@ def _ground(
     boxes = []
     for tokens, sentence_logits in zip(sentences, logits.T, strict=True):
         result = rank_objects(model, objects, graph, tokens, sentence_logits)
-        boxes.append(result.boxes[result.is_match] if mode == "all" and checked else result.boxes[:1])
+        boxes.append(
+            result.boxes[result.is_match] if mode == "all" and checked else result.boxes[:1]
+        )
     return boxes
 
 

@@ -133,7 +133,7 @@ def indoor_heads() -> TrainConfig:
         "erasing": {"words": 0.02, "subject": 0, "reorder": 0},
         "hide_colour": 0.15,
         "drop_points": 0.5,
-        "mle": {"epochs": 1, "learning_rate": 2e-3, "captions_from": 0, "grounding_from": 0},
+        "mle": {"epochs": 1.5, "learning_rate": 2e-3, "captions_from": 0, "grounding_from": 0},
     }
     return indoor().updated(changes)
 

@@ -129,7 +129,9 @@ def rank_objects(
         unknown_words = [word for word in answer.unknown_words if word in unknown_words]
         has_no_candidate = not is_match.any() and len(np.unique(answer.scores)) <= 1
         subject = parse(tokens).subject
-        is_absent = has_no_candidate and (not trusts_head or bool(subject.noun and subject.is_known))
+        is_absent = has_no_candidate and (
+            not trusts_head or bool(subject.noun and subject.is_known)
+        )
 
     order = np.argsort(-log_probs, kind="stable")[: 0 if is_absent else None]
     return GroundingResult(

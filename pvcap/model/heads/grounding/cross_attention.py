@@ -12,11 +12,9 @@ from pvcap.model.heads.grounding.interface import (
     GroundingSpec,
 )
 from pvcap.model.heads.grounding.words import make_word_encoder
-from pvcap.model.heads.layers import Attention, WordVectors
-from pvcap.model.heads.word_ids import padded_word_ids
+from pvcap.model.heads.layers import Attention
 from pvcap.model.ops.points import gather_points
 from pvcap.model.records import PaddedProposals, Tokens
-from pvcap.text import Vocabulary
 
 
 class CrossAttentionConfig(GroundingHeadConfig):

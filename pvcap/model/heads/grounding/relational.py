@@ -126,7 +126,11 @@ class RelationalHead(GroundingHead):
 
         # The sentences are laid out by scene, so that no scene's pairs need be copied for each.
         slot_in_scene = one_hot(scene, num_scenes).cumsum(0).gather(1, scene[:, None])[:, 0] - 1
-        by_scene = relations.new_zeros(num_scenes, int(slot_in_scene.max()) + 1, *relations.shape[1:])
+        by_scene = relations.new_zeros(
+            num_scenes, int(slot_in_scene.max()) + 1, *relations.shape[1:]
+        )
         by_scene = by_scene.index_put((scene, slot_in_scene), relations)
-        logits = (by_scene.flatten(1, 2) @ pairs.mT).view(-1, relations.shape[1], num_slots, num_slots)
+        logits = (by_scene.flatten(1, 2) @ pairs.mT).view(
+            -1, relations.shape[1], num_slots, num_slots
+        )
         return logits.index_select(0, scene * by_scene.shape[1] + slot_in_scene).float()

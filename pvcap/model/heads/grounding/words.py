@@ -63,7 +63,9 @@ class PretrainedWords(nn.Module):
     def encode(self, sentences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Tensor]:
         """(S, T, width) vectors on `device` for S `sentences`, and (S, T) which are not padding."""
         mask = self._tokenizer.mask_token or ""
-        texts = [" ".join(mask if word == ERASED else word for word in words) for words in sentences]
+        texts = [
+            " ".join(mask if word == ERASED else word for word in words) for words in sentences
+        ]
         batch = self._tokenizer(
             texts,
             padding=True,
