@@ -46,7 +46,7 @@ def rows(db: Store, scratch: Path) -> Iterator[Row]:
     torch.set_num_threads(1)
     for mode in ("paper", "plausible"):
         frame_of = Mixer(dense, MixConfig(mode=mode)).frame
-        samples = TrainingSamples(dense, config, "scanrefer", "pseudocap", _SAMPLES, frame_of)
+        samples = TrainingSamples(dense, config, ("scanrefer",), "pseudocap", _SAMPLES, frame_of)
 
         def feed(sort: bool, samples: TrainingSamples = samples) -> None:
             for cloud in (samples[index].scene for index in range(_SAMPLES)):

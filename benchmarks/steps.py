@@ -17,8 +17,9 @@ import typer
 from benchmarks.scan_files import resampled
 from benchmarks.timing import waited
 from pvcap.db import build_database, open_store
-from pvcap.metrics import splits, tables
+from pvcap.metrics import tables
 from pvcap.model.devices import choose_device
+from pvcap.train.corpora import choose_corpora
 from pvcap.train.objectives import SupervisedObjective
 from pvcap.train.presets import preset
 from pvcap.train.samples import TrainingSamples
@@ -53,9 +54,7 @@ def main(
         model.backend, objective = config.backend, SupervisedObjective(model, config, None, False)
         model.backbone.register_forward_pre_hook(lambda *_: spent.subtract(Backbone=now()))
         model.backbone.register_forward_hook(lambda *_: spent.update(Backbone=now()))
-        samples = TrainingSamples(
-            store, config, splits.choose_corpus(store, None), "mle", steps + 1
-        )
+        samples = TrainingSamples(store, config, choose_corpora(store, None), "mle", steps + 1)
         optimiser = torch.optim.AdamW(model.parameters(), fused=True)
         for step in range(steps + 1):
             with clock("Loading"):

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,49 +42,67 @@ class OutputOptions(NamedTuple):
         return [path for path in self.files if path.suffix.lower() != ".json"]
 
 
-def report_on_scans(
-    task: Callable[["Network", "ScanFile", int], "ScanReport"],
-    paths: Sequence[Path],
+class ScanTask(NamedTuple):
+    """What a command does with each of its files."""
+
+    read: Callable[[Path], "ScanFile"]
+    """Reads one. An error here or in `answer` spoils only that file."""
+    load_model: Callable[[], Any]
+    """Called once a file has been read, so that a bad one does not wait for torch."""
+    answer: Callable[[Any, "ScanFile", int], "ScanReport"]
+    """From the model, a scan and the most points that a view may have, to the answers."""
+    source: str
+    """The checkpoint or the file of boxes that the answers come from."""
+
+
+def model_task(
+    answer: Callable[["Network", "ScanFile", int], "ScanReport"],
     hints: "ScanHints",
     checkpoint: Path | None,
     device: str | None,
-    options: OutputOptions,
-) -> None:
-    """Answer for each scan. A bad one is named, the others go on, and the exit status is then 1.
+) -> ScanTask:
+    """The task of reading scans by their `hints` and calling `answer`.
 
-    Args:
-        task: From the model, a scan and the most points that a view may have, to the answers.
-        paths: The scans.
-        hints: What the user said of their up axis, units and columns.
-        checkpoint: The model. By default the user's latest run, or else the included one.
-        device: Such as `cpu` or `cuda`.
-        options: Where the answers go.
+    The model is `checkpoint` on `device`: by default the user's latest run, or else `indoor`.
     """
-    from pvcap import viz
     from pvcap.io.scans.reader import read_scan_with_notes
     from pvcap.predict import ScanFile
+
+    checkpoint = checkpoint or _default_checkpoint()
+    _announce(checkpoint)
+    return ScanTask(
+        read=lambda path: ScanFile(path, *read_scan_with_notes(path, hints)),
+        load_model=cache(lambda: load(checkpoint, device)),
+        answer=answer,
+        source=str(checkpoint),
+    )
+
+
+def report_on_scans(task: ScanTask, paths: Sequence[Path], options: OutputOptions) -> None:
+    """Do a `task` for each of `paths`, and send the answers where `options` say.
+
+    A bad file is named, the others go on, and the exit status is then 1.
+    """
+    from pvcap import viz
     from pvcap.viz.viewer import MADE_BY, max_points_per_scene
 
     _check_outputs(options)
-    checkpoint = checkpoint or _default_checkpoint()
-    _announce(checkpoint)
     needs_views = options.picture_files or options.window
     max_view_points = max_points_per_scene(len(paths)) if needs_views else 0
     # With files to write, printing waits until afterwards, so that a closed pipe cannot lose them.
     prints_at_once = not options.json and not options.files
 
-    model = None
     records: list[Record] = []
     views: list[View] = []
     for path in paths:
         try:
-            scan = ScanFile(path, *read_scan_with_notes(path, hints))
+            scan = task.read(path)
         except PvcapError as error:
             records.append(_failure(path, error))
             continue
-        model = model or load(checkpoint, device)  # only now: a bad file should not wait for torch
+        model = task.load_model()
         try:
-            report = task(model, scan, max_view_points)
+            report = task.answer(model, scan, max_view_points)
         except PvcapError as error:
             records.append(_failure(path, error))
             continue
@@ -92,7 +111,7 @@ def report_on_scans(
         if prints_at_once:
             _print_tables(report.record)
 
-    content = {"about": MADE_BY, "checkpoint": str(checkpoint), "scans": records}
+    content = {"about": MADE_BY, "checkpoint": task.source, "scans": records}
     answered = [record for record in records if "error" not in record]
     written = _write_files(options, content, views) if answered else []
     if options.json:
@@ -164,18 +183,23 @@ def _print_tables(record: Record) -> None:
         if "error" in answer:
             print(f"Error: {answer['error']}", file=sys.stderr)
             continue
-        rows = [
-            _table_row(number, entry, decimals) for number, entry in enumerate(answer["objects"], 1)
-        ]
-        if "text" in answer:
-            print(f'"{answer["text"]}"')
+        objects = answer["objects"]
+        if "text" not in answer:
+            print(f"Found {pluralise(len(objects), 'object')}.")
+        elif answer["reason"]:
+            guesses = " These are only guesses:" if objects else ""
+            print(f'"{answer["text"]}": nothing fits. {answer["reason"]}{guesses}')
         else:
-            print(f"Found {pluralise(len(rows), 'object')}.")
+            print(f'"{answer["text"]}"')
+        shows_fits = any(entry.get("fits") for entry in objects)
+        rows = [_table_row(entry, decimals, shows_fits) for entry in objects]
         print(format_rows(rows, "table") + "\n" if rows else "", flush=True)
 
 
-def _table_row(number: int, entry: Record, decimals: int) -> Record:
-    row = {"#": number, "class": entry["class"], "score": entry["score"]}
+def _table_row(entry: Record, decimals: int, shows_fits: bool) -> Record:
+    row = {"#": entry["id"], "class": entry["class"], "score": entry["score"]}
+    if shows_fits:
+        row["fits"] = "yes" if entry["fits"] else "no"
     for key in ("centre", "size"):
         row[key] = " ".join(f"{length:.{decimals}f}" for length in entry[key])
     if entry.get("caption"):

@@ -1,13 +1,20 @@
 """pvcap caption and pvcap ground."""
 
+import os
+import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pvcap import PvcapError
+
 from .app import RUNS_FOLDER, AllowImport, Device, Json, Units, Up, Window, import_allowed
-from .scan_reports import OutputOptions, report_on_scans
+from .scan_reports import OutputOptions, ScanTask, model_task, report_on_scans
+
+if TYPE_CHECKING:
+    from pvcap.io.scans.hints import ScanHints
 
 _SCAN_FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
 CheckpointOption = Annotated[
@@ -27,6 +34,14 @@ RoomHeight = Annotated[
 Columns = Annotated[
     str | None, typer.Option(help="A text file's or an array's columns, such as id,x,y,z,r,g,b.")
 ]
+MinScore = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="Leave out fainter boxes.  [default: the model's own]"),
+]
+Checked = Annotated[
+    bool,
+    typer.Option("--checked/--unchecked", help="Use the scene graph, or the network's head alone."),
+]
 
 
 def caption(
@@ -38,10 +53,8 @@ def caption(
     units: Units = None,
     room_height: RoomHeight = None,
     columns: Columns = None,
-    min_score: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="Leave out fainter boxes.  [default: the model's own]"),
-    ] = None,
+    min_score: MinScore = None,
+    checked: Checked = True,
     json: Json = False,
     device: Device = None,
     allow_import: AllowImport = None,
@@ -53,16 +66,23 @@ def caption(
     hints = ScanHints.parse(up, units, room_height, columns)
     import_allowed(allow_import)
     options = OutputOptions(outputs or [], window, json, num_views=len(scans))
-    task = partial(predict.caption, min_score=min_score)
-    report_on_scans(task, scans, hints, checkpoint, device, options)
+    answer = partial(predict.caption, min_score=min_score, checked=checked)
+    report_on_scans(model_task(answer, hints, checkpoint, device), scans, options)
 
 
 def ground(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help=_SCAN_FORMATS)],
-    texts: Annotated[
-        list[str], typer.Argument(metavar="TEXT...", help="One or more sentences, each in quotes.")
+    arguments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SCAN TEXT...",
+            help=f"A scan, and then sentences, each in quotes. The scan is {_SCAN_FORMATS}",
+        ),
     ],
     checkpoint: CheckpointOption = None,
+    boxes: Annotated[
+        Path | None,
+        typer.Option(help="Any detector's boxes, as .json or .csv. SCAN is then optional."),
+    ] = None,
     outputs: OutputFiles = None,
     window: Window = False,
     up: Up = None,
@@ -70,6 +90,11 @@ def ground(
     room_height: RoomHeight = None,
     columns: Columns = None,
     top: Annotated[int, typer.Option(min=1, help="How many boxes for each sentence.")] = 5,
+    all_matches: Annotated[
+        bool, typer.Option("--all", help="Give every object that a sentence fits, and no others.")
+    ] = False,
+    min_score: MinScore = None,
+    checked: Checked = True,
     json: Json = False,
     device: Device = None,
     allow_import: AllowImport = None,
@@ -79,7 +104,46 @@ def ground(
     from pvcap.io.scans.hints import ScanHints
 
     hints = ScanHints.parse(up, units, room_height, columns)
-    import_allowed(allow_import)
+    has_scan = boxes is None or _names_a_file(arguments[0])
+    texts = arguments[1:] if has_scan else arguments
+    if not texts:
+        raise PvcapError(f'Give a sentence after the scan: pvcap ground {arguments[0]} "the chair"')
     options = OutputOptions(outputs or [], window, json, num_views=len(texts))
-    task = partial(predict.ground, texts=texts, top=top)
-    report_on_scans(task, [scan], hints, checkpoint, device, options)
+    limit = None if all_matches else top
+    if boxes is None:
+        import_allowed(allow_import)
+        answer = partial(
+            predict.ground, texts=texts, top=limit, min_score=min_score, checked=checked
+        )
+        report_on_scans(
+            model_task(answer, hints, checkpoint, device), [Path(arguments[0])], options
+        )
+        return
+    if checkpoint or not checked or min_score is not None:
+        raise PvcapError("--boxes uses no model, so no --checkpoint, --unchecked or --min-score.")
+    if not has_scan and (options.picture_files or window):
+        raise PvcapError("A picture needs points. Name the scan before the sentences.")
+    task = _boxes_task(boxes, has_scan, hints, texts, limit)
+    report_on_scans(task, [Path(arguments[0]) if has_scan else boxes], options)
+
+
+def _names_a_file(argument: str) -> bool:
+    """A missing `room.ply` should be an error, and not a sentence."""
+    return bool(re.search(r"\.[a-z]{3,6}$|/\S*$", argument, re.IGNORECASE)) or os.path.exists(
+        argument
+    )
+
+
+def _boxes_task(
+    path: Path, has_scan: bool, hints: "ScanHints", texts: list[str], top: int | None
+) -> ScanTask:
+    from pvcap import predict
+    from pvcap.io.box_file import read_box_file
+
+    box_file = read_box_file(path)
+    return ScanTask(
+        read=partial(predict.read_frame_of_boxes, box_file, hints, has_scan),
+        load_model=lambda: box_file,
+        answer=partial(predict.ground_boxes, texts=texts, top=top),
+        source=str(path),
+    )

@@ -42,6 +42,13 @@ def evaluate(
     frame: BoxFrame = None,
     meteor: Meteor = True,
     extra_metrics: ExtraMetrics = None,
+    checked: Annotated[
+        bool | None,
+        typer.Option(
+            "--checked/--unchecked",
+            help="Score what caption and ground give, or the heads alone.  [default: the model's]",
+        ),
+    ] = None,
     per_class: PerClass = False,
     per_object: PerObject = False,
     format: TableStyle = "table",
@@ -72,6 +79,7 @@ def evaluate(
         frame=frame,
         meteor=meteor,
         extra_metrics=extra_metrics or (),
+        checked=checked,
         job=job,
     )
     if not job.is_main:

@@ -12,7 +12,6 @@ from .app import (
     AllowImport,
     Assignments,
     CheckpointPath,
-    Corpus,
     Device,
     import_allowed,
 )
@@ -34,7 +33,12 @@ def train(
     ] = None,
     config: ConfigFile = None,
     assignments: Assignments = None,
-    corpus: Corpus = None,
+    corpus: Annotated[
+        str | None,
+        typer.Option(
+            help="Whose sentences to learn. Of scanrefer,nr3d the first is scored.  [default: scanrefer]"
+        ),
+    ] = None,
     init: Annotated[
         Path | None, typer.Option(help="A checkpoint to start from. It brings its own settings.")
     ] = None,

@@ -24,13 +24,13 @@ print(torch.__version__)
 """
 _CONVOLUTION_SCRIPT = """
 import torch
-from pvcap.model.ops.sparse import Grid, choose_backend
+from pvcap.model.ops.sparse import VoxelGrid, choose_backend
 
 def convolve(backend_name, device):
     torch.manual_seed(0)
     cells = torch.randint(8, (300, 3)).to(device)
     weight = torch.randn(27, 16, 16).to(device)
-    grid, _ = Grid.of(cells[:, 0] * 0, cells, choose_backend(backend_name, torch.device(device)))
+    grid, _ = VoxelGrid.from_cells(cells[:, 0] * 0, cells, choose_backend(backend_name, torch.device(device)))
     features = torch.randn(len(grid), 16).to(device)
     return grid.backend.submanifold_conv(features, weight, grid, 3).cpu()
 

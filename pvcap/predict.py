@@ -1,17 +1,31 @@
-"""A model's answers about a user's own file, in that file's frame and units."""
+"""Answers about a user's own file, in that file's frame and units."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from pvcap.errors import PvcapError, first_few
+from pvcap.geometry import assign_points_to_boxes, mean_colours
+from pvcap.geometry.boxes import ANY_CLASS
+from pvcap.geometry.orientation import AXES, direction_name, rotation_to_z
+from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
 from pvcap.io import boxes_in_file
+from pvcap.io.box_file import BoxFile
+from pvcap.io.scans.hints import ScanHints
+from pvcap.io.scans.reader import read_scan_with_notes
+from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
+from pvcap.text import tokenize
 from pvcap.viz.splats import downsample_scene
 from pvcap.viz.view import View
 
 if TYPE_CHECKING:
     from pvcap.model import Network
+
+_MAX_USUAL_SIDE_METRES = 15
 
 
 class ScanFile(NamedTuple):
@@ -34,65 +48,153 @@ class ScanReport(NamedTuple):
     """For a page, a picture or a window."""
 
 
-def caption(
-    model: "Network", scan: ScanFile, max_view_points: int, min_score: float | None
-) -> ScanReport:
+def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: Any) -> ScanReport:
     """Find and describe the objects of a scan.
 
     Args:
         model: The network.
         scan: The user's scan.
         max_view_points: The most points that its view shows. With 0 there is no view.
-        min_score: Fainter boxes are left out. By default the model's own threshold.
+        **options: The keywords of `Network.caption`.
     """
-    if min_score is None:
-        min_score = model.config.head.min_score
-    result = model.caption(scan.scene, min_score=min_score)
-    record = _scan_record(scan) | {"objects": _object_records(model, scan.scene, result)}
-    views = _make_views(model, scan, [str(scan.path)], [result], max_view_points)
+    result = model.caption(scan.scene, **options)
+    class_names = model.label_set.classes
+    record = _scan_record(scan) | {"objects": _object_records(scan.scene, result, class_names)}
+    views = _make_views(scan, [str(scan.path)], [result], class_names, max_view_points)
+    min_score = options.get("min_score")
+    min_score = model.config.head.min_score if min_score is None else min_score
     return ScanReport(record, [replace(view, min_score=min_score) for view in views])
 
 
 def ground(
-    model: "Network", scan: ScanFile, max_view_points: int, texts: Sequence[str], top: int
+    model: "Network", scan: ScanFile, max_view_points: int, texts: Sequence[str], **options: Any
 ) -> ScanReport:
-    """Find the object that each sentence means. One that cannot be read gets an error instead.
+    """Find the objects that each sentence means. One that cannot be read gets an error instead.
 
     Args:
         model: The network.
         scan: The user's scan.
         max_view_points: The most points that each view shows. With 0 there are no views.
         texts: The sentences.
-        top: How many boxes to give for each.
+        **options: The keywords of `Network.ground`.
     """
-    from pvcap.model.inference.grounding import unknown_words_warning, why_unreadable
+    from pvcap.model.inference.grounding import why_unreadable
 
-    faults = {text: why_unreadable(model, text) for text in texts}
+    faults = {text: why_unreadable(model, text, options.get("checked", True)) for text in texts}
     readable = [text for text in texts if not faults[text]] or texts  # if none, the model says why
-    result_of = dict(zip(readable, model.ground(scan.scene, readable, top=top), strict=True))
-    any_result = result_of[readable[0]]
-    empty_result = type(any_result)(*(column[:0] for column in any_result))
-    results = [result_of.get(text, empty_result) for text in texts]
+    results = dict(zip(readable, model.ground(scan.scene, readable, **options), strict=True))
+    answers = [faults[text] or results[text] for text in texts]
+    return _grounding_report(scan, texts, answers, model.label_set.classes, max_view_points)
 
-    sentences = []
-    for text, result in zip(texts, results, strict=True):
-        if faults[text]:
-            sentences.append({"text": text, "error": faults[text]})
+
+def read_frame_of_boxes(box_file: BoxFile, hints: ScanHints, is_scan: bool, path: Path) -> ScanFile:
+    """Find what takes a file's boxes to metres with z up.
+
+    Args:
+        box_file: The boxes.
+        hints: The user's `--up` and `--units`.
+        is_scan: Whether `path` is the scan that they were found in. If not, it is their own file,
+            and the result has no points.
+        path: That file.
+    """
+    if is_scan:  # turning the scan would leave plain boxes askew to its axes
+        align = box_file.transform is not None
+        return ScanFile(path, *read_scan_with_notes(path, hints, align=align))
+    if hints.room_height is not None:
+        raise PvcapError(f"{path}: --room-height needs the scan. Pass --units.")
+    transform = box_file.transform
+    assumptions = ["Its own transform gives the frame."]
+    if transform is None:
+        up = np.array(hints.up or AXES["z"], float)
+        scale = hints.scale or 1.0
+        transform = np.eye(4)
+        transform[:3, :3] = scale * rotation_to_z(up)
+        assumptions = [f"Taken with {direction_name(up)} up, in units of {scale:g} m."]
+    scene = Scene.unlabelled(path.stem, np.zeros((0, 3), np.float32), None, None)
+    return ScanFile(path, replace(scene, transform=transform), assumptions)
+
+
+def ground_boxes(
+    box_file: BoxFile, scan: ScanFile, max_view_points: int, texts: Sequence[str], top: int | None
+) -> ScanReport:
+    """As `ground`, among another detector's boxes, by the scene graph alone. It needs no torch.
+
+    Args:
+        box_file: The boxes, in the frame of the scan's file.
+        scan: It gives that frame, and the colour in each box if it has points.
+        max_view_points: The most points that each view shows. With 0 there are no views.
+        texts: The sentences.
+        top: How many boxes to give for each, or None for all that it is true of.
+    """
+    boxes = box_file.boxes(scan.scene.transform)
+    if len(boxes) > MAX_OBJECTS:
+        raise PvcapError(f"{scan.path}: has {len(boxes):,} boxes, and the limit is {MAX_OBJECTS:,}")
+    if len(boxes) and np.median(boxes[:, 3:].max(axis=1)) > _MAX_USUAL_SIDE_METRES:
+        raise PvcapError(f"{scan.path}: its boxes are too large to be in metres. Pass --units.")
+    colours = np.where(np.isnan(box_file.colours), _colours_in(scan.scene, boxes), box_file.colours)
+    graph = SceneGraph(box_file.names, boxes, colours, scores=box_file.scores)
+    class_names, classes = np.unique(np.array(box_file.names, str), return_inverse=True)
+
+    answers: list[GroundingResult | str] = []
+    for text in texts:
+        if len(tokenize(text)) > MAX_TOKENS:
+            answers.append(f"{text[:80]!r} is over the limit of {MAX_TOKENS} words.")
         else:
-            objects: Any = _object_records(model, scan.scene, result)
-            sentences.append({"text": text, "objects": objects})
-    views = [
-        _as_answer(view, faults[view.title] or unknown_words_warning(model, view.title))
-        for view in _make_views(model, scan, texts, results, max_view_points)
-    ]
+            result = GroundingResult.from_graph(graph.ground(text), boxes, classes)
+            answers.append(result.best(top))
+    return _grounding_report(scan, texts, answers, class_names.tolist(), max_view_points)
+
+
+def _colours_in(scene: Scene, boxes: np.ndarray) -> np.ndarray:
+    """(K, 3) the mean colour of the points in each box, or NaN."""
+    if scene.rgb is None or not len(boxes):
+        return np.full((len(boxes), 3), np.nan)
+    point_classes = np.full(len(scene.xyz), ANY_CLASS, np.int32)
+    box_classes = np.zeros(len(boxes), np.int32)
+    masks = assign_points_to_boxes(scene.xyz, point_classes, boxes.astype(np.float32), box_classes)
+    return mean_colours(scene.rgb, masks, len(boxes))
+
+
+def _grounding_report(
+    scan: ScanFile,
+    texts: Sequence[str],
+    answers: Sequence[GroundingResult | str],
+    class_names: Sequence[str],
+    max_view_points: int,
+) -> ScanReport:
+    """An answer that is a string is an error."""
+    sentences: list[dict[str, Any]] = []
+    results = []
+    warnings = []
+    for text, answer in zip(texts, answers, strict=True):
+        if isinstance(answer, str):
+            sentences.append({"text": text, "error": answer})
+            results.append(GroundingResult.empty())
+            warnings.append(answer)
+            continue
+        objects = _object_records(scan.scene, answer, class_names)
+        sentences.append({"text": text, "reason": answer.reason, "objects": objects})
+        results.append(answer)
+        warning = f"Nothing fits. {answer.reason} " if answer.reason else ""
+        if answer.unknown_words:
+            warning += f"The model does not know: {first_few(answer.unknown_words)}."
+        warnings.append(warning.strip())
+    views = _make_views(scan, texts, results, class_names, max_view_points)
+    views = list(map(_as_answer, views, results, warnings))
     return ScanReport(_scan_record(scan) | {"sentences": sentences}, views)
 
 
-def _as_answer(view: View, warning: str) -> View:
-    """Its first box stands out. It shows at first those that are at least half as likely."""
-    boxes = [box._replace(faint=rank > 0) for rank, box in enumerate(view.predicted or ())]
-    half_best = max((box.score or 0 for box in boxes), default=0) / 2
-    return replace(view, predicted=boxes, min_score=half_best, is_grounding=True, warning=warning)
+def _as_answer(view: View, result: GroundingResult, warning: str) -> View:
+    """The answers stand out. It shows at first those, and any that is half as likely as the best."""
+    is_answer = result.is_match.copy()
+    if not result.reason:
+        is_answer[:1] = True
+    boxes = [
+        box._replace(faint=not stands_out, note=f"Object {row + 1}.")
+        for box, stands_out, row in zip(view.predicted or (), is_answer, result.rows, strict=True)
+    ]
+    min_score = float(min([result.scores.max(initial=0) / 2, *result.scores[is_answer]]))
+    return replace(view, predicted=boxes, min_score=min_score, is_grounding=True, warning=warning)
 
 
 def _scan_record(scan: ScanFile) -> dict[str, Any]:
@@ -100,26 +202,36 @@ def _scan_record(scan: ScanFile) -> dict[str, Any]:
     return {"file": str(scan.path), "assumed": scan.assumptions, "transform": transform}
 
 
-def _object_records(model: "Network", scene: Scene, result: Any) -> list[dict[str, Any]]:
+def _object_records(
+    scene: Scene, result: CaptionResult | GroundingResult, class_names: Sequence[str]
+) -> list[dict[str, Any]]:
+    rows = np.arange(len(result.boxes)) if isinstance(result, CaptionResult) else result.rows
     columns = {
-        "class": [model.label_set.classes[category] for category in result.classes],
+        "id": (rows + 1).tolist(),
+        "class": [class_names[category] for category in result.classes],
         "score": result.scores.astype(float).round(4).tolist(),
     }
-    if hasattr(result, "captions"):
+    if isinstance(result, CaptionResult):
         columns["caption"] = result.captions
+    else:
+        columns["fits"] = result.is_match.tolist()
     for name, column in boxes_in_file(scene, result.boxes)._asdict().items():
         columns[name] = (column.round(6) + 0).tolist()  # adding 0 turns -0.0 into 0.0
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _make_views(
-    model: "Network", scan: ScanFile, titles: Sequence[str], results: Sequence[Any], max_points: int
+    scan: ScanFile,
+    titles: Sequence[str],
+    results: Sequence[Any],
+    class_names: Sequence[str],
+    max_points: int,
 ) -> list[View]:
     if not max_points:
         return []
     scene = downsample_scene(scan.scene, max_points)
     note = " ".join(scan.assumptions)
     return [
-        replace(View.of(scene, result, model.label_set.classes, title=title), note=note)
+        replace(View.of(scene, result, class_names, title=title), note=note)
         for title, result in zip(titles, results, strict=True)
     ]

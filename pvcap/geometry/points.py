@@ -163,3 +163,20 @@ def downsample_to(xyz: np.ndarray, max_points: int) -> tuple[np.ndarray, np.ndar
         # Points lie on surfaces, so their number falls with the square of the voxel size.
         voxel_size *= max(np.sqrt(len(kept_rows) / max_points), _MIN_VOXEL_GROWTH)
     return kept_rows, voxel_of_point
+
+
+def mean_colours(rgb: np.ndarray, group: np.ndarray, num_groups: int) -> np.ndarray:
+    """Average the colours of each group of points.
+
+    Args:
+        rgb: (N, 3) colours.
+        group: (N,) each point's group, or -1.
+        num_groups: G.
+
+    Returns:
+        (G, 3) float64. A group without points has NaN.
+    """
+    bins = group + 1
+    counts = np.bincount(bins, minlength=num_groups + 1)[1:, None]
+    sums = [np.bincount(bins, channel, num_groups + 1)[1:] for channel in rgb.T]
+    return np.stack(sums, axis=1) / np.where(counts > 0, counts, np.nan)

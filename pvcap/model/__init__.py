@@ -4,7 +4,7 @@ from pvcap.model import torch_version  # noqa: F401  (first, since it explains a
 from pvcap.model.checkpoint import Checkpoint, load_checkpoint, make_network, save_checkpoint
 from pvcap.model.config import ModelConfig
 from pvcap.model.network import Network
-from pvcap.model.results import CaptionResult, GroundingResult
+from pvcap.results import CaptionResult, GroundingResult
 
 __all__ = [
     "CaptionResult",

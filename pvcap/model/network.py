@@ -25,7 +25,7 @@ from pvcap.model.records import (
     SceneTensors,
     Tokens,
 )
-from pvcap.model.results import CaptionResult, GroundingResult
+from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 

@@ -156,7 +156,7 @@ class VoxelCapNet(Network[Voxels]):
     def grounding_candidates(
         self, output: NetworkOutput[Voxels], detections: Sequence[Detections] | None = None
     ) -> PaddedProposals:
-        """The `detections`, or else the best boxes of `output` after NMS, with enhanced features."""
+        """The `detections`, or else the best boxes of `output` after NMS, enhanced."""
         num_slots = None
         if detections is None:
             detections = select_detections(self.head, output, MIN_SCORE)

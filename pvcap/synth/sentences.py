@@ -137,6 +137,11 @@ def subject_of(sentence: str) -> tuple[str | None, str | None]:
     return name, colour
 
 
+def names_in(sentence: str) -> list[str]:
+    """Find every class that a lower-case `sentence` names, in order, by its own name."""
+    return [_CANONICAL_NAMES[name] for name in _NAME_PATTERN.findall(sentence)]
+
+
 def phrases_in(sentence: str) -> list[str]:
     """Find the relation phrases of a simulated sentence, such as "next to the sofa".
 

@@ -109,9 +109,7 @@ def _ground(
     boxes = []
     for tokens, sentence_logits in zip(sentences, logits.T, strict=True):
         result = rank_objects(model, objects, graph, tokens, sentence_logits)
-        boxes.append(
-            result.boxes[result.is_match] if mode == "all" and checked else result.boxes[:1]
-        )
+        boxes.append(result.best(None if mode == "all" and checked else 1).boxes)
     return boxes
 
 

@@ -10,13 +10,13 @@ import torch
 
 from pvcap.db import Store, open_store
 from pvcap.errors import PvcapError, pluralise
-from pvcap.metrics.splits import choose_corpus
 from pvcap.model import Checkpoint, Network, load_checkpoint
 from pvcap.model.ops.sparse import choose_backend
 from pvcap.runtime.progress import log
 from pvcap.train import checks
 from pvcap.train.callbacks import Callback
 from pvcap.train.config import TrainConfig
+from pvcap.train.corpora import choose_corpora
 from pvcap.train.distributed import Job, join_job
 from pvcap.train.evaluate import Evaluation
 from pvcap.train.leaks import check_unseen, training_scan_signatures
@@ -70,6 +70,7 @@ def train(
         frames: A store of pseudo frames. By default they come fresh from the mixer.
         init: A checkpoint whose weights are copied into the new model, in place of `model`.
         corpus: Whose sentences to learn. By default ScanRefer's, or the database's only corpus.
+            Of several, such as `scanrefer,nr3d`, the first is scored.
         max_steps: A cap on each stage. The learning rate's schedule is fitted to it.
         device: Such as `cpu` or `cuda`. By default the GPU, if there is one.
         resume: Whether to go on with a run of these settings that `output` holds, if it has one.
@@ -85,7 +86,9 @@ def train(
         stages = [stage.strip() for stage in stages.split(",")]
     stages = config.stages if stages is None else stages
     frames = frames and open_store(frames.path, db.path)  # with the captions that it has now
-    corpus = choose_corpus(db, corpus)
+    corpora = choose_corpora(db, corpus)
+    corpus = ",".join(corpora) or None
+    scored_corpus = corpora[0] if corpora else None
     job = join_job(device)
     folder = RunFolder(Path(output), job)
 
@@ -102,8 +105,8 @@ def train(
         checks.check_classes(given_model, db)
         check_unseen(given_model, db, "val")
     if frames is not None:
-        checks.check_frames(frames, db, stages, corpus)
-    num_sentences = len(training_sentences(db, corpus))
+        checks.check_frames(frames, db, stages, scored_corpus)
+    num_sentences = len(training_sentences(db, corpora))
     stages = _runnable_stages(stages, db, config, model, num_sentences)
     backend = choose_backend(config.backend, job.device)
 
@@ -122,9 +125,9 @@ def train(
         _log_start(model, db, job, backend.name, num_sentences)
 
         settings = config.model_dump(mode="json", exclude=_NOT_IN_CHECKPOINT)
-        checkpoint = Checkpoint(model, corpus if num_sentences else start.corpus, settings)
+        checkpoint = Checkpoint(model, scored_corpus if num_sentences else start.corpus, settings)
         callbacks = [TensorBoardLogger(folder.tensorboard), *callbacks] if job.is_main else []
-        trainer = Trainer(db, config, corpus, frames, folder, checkpoint, max_steps, callbacks)
+        trainer = Trainer(db, config, corpora, frames, folder, checkpoint, max_steps, callbacks)
         trainer.dry_run(stages)
         if not is_resumed:
             folder.begin(plan, checkpoint)

@@ -21,6 +21,7 @@ from pvcap.scene import Caption, Objects, Scene
 from pvcap.text import without_colours
 from pvcap.text.erasing import erased
 from pvcap.train.config import STAGES, TrainConfig
+from pvcap.train.corpora import Corpora, captions_by_object
 from pvcap.train.distributed import Job
 
 # These tell apart the random streams that are drawn from one seed.
@@ -57,28 +58,27 @@ class EpochItem(NamedTuple):
     """Which group of its sentences, or None for all of them."""
 
 
-def epoch_items(db: Store, config: TrainConfig, stage: str, corpus: str | None) -> list[EpochItem]:
+def epoch_items(db: Store, config: TrainConfig, stage: str, corpora: Corpora) -> list[EpochItem]:
     """The samples of one epoch, in a fixed order.
 
     Args:
         db: The database, whose `train` split is used.
         config: The run's settings.
         stage: The stage's name.
-        corpus: Whose sentences are learned.
+        corpora: Whose sentences are learned.
     """
     scans = db.split("train")
     if stage == "scst":  # it has nothing to learn from a scan without sentences
-        return [EpochItem(scan, None) for scan in described_scans(db, scans, corpus)]
-    described = described_scans(db, scans, corpus) if config.epoch == "sentences" else []
+        return [EpochItem(scan, None) for scan in described_scans(db, scans, corpora[0])]
     items = []
-    for scan in described:
-        num_groups = math.ceil(len(_captions_in(db.objects(scan), corpus)) / config.sentences)
+    for scan in scans if config.epoch == "sentences" else ():
+        num_groups = math.ceil(len(_captions_in(db.objects(scan), corpora)) / config.sentences)
         items += [EpochItem(scan, group) for group in range(num_groups)]
     return items or [EpochItem(scan, None) for scan in scans]
 
 
-def _captions_in(objects: Objects, corpus: str | None) -> list[Caption]:
-    return [caption for caption in objects.caption_table if caption.corpus == corpus]
+def _captions_in(objects: Objects, corpora: Corpora) -> list[Caption]:
+    return [caption for caption in objects.caption_table if caption.corpus in corpora]
 
 
 @cache
@@ -98,7 +98,7 @@ class TrainingSamples(Dataset[Sample]):
     Args:
         db: The database, whose `train` split is used.
         config: The run's settings.
-        corpus: Whose sentences are learned.
+        corpora: Whose sentences are learned.
         stage: The stage's name.
         length: How many samples there are, over all epochs.
         make_frame: From an index to a pseudo frame. If it is given, a frame takes a scan's place
@@ -109,7 +109,7 @@ class TrainingSamples(Dataset[Sample]):
         self,
         db: Store,
         config: TrainConfig,
-        corpus: str | None,
+        corpora: Corpora,
         stage: str,
         length: int,
         make_frame: Callable[[int], Scene] | None = None,
@@ -118,11 +118,11 @@ class TrainingSamples(Dataset[Sample]):
             config = config.updated({"augment": {"mirror": 0}, "hide_colour": 0})
         self._db = db
         self._config = config
-        self._corpus = corpus
+        self._corpora = corpora
         self._make_frame = make_frame
         self._seed = config.seed, STAGES.index(stage)
         self._length = length
-        self._epoch_items = epoch_items(db, config, stage, corpus)
+        self._epoch_items = epoch_items(db, config, stage, corpora)
 
     def __len__(self) -> int:
         return self._length
@@ -143,7 +143,9 @@ class TrainingSamples(Dataset[Sample]):
         objects = scene.objects.take(np.array(kept_objects, int))
 
         choices = []
-        for captions in objects.caption_rows(TEACHER_CORPUS if is_pseudo else self._corpus):
+        for captions in captions_by_object(
+            objects, (TEACHER_CORPUS,) if is_pseudo else self._corpora
+        ):
             sentences = [caption.tokens for caption in captions]
             if scene.rgb is None:
                 sentences = list(filter(None, map(without_colours, sentences)))
@@ -169,7 +171,7 @@ class TrainingSamples(Dataset[Sample]):
         scene = self._db.read(scan, ordered=False)
         if group is None:
             return scene
-        captions = _captions_in(scene.objects, self._corpus)
+        captions = _captions_in(scene.objects, self._corpora)
         sentence_rng = np.random.default_rng((*self._seed, _SENTENCE_ORDER_STREAM, epoch, scan))
         size = self._config.sentences
         in_group = sentence_rng.permutation(len(captions))[group * size : (group + 1) * size]

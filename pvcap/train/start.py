@@ -8,12 +8,12 @@ import torch
 from pvcap.db import Store
 from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.io.captions.glove import read_glove
-from pvcap.metrics.splits import choose_corpus
 from pvcap.model import Checkpoint, ModelConfig, Network, make_network
 from pvcap.model.heads.layers import WordVectors
 from pvcap.runtime.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
+from pvcap.train.corpora import Corpora, captions_by_object, choose_corpora
 from pvcap.train.pretrained import read_pretrained_backbone
 
 _EXTRA_GLOVE_WORDS = 20_000  # its commonest, so that grounding knows more than it was trained on
@@ -21,12 +21,12 @@ _OPTIONAL_PARTS = ("captioner", "neighbours", "grounder", "enhancement")
 _INPUT_SETTINGS = ("voxel", "inputs", "colours")
 
 
-def training_sentences(db: Store, corpus: str | None) -> list[tuple[str, ...]]:
-    """The tokens of every sentence of `corpus` about an object in the `train` split of `db`."""
+def training_sentences(db: Store, corpora: Corpora) -> list[tuple[str, ...]]:
+    """The tokens of every sentence of `corpora` about an object in the `train` split of `db`."""
     return [
         caption.tokens
         for row in db.split("train")
-        for captions in db.objects(row).caption_rows(corpus)
+        for captions in captions_by_object(db.objects(row), corpora)
         for caption in captions
     ]
 
@@ -51,7 +51,7 @@ def build_model(
         model_config, backbone_weights = read_pretrained_backbone(db, config)
 
     old_words = init.model.vocabulary.words if init else ()
-    sentences = training_sentences(db, choose_corpus(db, corpus))
+    sentences = training_sentences(db, choose_corpora(db, corpus))
     vocabulary = Vocabulary(
         dict.fromkeys([*old_words, *Vocabulary.from_sentences(sentences).words])
     )

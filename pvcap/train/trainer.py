@@ -19,6 +19,7 @@ from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.train.callbacks import Callback
 from pvcap.train.config import TrainConfig
+from pvcap.train.corpora import Corpora
 from pvcap.train.evaluate import Evaluation, evaluate
 from pvcap.train.objectives import Objective, SupervisedObjective
 from pvcap.train.predictions import predict_scan
@@ -37,8 +38,8 @@ class Trainer:
     """The database."""
     config: TrainConfig
     """The run's settings."""
-    corpus: str | None
-    """Whose sentences are learned."""
+    corpora: Corpora
+    """Whose sentences are learned. The first is scored."""
     frames: Store | None
     """A store of pseudo frames, or None to mix them as needed."""
     folder: RunFolder
@@ -52,6 +53,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.model = self.checkpoint.model
+        self.corpus = self.corpora[0] if self.corpora else None
         has_val_objects = self.db.scene_table.objects[self.db.split("val")].any()
         self.validation_split = "val" if has_val_objects else "train"
 
@@ -89,7 +91,7 @@ class Trainer:
     def run_stage(self, name: str, resume: bool) -> Evaluation:
         """Run the stage `name`, from its saved state if `resume`. Returns its last scores."""
         config = self.config
-        steps_per_epoch = len(epoch_items(self.db, config, name, self.corpus)) / config.batch_size
+        steps_per_epoch = len(epoch_items(self.db, config, name, self.corpora)) / config.batch_size
         num_steps = math.ceil(config.stage(name).epochs * steps_per_epoch)
         num_steps = min(num_steps, self.max_steps or num_steps)
         validation_interval = math.ceil(config.validate_epochs * steps_per_epoch)
@@ -100,7 +102,7 @@ class Trainer:
         make_frame = self._frame_source() if name == "pseudocap" else None
         teacher = self._teacher() if name == "pseudocap" else None
         num_samples = num_steps * config.batch_size
-        samples = TrainingSamples(self.db, config, self.corpus, name, num_samples, make_frame)
+        samples = TrainingSamples(self.db, config, self.corpora, name, num_samples, make_frame)
         stage = Stage(name, self._objective(name, teacher), samples, config, self.folder.job)
         state = self.folder.saved_state(name) if resume else None
         if state:

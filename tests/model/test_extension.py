@@ -66,6 +66,8 @@ def model(request):
     torch.manual_seed(0)
     model = make_network(config, SCANREFER18, Vocabulary(WORDS))
     model.head.out.bias.data[:19] = 0.5  # so that an untrained head finds things
+    if kind == "cagroup":
+        model.head.threshold.fill_(0.0101)  # and groups some voxels
     return model
 
 
@@ -90,7 +92,10 @@ def test_every_kind_lowers_its_loss_and_answers_the_same_after_reloading(model, 
     loaded = pvcap.load(tmp_path, "cpu")
     assert loaded.config == model.config
     scene = db[0].with_points(np.arange(0, len(db[0].xyz), 40))
-    for ask in (lambda m: m.caption(scene, min_score=0), lambda m: m.ground(scene, "a chair")):
+    for ask in (
+        lambda m: m.caption(scene, min_score=0),
+        lambda m: m.ground(scene, "a chair", min_score=0),
+    ):
         np.testing.assert_equal(tuple(ask(loaded)), tuple(ask(model)))
     assert len(loaded.caption(scene, min_score=0).boxes) > 0
 

@@ -133,7 +133,7 @@ def test_doubt_between_kinds_of_chair_does_not_hide_a_chair():
 
 def test_mirrored_views_vote_for_the_same_objects(model, scenes):
     single = pvcap.load(device="cpu")
-    single.config = single.config.updated({"head": {"views": 1}})
+    single.head.num_views = 1
     alone, together = single.caption(scenes[0]), model.caption(scenes[0])
     assert model.config.head.views > 1 and (alone.scores[:5] != together.scores[:5]).all()
     assert np.median(box_iou(alone.boxes[:10], together.boxes).max(axis=1)) > 0.8

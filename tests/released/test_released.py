@@ -64,6 +64,6 @@ def test_an_old_database_serves_the_plausible_mode(release, assert_same_scene):
 def test_checkpoints_say_the_same(release):
     folder, expected = release
     model = pvcap.load(folder / "model.safetensors", "cpu")
-    found = model.caption(open_store(folder / "db.zarr")[0], min_score=0.02)
+    found = model.caption(open_store(folder / "db.zarr")[0], min_score=0.02, checked=False)
     np.testing.assert_allclose(found.boxes[:3], expected["model"]["boxes"], atol=1e-3)
     assert list(found.captions[:3]) == expected["model"]["captions"]

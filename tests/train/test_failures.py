@@ -58,7 +58,7 @@ app("train --db {db.path} --preset tiny --set workers=2 -o run".split())
 def test_batches_need_no_shared_memory_and_keep_their_tuples_when_pinned(db, monkeypatch):
     from multiprocessing.reduction import ForkingPickler
 
-    batch = SampleBatch([TrainingSamples(db, TINY, "scanrefer", "scst", 1)[0]])
+    batch = SampleBatch([TrainingSamples(db, TINY, ("scanrefer",), "scst", 1)[0]])
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     [sample] = pin_memory(pickle.loads(ForkingPickler.dumps(batch))).samples
     assert not sample.scene.xyz.is_shared() and sample.scene.xyz.equal(batch.samples[0].scene.xyz)

@@ -45,9 +45,9 @@ def test_3djcg_trains_on_multiview_features(db, tmp_path):
 
 def test_an_epoch_of_sentences_has_each_once_for_both_heads(db):
     config = preset("3djcg").updated(WHOLE)
-    size = len(epoch_items(db, config, "mle", "scanrefer"))
+    size = len(epoch_items(db, config, "mle", ("scanrefer",)))
     samples = list(
-        map(TrainingSamples(db, config, "scanrefer", "mle", size).__getitem__, range(size))
+        map(TrainingSamples(db, config, ("scanrefer",), "mle", size).__getitem__, range(size))
     )
     got = Counter((s.sources[row], tokens) for s in samples for row, tokens in s.queries)
     tables = (db.objects(row).caption_table for row in db.split("train"))

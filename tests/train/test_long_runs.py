@@ -128,7 +128,7 @@ def test_every_stage_runs_in_mixed_precision_and_in_parts(db, tmp_path, name, pr
 
 def test_a_large_scan_is_cut_and_its_sentences_follow_its_objects(db):
     config = QUICK.updated({"max_voxels": 800, "hide_colour": 0})
-    for sample in map(TrainingSamples(db, config, "scanrefer", "mle", 4).__getitem__, range(4)):
+    for sample in map(TrainingSamples(db, config, ("scanrefer",), "mle", 4).__getitem__, range(4)):
         cloud, objects = sample.scene, db.objects(db.row(sample.sources[0][0]))
         assert len(cloud.cells.unique(dim=0)) == 800 and len(cloud.boxes) < len(objects)
         assert cloud.object_of_point.unique().tolist() == list(range(-1, len(cloud.boxes)))

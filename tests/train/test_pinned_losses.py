@@ -22,6 +22,9 @@ CASES = {
     "tiny, faces head": ("tiny", {"kind": "faces", "proposals": 1024}),
     "tiny, cagroup head": ("tiny", {"kind": "cagroup", "width": 16, "group_kernel": 3}),
 }
+# Those run with the papers' language heads, and these with the presets' own.
+WITH_OUR_HEADS = {f"{name}, our heads": CASES[name] for name in ("tiny", "tiny-3djcg")}
+PAPERS_HEADS = {"caption": {"neighbours": 0}, "grounding": {"kind": "attention", "paste": 0.1}}
 # A low rate keeps another processor's rounding from growing over the steps.
 SLOWLY = {"learning_rate": 1e-4}
 CHANGES = {
@@ -33,10 +36,12 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | WITH_OUR_HEADS)
 def test_the_seeded_losses_are_those_pinned(case, db, tmp_path, one_thread):
-    name, head = CASES[case]
+    name, head = (CASES | WITH_OUR_HEADS)[case]
     config = preset(name).updated(CHANGES).updated({"model": {"head": head}})
+    if case in CASES:
+        config = config.updated({"model": PAPERS_HEADS})
     start = train(db, config, tmp_path / "start", stages="mle", max_steps=1, device="cpu").model
     start.head.out.bias.data[:19] = 0.5  # so that it detects something for the grounding head
     options = {"stages": "mle,pseudocap,scst", "max_steps": 2, "device": "cpu"}

@@ -8,11 +8,11 @@ import torch
 from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database, open_store, verify
+from pvcap.graph import SceneGraph
 from pvcap.metrics import match_boxes
 from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.model.inputs import prepare_scene
 from pvcap.synth import subject_of
-from pvcap.text.facts import Facts
 from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import tiny
 from pvcap.train.pseudocap.label import label_frames
@@ -72,9 +72,9 @@ def test_a_seed_gives_the_same_weights_with_any_number_of_workers(db, tmp_path):
 def test_samples_are_training_scans_or_pseudo_frames_at_the_set_rate(db):
     config = QUICK.updated({"augment": STILL, "pseudocap": {"probability": 0.25}})
     sizes = {len(db[row].xyz) for row in db.split("train")}
-    first_epoch = TrainingSamples(db, config, "scanrefer", "mle", 8)
+    first_epoch = TrainingSamples(db, config, ("scanrefer",), "mle", 8)
     assert {len(first_epoch[i].scene.cells) for i in range(8)} == sizes
-    mixed = TrainingSamples(db, config, "scanrefer", "pseudocap", 200, Mixer(db).frame)
+    mixed = TrainingSamples(db, config, ("scanrefer",), "pseudocap", 200, Mixer(db).frame)
     samples = [mixed[i] for i in range(200)]
     assert 35 < sum(sample.is_pseudo for sample in samples) < 65
     assert all(any(sample.captions) != sample.is_pseudo for sample in samples)
@@ -110,7 +110,7 @@ def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     def faults(**settings):
         teacher = Teacher(model, TeacherConfig(min_confidence=0, **settings))
         found = [
-            Facts(own, cloud.boxes, complete=True).objection(said.tokens, row)
+            SceneGraph(own, cloud.boxes, complete=True).objection(said.tokens, row)
             for own, cloud, kept in zip(names, clouds, teacher.label(clouds, names), strict=True)
             for row, said in kept.items()
         ]
@@ -257,7 +257,7 @@ def test_the_reward_counts_the_end_so_a_broken_one_does_not_pay(run, one_room):
 
 def test_a_sample_without_colour_is_grey_and_asks_for_no_colour(db):
     config = QUICK.updated({"hide_colour": 1, "hide_normals": 1, "augment": STILL})
-    sample = TrainingSamples(db, config, "scanrefer", "mle", 1)[0]
+    sample = TrainingSamples(db, config, ("scanrefer",), "mle", 1)[0]
     scene = replace(db.read(sample.sources[0][0], ordered=False), rgb=None, normal=None)
     torch.testing.assert_close(sample.scene.features, prepare_scene(scene, config.model).features)
     assert sum(map(bool, sample.captions)) > len(sample.captions) / 2

@@ -7,7 +7,7 @@ from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
 from pvcap.model.records import Detections, NetworkOutput
-from pvcap.model.results import CaptionResult
+from pvcap.results import CaptionResult
 from pvcap.scene import Scene
 from pvcap.text import detokenize
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def caption(
     model: "Network", scene: Scene, min_score: float, beams: int, checked: bool
 ) -> CaptionResult:
-    """`Network.caption` for this `model`. See there for `scene`, `min_score`, `beams`, `checked`."""
+    """`Network.caption` of `model`, with its `scene`, `min_score`, `beams` and `checked`."""
 
     def write_captions(
         output: NetworkOutput, detections: Detections, objects: FoundObjects

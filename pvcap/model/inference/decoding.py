@@ -10,7 +10,7 @@ from pvcap.errors import PvcapError
 from pvcap.model.heads.search import SearchResult
 from pvcap.model.heads.word_ids import padded_word_ids
 from pvcap.model.records import CaptionPrompt, Detections, NetworkOutput, Tokens
-from pvcap.model.results import ScoredCaption
+from pvcap.results import ScoredCaption
 from pvcap.text import Vocabulary
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """`model.ground`: the objects that a sentence means, by the grounding head and the scene graph."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from pvcap.model.inference.grounding_logits import grounding_logits
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
 from pvcap.model.records import Detections, NetworkOutput, Tokens
-from pvcap.model.results import GroundingResult
+from pvcap.results import GroundingResult, log_softmax
 from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.text import tokenize
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 _STOP_WORDS = {"a", "an", "the", "this", "that", "it", "is", "there", "of", "to", "and", "find"}
 _HEAD_WEIGHT = 1.0  # of its log-probabilities, beside the graph's
 _HEAD_DOUBT = 0.02  # the share of its probability that is spread evenly, so that it has no veto
-_MATCH_BONUS = 1.0  # in log-probability, for an object that the sentence is true of
 
 
 def ground(
@@ -34,7 +34,7 @@ def ground(
     min_score: float,
     checked: bool,
 ) -> list[GroundingResult]:
-    """`Network.ground` for `model`. See there for `scene`, `texts`, `top`, `min_score`, `checked`."""
+    """`Network.ground` of `model`, with its `scene`, `texts`, `top`, `min_score` and `checked`."""
     if top is not None and top < 1:
         raise PvcapError(f"Ask for at least one box, not {top}.")
     if top is None and not checked:
@@ -56,8 +56,9 @@ def ground(
     for text, tokens, sentence_logits in zip(texts, sentences, logits_by_sentence, strict=True):
         result = rank_objects(model, objects, graph, tokens, sentence_logits)
         if result.unknown_words:
-            log.warning("%s", unknown_words_warning(text, result.unknown_words))
-        results.append(result.take(result.is_match if top is None else slice(top)))
+            unknown = first_few(result.unknown_words)
+            log.warning("In %r, the model does not know: %s.", text[:80], unknown)
+        results.append(result.best(top))
     return results
 
 
@@ -72,13 +73,6 @@ def why_unreadable(model: "Network", text: str, checked: bool) -> str | None:
     return None
 
 
-def unknown_words_warning(text: str, unknown_words: Sequence[str]) -> str:
-    """A warning that names the `unknown_words` of `text`. Empty if there are none."""
-    if not unknown_words:
-        return ""
-    return f"In {text[:80]!r}, the model does not know: {first_few(unknown_words)}."
-
-
 def head_logits(
     model: "Network",
     output: NetworkOutput,
@@ -88,7 +82,7 @@ def head_logits(
 ) -> np.ndarray:
     """`grounding_logits` of `model`, `output`, `detections` and `sentences`.
 
-    With `checked`, the graph will answer too, and a model without a grounding head leaves it to that.
+    With `checked`, a model without a grounding head leaves the answer to the graph.
     """
     if checked and model.grounder is None:
         return np.zeros((len(detections), len(sentences)), np.float32)
@@ -112,37 +106,26 @@ def rank_objects(
         logits: (K,) from `head_logits`.
     """
     unknown_words = _unknown_to_head(model, tokens)
-    log_probs = _log_softmax(logits)
-    is_match = np.zeros(len(objects), bool)
-    reason = ""
-    is_absent = False
-    if graph is not None:
-        tokens = tuple(tokens[:MAX_TOKENS])
-        answer = graph.ground(tokens)
-        is_match[answer.matches] = True
-        reason = answer.reason
-        # The head has learned nothing of a word that it never saw, such as "not" or "second".
-        trusts_head = model.grounder is not None and not unknown_words
-        evenly = _HEAD_DOUBT / max(len(objects), 1)
-        log_probs = trusts_head * _HEAD_WEIGHT * np.log(np.exp(log_probs) + evenly)
-        log_probs = _log_softmax(log_probs + answer.log_likelihoods + _MATCH_BONUS * is_match)
-        unknown_words = [word for word in answer.unknown_words if word in unknown_words]
-        has_no_candidate = not is_match.any() and len(np.unique(answer.scores)) <= 1
-        subject = parse(tokens).subject
-        is_absent = has_no_candidate and (
-            not trusts_head or bool(subject.noun and subject.is_known)
-        )
+    log_probs = log_softmax(logits)
+    by_head = GroundingResult.from_log_probs(log_probs, objects.boxes, objects.classes)
+    if graph is None:
+        return replace(by_head, unknown_words=tuple(unknown_words))
 
-    order = np.argsort(-log_probs, kind="stable")[: 0 if is_absent else None]
-    return GroundingResult(
-        boxes=objects.boxes[order],
-        classes=objects.classes[order],
-        scores=np.exp(log_probs[order]),
-        ids=order,
-        is_match=is_match[order],
-        reason=reason,
-        unknown_words=tuple(unknown_words),
+    tokens = tuple(tokens[:MAX_TOKENS])
+    answer = graph.ground(tokens)
+    answer = answer._replace(
+        unknown_words=tuple(word for word in answer.unknown_words if word in unknown_words)
     )
+    # The head has learned nothing of a word that it never saw, such as "not" or "second".
+    if model.grounder is None or unknown_words:
+        return GroundingResult.from_graph(answer, objects.boxes, objects.classes)
+    evenly_spread = _HEAD_DOUBT / max(len(objects), 1)
+    opinion = _HEAD_WEIGHT * np.log(np.exp(log_probs) + evenly_spread)
+    result = GroundingResult.from_graph(answer, objects.boxes, objects.classes, opinion)
+    subject = parse(tokens).subject
+    if not len(result.boxes) and not (subject.noun and subject.is_known):
+        return by_head  # the graph cannot read what the head has learned
+    return result
 
 
 def _unknown_to_head(model: "Network", tokens: Tokens) -> list[str]:
@@ -150,7 +133,3 @@ def _unknown_to_head(model: "Network", tokens: Tokens) -> list[str]:
         return []
     words = (token for token in tokens if token.isalnum())
     return [word for word in words if word not in model.grounding_vocabulary]
-
-
-def _log_softmax(logits: np.ndarray) -> np.ndarray:
-    return logits - np.logaddexp.reduce(logits, initial=-np.inf)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from pvcap.geometry import nms
+from pvcap.geometry import mean_colours, nms
 from pvcap.graph import SceneGraph
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.detection import SAME_OBJECT_IOU, classes_and_scores
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from pvcap.model.network import Network
 
 _MIN_CLASS_PROBABILITY = 0.05  # a class that is less likely is not passed to the graph
-_MAX_POINTS_FOR_COLOUR = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class FoundObjects:
     scores: np.ndarray
     """(K,) from 0 to 1, as users get them."""
     names: np.ndarray
-    """(K,) strings: the class, or for a catch-all class such as `others`, the caption head's noun."""
+    """(K,) strings: the class, or for a catch-all such as `others`, the caption head's noun."""
     class_probabilities: np.ndarray
     """(K,) mappings from each name that the object may have to its probability."""
     colours: np.ndarray
@@ -90,7 +89,7 @@ def find_attributes(
     names = np.array([class_names[category] for category in classes], object)
     unnamed = np.flatnonzero([is_generic(name) for name in names])
     captions = best_captions(model, output, detections.take(unnamed), beams=1)
-    for row, tokens in zip(unnamed, captions, strict=True):
+    for row, tokens in zip(unnamed.tolist(), captions, strict=True):
         noun = " ".join(parse(tokens).subject.noun)
         if noun and noun not in class_names:
             names[row] = noun
@@ -103,16 +102,8 @@ def find_attributes(
             names[row] if category == classes[row] else class_names[category]: probability
             for category, probability in zip(likely, probabilities[likely].tolist(), strict=True)
         }
-    colours = _mean_colours(scene.rgb, masks, len(names))
+    colours = np.full((len(names), 3), np.nan)
+    if scene.rgb is not None:
+        colours = mean_colours(scene.rgb, masks, len(names))
     objects = FoundObjects(detections.boxes, classes, scores, names, class_probabilities, colours)
     return objects, masks
-
-
-def _mean_colours(rgb: np.ndarray | None, masks: np.ndarray, num_objects: int) -> np.ndarray:
-    if rgb is None:
-        return np.full((num_objects, 3), np.nan)
-    every = 1 + len(masks) // _MAX_POINTS_FOR_COLOUR
-    bins = masks[::every] + 1
-    counts = np.bincount(bins, minlength=num_objects + 1)[1:, None]
-    sums = [np.bincount(bins, channel, num_objects + 1)[1:] for channel in rgb[::every].T]
-    return np.stack(sums, axis=1) / np.where(counts > 0, counts, np.nan)

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class SceneObjects(NamedTuple, Generic[T]):
-    """A scene's K objects, best first. An object's row is its id."""
+    """A scene's K objects, best first."""
 
     objects: FoundObjects
     """Their boxes and attributes."""
@@ -35,7 +35,7 @@ def find_objects(
     min_score: float,
     run_language_head: Callable[[NetworkOutput, Detections, FoundObjects], list[T]],
 ) -> SceneObjects[T]:
-    """Find a scene's objects. `caption` and `ground` both do it here, so their ids agree.
+    """Find a scene's objects. `caption` and `ground` both do it here, so their rows agree.
 
     Args:
         model: The network.

@@ -18,7 +18,7 @@ from pvcap.model.inference.decoding import search_captions
 from pvcap.model.inference.detection import detect
 from pvcap.model.matching import prompts_for_objects
 from pvcap.model.records import CaptionPrompt, SceneTensors
-from pvcap.model.results import ScoredCaption
+from pvcap.results import ScoredCaption
 from pvcap.runtime.progress import log
 from pvcap.train.pseudocap.consensus import consensus_indices
 

@@ -44,7 +44,7 @@ class NeighbourContext(nn.Module):
         scene: Tensor,
         detections: PaddedProposals,
     ) -> CaptionPrompt:
-        """The prompt, with the objects' classes in its features and their neighbours in its context.
+        """The prompt, with the objects' classes in its features, and neighbours in its context.
 
         Args:
             prompt: For D objects.
