@@ -1,4 +1,4 @@
-"""Are a model's captions true, and does its grounding use relations? Judged without the scene graph.
+"""Are a model's captions true, and does its grounding use relations? The scene graph is no judge.
 
 python -m benchmarks.truth simulated FOLDER --seed 8
 python -m benchmarks.truth real DB BOXES NAMES LABEL_MAP --rooms odd

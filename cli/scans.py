@@ -1,6 +1,5 @@
 """pvcap caption and pvcap ground."""
 
-import os
 import re
 from functools import partial
 from pathlib import Path
@@ -129,9 +128,8 @@ def ground(
 
 def _names_a_file(argument: str) -> bool:
     """A missing `room.ply` should be an error, and not a sentence."""
-    return bool(re.search(r"\.[a-z]{3,6}$|/\S*$", argument, re.IGNORECASE)) or os.path.exists(
-        argument
-    )
+    looks_like_path = re.search(r"\.[a-z]{3,6}$|/\S*$", argument, re.IGNORECASE)
+    return bool(looks_like_path) or (" " not in argument and Path(argument[:200]).exists())
 
 
 def _boxes_task(

@@ -35,9 +35,7 @@ def train(
     assignments: Assignments = None,
     corpus: Annotated[
         str | None,
-        typer.Option(
-            help="Whose sentences to learn. Of scanrefer,nr3d the first is scored.  [default: scanrefer]"
-        ),
+        typer.Option(help="Whose sentences to learn, such as scanrefer,nr3d. The first is scored."),
     ] = None,
     init: Annotated[
         Path | None, typer.Option(help="A checkpoint to start from. It brings its own settings.")

@@ -30,7 +30,8 @@ def convolve(backend_name, device):
     torch.manual_seed(0)
     cells = torch.randint(8, (300, 3)).to(device)
     weight = torch.randn(27, 16, 16).to(device)
-    grid, _ = VoxelGrid.from_cells(cells[:, 0] * 0, cells, choose_backend(backend_name, torch.device(device)))
+    backend = choose_backend(backend_name, torch.device(device))
+    grid, _ = VoxelGrid.from_cells(cells[:, 0] * 0, cells, backend)
     features = torch.randn(len(grid), 16).to(device)
     return grid.backend.submanifold_conv(features, weight, grid, 3).cpu()
 

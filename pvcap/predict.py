@@ -185,7 +185,7 @@ def _grounding_report(
 
 
 def _as_answer(view: View, result: GroundingResult, warning: str) -> View:
-    """The answers stand out. It shows at first those, and any that is half as likely as the best."""
+    """The answers stand out. It shows at first those, and any box half as likely as the best."""
     is_answer = result.is_match.copy()
     if not result.reason:
         is_answer[:1] = True

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvcap.graph import Grounding, SceneGraph
 
+_MIN_GUESS_SHARE = 0.01  # of the best score, for an object that is no match to be listed
 _MATCH_BONUS = 1.0  # in log-probability, for an object that the sentence is true of
 
 
@@ -80,7 +81,7 @@ class GroundingResult:
         classes: np.ndarray,
         head_log_probs: np.ndarray | None = None,
     ) -> Self:
-        """A scene's objects in the order of its graph's answer, or none if it has no candidate.
+        """The objects that a graph's answer finds plausible, in its order. There may be none.
 
         Args:
             answer: The scene graph's.
@@ -100,7 +101,8 @@ class GroundingResult:
             unknown_words=answer.unknown_words,
         )
         has_candidate = is_match.any() or len(np.unique(answer.scores)) > 1
-        return result if has_candidate else result.take(slice(0))
+        is_plausible = result.is_match | (result.scores >= _MIN_GUESS_SHARE * result.scores[:1])
+        return result.take(is_plausible & has_candidate)
 
     @classmethod
     def empty(cls) -> Self:

@@ -38,8 +38,8 @@ def compute_losses(
         queries: For each scene, the sentences for the grounding head.
 
     Returns:
-        The detection head's losses, unless it is frozen; `caption`; and the grounding head's `place`
-        and `subject`. A language head's are absent if it had nothing to learn from.
+        The detection head's losses, unless it is frozen; `caption`; and the grounding head's
+        `place` and `subject`. A language head's are absent if it had nothing to learn from.
     """
     batch = match_batch(model, scenes)
     losses = {}

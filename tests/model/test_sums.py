@@ -17,13 +17,13 @@ from pvcap.model.ops.sums import ordered_dot, ordered_sum
 
 PRINT_CHECKSUMS = """
 import zlib, numpy as np, torch
-from pvcap.model import CaptionConfig
+from pvcap.model.heads.captioning import CaptionSpec, transformer
 from pvcap.model.ops.attention.kernels import AttentionInputs, forward
-from pvcap.model.heads import CaptionHead
 
 torch.manual_seed(0)
 torch.set_grad_enabled(False)
-head = CaptionHead(8, 8, 300, CaptionConfig()).eval()
+config = transformer.TransformerCaptionConfig()
+head = transformer.TransformerCaptionHead(config, CaptionSpec(8, 8, 300)).eval()
 log_probs = head.start(torch.randn(20, 8), torch.randn(20, 128, 8)).log_probabilities()
 inputs = AttentionInputs(
     qkv=torch.randn(60, 576).numpy(),

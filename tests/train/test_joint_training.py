@@ -162,3 +162,46 @@ def test_fine_tuning_keeps_what_was_learned_of_each_word(db, nr3d, tmp_path, nam
     after = tuned.captioner.state_dict()
     for key, before in init.model.captioner.state_dict().items():
         torch.testing.assert_close(after[key][: len(before)], before)
+
+
+def test_several_corpora_are_learned_at_once_and_the_first_is_scored(nr3d, tmp_path):
+    config = preset("tiny").updated(WHOLE).updated({"model": {"voxel": 0.2}, "sentences": 10_000})
+    options = {"stages": "mle", "max_steps": 1, "device": "cpu"}
+    run = train(nr3d, config, tmp_path / "run", corpus="scanrefer, nr3d", **options)
+    assert run.evaluation.corpus == "scanrefer" and "wobbly" in run.model.vocabulary
+    for corpora, has_nr3d in ((("scanrefer", "nr3d"), True), (("scanrefer",), False)):
+        samples = TrainingSamples(nr3d, config, corpora, "mle", 8)
+        words = {word for k in range(8) for _, tokens in samples[k].queries for word in tokens}
+        assert "this" in words and ("wobbly" in words) == has_nr3d
+
+
+def test_new_language_heads_learn_on_a_frozen_detector(db, tmp_path):
+    papers = {"voxel": 0.2, "caption": {"neighbours": 0}, "grounding": {"kind": "attention"}}
+    options = {"stages": "mle", "max_steps": 2, "device": "cpu"}
+    train(db, preset("tiny").updated({"model": papers}), tmp_path / "a", **options)
+    init = load_checkpoint(tmp_path / "a", "cpu")
+    config = preset("tiny").updated({"model": {"voxel": 0.2}, "detector_rate": 0})
+    after = train(db, config, tmp_path / "b", init=init, **options).model.state_dict()
+    before = init.model.state_dict()
+    unchanged = {n.split(".")[0] for n in before if n in after and before[n].equal(after[n])}
+    changed = {n.split(".")[0] for n in after if n not in before or not before[n].equal(after[n])}
+    assert {"backbone", "head"} <= unchanged - changed and {"captioner", "grounder"} <= changed
+
+
+def test_a_pretrained_text_encoder_reads_any_word_and_stays_out_of_the_checkpoint(db, tmp_path):
+    encoder = {"grounding": {"text_encoder": "sentence-transformers/all-MiniLM-L6-v2"}}
+    config = preset("tiny").updated({"model": encoder | {"voxel": 0.2}})
+    try:
+        run = train(db, config, tmp_path, stages="mle", max_steps=2, device="cpu")
+    except PvcapError as error:
+        if "Cannot load the text encoder" not in str(error):
+            raise
+        pytest.skip(str(error))
+    assert run.folder.model.stat().st_size < 10e6
+    texts = ["the wobbly settee", "the porcelain lavatory"]
+    options = {"min_score": 0, "checked": False}
+    first, second = load_checkpoint(tmp_path, "cpu").model.ground(db[0], texts, **options)
+    assert first.unknown_words == () and not np.allclose(first.scores, second.scores)
+    np.testing.assert_allclose(
+        first.scores, run.model.ground(db[0], texts[0], **options).scores, rtol=1e-4
+    )

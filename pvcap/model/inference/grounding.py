@@ -96,7 +96,7 @@ def rank_objects(
     tokens: Tokens,
     logits: np.ndarray,
 ) -> GroundingResult:
-    """All of a scene's objects, likeliest first; or none, if the sentence's subject is absent.
+    """The objects that a sentence may mean, likeliest first. With a graph, there may be none.
 
     Args:
         model: The network.

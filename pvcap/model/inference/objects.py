@@ -8,6 +8,7 @@ import numpy as np
 
 from pvcap.geometry import mean_colours, nms
 from pvcap.graph import SceneGraph
+from pvcap.graph.naming import NameMatch, match_name
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.detection import SAME_OBJECT_IOU, classes_and_scores
 from pvcap.model.records import Detections, NetworkOutput
@@ -90,9 +91,10 @@ def find_attributes(
     unnamed = np.flatnonzero([is_generic(name) for name in names])
     captions = best_captions(model, output, detections.take(unnamed), beams=1)
     for row, tokens in zip(unnamed.tolist(), captions, strict=True):
-        noun = " ".join(parse(tokens).subject.noun)
-        if noun and noun not in class_names:
-            names[row] = noun
+        noun = parse(tokens).subject.noun
+        # A noun for one of the other classes would overrule the detector.
+        if noun and all(match_name(noun, name) > NameMatch.SIBLING for name in class_names):
+            names[row] = " ".join(noun)
 
     totals = detections.class_scores.sum(axis=1, keepdims=True)
     class_probabilities = np.empty(len(names), object)
