@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pvcap import PvcapError
 
 if TYPE_CHECKING:
-    from pvcap.metrics import SplitScores
+    from pvcap.metrics import MethodResult, SplitScores
     from pvcap.train.run import Run
 
 _TABLE_STYLES = ("table", "json", "markdown", "latex")
@@ -106,7 +106,7 @@ def print_scores(
         per_class: Whether to list each class too.
         per_object: Whether to list each object or sentence too.
         baseline: Other scores to compare them with.
-        grounding: The same model's grounding scores.
+        grounding: The same model's grounding scores. With `per_object`, its sentences are listed.
     """
     from pvcap.metrics import compare, tables
 
@@ -115,9 +115,12 @@ def print_scores(
         breakdowns["per_class"] = scores.per_class()
     if per_object:
         breakdowns["per_object"] = scores.per_object()
+    per_sentence = grounding.per_object() if grounding and per_object else []
     gains = compare(scores, baseline) if baseline else {}
     if style == "json":
         content = scores.as_json(grounding) | breakdowns
+        if per_sentence:
+            content["per_sentence"] = per_sentence
         if baseline:
             content["baseline"] = baseline.as_json()
             content["gains"] = {key: gain._asdict() for key, gain in gains.items()}
@@ -128,9 +131,31 @@ def print_scores(
         print(f"\n{tables.format_rows(records, style)}")
     if grounding:
         print(f"\n{tables.format_summary(grounding, name, style)}")
+    if per_sentence:
+        print(f"\n{tables.format_rows(per_sentence, style)}")
     notes = list(scores.notes)
+    if "checked_against" in scores.metadata:
+        notes.insert(0, tables.explain_truth(str(scores.metadata["checked_against"])))
+    if grounding:
+        notes += [note for note in grounding.notes if note not in notes]
     if baseline:
         print(f"\n{tables.format_comparison(scores, baseline, gains, style)}")
         notes += [f"Baseline: {note}" for note in baseline.notes if note not in notes]
     for note in notes:
         print(tables.format_remark(note, style))
+
+
+def print_results(results: Sequence["MethodResult"], style: str = "table") -> None:
+    """Print one table with a row for each method, and say if the rows cannot be compared.
+
+    Args:
+        results: The scores of submissions and of runs.
+        style: `table`, `json`, `markdown` or `latex`.
+    """
+    from pvcap.metrics.results import find_mismatches, format_results
+
+    if style == "json":
+        rows = [{"name": result.name} | dict(result.content) for result in results]
+        print_json({"results": rows, "warnings": find_mismatches(results)})
+    else:
+        print(format_results(results, style))

@@ -2,12 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from pvcap import PvcapError
+
 from .app import DEFAULT_DB, AllowImport, CheckpointPath, Corpus, Device, Json, import_allowed
-from .output import check_style, print_scores
+from .output import check_style, print_results, print_scores
 
 Database = Annotated[str, typer.Option(help="The instance database.")]
 Split = Annotated[str, typer.Option(help="val, train or test.")]
@@ -16,6 +18,7 @@ BoxFrame = Annotated[
     str | None, typer.Option(help="The boxes' frame: aligned or mesh. By default mesh for test.")
 ]
 Meteor = Annotated[bool, typer.Option(help="Compute METEOR, which needs Java and some seconds.")]
+Truth = Annotated[bool, typer.Option(help="Check the captions against the true objects.")]
 ExtraMetrics = Annotated[
     list[str] | None,
     typer.Option("--metric", help="A further caption metric: bleu1, or my_package:MyMetric."),
@@ -91,12 +94,19 @@ def evaluate(
 
 def score(
     predictions: Annotated[
-        Path, typer.Argument(help="A Scan2Cap or ScanRefer submission: .json or .zip.")
+        list[Path],
+        typer.Argument(help="Submissions (.json or .zip) and run folders. Several make one table."),
     ],
     db: Database = DEFAULT_DB,
     split: Split = "val",
     corpus: Corpus = None,
-    protocol: ProtocolName = "vote2cap",
+    protocol: Annotated[
+        str,
+        typer.Option(
+            help="vote2cap, scan2cap, benchmark or formula. For grounding: scanrefer, referit3d or "
+            "multi3drefer, by default as the file's format implies."
+        ),
+    ] = "vote2cap",
     against: Annotated[
         Path | None, typer.Option(metavar="BASELINE", help="Other predictions to compare with.")
     ] = None,
@@ -107,6 +117,7 @@ def score(
     tokenise: Annotated[
         bool, typer.Option("--tokenise", help="Lower the captions' case and split off punctuation.")
     ] = False,
+    truth: Truth = True,
     meteor: Meteor = True,
     extra_metrics: ExtraMetrics = None,
     per_class: PerClass = False,
@@ -115,25 +126,37 @@ def score(
     json: Json = False,
 ) -> None:
     """Score anyone's predictions. It needs no model, no points and no torch."""
-    from pvcap.metrics import score_files
+    from pvcap.metrics import gather_results, score_files
+    from pvcap.metrics.results import is_run
 
     check_style(format)
-    results = score_files(
-        [predictions, against] if against else [predictions],
-        db,
-        split=split,
-        corpus=corpus,
-        protocol=protocol,
-        scans=scans,
-        frame=frame,
-        tokenise=tokenise,
-        meteor=meteor,
-        extra_metrics=extra_metrics or (),
-    )
+    style = "json" if json else format
+    options: dict[str, Any] = {
+        "split": split,
+        "corpus": corpus,
+        "protocol": protocol,
+        "scans": scans,
+        "frame": frame,
+        "tokenise": tokenise,
+        "truth": truth,
+        "meteor": meteor,
+        "extra_metrics": extra_metrics or (),
+    }
+    paths = [*predictions, against] if against else predictions
+    if len(predictions) > 1 or any(map(is_run, paths)):
+        if against or per_class or per_object:
+            raise PvcapError(
+                "--against, --per-class and --per-object take one submission, and no run folder. "
+                "`pvcap eval RUN -o pred.json` saves a run's predictions as a submission."
+            )
+        print_results(gather_results(predictions, db, **options), style)
+        return
+
+    results = score_files(paths, db, **options)
     print_scores(
         results[0],
-        name=predictions.stem,
-        style="json" if json else format,
+        name=predictions[0].stem,
+        style=style,
         per_class=per_class,
         per_object=per_object,
         baseline=results[1] if against else None,

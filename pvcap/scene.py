@@ -4,7 +4,7 @@ In shapes, N is the number of points and K that of objects. Coordinates are in m
 right-handed, with z up.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -16,15 +16,17 @@ SPLITS = ("train", "val", "test")
 """The names that a scene's split can have."""
 POINT_ARRAYS = ("xyz", "rgb", "normal", "instance", "semantic")
 """The fields of a `Scene` that have one row for each point."""
+NO_SINGLE_OBJECT = -1
+"""The `Caption.object_id` of a sentence that means no object, or several. No object has this id."""
 
 
 class Caption(NamedTuple):
-    """One sentence about one object: a row of the caption table."""
+    """One sentence, as a rule about one object: a row of the caption table."""
 
     scene: str
     """The name of the scene that the object is in."""
     object_id: int
-    """The object's id, as in `Objects.ids`."""
+    """The object's id, as in `Objects.ids`. `NO_SINGLE_OBJECT` if it means none, or several."""
     corpus: str
     """The name of the set of sentences that this one is from, such as `scanrefer` or `nr3d`."""
     annotation_id: str
@@ -44,6 +46,27 @@ class Caption(NamedTuple):
     """Whether the sentence mentions its object's class. Some of Nr3D's do not."""
     label: str = ""
     """Only in a scan without labels: the label that the object's name maps to, if that is known."""
+    subset: str = ""
+    """The group in which its benchmark scores it, such as `hard` or `mt`, if its file says."""
+    several_ids: tuple[int, ...] = ()
+    """The ids of its objects if it means several, and else empty. `target_ids` serves any case."""
+
+    @property
+    def has_single_target(self) -> bool:
+        """Whether it means exactly one object. Only then can it be that object's caption."""
+        return self.object_id != NO_SINGLE_OBJECT
+
+    @property
+    def target_ids(self) -> tuple[int, ...]:
+        """The ids of all the objects that it means: none, one or several."""
+        return (self.object_id,) if self.has_single_target else self.several_ids
+
+    def with_targets(self, object_ids: Iterable[int]) -> "Caption":
+        """Return a copy that means the objects with these `object_ids`, each taken once."""
+        distinct_ids = tuple(dict.fromkeys(object_ids))
+        if len(distinct_ids) == 1:
+            return self._replace(object_id=distinct_ids[0], several_ids=())
+        return self._replace(object_id=NO_SINGLE_OBJECT, several_ids=distinct_ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +95,7 @@ class Objects:
         return [[caption.text for caption in captions] for captions in self.caption_rows()]
 
     def caption_rows(self, corpus: str | None = None) -> list[list[Caption]]:
-        """Group the caption table by object.
+        """Group the caption table by object, without the sentences that mean none or several.
 
         Args:
             corpus: The corpus to take sentences from. None takes them from all.

@@ -172,11 +172,12 @@ def _match_captions(
             num_without_ids += 1
             continue
         is_labelled = scan.scenes.labelled[0]
-        object_id = scan.duplicate_ids.get(caption.object_id, caption.object_id)
+        target_ids = [scan.duplicate_ids.get(target, target) for target in caption.target_ids]
         label = "" if is_labelled else caption.label.replace("_", " ")
-        captions_by_part[part].append(caption._replace(object_id=object_id, label=label))
-        if is_labelled and object_id not in scan.objects.id:
-            without_object.append(f"{caption.scene} id {object_id}")
+        captions_by_part[part].append(caption.with_targets(target_ids)._replace(label=label))
+        missing_ids = [target for target in target_ids if target not in scan.objects.id]
+        if is_labelled and missing_ids:
+            without_object.append(f"{caption.scene} id {missing_ids[0]}")
 
     notes = []
     if num_without_scan:

@@ -163,7 +163,11 @@ def _from_record(record: dict[str, Any]) -> StoredScan:
     for fields in record.get("captions", ()):
         caption = Caption(**fields)  # in which JSON has made lists of the tuples
         captions.append(
-            caption._replace(tokens=tuple(caption.tokens), supplied=tuple(caption.supplied))
+            caption._replace(
+                tokens=tuple(caption.tokens),
+                supplied=tuple(caption.supplied),
+                several_ids=tuple(caption.several_ids),
+            )
         )
     return StoredScan(
         part=Group(**record["part"]),

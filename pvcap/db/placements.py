@@ -44,5 +44,5 @@ def unused_id(ids: np.ndarray, captions: Sequence[Caption]) -> int:
         ids: (K,) the ids of the scene's own objects.
         captions: Its captions. Their ids are skipped too, so that no pasted object inherits one.
     """
-    caption_ids = [caption.object_id for caption in captions]
+    caption_ids = [object_id for caption in captions for object_id in caption.target_ids]
     return max([int(ids.max(initial=-1)), *caption_ids]) + 1

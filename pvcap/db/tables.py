@@ -15,7 +15,8 @@ from pvcap.db.memory_maps import map_array
 from pvcap.db.storage import Storage
 from pvcap.scene import Caption, Objects
 
-_OPTIONAL_CAPTION_COLUMNS = ("supplied", "names_class", "label")  # stored if some row needs them
+# Each is stored only if some row needs it.
+_OPTIONAL_CAPTION_COLUMNS = ("supplied", "names_class", "label", "subset", "several_ids")
 
 
 def text_column(values: Iterable[str]) -> np.ndarray:
@@ -199,5 +200,6 @@ def read_captions(storage: Storage, group: Group) -> list[Caption]:
     for name in _OPTIONAL_CAPTION_COLUMNS:
         columns.setdefault(name, [Caption._field_defaults[name]] * len(columns["tokens"]))
     columns["supplied"] = map(tuple, columns["supplied"])
+    columns["several_ids"] = map(tuple, columns["several_ids"])
     rows = zip(*(columns[name] for name in Caption._fields), strict=True)
     return [Caption._make(row) for row in rows]

@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from pvcap.metrics.comparison import ScoreDifference, compare
     from pvcap.metrics.files import score_file, score_files
     from pvcap.metrics.ground_truth import SplitGroundTruth
+    from pvcap.metrics.grounding_protocols import (
+        GROUNDING_PROTOCOLS,
+        GroundingProtocol,
+        get_grounding_protocol,
+    )
     from pvcap.metrics.meteor import MeteorConfig, MeteorMetric
     from pvcap.metrics.ngrams import References
     from pvcap.metrics.protocols import (
@@ -28,19 +33,23 @@ if TYPE_CHECKING:
         match_boxes,
     )
     from pvcap.metrics.records import Predictions
+    from pvcap.metrics.results import MethodResult, gather_results
     from pvcap.metrics.scores import SplitScores
     from pvcap.metrics.tables import TITLES
     from pvcap.metrics.tasks import score_dense, score_grounding
 
 __all__ = [
     "CAPTION_METRICS",
+    "GROUNDING_PROTOCOLS",
     "PROTOCOLS",
     "THRESHOLDS",
     "TITLES",
     "CaptionBatch",
     "CaptionMetric",
+    "GroundingProtocol",
     "MeteorConfig",
     "MeteorMetric",
+    "MethodResult",
     "MetricUnavailableError",
     "Predictions",
     "References",
@@ -49,6 +58,8 @@ __all__ = [
     "SplitGroundTruth",
     "SplitScores",
     "compare",
+    "gather_results",
+    "get_grounding_protocol",
     "get_protocol",
     "match_boxes",
     "resolve_metrics",
@@ -62,13 +73,16 @@ __all__ = [
 
 _MODULE_OF_NAME = {
     "CAPTION_METRICS": "caption_metric",
+    "GROUNDING_PROTOCOLS": "grounding_protocols",
     "PROTOCOLS": "protocols",
     "THRESHOLDS": "protocols",
     "TITLES": "tables",
     "CaptionBatch": "caption_batch",
     "CaptionMetric": "caption_metric",
+    "GroundingProtocol": "grounding_protocols",
     "MeteorConfig": "meteor",
     "MeteorMetric": "meteor",
+    "MethodResult": "results",
     "MetricUnavailableError": "caption_metric",
     "Predictions": "records",
     "References": "ngrams",
@@ -77,6 +91,8 @@ _MODULE_OF_NAME = {
     "SplitGroundTruth": "ground_truth",
     "SplitScores": "scores",
     "compare": "comparison",
+    "gather_results": "results",
+    "get_grounding_protocol": "grounding_protocols",
     "get_protocol": "protocols",
     "match_boxes": "protocols",
     "resolve_metrics": "caption_metric",

@@ -13,6 +13,19 @@ from pvcap.metrics.records import Predictions, described_objects
 from pvcap.scene import Objects
 
 
+class MatchedCaptions(NamedTuple):
+    """A split's N described objects, and the captions that were matched to them."""
+
+    scene_ids: np.ndarray
+    """(N,) the index of each object's scan."""
+    object_ids: np.ndarray
+    """(N,) each object's id."""
+    class_ids: np.ndarray
+    """(N,) each object's class, or -1 if it has no box."""
+    captions: Mapping[float, Sequence[str | None]]
+    """For each IoU threshold, N captions. A missed object has None."""
+
+
 class _ThresholdResults(NamedTuple):
     """The outcome for the N described objects at one IoU threshold."""
 
@@ -36,6 +49,7 @@ class CaptioningAccumulator:
 
     Attributes:
         notes: The metrics' caveats, and the reason why any was not computed.
+        matched: Each described object's caption at each threshold.
     """
 
     def __init__(
@@ -73,6 +87,7 @@ class CaptioningAccumulator:
         self._scene_ids = np.array(scene_ids, np.int64)
         self._object_ids = np.array(object_ids, np.int64)
         self._class_ids = np.array(class_ids, np.int64)
+        self.matched = MatchedCaptions(self._scene_ids, self._object_ids, self._class_ids, captions)
         self._results = self._measure(captions, references, metrics)
 
     def _measure(

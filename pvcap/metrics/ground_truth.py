@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pvcap.db.groups import checksum
 from pvcap.metrics.records import described_objects
 from pvcap.scene import Objects
@@ -27,6 +29,21 @@ class SplitGroundTruth(NamedTuple):
     """The label set's name."""
     official_scans: int | None = None
     """How many scans the benchmark's own split has, if these are scans of a benchmark."""
+    colours: Sequence[np.ndarray] = ()
+    """For each scan, its objects' (K, 3) mean RGB from 0 to 255, or NaN. Empty without points."""
+    has_raw_names: bool = False
+    """Whether the objects' names are finer than the label set's labels, as 'office chair' is."""
+
+    def object_names(self, scene: int) -> Sequence[str]:
+        """Get the raw names of the objects of the scan at index `scene`, or else their classes."""
+        objects = self.objects[scene]
+        return objects.names or [self.classes[class_id] for class_id in objects.classes]
+
+    @property
+    def evidence(self) -> str:
+        """What captions are checked against. The fingerprint covers neither names nor colours."""
+        names = "raw names" if self.has_raw_names else "labels"
+        return f"boxes, {names} and colours" if self.colours else f"boxes and {names}"
 
     @property
     def fingerprint(self) -> str:
@@ -43,5 +60,10 @@ class SplitGroundTruth(NamedTuple):
                 (object_id, sorted(sentence.supplied or sentence.tokens for sentence in sentences))
                 for object_id, _, sentences in described_objects(objects, self.corpus)
             ]
+            sentence_records += sorted(
+                (caption.object_id, [caption.tokens, tuple(map(str, caption.several_ids))])
+                for caption in objects.caption_table
+                if caption.corpus == self.corpus and not caption.has_single_target
+            )
             scans.append((name, sorted(object_records), sentence_records))
         return checksum([self.classes, sorted(scans)])

@@ -1,4 +1,4 @@
-"""Grounding's Acc@kIoU: the share of sentences whose chosen box overlaps their object enough."""
+"""The outcome of every grounding sentence, and the scores that follow, under any protocol."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pvcap.geometry.boxes import pair_iou
+from pvcap.geometry import box_iou
 from pvcap.label_names import INDOOR
 from pvcap.metrics.accumulator import ResampledScores, divide_or_nan, weighted_sum
-from pvcap.metrics.protocols import THRESHOLDS, reaches_threshold
-from pvcap.metrics.records import SentenceKey, described_objects, sentences_by_key
-from pvcap.scene import Objects
+from pvcap.metrics.ground_truth import SplitGroundTruth
+from pvcap.metrics.grounding_protocols import (
+    GroundingAnswer,
+    GroundingProtocol,
+    most_overlapped,
+    target_boxes,
+    target_rows,
+)
+from pvcap.metrics.records import SentenceKey, described_objects
+from pvcap.scene import Caption, Objects
 
 
 class ReferredObject(NamedTuple):
@@ -60,99 +67,192 @@ def referred_objects(
     }
 
 
+class ChosenBox(NamedTuple):
+    """A box that was given in answer to a sentence, and the true object that it overlaps most."""
+
+    box: np.ndarray | None
+    """(6,) centre and full sizes, in metres. None if the answer is an id that has no box."""
+    object_id: int | None
+    """That object's id, or None if the box overlaps none."""
+    name: str | None
+    """That object's raw name, if it has a box."""
+    iou: float
+    """The box's IoU with that object."""
+
+
+class SentenceOutcome(NamedTuple):
+    """How one sentence was answered."""
+
+    scene: int
+    """The index of its scan."""
+    key: SentenceKey
+    """The key under which it is answered."""
+    sentence: Caption
+    """The sentence."""
+    class_id: int
+    """The class of its object, or of the first of several. -1 if it means none."""
+    subsets: list[str]
+    """The protocol's subsets that it belongs to."""
+    answer: GroundingAnswer | None
+    """What was predicted, or None if nothing was."""
+    scores: list[float]
+    """From 0 to 1, for each of the protocol's `key_endings`."""
+
+    @property
+    def is_correct(self) -> bool:
+        """Whether the answer is wholly right, at the strictest IoU threshold if there are any."""
+        return self.scores[-1] == 1
+
+
 class GroundingAccumulator:
-    """The IoU of every sentence's predicted box with its object. A sentence without one is wrong.
+    """The outcome of every sentence. One without an answer is wrong.
 
     Args:
-        boxes: For each answered sentence, a (6,) float64 box: centre and full sizes, in metres.
-        ground_truth: Each scene's objects and sentences.
-        corpus: The corpus whose sentences are scored.
-        class_names: The label set's classes.
+        answers: For each answered sentence, what the protocol takes.
+        ground_truth: The scans' objects and sentences.
+        protocol: The benchmark's rules.
 
     Attributes:
-        counts: The number of scored `sentences`, and of the `multiple` and `unique` among them.
-        excluded_keys: The sentences that ReferIt3D's own loader leaves out, since they do not
-            mention their object's class.
-        num_unanswered: How many scored sentences have no box.
-        unknown_keys: The keys in `boxes` that belong to no sentence, sorted.
+        outcomes: A record for each scored sentence.
+        counts: The number of scored `sentences`, and of those in each of the protocol's subsets.
+        exclusions: How many sentences the protocol leaves out, for each reason.
+        unknown_keys: The keys in `answers` that belong to no sentence, sorted.
     """
 
     def __init__(
         self,
-        boxes: Mapping[SentenceKey, np.ndarray],
-        ground_truth: Sequence[Objects],
-        corpus: str,
-        class_names: Sequence[str],
+        answers: Mapping[SentenceKey, GroundingAnswer],
+        ground_truth: SplitGroundTruth,
+        protocol: GroundingProtocol,
     ) -> None:
-        self.excluded_keys: set[SentenceKey] = set()
-        self._keys: list[SentenceKey] = []
-        scene_ids = []
-        class_ids = []
-        is_multiple = []
-        ious = []
-        for scene, objects in enumerate(ground_truth):
-            targets = referred_objects(objects, corpus, class_names)
-            true_boxes = objects.boxes.astype(float)
-            for key, sentence in sentences_by_key(objects, corpus).items():
-                if not sentence.names_class:
-                    self.excluded_keys.add(key)
+        self._ground_truth = ground_truth
+        self._protocol = protocol
+        self.outcomes: list[SentenceOutcome] = []
+        self.exclusions: Counter[str] = Counter()
+        known_keys: set[SentenceKey] = set()
+        for scene, objects in enumerate(ground_truth.objects):
+            referred = referred_objects(objects, ground_truth.corpus, ground_truth.classes)
+            for key, sentence in protocol.sentences(objects, ground_truth.corpus).items():
+                known_keys.add(key)
+                if reason := protocol.exclusion(sentence):
+                    self.exclusions[reason] += 1
                     continue
-                target = targets[sentence.object_id]
-                has_both_boxes = key in boxes and target.row >= 0
-                self._keys.append(key)
-                scene_ids.append(scene)
-                class_ids.append(target.class_id)
-                is_multiple.append(target.is_multiple)
-                ious.append(pair_iou(boxes[key], true_boxes[target.row]) if has_both_boxes else 0.0)
-        self._scene_ids = np.array(scene_ids, np.int64)
-        self._class_ids = np.array(class_ids, np.int64)
-        self._is_multiple = np.array(is_multiple, bool)
-        self._ious = np.array(ious, float)
+                target = referred.get(sentence.object_id) or _first_target(sentence, objects)
+                subsets = protocol.subsets_of(sentence, objects, target.is_multiple)
+                answer = answers.get(key)
+                if answer is None:
+                    scores = [0.0] * len(protocol.key_endings)
+                else:
+                    scores = protocol.score(answer, sentence, objects)
+                self.outcomes.append(
+                    SentenceOutcome(scene, key, sentence, target.class_id, subsets, answer, scores)
+                )
+        self.unknown_keys = sorted(answers.keys() - known_keys)
 
-        num_multiple = sum(is_multiple)
-        self.counts = {
-            "sentences": len(self._keys),
-            "multiple": num_multiple,
-            "unique": len(self._keys) - num_multiple,
+        outcomes = self.outcomes
+        self._scene_ids = np.array([outcome.scene for outcome in outcomes], np.int64)
+        self._class_ids = np.array([outcome.class_id for outcome in outcomes], np.int64)
+        self._scores = np.reshape(
+            [outcome.scores for outcome in outcomes], (-1, len(protocol.key_endings))
+        )
+        self._in_subset = {
+            subset: np.array([subset in outcome.subsets for outcome in outcomes], bool)
+            for subset in protocol.subsets
         }
-        self.num_unanswered = sum(key not in boxes for key in self._keys)
-        self.unknown_keys = sorted(boxes.keys() - set(self._keys) - self.excluded_keys)
+        self.counts = {"sentences": len(outcomes)}
+        for subset in sorted(protocol.subsets):
+            self.counts[subset] = int(self._in_subset[subset].sum())
 
     def values(self, weights: np.ndarray, class_id: int | None = None) -> ResampledScores:
-        """Compute accuracies, under keys such as `acc_unique@0.5` and `acc@0.5`.
+        """Compute each subset's score and the overall one, under keys such as `acc_unique@0.5`.
 
         Args:
             weights: (S, B) how often each scene counts in each resample.
             class_id: Score only the sentences about objects of this class.
         """
         if class_id is None:
-            is_selected = np.ones(len(self._keys), bool)
+            is_selected = np.ones(len(self.outcomes), bool)
         else:
             is_selected = self._class_ids == class_id
-        subsets = {
-            "acc_unique": is_selected & ~self._is_multiple,
-            "acc_multiple": is_selected & self._is_multiple,
-            "acc": is_selected,
+        score_name = self._protocol.score_name
+        masks = {
+            f"{score_name}_{subset}": is_selected & in_subset
+            for subset, in_subset in self._in_subset.items()
         }
+        masks[score_name] = is_selected
+
         scores = {}
-        for name, in_subset in subsets.items():
-            num_sentences = weighted_sum(in_subset, self._scene_ids, weights)
-            for threshold in THRESHOLDS:
-                is_correct = in_subset & reaches_threshold(self._ious, threshold)
-                num_correct = weighted_sum(is_correct, self._scene_ids, weights)
-                scores[f"{name}@{threshold}"] = divide_or_nan(num_correct, num_sentences)
+        for name, is_counted in masks.items():
+            num_sentences = weighted_sum(is_counted, self._scene_ids, weights)
+            totals = weighted_sum(self._scores * is_counted[:, None], self._scene_ids, weights)
+            for ending, total in zip(self._protocol.key_endings, totals.T, strict=True):
+                scores[name + ending] = divide_or_nan(total, num_sentences)
         return scores
 
+    def chosen_boxes(self, outcome: SentenceOutcome) -> list[ChosenBox]:
+        """List what was given in answer, in one of the `outcome`s. Most protocols take one box."""
+        objects = self._ground_truth.objects[outcome.scene]
+        names = self._ground_truth.object_names(outcome.scene)
+        object_ids = objects.ids.tolist()
+        if outcome.answer is None:
+            return []
+        if np.shape(outcome.answer) == ():
+            object_id = int(outcome.answer)
+            if object_id not in object_ids:
+                return [ChosenBox(None, object_id, None, 0.0)]
+            row = object_ids.index(object_id)
+            return [ChosenBox(objects.boxes[row].astype(float), object_id, names[row], 1.0)]
+
+        chosen = []
+        for box in np.asarray(outcome.answer, float).reshape(-1, 6):
+            row, iou = most_overlapped(box, objects)
+            if row < 0:
+                chosen.append(ChosenBox(box, None, None, iou))
+            else:
+                chosen.append(ChosenBox(box, object_ids[row], names[row], iou))
+        return chosen
+
     def rows(self) -> list[dict[str, Any]]:
-        """List each scored sentence, with its subset and the IoU of its box."""
-        return [
-            {
-                "scene": int(self._scene_ids[row]),
-                "object": object_id,
-                "class": int(self._class_ids[row]),
-                "sentence": annotation_id,
-                "subset": "multiple" if self._is_multiple[row] else "unique",
-                "iou": float(self._ious[row]),
-            }
-            for row, (_, object_id, annotation_id) in enumerate(self._keys)
-        ]
+        """List each scored sentence, with its text, whether it was right, and what was chosen.
+
+        `iou` is with the sentence's own object, and `chosen_iou` with the object `chosen`. Under
+        `multi3drefer`, the `targets` and the columns of what was chosen are lists.
+        """
+        return [self._as_row(outcome) for outcome in self.outcomes]
+
+    def _as_row(self, outcome: SentenceOutcome) -> dict[str, Any]:
+        sentence = outcome.sentence
+        _, _, annotation_id = outcome.key
+        chosen = self.chosen_boxes(outcome)
+        boxes = [choice.box for choice in chosen if choice.box is not None]
+        chosen_columns: dict[str, list[Any]] = {
+            "chosen": [choice.object_id for choice in chosen],
+            "chosen_name": [choice.name for choice in chosen],
+            "chosen_iou": [choice.iou for choice in chosen],
+            "chosen_box": [box.tolist() for box in boxes],
+        }
+        row: dict[str, Any] = {
+            "scene": outcome.scene,
+            "object": sentence.object_id,
+            "class": outcome.class_id,
+            "sentence": annotation_id,
+            "subset": " ".join(outcome.subsets),
+        }
+        if self._protocol.takes_several_boxes:
+            row["targets"] = list(sentence.target_ids)
+            for ending, score in zip(self._protocol.key_endings, outcome.scores, strict=True):
+                row[self._protocol.score_name + ending] = 100 * score
+            row |= chosen_columns
+        else:
+            true_boxes = target_boxes(sentence, self._ground_truth.objects[outcome.scene])
+            row["iou"] = float(box_iou(np.reshape(boxes, (-1, 6)), true_boxes).max(initial=0))
+            row |= {name: next(iter(column), None) for name, column in chosen_columns.items()}
+        return row | {"correct": outcome.is_correct, "text": sentence.text}
+
+
+def _first_target(sentence: Caption, objects: Objects) -> ReferredObject:
+    """For a sentence without a single object, the first of its objects that has a box."""
+    rows = target_rows(sentence, objects)
+    if not rows:
+        return ReferredObject(row=-1, class_id=-1, is_multiple=False)
+    return ReferredObject(rows[0], int(objects.classes[rows[0]]), is_multiple=True)

@@ -52,13 +52,15 @@ class DescribedObject(NamedTuple):
 def described_objects(objects: Objects, corpus: str | None) -> list[DescribedObject]:
     """Group a scene's sentences by object, in order of object id.
 
+    A sentence that means no object, or several, describes none of them and is left out.
+
     Args:
         objects: The scene's objects and sentences.
         corpus: The corpus whose sentences count, such as `scanrefer`.
     """
     sentences: dict[int, list[Caption]] = {}
     for caption in objects.caption_table:
-        if caption.corpus == corpus:
+        if caption.corpus == corpus and caption.has_single_target:
             sentences.setdefault(caption.object_id, []).append(caption)
     row_of_id = {object_id: row for row, object_id in enumerate(objects.ids.tolist())}
     return [

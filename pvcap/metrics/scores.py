@@ -11,9 +11,15 @@ import numpy as np
 from pvcap.metrics.accumulator import MetricAccumulator, ResampledScores
 from pvcap.metrics.ground_truth import SplitGroundTruth
 from pvcap.metrics.records import has_sentences
+from pvcap.scene import NO_SINGLE_OBJECT
 
 NUM_RESAMPLES = 2000
 """How many bootstrap resamples of the scans an interval rests on."""
+
+TRUTH_SCORES = ("contradicted", "leads_back")
+"""The names of the scores that come from checking captions against the true objects."""
+LOWER_IS_BETTER = ("contradicted",)
+"""The names of the scores that a better model lowers."""
 
 _INTERVAL_PERCENTILES = (2.5, 97.5)
 _DETECTION_KEY_PREFIXES = ("map@", "ar@")
@@ -28,7 +34,7 @@ class SplitScores:
     protocol_name: str
     """The name of the protocol."""
     accumulators: Sequence[MetricAccumulator]
-    """Each task's outcomes. Captioning comes before detection."""
+    """Each task's outcomes. Captioning comes first, then the captions' truth, then detection."""
     counts: Mapping[str, int] = field(default_factory=dict)
     """How many objects, predictions or sentences were scored."""
     notes: Sequence[str] = ()
@@ -48,6 +54,8 @@ class SplitScores:
             metadata["corpus"] = truth.corpus
         if truth.label_set:
             metadata["label_set"] = truth.label_set
+        if any(score_name(key) in TRUTH_SCORES for key in self.values):
+            metadata["checked_against"] = truth.evidence
         return metadata | {"data": truth.fingerprint, "scans": len(truth.scans), **self.counts}
 
     @cached_property
@@ -95,12 +103,13 @@ class SplitScores:
             Counter(row["class"] for row in accumulator.rows()) for accumulator in self.accumulators
         ]
         counts = task_counts[-1]
+        has_detection = any(key.startswith(_DETECTION_KEY_PREFIXES) for key in self.values)
         rows = []
         for class_id, class_name in enumerate(self.truth.classes):
             if not counts[class_id]:
                 continue
             row: dict[str, Any] = {"class": class_name, "count": counts[class_id]}
-            if len(task_counts) > 1:
+            if has_detection and len(task_counts) > 1:
                 row["described"] = task_counts[0][class_id]
             rows.append(row | self._point_estimates(class_id))
         return rows
@@ -111,7 +120,7 @@ class SplitScores:
         Returns:
             Rows in order of scan and object id, each with its `scene` name, `object` id and
             `class` name, and then its IoU, captions and scores. An object without a box has the
-            class None.
+            class None. A sentence that means no object, or several, has the object None.
         """
         merged: dict[object, dict[str, Any]] = {}
         for accumulator in reversed(self.accumulators):  # so that the IoU precedes the captions
@@ -119,10 +128,13 @@ class SplitScores:
                 key = (row["scene"], row["object"], row.get("sentence"))
                 merged.setdefault(key, {}).update(row)
         class_names = [*self.truth.classes, None]  # the class id -1 finds the None
-        return [
-            row | {"scene": self.truth.scans[row["scene"]], "class": class_names[row["class"]]}
-            for row in sorted(merged.values(), key=lambda row: (row["scene"], row["object"]))
-        ]
+        rows = sorted(merged.values(), key=lambda row: (row["scene"], row["object"]))
+        for row in rows:
+            row["scene"] = self.truth.scans[row["scene"]]
+            row["class"] = class_names[row["class"]]
+            if row["object"] == NO_SINGLE_OBJECT:
+                row["object"] = None
+        return rows
 
     def as_json(self, other_task: "SplitScores | None" = None) -> dict[str, Any]:
         """Flatten the values, the ends of their intervals, the metadata and the notes into a dict.
@@ -160,6 +172,11 @@ class SplitScores:
             for accumulator in self.accumulators
             for key, fractions in accumulator.values(weights, class_id).items()
         }
+
+
+def score_name(key: str) -> str:
+    """Drop the IoU threshold from a score's `key`, so that `cider@0.5` gives `cider`."""
+    return key.partition("@")[0]
 
 
 def percentile_interval(samples: np.ndarray) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """A database's split as ground truth, and the coordinate frame that submitted boxes are in."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,21 +12,22 @@ from pvcap.io.captions import scanrefer
 from pvcap.io.datasets.scan_names import SCANNET_NAME
 from pvcap.metrics.ground_truth import SplitGroundTruth
 from pvcap.metrics.records import has_sentences
-from pvcap.scene import Objects
 
 FRAMES = ("aligned", "mesh")
 """The frames that a submission may use: the axis-aligned scan's, or that of the scan's file."""
 
 _NUM_SCANNET_VAL_SCANS = 312
 _NUM_SCANREFER_VAL_SCANS = 141  # those of ScanNet's that ScanRefer describes
+_MAX_COLOUR_POINTS = 1000  # of one object, that its mean colour is taken from
 
 
-def choose_corpus(db: Store, name: str | None) -> str | None:
+def choose_corpus(db: Store, name: str | None, preferred: Sequence[str] = ()) -> str | None:
     """Choose the one corpus to train on or to score against.
 
     Args:
         db: The database.
         name: The user's choice. By default ScanRefer, or else the database's only corpus.
+        preferred: Corpora that come before that default, such as a grounding protocol's `corpora`.
 
     Returns:
         The corpus's name in lower case, or None if the database has no captions.
@@ -35,6 +37,7 @@ def choose_corpus(db: Store, name: str | None) -> str | None:
     """
     corpora = db.manifest.corpora
     if name is None:
+        corpora = {key: corpora[key] for key in preferred if key in corpora} or corpora
         if scanrefer.CORPUS in corpora:
             return scanrefer.CORPUS
         if len(corpora) > 1:
@@ -58,9 +61,9 @@ def described_scans(db: Store, rows: Sequence[int], corpus: str | None) -> list[
 
 
 def load_ground_truth(
-    db: Store, rows: Sequence[int], split: str, corpus: str | None
+    db: Store, rows: Sequence[int], split: str, corpus: str | None, *, colours: bool = True
 ) -> SplitGroundTruth:
-    """Read the objects and sentences of some scans, without their points.
+    """Read the objects and sentences of some scans.
 
     Args:
         db: The database.
@@ -68,6 +71,8 @@ def load_ground_truth(
         split: The name of the split that they are from.
         corpus: The corpus to score against. The result has None if the scans have no sentence in
             that corpus.
+        colours: Whether to measure the objects' mean colours, where there are points. Only the
+            check of captions' truth uses them.
 
     Raises:
         PvcapError: If `rows` is empty.
@@ -83,6 +88,7 @@ def load_ground_truth(
     official_scans = None
     if is_scannet and split == "val":
         official_scans = _NUM_SCANNET_VAL_SCANS if corpus is None else _NUM_SCANREFER_VAL_SCANS
+    object_names = {name for objects in scene_objects for name in objects.names}
     return SplitGroundTruth(
         scans=names,
         objects=scene_objects,
@@ -92,7 +98,30 @@ def load_ground_truth(
         aligned=bool(db.scene_table.aligned[rows].all()),
         label_set=db.label_set.name,
         official_scans=official_scans,
+        colours=_mean_colours(db, rows) if colours and corpus else (),
+        has_raw_names=not object_names.issubset(db.label_set.labels),
     )
+
+
+def _mean_colours(db: Store, rows: Sequence[int]) -> list[np.ndarray]:
+    """For each scan, its objects' (K, 3) mean RGB, or NaN. Empty if no scan has colours."""
+    table = db.object_table
+    colours = []
+    for row in rows:
+        object_rows = range(db.first_object[row], db.first_object[row + 1])
+        means = np.full((len(object_rows), 3), np.nan)
+        part = int(db.scene_table.part[row])
+        if "rgb" in db.manifest.parts[part].arrays and db.scene_table.points[row]:
+            rgb = db.cache.array(part, "rgb")
+            for mean, object_row in zip(means, object_rows, strict=True):
+                start = table.first_point[object_row]
+                num_points = table.points[object_row]
+                if num_points:
+                    stride = 1 + num_points // _MAX_COLOUR_POINTS
+                    mean[:] = rgb[start : start + num_points : stride].mean(axis=0)
+            db.cache.release_pages()
+        colours.append(means)
+    return [] if all(np.isnan(means).all() for means in colours) else colours
 
 
 def refit_in_mesh_frame(db: Store, truth: SplitGroundTruth) -> SplitGroundTruth:
@@ -115,9 +144,7 @@ def refit_in_mesh_frame(db: Store, truth: SplitGroundTruth) -> SplitGroundTruth:
             object_points = xyz[scene.instance == object_id]
             if len(object_points):
                 boxes[row] = bounding_box(object_points)
-        refitted.append(
-            Objects(objects.ids, boxes, objects.classes, caption_table=objects.caption_table)
-        )
+        refitted.append(replace(objects, boxes=boxes))
     return truth._replace(objects=refitted, aligned=False)
 
 

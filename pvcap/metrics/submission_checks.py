@@ -9,9 +9,10 @@ from pvcap.db import Store
 from pvcap.errors import PvcapError, first_few, pluralise
 from pvcap.geometry import box_iou
 from pvcap.metrics.ground_truth import SplitGroundTruth
-from pvcap.metrics.records import sentences_by_key
+from pvcap.metrics.grounding_protocols import GroundingProtocol
+from pvcap.metrics.grounding_submissions import GroundingSubmission
 from pvcap.metrics.splits import FRAMES, frame_to_scene_matrix
-from pvcap.metrics.submission_reader import DenseSubmission, GroundingSubmission, Submission
+from pvcap.metrics.submission_reader import DenseSubmission, Submission
 
 _MIN_PARALLEL_COSINE = 0.9999  # between an axis of a mesh and one of its aligned scan
 _MAX_CORNER_OFFSET_METRES = 1e-3  # from a face of the enclosing box, in an axis-aligned box
@@ -156,7 +157,11 @@ def check_frame(
 
 
 def check_corpus(
-    path: str | PathLike[str], submission: GroundingSubmission, db: Store, truth: SplitGroundTruth
+    path: str | PathLike[str],
+    submission: GroundingSubmission,
+    db: Store,
+    truth: SplitGroundTruth,
+    protocol: GroundingProtocol,
 ) -> None:
     """Check that a grounding submission answers the sentences of the corpus that is scored.
 
@@ -165,6 +170,7 @@ def check_corpus(
         submission: Its contents.
         db: The database.
         truth: The scans and the corpus that are scored.
+        protocol: The rules that give each sentence its key.
 
     Raises:
         PvcapError: If the database has other corpora, and many answers are to unknown sentences.
@@ -174,9 +180,9 @@ def check_corpus(
         return
     scan_names = set(truth.scans)
     known_keys = {
-        key for objects in truth.objects for key in sentences_by_key(objects, truth.corpus)
+        key for objects in truth.objects for key in protocol.sentences(objects, truth.corpus)
     }
-    is_known = [key in known_keys for key in submission.corners if key[0] in scan_names]
+    is_known = [key in known_keys for key in submission.keys if key[0] in scan_names]
     if sum(is_known) < _MIN_SHARE_OF_KNOWN_SENTENCES * len(is_known):
         raise PvcapError(
             f"{path}: {is_known.count(False):,} of its answers are to no sentence of "

@@ -13,7 +13,8 @@ from pvcap.errors import PvcapError, reading
 from pvcap.geometry import box_corners
 from pvcap.metrics.protocols import with_markers
 from pvcap.metrics.records import Predictions, SentenceKey
-from pvcap.metrics.submission_reader import ZIP_MEMBER_NAME, read_submission
+from pvcap.metrics.submission_json import ZIP_MEMBER_NAME
+from pvcap.metrics.submission_reader import read_submission
 from pvcap.runtime.files import write_atomically
 
 _MIN_OBJECTNESS = 1e-30  # it is a divisor
@@ -75,6 +76,33 @@ def grounding_record(
     }
 
 
+def referit3d_record(key: SentenceKey, predicted_id: int) -> dict[str, Any]:
+    """Convert one sentence's answer to the format that the `referit3d` protocol takes.
+
+    Args:
+        key: The sentence's scan, object id and annotation id.
+        predicted_id: The id of the object that was picked.
+    """
+    scan_name, object_id, annotation_id = key
+    return {
+        "scene_id": str(scan_name),
+        "object_id": str(object_id),
+        "ann_id": str(annotation_id),
+        "predicted_id": int(predicted_id),
+    }
+
+
+def multi3drefer_record(key: SentenceKey, box_corners: np.ndarray) -> dict[str, Any]:
+    """Convert one sentence's answer to Multi3DRefer's format, with the scan's name added.
+
+    Args:
+        key: The sentence's key under the `multi3drefer` protocol.
+        box_corners: (K, 8, 3) corners of the chosen boxes, in metres. K may be 0.
+    """
+    scan_name, _, annotation_id = key
+    return {"scene_id": str(scan_name), "ann_id": str(annotation_id), "aabb": box_corners.tolist()}
+
+
 def check_writable(path: Path, num_classes: int) -> None:
     """Check that a submission may be written. Only an earlier submission may be replaced.
 
@@ -107,7 +135,7 @@ def write_submission(path: Path, content: Mapping[str, Any] | Sequence[Any]) -> 
 
     Args:
         path: A .json file, or a .zip, which gets the one member `pred.json`.
-        content: Each scan's `dense_records` under its name, or a list of `grounding_record`s.
+        content: Each scan's `dense_records` under its name, or a list of grounding records.
     """
     data = orjson.dumps(content)
     if path.suffix.lower() == ".zip":

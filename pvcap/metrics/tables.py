@@ -9,7 +9,7 @@ from typing import Any
 
 from pvcap.metrics.comparison import ScoreDifference
 from pvcap.metrics.protocols import THRESHOLDS
-from pvcap.metrics.scores import SplitScores
+from pvcap.metrics.scores import LOWER_IS_BETTER, SplitScores, score_name
 
 TITLES = {
     "cider": "CIDEr",
@@ -19,15 +19,29 @@ TITLES = {
     "bleu4": "BLEU-4",
     "meteor": "METEOR",
     "rouge_l": "ROUGE-L",
+    "contradicted": "Contradicted",
+    "leads_back": "Leads back",
     "map": "mAP",
     "ar": "AR",
     "acc_unique": "Unique",
     "acc_multiple": "Multiple",
+    "acc_easy": "Easy",
+    "acc_hard": "Hard",
+    "acc_view_dependent": "View-dependent",
+    "acc_view_independent": "View-independent",
     "acc": "Overall",
+    "f1_zt_wo_d": "ZT w/o D",
+    "f1_zt_w_d": "ZT w/ D",
+    "f1_st_wo_d": "ST w/o D",
+    "f1_st_w_d": "ST w/ D",
+    "f1_mt": "MT",
+    "f1": "F1",
 }
 """The heading for each built-in score's name."""
 
 _SUFFIX_TITLES = {"precision": "precision", "recall": "recall", "f1": "F1"}
+_TEXT_COLUMNS = ("caption", "text")  # the widest, which go last
+_JSON_ONLY_COLUMNS = ("chosen_box",)
 _NOT_COMPUTED = "not computed"
 _NUMERIC_CELL = re.compile(rf"[-+\d]|{_NOT_COMPUTED}|$")  # matched at the start of a cell
 _LATEX_ESCAPES = {
@@ -55,11 +69,11 @@ def column_title(key: str) -> str:
         return "95% interval"
     if not at_sign:
         return TITLES.get(name, name)
-    return f"{_score_title(name)}@{threshold}"
+    return f"{score_title(name)}@{threshold}"
 
 
-def _score_title(name: str) -> str:
-    """The heading for a score's name, which is its key without the threshold."""
+def score_title(name: str) -> str:
+    """Get the heading for a score's `name`, which is its key without the threshold."""
     name = name.rpartition(":")[2]  # a metric from another package goes by its class
     metric, _, suffix = name.rpartition("_")
     if metric and suffix in _SUFFIX_TITLES:
@@ -94,12 +108,14 @@ def format_summary(scores: SplitScores, method_name: str, style: str = "table") 
     if style != "table":
         row = {"Method": method_name, **scores.values}
         return f"{format_rows([row], style)}\n{format_remark(heading, style)}"
+    if not any("@" in key for key in scores.values):
+        return f"{heading}\n{format_rows(_lines_without_thresholds(scores), style)}"
     lines = []
-    for name in dict.fromkeys(key.partition("@")[0] for key in scores.values):
+    for name in dict.fromkeys(map(score_name, scores.values)):
         # METEOR and outside metrics can fail to run. The others lack a value only for want of data.
         can_fail = name.startswith("meteor") or ":" in name
         placeholder = _NOT_COMPUTED if can_fail else "-"
-        line = {"": _score_title(name)}
+        line = {"": score_title(name)}
         for threshold in THRESHOLDS:
             key = f"{name}@{threshold}"
             value = scores.values[key]
@@ -108,6 +124,28 @@ def format_summary(scores: SplitScores, method_name: str, style: str = "table") 
                 line[f"interval@{threshold}"] = _format_interval(scores.intervals.get(key, ()))
         lines.append(line)
     return f"{heading}\n{format_rows(lines, style)}"
+
+
+def _lines_without_thresholds(scores: SplitScores) -> list[dict[str, Any]]:
+    lines = []
+    for key, value in scores.values.items():
+        line: dict[str, Any] = {"": score_title(key), "Accuracy": value}
+        if scores.intervals:
+            line["interval"] = _format_interval(scores.intervals.get(key, ()))
+        lines.append(line)
+    return lines
+
+
+def explain_truth(checked_against: str) -> str:
+    """Write the remark that goes with the scores of captions' truth.
+
+    Args:
+        checked_against: What they were checked against, such as `boxes and labels`.
+    """
+    return (
+        f"Contradicted (lower is better) and Leads back are shares of the matched captions, "
+        f"checked against the true {checked_against}."
+    )
 
 
 def format_comparison(
@@ -126,7 +164,7 @@ def format_comparison(
     """
     records = [
         {
-            "": column_title(key),
+            "": column_title(key) + _direction(key),
             "This": scores.values[key],
             "Baseline": baseline.values[key],
             "Gain": f"{difference.gain:+.2f}",
@@ -137,6 +175,10 @@ def format_comparison(
         for key, difference in differences.items()
     ]
     return format_rows(records, style)
+
+
+def _direction(key: str) -> str:
+    return " (lower is better)" if score_name(key) in LOWER_IS_BETTER else ""
 
 
 def _verdict(difference: ScoreDifference) -> str:
@@ -156,7 +198,8 @@ def format_rows(records: Sequence[Mapping[str, Any]], style: str) -> str:
         style: `table`, `markdown` or `latex`.
     """
     keys = list(dict.fromkeys(key for record in records for key in record))
-    keys.sort(key=lambda key: key.partition("@")[0] == "caption")  # the widest columns go last
+    keys = [key for key in keys if key not in _JSON_ONLY_COLUMNS]
+    keys.sort(key=lambda key: score_name(key) in _TEXT_COLUMNS)
     header = [column_title(key) for key in keys]
     body = [[_format_cell(record.get(key)) for key in keys] for record in records]
     if style == "latex":
@@ -205,6 +248,10 @@ def _format_interval(ends: Sequence[float]) -> str:
 def _format_cell(value: Any) -> str:
     if value is None:
         return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_format_cell, value)) or "none"
     if isinstance(value, float):
         return f"{value:.2f}"
     return "".join(character if character.isprintable() else " " for character in str(value))

@@ -4,14 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pvcap.metrics import THRESHOLDS, TITLES, Predictions, SplitScores
+from pvcap.metrics import TITLES, Predictions, SplitScores
+from pvcap.metrics.scores import LOWER_IS_BETTER, score_name
+from pvcap.metrics.tables import score_title
 from pvcap.scene import Scene
 from pvcap.text import detokenize
+from pvcap.viz.failures import failure_view, find_failures
 from pvcap.viz.view import View
 from pvcap.viz.viewer import render_iframe, render_template
 
@@ -20,6 +24,9 @@ T = TypeVar("T")
 _MIN_SHOWN_SCORE = 0.25
 _NUM_EXAMPLE_SCANS = 2  # of the best, and as many of the worst
 _NUM_EXAMPLE_CAPTIONS = 5  # likewise
+_NUM_LISTED_FAILURES = 12
+_NUM_VIEWED_FAILURES = 4
+_MAX_LISTED_FAILURES = 10_000  # in the list that opens on a click
 _POINTS_PER_CURVE = 120
 _PLOT_WIDTH = 290  # in SVG units
 _PLOT_HEIGHT = 130
@@ -58,6 +65,15 @@ class _CaptionExample(NamedTuple):
     cider: float
     predicted: str
     reference: str
+    objection: str | None
+
+
+class _ScoreLine(NamedTuple):
+    title: str
+    threshold: str
+    values: list[float | None]
+    """After each stage."""
+    interval: tuple[float, float] | None
 
 
 def render_report(
@@ -68,6 +84,7 @@ def render_report(
     checks: Mapping[str, float],
     notes: Sequence[str],
     load_example: Callable[[int], tuple[Scene, Predictions]],
+    grounding: SplitScores | None = None,
 ) -> str:
     """Render a page of scores, training curves, and the best and worst captions and scans.
 
@@ -79,16 +96,23 @@ def render_report(
         checks: Further figures to list under the scores, by title.
         notes: Sentences about the data, to show above the scores.
         load_example: Gives a scan and its predictions, from its index among the scored scans.
+        grounding: The same model's grounding scores. The sentences that it failed on are listed,
+            and a few are shown in the viewer.
 
     Returns:
         The page's HTML.
     """
     object_scores = scores.per_object()
-    metric_titles = {
-        key: f"Grounding, {title.lower()}" if key.startswith("acc") else title
-        for key, title in TITLES.items()
-        if f"{key}@0.5" in stages[-1].scores
-    }
+    load_example = cache(load_example)  # so that the views of one scan share its points
+    views = _example_views(scores, object_scores, load_example)
+    failures = find_failures(grounding) if grounding else []
+    index_of_scan = {name: index for index, name in enumerate(scores.truth.scans)}
+    viewed_failures = [
+        failure for failure in failures[:_NUM_VIEWED_FAILURES] if failure.scene in index_of_scan
+    ]
+    for failure in viewed_failures:
+        scene, _ = load_example(index_of_scan[failure.scene])
+        views.append(failure_view(failure, scene))
     plots = [_make_plot(stages, title, terms) for title, terms in _TERMS_OF_PLOT.items()]
     return render_template(
         "report.html",
@@ -97,15 +121,46 @@ def render_report(
         stages=stages,
         checks=checks,
         notes=notes,
-        metric_titles=metric_titles,
+        score_lines=_score_lines(stages, scores, grounding, intervals),
         intervals=intervals,
-        thresholds=THRESHOLDS,
         plot_width=_PLOT_WIDTH,
         plot_height=_PLOT_HEIGHT,
         plots=[plot for plot in plots if plot is not None],
         captions=_example_captions(scores, object_scores),
-        viewer=render_iframe(_example_views(scores, object_scores, load_example)),
+        grounding=grounding.metadata if grounding else None,
+        num_failures=len(failures),
+        first_failures=failures[:_NUM_LISTED_FAILURES],
+        other_failures=failures[_NUM_LISTED_FAILURES:_MAX_LISTED_FAILURES],
+        num_viewed_failures=len(viewed_failures),
+        viewer=render_iframe(views),
     )
+
+
+def _score_lines(
+    stages: Sequence[StageRecord],
+    scores: SplitScores,
+    grounding: SplitScores | None,
+    intervals: Mapping[str, tuple[float, float]],
+) -> list[_ScoreLine]:
+    """A line for each score of the last stage. Outside metrics follow the built-in ones."""
+    evaluated = scores.values | (grounding.values if grounding else {})
+    latest = {key: value for key, value in evaluated.items() if value is not None}
+    latest |= stages[-1].scores
+    lines = []
+    for name in dict.fromkeys([*TITLES, *map(score_name, latest)]):
+        title = score_title(name)
+        family = name.partition("_")[0]
+        if family == "acc":
+            title = f"Grounding, {title.lower()}"
+        elif family == "f1":
+            title = f"Grounding, {title}"
+        if name in LOWER_IS_BETTER:
+            title += " (lower is better)"
+        for key in sorted(key for key in latest if score_name(key) == name):
+            values = [*(stage.scores.get(key) for stage in stages[:-1]), latest[key]]
+            lines.append(_ScoreLine(title, key.partition("@")[2], values, intervals.get(key)))
+            title = ""  # it heads only the first threshold's line
+    return lines
 
 
 def _make_plot(stages: Sequence[StageRecord], title: str, terms: Sequence[str]) -> _Plot | None:
@@ -165,6 +220,7 @@ def _caption_example(scores: SplitScores, row: Mapping[str, Any]) -> _CaptionExa
         cider=row["cider@0.5"],
         predicted=detokenize(row["caption@0.5"].split()),
         reference=references[0].text,
+        objection=row.get("objection@0.5"),
     )
 
 

@@ -174,7 +174,7 @@ def test_extra_metrics_reach_files_and_tables(db, truth, tmp_path):
     options = {"meteor": False, "extra_metrics": [EXAMPLE, "bleu1", "cider"]}
     new, old = score_files(paths, db, **options)
     assert [key.removesuffix("@0.5") for key in new.values if key.endswith("@0.5")] == [
-        *("cider", "bleu4", "rouge_l", EXAMPLE, "bleu1", "map", "ar")
+        *("cider", "bleu4", "rouge_l", EXAMPLE, "bleu1", "contradicted", "leads_back", "map", "ar")
     ]
     assert compare(new, old)[f"{EXAMPLE}@0.5"].low > 0
     assert "\n  WordRecall  " in tables.format_summary(new, "new")

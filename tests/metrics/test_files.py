@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from pvcap import PvcapError
 from pvcap.augment import Mixer
 from pvcap.db import build_database, verify
-from pvcap.metrics import get_protocol, score_file, score_files
+from pvcap.metrics import compare, get_protocol, score_file, score_files
 
 SIGNS = np.array([[x, y, z] for x in (1, -1) for y in (-1, 1) for z in (1, -1)])
 
@@ -75,13 +75,26 @@ def score(boxes_only, save):
 def test_boxes_alone_score_as_the_scans_do_under_the_same_fingerprint(
     db, boxes_only, perfect, score, save
 ):
-    scores = score(perfect).as_json()
+    scores = score(perfect, truth=False).as_json()
     assert scores["map@0.5"] == scores["rouge_l@0.5"] == pytest.approx(100)
     assert "sample: 2 scans of the 141" in scores.pop("notes")
-    assert scores == score_file(save(perfect), db, meteor=False).as_json()
+    assert scores == score_file(save(perfect), db, meteor=False, truth=False).as_json()
     assert score({}, split="train").metadata["data"] != scores["data"]
     with pytest.raises(PvcapError, match="only for scoring"):
         Mixer(boxes_only)
+
+
+def test_truth_uses_the_names_and_colours_that_there_are_and_says_which(db, perfect, score, save):
+    from_boxes = score(perfect)
+    from_scans = score_file(save(perfect), db, meteor=False)
+    assert from_boxes.metadata["checked_against"] == "boxes and labels"
+    assert from_scans.metadata["checked_against"] == "boxes, raw names and colours"
+    assert from_scans.values["contradicted@0.5"] < 10 < from_scans.values["leads_back@0.5"]
+    assert "cider@0.5" in compare(from_scans, from_boxes)
+    assert "contradicted@0.5" not in compare(from_scans, from_boxes)
+    scene = db[from_scans.truth.scans[0]]
+    means = [scene.rgb[scene.instance == id_].mean(axis=0) for id_ in scene.objects.ids]
+    assert from_scans.truth.colours[0] == pytest.approx(np.array(means), abs=3)
 
 
 def test_boxes_alone_do_not_replace_whole_scans(db, boxes_only, tmp_path, contents):

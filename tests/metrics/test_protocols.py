@@ -154,6 +154,9 @@ def test_no_predictions_score_zero(rules):
     scans = truth(objects([0, 5], [0, 1], [["a chair"], ["a bed"]]), objects([], []))
     scores = score_dense([predicted([], [], [])] * 2, scans, get_protocol(rules))
     for key, value in scores.values.items():
+        if key.startswith(("contradicted", "leads_back")):  # which are shares of no caption
+            assert value is None
+            continue
         earns_for_markers = key.startswith("rouge") and get_protocol(rules).pooling == "corpus"
         assert value > 0 if earns_for_markers else value == pytest.approx(0, abs=1e-4)
     assert np.isfinite(list(scores.intervals.values())).all()

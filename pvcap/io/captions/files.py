@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.io.captions import referit, scanrefer
+from pvcap.io.captions import multi3drefer, referit, scanrefer
 from pvcap.io.limits import MAX_CAPTION_BYTES
 from pvcap.scene import Caption
 
 _CAPTION_FILE_NAME = re.compile(
-    r"scanrefer(?!.*(organized|vocabulary|weights)).*\.json|[ns]r3d.*\.[ct]sv", re.IGNORECASE
+    r"(scanrefer|multi3drefer)(?!.*(organized|vocabulary|weights)).*\.json|[ns]r3d.*\.[ct]sv",
+    re.IGNORECASE,
 )
 _SPLIT_IN_FILE_NAME = re.compile(r"(?:^|[_-])(train|val|test)(?:[_.-])", re.IGNORECASE)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -40,8 +41,8 @@ def gather_captions(folder_files: Iterable[Path], chosen_files: Sequence[Path]) 
     """Read the caption files that the user chose, or else those of a dataset folder.
 
     Args:
-        folder_files: Files of any kind. Those named as ScanRefer, Nr3D and Sr3D name theirs are
-            caption files, and imply splits even if they are not chosen.
+        folder_files: Files of any kind. Those named as ScanRefer, Nr3D, Sr3D and Multi3DRefer name
+            theirs are caption files, and imply splits even if they are not chosen.
         chosen_files: The caption files to use, under any names. If empty, the folder's are used.
 
     Raises:
@@ -82,7 +83,7 @@ def _read_caption_file(path: Path) -> _CaptionFile:
     if match := _SPLIT_IN_FILE_NAME.search(path.name):
         split = match[1].lower()
         for caption in captions:  # what Nr3D and Sr3D test on is ScanNet's val split
-            is_referit_test = split == "test" and caption.corpus != scanrefer.CORPUS
+            is_referit_test = split == "test" and caption.corpus in ("nr3d", "sr3d")
             splits[caption.scene] = "val" if is_referit_test else split
     splits |= dict.fromkeys(sorted(held_out_scans), "val")
     return _CaptionFile(captions, splits)
@@ -98,7 +99,7 @@ def _deduplicate(captions_by_file: Iterable[list[Caption]]) -> list[Caption]:
         occurrences: Counter[object] = Counter()
         for caption in captions:
             key: object
-            if caption.corpus == scanrefer.CORPUS:
+            if caption.corpus in (scanrefer.CORPUS, multi3drefer.CORPUS):
                 key = caption._replace(label="")
             else:
                 # Copies of Nr3D differ in whether they have annotation ids, and two annotators may
@@ -107,6 +108,9 @@ def _deduplicate(captions_by_file: Iterable[list[Caption]]) -> list[Caption]:
                 occurrences[sentence] += 1
                 key = (sentence, occurrences[sentence])
             first_copy = unique.setdefault(key, caption)
-            if first_copy.names_class and not caption.names_class:  # not every copy has that column
-                unique[key] = first_copy._replace(names_class=False)
+            if first_copy is not caption:  # not every copy has these two columns
+                unique[key] = first_copy._replace(
+                    names_class=first_copy.names_class and caption.names_class,
+                    subset=first_copy.subset or caption.subset,
+                )
     return list(unique.values())

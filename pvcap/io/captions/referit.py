@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pvcap.errors import PvcapError, reading
 from pvcap.io.captions import scanrefer
+from pvcap.io.captions.fields import parse_whole_number
 from pvcap.scene import Caption
 from pvcap.text import tokenize
 
@@ -24,6 +25,7 @@ _COLUMN_NAMES = {
     "object_name": ("object_name",),
     "corpus": ("dataset",),
     "is_train": ("is_train",),
+    "stimulus": ("stimulus_id",),
 }
 _REQUIRED_FIELDS = ("scene", "object_id", "text")
 # Columns that only one corpus has.
@@ -36,6 +38,9 @@ _CORPUS_OF_COLUMN = {
 _PYTHON_STRING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _MAX_HEADER_LINE = 20  # titles may come before the header
 _FALSE_SPELLINGS = ("false", "0", "0.0", "no")
+# A stimulus_id is the scan, the raw name, how many objects have that name, and then their ids.
+_STIMULUS_ID = re.compile(r"[^-]+-.+?-(?P<num_namesakes>\d{1,6})-\d")
+_MAX_EASY_NAMESAKES = 2
 
 
 def read_table(path: Path) -> tuple[list[Caption], set[str]]:
@@ -74,6 +79,15 @@ def read_table(path: Path) -> tuple[list[Caption], set[str]]:
     return captions, held_out_scans
 
 
+def difficulty(num_namesakes: int) -> str:
+    """Tell whether ReferIt3D calls a sentence `easy` or `hard`.
+
+    Args:
+        num_namesakes: How many of the scan's objects have its object's raw name, with that object.
+    """
+    return "easy" if num_namesakes <= _MAX_EASY_NAMESAKES else "hard"
+
+
 def _parse_csv(text: str) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
     """Return the column names, and the rows below them with their line numbers.
 
@@ -110,15 +124,17 @@ def _parse_caption(fields: dict[str, str], file_corpus: str | None) -> Caption:
     if corpus is None:
         raise ValueError("nothing says whether it is of Nr3D or Sr3D. Put that in the file's name.")
     tokens = _parse_token_list(fields["tokens"]) or tokenize(fields["text"])
+    stimulus = _STIMULUS_ID.match(fields["stimulus"])
     caption = Caption(
         scene=fields["scene"],
-        object_id=scanrefer.parse_whole_number(fields["object_id"], "its object's id"),
+        object_id=parse_whole_number(fields["object_id"], "its object's id"),
         corpus=corpus,
         annotation_id=re.sub(r"\.0+$", "", fields["annotation_id"]),  # as in "7.0"
         text=" ".join(fields["text"].split()),
         tokens=tuple(map(sys.intern, tokens)),
         names_class=fields["names_class"].lower() not in _FALSE_SPELLINGS,
         label=fields["object_name"],
+        subset=difficulty(int(stimulus["num_namesakes"])) if stimulus else "",
     )
     return scanrefer.with_training_tokens(caption)
 

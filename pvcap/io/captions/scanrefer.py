@@ -8,6 +8,8 @@ from typing import Any
 import orjson
 
 from pvcap.errors import PvcapError, reading
+from pvcap.io.captions import multi3drefer
+from pvcap.io.captions.fields import parse_whole_number
 from pvcap.scene import Caption
 from pvcap.text import tokenize
 from pvcap.text.tokens import split_characters
@@ -22,6 +24,7 @@ def read_captions(path: Path) -> list[Caption]:
     Args:
         path: A JSON list of records with `scene_id`, `object_id` and `description`, and perhaps
             `ann_id`, `token` and `object_name`. Its name may show that it holds Nr3D or Sr3D.
+            A record with `object_ids` in place of `object_id` is Multi3DRefer's.
 
     Raises:
         PvcapError: If the file or one of its records is malformed.
@@ -43,34 +46,18 @@ def read_captions(path: Path) -> list[Caption]:
 
 
 def corpus_from_file_name(path: Path) -> str | None:
-    """Tell from a file's name whether it holds Nr3D or Sr3D.
+    """Tell from a file's name whether it holds Nr3D, Sr3D or Multi3DRefer.
 
-    Both are also distributed in ScanRefer's format, and must not be taken for ScanRefer.
+    They are also distributed in ScanRefer's format, and must not be taken for ScanRefer.
 
     Args:
         path: A caption file.
 
     Returns:
-        "nr3d", "sr3d", or None if the name mentions neither.
+        "nr3d", "sr3d", "multi3drefer", or None if the name mentions none of them.
     """
-    match = re.search("[ns]r3d", path.name.lower())
+    match = re.search("[ns]r3d|multi3drefer", path.name.lower())
     return match[0] if match else None
-
-
-def parse_whole_number(value: object, field_name: str) -> int:
-    """Parse a non-negative integer, which may be written as 3, "3", "3.0" or "3,0".
-
-    Args:
-        value: A JSON value, or a table's cell.
-        field_name: What to call the value in an error.
-
-    Raises:
-        ValueError: If it is anything else.
-    """
-    digits = re.sub(r"[.,]0+$", "", str(value).strip())
-    if not digits.isdecimal():
-        raise ValueError(f"{field_name} is {value!r}, not a whole number")
-    return int(digits)
 
 
 def with_training_tokens(caption: Caption) -> Caption:
@@ -94,6 +81,8 @@ def with_training_tokens(caption: Caption) -> Caption:
 def _parse_record(record: Any, corpus: str) -> Caption:
     if not isinstance(record, dict):
         raise ValueError("it should be an object with scene_id, object_id and description")
+    if corpus == multi3drefer.CORPUS or ("object_ids" in record and "object_id" not in record):
+        return multi3drefer.parse_record(record)
     scene = record["scene_id"]
     text = record["description"]
     if not (isinstance(scene, str) and isinstance(text, str) and text.strip()):
