@@ -1,7 +1,7 @@
 PYTHON ?= $(firstword $(shell command -v python3.11) python3)
 BIN := .venv/bin
 
-.PHONY: indoor demo test lint bench wheel-check lock
+.PHONY: indoor demo test lint docs bench wheel-check lock
 
 demo: .venv/installed
 	$(BIN)/pvcap demo
@@ -25,6 +25,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/installed
+	$(BIN)/mkdocs build --strict
 
 # make bench ARGS="scannet/ --only mixing"
 bench: .venv/installed

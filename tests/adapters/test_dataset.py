@@ -44,14 +44,14 @@ def test_validation_data_is_never_mixed(db):
 
 
 def test_the_manuals_recipes_run(db, tmp_path, monkeypatch):
-    docs = Path(__file__).parents[2] / "docs"
+    docs = Path(__file__).parents[2] / "docs" / "how-to"
     shutil.copytree(db.path, tmp_path / "pvcap-work" / "db.zarr")
     monkeypatch.chdir(tmp_path)
     blocks = {
         page: re.findall(r"```python\n(.*?)```", (docs / page).read_text(), re.S)
-        for page in ("mixing.md", "adapters.md")
+        for page in ("mix.md", "other-frameworks.md")
     }
     namespace = {}
-    exec("".join([*blocks["mixing.md"], *blocks["adapters.md"][-2:]]), namespace)
+    exec("".join([*blocks["mix.md"], *blocks["other-frameworks.md"][-2:]]), namespace)
     assert len(namespace["new"]["boxes"]) > len(db[0].objects) < len(namespace["scene"].objects)
     assert len(namespace["batch"]["offset"]) == 8

@@ -57,7 +57,7 @@ def test_each_command_for_a_papers_row_is_understood(shell, db, monkeypatch):
         raise PvcapError(config.model_dump_json())
 
     monkeypatch.setattr("pvcap.train.launch.train", refuse)
-    page = (Path(__file__).parents[2] / "docs" / "papers.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "papers.md").read_text()
     commands = re.findall(r"\| `((?:pvcap-|3djcg).*?)` \|", page)
     printed = [shell(f"pvcap train --db {db.path} --preset {c}", 1).stderr for c in commands]
     assert len(commands) >= 15 and all(text.startswith('Error: {"model"') for text in printed)

@@ -52,7 +52,7 @@ def test_large_scans_build_identically_with_every_point_on_any_number_of_workers
 
 
 def test_the_format_page_reads_a_scene_with_plain_zarr(db, monkeypatch, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "reference" / "formats.md").read_text()
     shutil.copytree(db.path, tmp_path / "pvcap-work" / "db.zarr")
     monkeypatch.chdir(tmp_path)
     variables = {}

@@ -273,7 +273,7 @@ def test_the_manuals_example_runs(boxes_only, perfect, save, tmp_path, monkeypat
     save(perfect, "new.json"), save({}, "old.json")
     shutil.copytree(boxes_only.path, tmp_path / "pvcap-work" / "db.zarr")
     monkeypatch.chdir(tmp_path)
-    page, namespace = (Path(__file__).parents[2] / "docs" / "scoring.md").read_text(), {}
+    page, namespace = (Path(__file__).parents[2] / "docs" / "how-to" / "score.md").read_text(), {}
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], namespace)
     assert namespace["new"].values["cider@0.5"] > namespace["old"].values["cider@0.5"]
 
