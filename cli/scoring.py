@@ -13,7 +13,12 @@ from .output import check_style, print_results, print_scores
 
 Database = Annotated[str, typer.Option(help="The instance database.")]
 Split = Annotated[str, typer.Option(help="val, train or test.")]
-ProtocolName = Annotated[str, typer.Option(help="vote2cap, scan2cap, benchmark or formula.")]
+ProtocolName = Annotated[
+    str,
+    typer.Option(
+        help="vote2cap, scan2cap, benchmark or formula; for grounding, referit3d or multi3drefer."
+    ),
+]
 BoxFrame = Annotated[
     str | None, typer.Option(help="The boxes' frame: aligned or mesh. By default mesh for test.")
 ]
@@ -44,6 +49,7 @@ def evaluate(
     ] = None,
     frame: BoxFrame = None,
     meteor: Meteor = True,
+    truth: Truth = True,
     extra_metrics: ExtraMetrics = None,
     checked: Annotated[
         bool | None,
@@ -81,6 +87,7 @@ def evaluate(
         output=output,
         frame=frame,
         meteor=meteor,
+        truth=truth,
         extra_metrics=extra_metrics or (),
         checked=checked,
         job=job,

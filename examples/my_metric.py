@@ -1,6 +1,8 @@
 """A caption metric of your own. With this folder on PYTHONPATH, its name is `my_metric:WordRecall`.
 
 ```python
+from pvcap.metrics import score_captions, score_file
+
 score_captions(candidates, references, metrics=["cider", "my_metric:WordRecall"])
 score_file("pred.json", "pvcap-work/db.zarr", extra_metrics=["my_metric:WordRecall"])
 ```

@@ -20,7 +20,7 @@ class StageConfig(Config):
     """A stage's length and learning rate: a linear rise, and then a cosine fall."""
 
     epochs: float = Field(default=300, gt=0)
-    """Its length. An epoch has as many samples as the stage has scans."""
+    """The stage's length. An epoch has as many samples as the stage has scans."""
     learning_rate: float = Field(default=5e-4, gt=0)
     """The peak learning rate."""
     warm_up: float = Field(default=0.1, ge=0, le=1)
@@ -49,7 +49,7 @@ class SCSTConfig(StageConfig):
     """The third stage: self-critical sequence training of the caption head alone."""
 
     epochs: float = Field(default=100, gt=0)
-    """Its length. An epoch has as many samples as there are scans with captions."""
+    """The stage's length. An epoch has as many samples as there are scans with captions."""
     learning_rate: float = Field(default=1e-5, gt=0)
     """The peak learning rate."""
     beams: int = Field(default=5, ge=2, le=32)
@@ -94,7 +94,7 @@ class TrainConfig(Config):
     With 0 they are frozen, batch norms included, and only the language heads learn.
     """
     grounding_rate: float = Field(default=1.0, gt=0)
-    """The same for the enhancement and the grounding head, which collapse if it is too high."""
+    """The learning rate of the enhancement and the grounding head, as a multiple of the stage's."""
     detection_weight: float = Field(default=1.0, ge=0)
     """The weight of the detection losses: alpha in PVCap's equation 6."""
     caption_weight: float = Field(default=1.0, ge=0)

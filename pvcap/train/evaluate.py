@@ -6,26 +6,29 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pvcap import metrics
 from pvcap.class_map import class_map
 from pvcap.db import Store
-from pvcap.errors import PvcapError, pluralise
-from pvcap.geometry import box_corners
+from pvcap.errors import PvcapError
 from pvcap.metrics import Predictions, ScoringProtocol, SplitScores, splits, submission_writer
-from pvcap.metrics.grounding import referred_objects
-from pvcap.metrics.records import sentences_by_key
 from pvcap.model import Network
 from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
 from pvcap.train.checks import check_classes
 from pvcap.train.distributed import SINGLE_PROCESS, Job
 from pvcap.train.leaks import check_unseen
-from pvcap.train.predictions import ScanPredictions, gather_predictions, predict_scan
+from pvcap.train.predictions import (
+    GROUNDING_MODES,
+    gather_predictions,
+    grounding_answers,
+    predict_scan,
+)
+from pvcap.train.submissions import write_dense_submission, write_grounding_submission
 
 TASKS = ("caption", "ground")
 """What a model can be scored on."""
+
+_HEADLINE_KEYS = ("cider@0.5", "acc@0.5", "acc", "f1@0.5")
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ class Evaluation:
     @property
     def headline(self) -> tuple[str, float]:
         """The key and the value of the score that picks the best checkpoint."""
-        key = next((key for key in ("cider@0.5", "acc@0.5") if key in self.scores), "map@0.5")
+        key = next((key for key in _HEADLINE_KEYS if key in self.scores), "map@0.5")
         return key, self.scores.get(key, 0.0)
 
     def as_json(self) -> dict[str, Any]:
@@ -95,7 +98,7 @@ def evaluate(
         db: A database of whole scans.
         split: `val` or `train`.
         corpus: Whose sentences are the references. By default ScanRefer's, or the only corpus.
-        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`.
+        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`; or a grounding protocol.
         **options: The keywords of `run_split`.
 
     Raises:
@@ -119,6 +122,7 @@ def run_split(
     output: str | PathLike[str] | None = None,
     frame: str | None = None,
     meteor: bool = False,
+    truth: bool = True,
     extra_metrics: Sequence[str] = (),
     checked: bool | None = None,
     job: Job = SINGLE_PROCESS,
@@ -130,11 +134,13 @@ def run_split(
         db: A database of whole scans.
         split: `val`, `train` or `test`.
         corpus: Whose sentences are the references, or None for the default.
-        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`.
+        protocol: `vote2cap`, `scan2cap`, `benchmark` or `formula`; or for grounding alone,
+            `scanrefer`, `referit3d` or `multi3drefer`.
         task: `caption`, which also scores a grounding head if there is one; or `ground` alone.
         output: The submission to write, a `.json` or `.zip`. By default none.
         frame: Its boxes' frame: `aligned` or `mesh`. By default `mesh` for the test split.
         meteor: Whether to compute METEOR, which needs Java.
+        truth: Whether to check the captions against the true objects' scene graph.
         extra_metrics: Further caption metrics, such as `bleu1` or `my_package:MyMetric`.
         checked: Whether to score what `caption` and `ground` give, after the scene graph's check,
             and not the heads' own output. By default the model's setting `score_checked`.
@@ -149,8 +155,15 @@ def run_split(
     if class_map(model.label_set, db.label_set) is None:
         check_classes(model, db)
     check_unseen(model, db, split)
-    rules = metrics.get_protocol(protocol)
-    corpus = splits.choose_corpus(db, corpus)
+    grounding_rules = metrics.get_grounding_protocol()
+    if protocol in metrics.GROUNDING_PROTOCOLS:
+        task = "ground"
+        grounding_rules = metrics.get_grounding_protocol(protocol)
+        rules = metrics.get_protocol()
+        corpus = splits.choose_corpus(db, corpus, grounding_rules.corpora)
+    else:
+        rules = metrics.get_protocol(protocol)
+        corpus = splits.choose_corpus(db, corpus)
     resolved_metrics = metrics.resolve_metrics(extra_metrics)
     if task not in TASKS:
         raise PvcapError(f"There is no task '{task}'. Choose from {', '.join(TASKS)}.")
@@ -166,6 +179,8 @@ def run_split(
     if not predicted:
         raise PvcapError(_why_nothing_to_predict(db, split, has_output=output is not None))
 
+    if grounding_rules.name == "referit3d" and set(predicted) - set(labelled):
+        raise PvcapError(f"{db.path}: referit3d needs true boxes, which its {split} split lacks")
     model.eval()
     caption = task == "caption"
     ground = task == "ground" or model.grounder is not None
@@ -173,7 +188,7 @@ def run_split(
     by_scan = {}
     for row in track(share, "Evaluating", len(share)):
         scene = db[row]
-        sentences = sentences_by_key(scene.objects, corpus) if ground else {}
+        sentences = grounding_rules.sentences(scene.objects, corpus) if ground else {}
         by_scan[row] = predict_scan(
             model,
             scene,
@@ -181,34 +196,42 @@ def run_split(
             corpus=corpus,
             caption=caption,
             sentences={key: sentence.tokens for key, sentence in sentences.items()},
+            grounding_mode=GROUNDING_MODES[grounding_rules.name],
             checked=model.config.score_checked if checked is None else checked,
         )
     by_scan = gather_predictions(by_scan, job)
     if output is not None and job.is_main:
         in_order = {row: by_scan[row] for row in predicted}
-        _write_submission(Path(output), db, in_order, corpus, task, frame)
+        if caption:
+            write_dense_submission(Path(output), db, in_order, frame)
+        else:
+            write_grounding_submission(Path(output), db, in_order, frame, corpus, grounding_rules)
     if not scored:
         return None
 
     grounding = None
     described = splits.described_scans(db, scored, corpus) if ground else []
     if described:
-        boxes = {
-            key: box[0] if len(box) else np.zeros(6)
-            for row in described
-            for key, box in by_scan[row].grounded_boxes.items()
-        }
-        truth = splits.load_ground_truth(db, described, split, corpus)
-        grounding = metrics.score_grounding(boxes, truth)
+        answers = {}
+        for row in described:
+            answers |= grounding_answers(by_scan[row], db.objects(row), grounding_rules)
+        ground_truth = splits.load_ground_truth(db, described, split, corpus, colours=False)
+        grounding = metrics.score_grounding(answers, ground_truth, grounding_rules)
     if grounding and not caption:
         return Evaluation(grounding, rules, scored, [])
 
-    truth = splits.load_ground_truth(db, scored, split, corpus if model.captioner else None)
-    if model.captioner is not None and truth.corpus is None:
+    caption_corpus = corpus if model.captioner else None
+    ground_truth = splits.load_ground_truth(db, scored, split, caption_corpus, colours=truth)
+    if model.captioner is not None and ground_truth.corpus is None:
         log.info("The %s split has no captions, so only detection is scored.", split)
     predictions = [by_scan[row].predictions for row in scored]
     result = metrics.score_dense(
-        predictions, truth, rules, meteor=meteor and job.is_main, extra_metrics=resolved_metrics
+        predictions,
+        ground_truth,
+        rules,
+        truth=truth,
+        meteor=meteor and job.is_main,
+        extra_metrics=resolved_metrics,
     )
     return Evaluation(result, rules, scored, predictions, grounding)
 
@@ -219,31 +242,3 @@ def _why_nothing_to_predict(db: Store, split: str, has_output: bool) -> str:
     lacking = "sentences" if splits.labelled_scans(db, split) else "labelled scans"
     hint = "" if has_output else " To write predictions for it, pass -o."
     return f"{db.path}: has no {lacking} in its {split} split.{hint}"
-
-
-def _write_submission(
-    path: Path,
-    db: Store,
-    by_scan: dict[int, ScanPredictions],
-    corpus: str | None,
-    task: str,
-    frame: str,
-) -> None:
-    dense_records = {}
-    grounding_records = []
-    others_class = len(db.label_set.classes) - 1
-    for row, scan in by_scan.items():
-        name = db.scene_table.name[row]
-        to_frame = np.linalg.inv(splits.frame_to_scene_matrix(db, name, frame))
-        if task == "caption":
-            dense_records[name] = submission_writer.dense_records(scan.predictions, to_frame)
-            continue
-        referred = referred_objects(db.objects(row), corpus, db.label_set.classes)
-        for key, box in scan.grounded_boxes.items():
-            _, category, is_multiple = referred[key[1]]
-            [eight_corners] = box_corners(box[:1] if len(box) else np.zeros((1, 6)), to_frame)
-            is_others = category == others_class
-            record = submission_writer.grounding_record(key, eight_corners, is_multiple, is_others)
-            grounding_records.append(record)
-    submission_writer.write_submission(path, dense_records or grounding_records)
-    log.info("Wrote %s, for %s in the %s frame.", path, pluralise(len(by_scan), "scan"), frame)

@@ -10,6 +10,7 @@ from torch import tensor
 from pvcap.class_map import class_map, map_class_scores
 from pvcap.graph import MAX_OBJECTS
 from pvcap.metrics import Predictions, ScoringProtocol
+from pvcap.metrics.grounding_protocols import GroundingAnswer, GroundingProtocol
 from pvcap.metrics.records import SentenceKey
 from pvcap.model import Network
 from pvcap.model.inference.checking import checked_captions
@@ -20,11 +21,17 @@ from pvcap.model.inference.grounding_logits import best_of_all_candidates, detec
 from pvcap.model.inference.objects import find_attributes, listed_detections
 from pvcap.model.inputs import prepare_scene
 from pvcap.model.records import Detections, NetworkOutput, Tokens
-from pvcap.scene import Scene
+from pvcap.scene import Objects, Scene
 from pvcap.text import detokenize
 from pvcap.train.distributed import Job
 
 GroundingMode = Literal["best", "all", "given"]
+GROUNDING_MODES: dict[str, GroundingMode] = {
+    "scanrefer": "best",
+    "multi3drefer": "all",
+    "referit3d": "given",
+}
+"""How a model answers under each grounding protocol."""
 
 
 class ScanPredictions(NamedTuple):
@@ -109,8 +116,26 @@ def _ground(
     boxes = []
     for tokens, sentence_logits in zip(sentences, logits.T, strict=True):
         result = rank_objects(model, objects, graph, tokens, sentence_logits)
+        if mode == "given" and not len(result.boxes):  # one of them is known to be meant
+            result = rank_objects(model, objects, None, tokens, sentence_logits)
         boxes.append(result.best(None if mode == "all" and checked else 1).boxes)
     return boxes
+
+
+def grounding_answers(
+    scan: ScanPredictions, objects: Objects, protocol: GroundingProtocol
+) -> dict[SentenceKey, GroundingAnswer]:
+    """The boxes of a `scan` with these true `objects`, in the form that `protocol` scores."""
+    answers: dict[SentenceKey, GroundingAnswer] = {}
+    for key, boxes in scan.grounded_boxes.items():
+        if protocol.takes_several_boxes:
+            answers[key] = boxes
+        elif GROUNDING_MODES[protocol.name] == "given":
+            is_chosen = (objects.boxes == boxes[:, None]).all(axis=2).any(axis=0)
+            answers[key] = int(objects.ids[is_chosen][0]) if is_chosen.any() else -1
+        else:
+            answers[key] = boxes[0] if len(boxes) else np.zeros(6)
+    return answers
 
 
 def gather_predictions(by_scan: dict[int, ScanPredictions], job: Job) -> dict[int, ScanPredictions]:

@@ -245,6 +245,7 @@ class RunFolder:
             {figure.title: figure.value for figure in extras.values()},
             db.manifest.notes,
             lambda index: (db[evaluation.scans[index]], evaluation.predictions[index]),
+            grounding=evaluation.grounding,
         )
         self._write(self.report.name, page.encode())
 

@@ -78,7 +78,8 @@ def epoch_items(db: Store, config: TrainConfig, stage: str, corpora: Corpora) ->
 
 
 def _captions_in(objects: Objects, corpora: Corpora) -> list[Caption]:
-    return [caption for caption in objects.caption_table if caption.corpus in corpora]
+    table = objects.caption_table
+    return [row for row in table if row.corpus in corpora and row.has_single_target]
 
 
 @cache

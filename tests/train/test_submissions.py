@@ -75,3 +75,15 @@ def test_only_an_earlier_submission_is_replaced(by_heart, tmp_path):
     with pytest.raises(PvcapError, match="so it was kept"):
         evaluate(model, db, "train", output=path)
     assert path.read_text() == mine
+
+
+@pytest.mark.parametrize(("protocol", "key"), [("referit3d", "acc"), ("multi3drefer", "f1@0.25")])
+def test_the_other_grounding_protocols_score_what_they_save(
+    protocol, key, learned, one_room, shell
+):
+    options = f"--db {one_room.path} --split train --corpus scanrefer --protocol {protocol} --json"
+    model = learned("tiny").folder.model
+    evaluated = json.loads(shell(f"pvcap eval {model} {options} -o a.json").stdout)
+    scored = json.loads(shell(f"pvcap score a.json {options}").stdout)
+    assert evaluated["protocol"] == protocol and scored[key] == pytest.approx(evaluated[key])
+    assert evaluated[key] > 55

@@ -23,7 +23,7 @@ from pvcap.runtime.progress import log
 from pvcap.train.pseudocap.consensus import consensus_indices
 
 _OUTCOME_TEXTS = {
-    "mended": "For {} of those, the neighbour was mended.",
+    "mended": "For {} of those, the caption was mended.",
     "undetected": "It missed {}.",
     "unsure": "It was unsure of {}.",
     "subject": "It misnamed {}.",
@@ -40,7 +40,7 @@ class TeacherConfig(Config):
     min_confidence: float = Field(default=0.5, ge=0, le=1)
     """A caption is dropped if its tokens' geometric mean probability is lower."""
     beams: int = Field(default=3, ge=1, le=32)
-    """The width of its search."""
+    """The width of the teacher's beam search."""
     draws: int = Field(default=0, ge=0, le=64)
     """In place of beams: sample so many captions, and take the one most like the rest."""
     check: bool = False

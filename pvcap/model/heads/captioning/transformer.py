@@ -28,9 +28,9 @@ class TransformerCaptionConfig(CaptionHeadConfig):
     width: PositiveInt = 256
     """The transformer's width."""
     layers: PositiveInt = 2
-    """Its layers."""
+    """The transformer's layers."""
     heads: PositiveInt = 4
-    """The attention heads in each."""
+    """The attention heads in each layer."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """The dropout rate."""
 

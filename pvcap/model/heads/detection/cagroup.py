@@ -44,7 +44,7 @@ class CAGroupConfig(NMSHeadConfig):
     group_kernel: Literal[3, 5, 7, 9] = 9
     """The side of the kernel on each class's own grid, in cells."""
     wide_kernel: Literal[3, 5, 7, 9] = 5
-    """The same, on each class's grid of three times the cell size."""
+    """The side of the kernel on each class's grid of three times the cell size."""
 
 
 @dataclass(frozen=True, eq=False)
