@@ -11,6 +11,8 @@ from pvcap.class_map import class_map
 from pvcap.db import Store
 from pvcap.errors import PvcapError
 from pvcap.metrics import Predictions, ScoringProtocol, SplitScores, splits, submission_writer
+from pvcap.metrics.grounding_protocols import GroundingAnswer
+from pvcap.metrics.records import SentenceKey
 from pvcap.model import Network
 from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
@@ -212,7 +214,7 @@ def run_split(
     grounding = None
     described = splits.described_scans(db, scored, corpus) if ground else []
     if described:
-        answers = {}
+        answers: dict[SentenceKey, GroundingAnswer] = {}
         for row in described:
             answers |= grounding_answers(by_scan[row], db.objects(row), grounding_rules)
         ground_truth = splits.load_ground_truth(db, described, split, corpus, colours=False)
