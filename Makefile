@@ -17,8 +17,10 @@ indoor: .venv/installed
 		--scenes 6000 --seed 1 --furniture "$(FURNITURE)"
 	touch $(INDOOR)/rooms.done
 	$(BIN)/pvcap train --preset indoor --db $(INDOOR)/rooms.zarr -o $(INDOOR)/run --resume
+	$(BIN)/pvcap train --preset indoor-heads --init $(INDOOR)/run --db $(INDOOR)/rooms.zarr \
+		-o $(INDOOR)/heads --resume
 	$(BIN)/python -c "from pvcap.model import load_checkpoint, save_checkpoint; \
-		save_checkpoint(load_checkpoint('$(INDOOR)/run'), '$(INDOOR)/indoor.safetensors', half=True)"
+		save_checkpoint(load_checkpoint('$(INDOOR)/heads'), '$(INDOOR)/indoor.safetensors', half=True)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -57,6 +57,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - how-to/caption-scans.md
+      - how-to/scene-graph.md
       - how-to/build-database.md
       - how-to/simulate.md
       - how-to/mix.md
@@ -88,7 +89,7 @@ nav:
       - The included model: results/indoor.md
       - results/training.md
       - results/pseudocap.md
-      - results/geometry-check.md
+      - results/scene-graph.md
       - results/geometry.md
       - results/scoring.md
       - results/speed.md
