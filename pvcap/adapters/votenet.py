@@ -53,14 +53,15 @@ class PvcapPaste(PasteTransform):
             The four arrays and then the extras, each with the new rows at its end.
         """
         for name in extras:
-            if EXTRA_PREFIX + name not in self.mixer.db.pasteable_arrays:
+            stored_name = EXTRA_PREFIX + name
+            if stored_name not in self.mixer.db.pasteable_arrays:
                 raise PvcapError(f"{self.mixer.db.path}: has no {name} for pasted objects")
         if boxes.ndim != 2:  # a scan without objects
             boxes = boxes.reshape(0, _ID_COLUMN)
         file_format = SCANREFER if boxes.shape[1] == _ID_COLUMN + 1 else VOTENET
         object_ids = instance.astype(np.int64) - 1
         pasted = self._objects_to_paste(
-            "The scan", vertices[:, :3], semantic=semantic, instance=object_ids
+            sample_name="The scan", xyz=vertices[:, :3], semantic=semantic, instance=object_ids
         )
         if pasted is None:
             return vertices, instance, semantic, boxes, *extras.values()
@@ -68,6 +69,7 @@ class PvcapPaste(PasteTransform):
         max_new_boxes = max((self.max_boxes or file_format.max_boxes) - len(boxes), 0)
         pasted, new_boxes = make_box_table(pasted, file_format.with_ids, max_new_boxes)
         # Subsampling can lose all of an object's points, while its box and captions keep its id.
+        # So the new ids must start past the boxes' ids too. Without an id column, the shift is 0.
         id_shift = max(int(boxes[:, _ID_COLUMN:].max(initial=0)) - int(object_ids.max()), 0)
         new_boxes[:, _ID_COLUMN:] += id_shift
         return (

@@ -1,7 +1,13 @@
 """Drawing a candidate pose for an object: at a wall, on open floor, facing an object or on one.
 
 Each `sample_*` function writes a position and a direction into a `POSE_DTYPE` record. None of them
-checks for collisions. All lengths here are in metres.
+checks for collisions. All lengths here are in metres. `@kernel` compiles a function with Numba.
+
+A pose's direction, (`dx`, `dy`), is the unit vector along its width. Its `bottom` is the z of its
+underside, and its `elevation` is how far that is above the floor. `wall_gap` and `host_gap` are its
+gaps to the wall behind it and to its host, which is the object that it rests on.
+
+In the local frame of a wall or an object, `along` runs along its width and `offset` to its front.
 """
 
 import numpy as np
@@ -24,9 +30,9 @@ TOUCHING_WALL_GAP = 0.1
 _LCG_MULTIPLIER = 6364136223846793005
 _LCG_INCREMENT = 1442695040888963407
 
-_CORNER_GAP = 0.15
+_CORNER_GAP = 0.15  # left between an object and the end of its wall, if there is room
 _CORNER_OVERSHOOT = 0.3  # draws this far past a wall's end go to the corner, as corners are popular
-_MIN_FLUSH_SHARE = 0.5  # of the wall behind an object
+_MIN_FLUSH_SHARE = 0.5  # of the wall behind an object, that is even with its foremost point
 _MIN_FLUSH_SHARE_IF_HANGING = 0.7
 _WALL_CELLS_DEPTH = 1.6 * CELL_SIZE  # how far a wall's blocked cells may reach into the room
 
@@ -97,12 +103,14 @@ def sample_at_wall(
     Args:
         pose: The object's pose, changed in place.
         walls: (W,) `WALL_DTYPE` records.
-        depth_maps: (columns, NUM_WALL_ROWS) depth maps of the walls.
+        depth_maps: (columns, NUM_WALL_ROWS) offsets of the real surface from each wall's line. The
+            walls lie end to end, and a column covers `COLUMN_WIDTH` of a wall's length.
         rng: (1,) uint64 state for `uniform`.
 
     Returns:
-        The offset in the object's local frame at which that wall's blocked cells end. NaN if the
-        wall is too short, or too uneven or open there.
+        How far the wall's own cells of the floor plan reach, as an `offset` from the object's
+        centre. Collision checks start there, so that the wall is no obstacle. NaN if the wall is
+        too short, or too uneven or open there.
     """
     if not len(walls):
         return np.nan
@@ -121,17 +129,17 @@ def sample_at_wall(
     along = half_width + min(max(start, corner_gap), slack - corner_gap)
 
     top = pose.elevation + pose.height
-    surface, flush_share = wall_surface(
+    surface_offset, flush_share = wall_surface(
         depth_maps, wall, along - half_width, along + half_width, pose.elevation, top
     )
     is_hanging = pose.elevation > MAX_STANDING_ELEVATION
     if flush_share < (_MIN_FLUSH_SHARE_IF_HANGING if is_hanging else _MIN_FLUSH_SHARE):
         return np.nan
-    offset = surface + pose.wall_gap + pose.depth / 2
+    offset = surface_offset + pose.wall_gap + pose.depth / 2
     pose.x, pose.y = to_world(local_frame(wall), along, offset)
     pose.dx = wall.dx
     pose.dy = wall.dy
-    return max(surface, 0.0) + _WALL_CELLS_DEPTH - offset
+    return max(surface_offset, 0.0) + _WALL_CELLS_DEPTH - offset
 
 
 @kernel
@@ -147,7 +155,8 @@ def sample_on_floor(
 
     Args:
         pose: The object's pose, changed in place.
-        blocked: (X, Y) uint32 occupied layers of each cell of the floor plan.
+        blocked: (X, Y) uint32 cells of the floor plan, with a bit set for each occupied height
+            layer. A cell outside the room has every bit set, which is `ALL_LAYERS`.
         origin: (2,) low corner of the plan.
         walls: (W,) `WALL_DTYPE` records, with the main wall first.
         yaw: A further turn, in radians.
@@ -209,7 +218,8 @@ def sample_on_host(
         pose: The object's pose, changed in place.
         host: The pose of the object to rest on.
         unscaled_host: The host's pose in its own scan, whose size the height map is made for.
-        height_map: The host's height map.
+        height_map: A grid over the host's footprint. A cell is 0 if it is empty, or else its top's
+            height, from 1 at the host's bottom to `HEIGHT_MAP_STEPS` + 1 at the host's top.
         yaw: The object's angle relative to the host, in radians.
         back_to_wall: Whether the object must have its back to the wall behind the host.
         rng: (1,) uint64 state for `uniform`.
@@ -239,12 +249,12 @@ def sample_on_host(
 
     # Find the height map's cells under the footprint.
     grid = height_map_grid(unscaled_host)
-    unscale = np.float64(unscaled_host.width) / host.width
+    to_unscaled = np.float64(unscaled_host.width) / host.width
     first_u, first_v = height_map_cell(
-        grid, (along - half_width) * unscale, (offset - half_depth) * unscale
+        grid, (along - half_width) * to_unscaled, (offset - half_depth) * to_unscaled
     )
     last_u, last_v = height_map_cell(
-        grid, (along + half_width) * unscale, (offset + half_depth) * unscale
+        grid, (along + half_width) * to_unscaled, (offset + half_depth) * to_unscaled
     )
 
     # The spot is level if most of those cells are nearly as high as the highest.
@@ -253,17 +263,17 @@ def sample_on_host(
     for u in range(first_u, last_u + 1):
         for v in range(first_v, last_v + 1):
             highest = max(highest, height_map[u, v])
-    level_sum = num_level = 0
+    level_steps_sum = num_level_cells = 0
     for u in range(first_u, last_u + 1):
         for v in range(first_v, last_v + 1):
             drop = (highest - height_map[u, v]) * metres_per_step
             if height_map[u, v] > 0 and drop <= _MAX_UNEVENNESS:
-                level_sum += height_map[u, v]
-                num_level += 1
-    if num_level < _MIN_LEVEL_SHARE * (last_u + 1 - first_u) * (last_v + 1 - first_v):
+                level_steps_sum += height_map[u, v]
+                num_level_cells += 1
+    if num_level_cells < _MIN_LEVEL_SHARE * (last_u + 1 - first_u) * (last_v + 1 - first_v):
         return False
 
-    surface_z = host.bottom + (level_sum / num_level - 1) * metres_per_step
+    surface_z = host.bottom + (level_steps_sum / num_level_cells - 1) * metres_per_step
     angle = heading(host) + yaw
     pose.x, pose.y = to_world(local_frame(host), along, offset)
     pose.dx = np.cos(angle)

@@ -1,4 +1,8 @@
-"""The last step of a database's build: its splits, tables, captions and notes."""
+"""The last step of a database's build: its splits, tables, captions and notes.
+
+A part is the stored per-point arrays of one scan, numbered in the order of the scans. A frame is a
+training scene that is mixed from several scans. Extras are per-point arrays such as `multiview`.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -37,6 +41,7 @@ def make_database_manifest(
     """
     scenes = SceneTable.concatenate([scan.scenes for scan in scans])
     is_labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
+    # Rescans and copies of one room share a split. Copies are found by their signatures.
     room_by_scan = rooms_of(scenes.name.tolist(), point_signatures(scenes))
     splits, split_notes = assign_splits(
         is_labelled, index.splits, hold_out, index.has_train_list, room_by_scan
@@ -52,8 +57,8 @@ def make_database_manifest(
         scenes=scenes.write(storage),
         objects=ObjectTable.concatenate([scan.objects for scan in scans]).write(storage),
         parts=tuple(scan.part for scan in scans),
-        rooms=tuple(scan.room for scan in scans if scan.room),
-        receipts=tuple(scan.receipt for scan in scans if scan.receipt),
+        rooms=tuple(scan.room for scan in scans if scan.room),  # measured walls and floors
+        receipts=tuple(scan.receipt for scan in scans if scan.receipt),  # to skip unchanged scans
         captions={part: write_captions(storage, rows) for part, rows in captions_by_part.items()},
         corpora=Counter(caption.corpus for caption in chain(*captions_by_part.values())),
         notes=(
@@ -73,7 +78,7 @@ def _compare_with_earlier(storage: Storage, scenes: SceneTable, splits: dict[str
         earlier = SceneTable.read(storage, read_manifest(storage).scenes)
     except PvcapError:
         return
-    if earlier.points.any() and not scenes.points.any():
+    if earlier.points.any() and not scenes.points.any():  # `points` is each scan's count
         raise PvcapError(
             f"{storage}: holds whole scans, and these are boxes alone. "
             "Delete it, or choose another path."
@@ -99,7 +104,8 @@ def _geometry_notes(scenes: SceneTable) -> list[str]:
     unaligned = list(scenes.name[scenes.labelled & ~scenes.aligned])
     if unaligned:
         notes.append(f"No alignment is known for {first_few(unaligned)}: stored as unaligned.")
-    shorter_sides = scenes.room[:, 3:5].min(axis=1)
+    footprint_sizes = scenes.room[:, 3:5]  # `room` is the centre and sizes of each scan's box
+    shorter_sides = footprint_sizes.min(axis=1)
     too_large = list(scenes.name[shorter_sides > MAX_SIDE])
     if too_large:
         notes.append(
@@ -123,7 +129,10 @@ def _check_arrays_match(training_scans: Sequence[StoredScan]) -> list[str]:
         if None in first_scan_by_type:
             notes.append(f"Frames will have no {name}, since {first_scan_by_type[None]} has none.")
         elif len(first_scan_by_type) > 1:
-            examples = [f"{text} in {scan_name}" for text, scan_name in first_scan_by_type.items()]
+            examples = [
+                f"{dtype_and_shape} in {scan_name}"
+                for dtype_and_shape, scan_name in first_scan_by_type.items()
+            ]
             raise PvcapError(
                 f"The extra {name} is {examples[0]} but {examples[1]}. Make them alike."
             )
@@ -171,7 +180,7 @@ def _match_captions(
         if scan.assumption is not None and scan.assumption.invents_object_ids:
             num_without_ids += 1
             continue
-        is_labelled = scan.scenes.labelled[0]
+        is_labelled = scan.scenes.labelled[0]  # a scan's own table has one row
         target_ids = [scan.duplicate_ids.get(target, target) for target in caption.target_ids]
         label = "" if is_labelled else caption.label.replace("_", " ")
         captions_by_part[part].append(caption.with_targets(target_ids)._replace(label=label))

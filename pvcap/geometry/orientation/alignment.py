@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvcap.geometry.orientation.axes import smallest_rotation_to_z
-from pvcap.geometry.orientation.sample import BOUND_PERCENTILES, UniformSample
+from pvcap.geometry.orientation.sample import ROBUST_MIN_MAX_PERCENTILES, UniformSample
 
 _MIN_CORRECTION_RADIANS = np.radians(1)  # a smaller error is left as it is
 # Each estimate is refined several times, from the normals within a narrowing tolerance of it.
@@ -21,7 +21,7 @@ def find_tilt(upright: UniformSample) -> np.ndarray:
     The ceiling is ignored, since it may slope.
 
     Args:
-        upright: The scan, rotated so that z is roughly up.
+        upright: The scan's evenly spaced points and normals, rotated so that z is roughly up.
 
     Returns:
         (3, 3) rotation matrix. It is the identity if the tilt is under a degree, or if too little
@@ -32,7 +32,8 @@ def find_tilt(upright: UniformSample) -> np.ndarray:
         tolerance = np.radians(degrees)
         cosines = abs(upright.normal @ up)
         heights = upright.xyz @ up
-        is_in_lower_half = heights < np.mean(np.percentile(heights, BOUND_PERCENTILES))
+        mid_height = np.mean(np.percentile(heights, ROBUST_MIN_MAX_PERCENTILES))
+        is_in_lower_half = heights < mid_height
         floor_normals = upright.normal[is_in_lower_half & (cosines > np.cos(tolerance))]
         wall_normals = upright.normal[cosines < np.sin(tolerance)]
         if len(floor_normals) < _MIN_FLOOR_FRACTION * len(cosines):
@@ -60,8 +61,9 @@ def find_yaw(levelled: UniformSample) -> float:
     # As unit complex numbers at four times the azimuth, walls at right angles coincide.
     phases = np.exp(4j * np.arctan2(normal_y, normal_x))
     counts, bin_edges = np.histogram(np.angle(phases), _YAW_HISTOGRAM_BINS, (-np.pi, np.pi))
-    counts_beside_edge = counts + np.roll(counts, 1)
-    peak = np.exp(1j * bin_edges[counts_beside_edge.argmax()])
+    # Start from the edge between the fullest two adjacent bins, as a peak may straddle an edge.
+    adjacent_pair_counts = counts + np.roll(counts, 1)
+    peak = np.exp(1j * bin_edges[adjacent_pair_counts.argmax()])
     for degrees in _YAW_TOLERANCES_DEGREES:
         is_aligned = abs(np.angle(phases / peak)) < 4 * np.radians(degrees)
         if is_aligned.sum() < _MIN_ALIGNED_WALL_POINTS:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pvcap.geometry import estimate_normals, voxel_downsample
 
-BOUND_PERCENTILES = (0.5, 99.5)
+ROBUST_MIN_MAX_PERCENTILES = (0.5, 99.5)
 """The percentiles that stand for a scan's minimum and maximum, so that outliers do not count."""
 
 _MAX_INPUT_POINTS = 500_000
@@ -38,7 +38,7 @@ class UniformSample:
             xyz: (N, 3) positions, in any units.
         """
         xyz = xyz[:: 1 + len(xyz) // _MAX_INPUT_POINTS].astype(np.float64)
-        low, high = np.percentile(xyz, BOUND_PERCENTILES, axis=0)
+        low, high = np.percentile(xyz, ROBUST_MIN_MAX_PERCENTILES, axis=0)
         extent = high - low
         voxel_size = max(
             extent.min() / _VOXELS_ALONG_SHORTEST_SIDE,
@@ -68,7 +68,7 @@ class UniformSample:
 
     def robust_bounds(self) -> np.ndarray:
         """Compute the (2, 3) low and high corners of `xyz`, ignoring outliers."""
-        return np.percentile(self.xyz, BOUND_PERCENTILES, axis=0)
+        return np.percentile(self.xyz, ROBUST_MIN_MAX_PERCENTILES, axis=0)
 
     def horizontal_mask(self) -> np.ndarray:
         """Compute the (N,) mask of points on horizontal surfaces, taking z as up."""

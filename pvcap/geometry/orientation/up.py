@@ -10,12 +10,12 @@ from pvcap.geometry.orientation.axes import direction_name, rotation_to_z, snap_
 from pvcap.geometry.orientation.sample import UniformSample
 
 # Priors and margins are in the units of `_room_score`.
-_AXIS_PRIORS = {"z": 0.25, "y": 0.25, "x": 0.0}
-_OTHER_PRIOR = -0.25
+_AXIS_PRIORS = {"z": 0.25, "y": 0.25, "x": 0.0}  # for the positive axes only
+_OTHER_PRIOR = -0.25  # for a negative axis, or an oblique direction
 _MIN_MARGIN = 0.2  # of the best direction over the second
 _NARROW_ROOM_MARGIN = 0.7  # added, since a narrow room on its side looks much like a room
 _TYPICAL_ROOM_SCORE = 1.4  # of a single room. Any shortfall is added to the margin.
-_MAX_NARROW_ASPECT_RATIO = 1.6
+_MAX_NARROW_ASPECT_RATIO = 1.6  # of a scan's second shortest side to its shortest
 
 _MAX_NORMALS = 4000
 _MAX_SEED_NORMALS = 200
@@ -44,7 +44,7 @@ def find_up(sample: UniformSample) -> np.ndarray | None:
     """Estimate a scan's up direction.
 
     Args:
-        sample: The scan, in its file's frame.
+        sample: The scan's evenly spaced points and normals, in its file's frame.
 
     Returns:
         (3,) unit vector, snapped to one of the file's axes if it is near one. None if the scan
@@ -146,7 +146,8 @@ def _room_score(sample: UniformSample) -> float:
     ceiling_coverage = coverage(is_horizontal & (height > _MIN_CEILING_HEIGHT))
     bottom_heaviness = 0.5 - height.mean()
     if min(floor_coverage, ceiling_coverage) > _MIN_ENCLOSED_COVERAGE:
-        # A ceiling is seen better than the floor, so neither cue tells the two apart.
+        # Furniture hides the floor and not the ceiling, so in a scan that has both, coverage and
+        # bottom-heaviness could favour upside down. Make them the same either way up.
         floor_coverage = max(floor_coverage, ceiling_coverage)
         bottom_heaviness = 0
     if floor_coverage < _MIN_FLOOR_COVERAGE:

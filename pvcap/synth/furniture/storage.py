@@ -1,4 +1,7 @@
-"""Procedural cabinets and shelves."""
+"""Procedural cabinets and shelves.
+
+Each stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y.
+"""
 
 from pvcap.synth import materials
 from pvcap.synth.asset import Asset
@@ -44,8 +47,8 @@ def add_cabinet_fronts(
             if not has_handles:
                 continue
             if has_doors:  # pairs of doors have their handles together
-                edge = front_x[0] + 0.05 if column % 2 else front_x[1] - 0.05
-                handle_x = centred(0.025, edge)
+                near_edge_x = front_x[0] + 0.05 if column % 2 else front_x[1] - 0.05
+                handle_x = centred(0.025, middle=near_edge_x)
                 handle_z = centred(0.14, midpoint(front_z))
             else:
                 handle_x = centred(0.14, midpoint(front_x))

@@ -1,6 +1,9 @@
-"""The class of each known Sweet Home 3D model. Model-labelled, from the models' names and sizes.
+"""The class of each known 3D model in Sweet Home 3D's furniture libraries.
 
-A model is named as in its library's catalogue, after the `#` of its id.
+The classes are model-labelled: an AI model chose them, from the 3D models' names and sizes.
+
+Each table below is one library. It maps a class to its models' names, with spaces between them.
+A model's id in its library's catalogue is `<library>#<name>`.
 """
 
 _CC0 = {

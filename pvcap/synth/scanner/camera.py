@@ -7,18 +7,20 @@ import numpy as np
 
 from pvcap.runtime import jit
 
-_NEAR_PLANE = 0.05  # in the world's units
+_NEAR_PLANE = 0.05  # in the mesh's units, which are voxels in a simulated scan
 
-# The columns of a projected vertex, after its x, y and z in the camera's frame.
-_COLUMN = 3
-_ROW = 4
+# A projected vertex is its x, y and z in the camera's frame, then its position in the image.
+_PIXEL_COLUMN = 3
+_PIXEL_ROW = 4
 
 Vector = tuple[float, float, float]
 """x, y and z."""
 
 
 class WorldMesh(NamedTuple):
-    """The mesh of all that a scanner could see, with each of the K items' rows together.
+    """The mesh of all that a scanner could see, joined from the meshes of K placed items.
+
+    An item, such as a chair or a wall, has consecutive rows of `vertices` and of `faces`.
 
     Attributes:
         vertices: (V, 3) float32 positions.
@@ -68,8 +70,8 @@ def render_depth(
             projected[vertex, 0] = x
             projected[vertex, 1] = y
             projected[vertex, 2] = z
-            projected[vertex, _COLUMN] = x * focal / z + centre_column
-            projected[vertex, _ROW] = y * focal / z + centre_row
+            projected[vertex, _PIXEL_COLUMN] = x * focal / z + centre_column
+            projected[vertex, _PIXEL_ROW] = y * focal / z + centre_row
         for face in range(world.offsets[item, 1], world.offsets[item + 1, 1]):
             a, b, c = world.faces[face, 0], world.faces[face, 1], world.faces[face, 2]
             if max(projected[a, 2], projected[b, 2], projected[c, 2]) < _NEAR_PLANE:
@@ -80,8 +82,16 @@ def render_depth(
             top = 0.0
             bottom = shape[0] - 1.0
             if min(projected[a, 2], projected[b, 2], projected[c, 2]) > _NEAR_PLANE:
-                columns = (projected[a, _COLUMN], projected[b, _COLUMN], projected[c, _COLUMN])
-                rows = (projected[a, _ROW], projected[b, _ROW], projected[c, _ROW])
+                columns = (
+                    projected[a, _PIXEL_COLUMN],
+                    projected[b, _PIXEL_COLUMN],
+                    projected[c, _PIXEL_COLUMN],
+                )
+                rows = (
+                    projected[a, _PIXEL_ROW],
+                    projected[b, _PIXEL_ROW],
+                    projected[c, _PIXEL_ROW],
+                )
                 left = max(left, np.ceil(min(*columns)))
                 right = min(right, np.floor(max(*columns)))
                 top = max(top, np.ceil(min(*rows)))

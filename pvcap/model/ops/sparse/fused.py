@@ -16,8 +16,9 @@ from pvcap.model.ops.sparse.torch_backend import Backend
 class FusedBackend(Backend, ABC):
     """A back end that brings two kernels, and gets autograd and autocast from this class.
 
-    Two suffice, because the input's gradient is the forward kernel again, with the weight and the
-    kernel map transposed. Both get contiguous features, and return float32.
+    A subclass implements `forward_kernel` and `weight_gradient_kernel`, which get contiguous
+    features and return float32. The input's gradient needs no third kernel: it is `forward_kernel`
+    again, with the weight and the kernel map transposed.
     """
 
     half_dtypes: tuple[torch.dtype, ...] = ()
