@@ -105,6 +105,24 @@ def describe(rooms: Rooms, sentences: Sentences) -> None:
     )
 
 
+def _can_judge(phrase: str, true_phrases: list[str]) -> bool:
+    """Whether the simulator's facts would list a phrase, were it true.
+
+    Of two neighbours, they give a side only within narrow angles. They have no word for a thing
+    between a desk's legs.
+    """
+    if phrase in true_phrases:
+        return True
+    anchor = phrase.rpartition("the ")[2]
+    if " left " in f" {phrase}" or " right of " in phrase or " right side " in phrase:
+        has_side = any(
+            f"to the {side} of the {anchor}" in true_phrases for side in ("left", "right")
+        )
+        return has_side or f"near the {anchor}" not in true_phrases
+    is_at_desk = anchor in ("desk", "table") and f"adjacent to the {anchor}" in true_phrases
+    return not (phrase.startswith(("under", "beneath", "below")) and is_at_desk)
+
+
 @app.command()
 def simulated(
     folder: Annotated[Path, typer.Argument(help="From `pvcap synth`, with its facts files.")],
@@ -112,7 +130,7 @@ def simulated(
     split: str = "val",
     num_rooms: int = 100,
 ) -> None:
-    """Judge the graph by the simulator's facts. A sentence is true if they list all its relations."""
+    """Judge the graph by the simulator's facts."""
     examples = list(read_simulated(database, split, num_rooms))
     graphs = _graphs(examples)
     facts = {s: json.loads((folder / "scans" / s / f"{s}.facts.json").read_bytes()) for s in graphs}
@@ -123,14 +141,19 @@ def simulated(
         # The simulator says 'the other chair' however many there are.
         if phrases := phrases_in(text.replace("another ", "the other ")):
             is_comparable = " second " not in text and " third " not in text
-            outcomes[title] += [set(phrases) <= set(true_phrases)] if is_comparable else []
+            unlisted = [phrase for phrase in phrases if phrase not in true_phrases]
+            judged = [phrase for phrase in phrases if _can_judge(phrase, true_phrases)]
+            if is_comparable:
+                outcomes[f"{title}: all relations listed"].append(not unlisted)
+            if is_comparable and judged:
+                outcomes[f"{title}: true where judged"].append(not {*unlisted} & {*judged})
 
     first_sentences: dict[tuple[str, int], Example] = {}
     for example in examples:
         first_sentences.setdefault((example.room.scan, example.row), example)
     for (scan, row), example in first_sentences.items():
         description = graphs[scan].describe(row)
-        judge("Descriptions with true relations", description, example)
+        judge("Descriptions", description, example)
         if colour := subject_of(description)[1]:
             true_colour = subject_of(example.text)[1]
             outcomes["Descriptions with the true colour"] += [colour == true_colour] * bool(
@@ -155,11 +178,11 @@ def simulated(
         others = namesakes if len(namesakes) > 1 else list(range(len(names)))
         moved = example._replace(row=others[others.index(example.row) - 1])
         if graph.confirms(moved.text, moved.row):
-            judge("Moved and confirmed, with true relations", moved.text, moved)
+            judge("Moved and confirmed", moved.text, moved)
         else:
             repaired = graph.repair(moved.text, moved.row)
             outcomes["Moved and not confirmed, repaired"].append(repaired is not None)
-            judge("Repaired, with true relations", detokenize(repaired or ()), moved)
+            judge("Repaired", detokenize(repaired or ()), moved)
     for title in sorted(outcomes):
         print_share(title, outcomes[title])
 

@@ -297,7 +297,7 @@ class Collector:
         return self._graphs[key]
 
     def sample(self, example: Example, is_moved: bool) -> Sample | None:
-        """Return the sample of an `example`, which `is_moved` or not. None if it names no object."""
+        """Return the sample of an `example`, which `is_moved` or not. None if it has none."""
         graph = self._graph(example.room)
         ranking = graph._rank(graph._parse_about(tokenize(example.text), example.row), example.row)
         places = np.flatnonzero(ranking.candidates.rows == example.row)
@@ -337,7 +337,7 @@ def main(
     rounds: Annotated[int, typer.Option(help="Each starts from the last one's anchors.")] = 2,
     epochs: Annotated[int, typer.Option(help="In each round.")] = 8,
 ) -> None:
-    """Fit the colour classifier and the scorer. Anchors are first settled by the present weights."""
+    """Fit the colour classifier and the scorer. The present weights settle the first anchors."""
     examples = _distinct([example for path in sentences for example in read_examples(rooms, path)])
     examples = [example for example in examples if not (hold_out and is_held_out(example))]
     generated = list(read_simulated(simulated, "train", num_rooms=48))

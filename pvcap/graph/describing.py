@@ -14,7 +14,6 @@ from pvcap.text.claims import Claim, Entity
 from pvcap.text.colour_names import COLOUR_NAMES
 from pvcap.text.nouns import PLURAL_NAMES, head_nouns, is_generic, name_words
 
-# Each relation's words, and how readily people use it.
 RELATION_PHRASES = {
     "on": ("on top of", 2.5),
     "in": ("set in", 1.5),
@@ -27,7 +26,7 @@ RELATION_PHRASES = {
     "next": ("next to", 0.7),
     "near": ("near", -0.3),
 }
-"""The relations that descriptions state."""
+"""The relations that descriptions state: the words for each, and how readily people use it."""
 
 _PLACE_PHRASES = {
     "corner": ("in the corner of the room", 1.3),
@@ -147,15 +146,21 @@ class Describer:
     def _entity(self, row: int) -> Entity:
         return Entity(tuple(self.nouns[row].split()))
 
-    def relations(self, row: int) -> list[Statement]:
-        """Return the most telling relation of the object in `row` to each neighbour, best first."""
+    def relations(self, row: int, with_sides: bool = True) -> list[Statement]:
+        """Return the most telling relation of an object to each neighbour, best first.
+
+        Args:
+            row: The object.
+            with_sides: Whether to use left and right, which need an agreed viewpoint.
+        """
+        options = [name for name in RELATION_PHRASES if with_sides or name not in ("left", "right")]
         rules = self._verifier.rules
         saliences = self._anchor_salience(row)
         neighbours = self.neighbours(row)
         supports = [anchor for anchor in neighbours if rules.holds("on")[row, anchor] == TRUE]
         statements = []
         for anchor in dict.fromkeys(supports + neighbours[:_MAX_NEIGHBOURS]):
-            relation = next(r for r in RELATION_PHRASES if rules.holds(r)[row, anchor] == TRUE)
+            relation = next(name for name in options if rules.holds(name)[row, anchor] == TRUE)
             words, salience = RELATION_PHRASES[relation]
             if relation == "on" and self._layout.clearances[row, anchor] < -0.1:
                 words = "on"
@@ -235,7 +240,7 @@ class Describer:
             verdict = self._verifier.judge_claim(Claim("colour", (), colour), levels)
             likeness = np.sqrt(by_verdict[verdict[rivals]])
         confusions: dict[str, np.ndarray] = {}
-        kept = []
+        kept: list[Statement] = []
         for statement in sorted(statements, key=lambda statement: -statement.salience):
             if statement.phrase in confusions or len(kept) == _MAX_FACTS:
                 continue
@@ -280,5 +285,7 @@ class Describer:
             is_repeated = any(self.nouns[a] == noun for s in statements for a in s.anchors)
             topic = pronoun if is_repeated else f"the {noun}"
             clauses.append(f"{topic} {verb} {' and '.join(phrases)}.")
-        clauses += [f"{pronoun} {verb} {s.phrase}." for s in statements if s.phrase.startswith("the ")]
+        clauses += [
+            f"{pronoun} {verb} {s.phrase}." for s in statements if s.phrase.startswith("the ")
+        ]
         return " ".join(clauses)

@@ -7,17 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.graph.features import PROPERTIES, SceneFeatures, contrast
-from pvcap.graph.layout import DIRECTIONS, LEFTWARDS, softmax, unit
+from pvcap.graph.layout import softmax
 from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.scorer import Evidence
 from pvcap.text.claims import Claim
 from pvcap.text.colour_names import COLOUR_NAMES
-
-VIEWED_RELATIONS = frozenset(["left", "right", "front", "behind"])
-"""Relations to an anchor that depend on the direction of view."""
-
-VIEWED_ATTRIBUTES = VIEWED_RELATIONS | {"top", "bottom", "middle", "end", "closest", "farthest"}
-"""Attributes that order a group along some direction."""
 
 AWAY_RELATIONS = frozenset(["far", "farthest", "across"])
 """Relations that fit better with distance."""
@@ -61,17 +55,6 @@ class Referents(NamedTuple):
     def probabilities(self) -> np.ndarray:
         """(A,) how likely each is, before any candidate is considered."""
         return softmax(self.cues[:, 0] + self.cues[:, 1])
-
-
-class Viewpoint(NamedTuple):
-    """What a sentence says of where its speaker is."""
-
-    facing: Referents | None = None
-    """What they look at."""
-    standing: Referents | None = None
-    """What they stand at or sit on."""
-    keys: tuple[str, ...] = ()
-    """Names for this kind of viewpoint."""
 
 
 def claim_keys(claim: Claim, contexts: tuple[str, ...]) -> tuple[str, ...]:
@@ -129,7 +112,8 @@ class EvidenceBuilder:
         is_unique = np.exp(-num_namesakes)
         return np.hstack([self.scene.placements[self.rows], relative, is_unique])
 
-    def _with_object_features(self, *features: np.ndarray) -> np.ndarray:
+    def with_object_features(self, *features: np.ndarray) -> np.ndarray:
+        """Join some (C, H, F) `features` with those that each candidate has under any claim."""
         shared = self._object_features[:, None].repeat(features[0].shape[1], axis=1)
         return np.concatenate([*features, shared], axis=2)
 
@@ -163,7 +147,7 @@ class EvidenceBuilder:
         else:
             measure = 2 * self._isolation if claim.relation == "alone" else absolute
         compared = contrast(measure[:, None, None], self.rivals[..., None], claim.rank)
-        features = self._with_object_features(compared, absolute[:, None, None])
+        features = self.with_object_features(compared, absolute[:, None, None])
         return Evidence("attribute", keys, features, _NO_CUES)
 
     def of_relation(self, claim: Claim, anchors: Referents, keys: tuple[str, ...]) -> Evidence:
@@ -181,16 +165,16 @@ class EvidenceBuilder:
         measures = np.where(is_excluded[..., None], -50, sign * metres / 0.5)
         rivalry = np.stack([self.namesakes, self.namesakes, self.rivals, self.rivals], axis=2)
         compared = contrast(measures, rivalry, claim.rank)[..., :12]
-        features = self._with_object_features(
-            compared, self.scene.pairs[pairs], self._anchor_features(anchors)
+        features = self.with_object_features(
+            compared, self.scene.pairs[pairs], self.anchor_features(anchors)
         )
         if claim.rank:  # being near is no merit in the second closest
             features[..., :4] *= _RANK_EMPHASIS
             features[..., 4:] = 0
         return Evidence("relation", keys, features, anchors.cues, is_excluded)
 
-    def _anchor_features(self, anchors: Referents) -> np.ndarray:
-        """(C, A, 2): how well the anchor's name fits, and how many objects it may be."""
+    def anchor_features(self, anchors: Referents) -> np.ndarray:
+        """Return (C, A, 2) how well the noun fits each of the `anchors`, and how many they are."""
         features = np.empty((len(self.rows), len(anchors.rows), 2))
         features[..., 0] = anchors.cues[:, 0] / 4
         features[..., 1] = np.log(np.exp(anchors.cues[:, 0] - anchors.cues[:, 0].max()).sum()) / 2
@@ -233,128 +217,3 @@ class EvidenceBuilder:
         ]
         cues = first.cues[first_places] + second.cues[second_places]
         return Evidence("between", keys, np.concatenate(features, axis=2), cues, is_excluded)
-
-    def _view_cues(self, viewpoint: Viewpoint) -> np.ndarray:
-        """(8, 41) signs that the speaker looks in each direction."""
-        layout = self.layout
-        centroid = self.probabilities @ layout.xy[self.rows]
-        spread = self.probabilities @ ((layout.xy[self.rows] - centroid) @ LEFTWARDS.T) ** 2
-        outwards = centroid - layout.room_bounds.mean(axis=0)
-        columns = [
-            np.tensordot(self.probabilities, layout.view_cues[self.rows], 1),
-            2 * spread / (spread + np.roll(spread, 2) + 0.01) - 1,
-            DIRECTIONS @ unit(outwards, 0.5),
-        ]
-        for referents in (viewpoint.facing, viewpoint.standing):
-            if referents is None:
-                columns.append(np.zeros((len(DIRECTIONS), layout.view_cues.shape[2] + 3)))
-                continue
-            weights = referents.probabilities
-            offset = weights @ layout.xy[referents.rows] - centroid
-            alignment = DIRECTIONS @ unit(offset, 0.5)
-            columns += [np.tensordot(weights, layout.view_cues[referents.rows], 1), alignment]
-            columns += [alignment**2, DIRECTIONS @ unit(offset, 2.0)]
-        return np.column_stack(columns)
-
-    def of_place(self, claim: Claim, viewpoint: Viewpoint, keys: tuple[str, ...]) -> Evidence:
-        """Return the evidence for a `claim` such as 'leftmost', from a `viewpoint`, under `keys`."""
-        layout = self.layout
-        xy = layout.from_centre[self.rows]
-        depths = xy @ DIRECTIONS.T
-        laterals = xy @ LEFTWARDS.T * (-1 if claim.relation == "right" else 1)
-        heights = layout.centres[self.rows, 2, None] + 0 * depths
-        if claim.relation in ("top", "bottom"):
-            sign = 1 if claim.relation == "top" else -1
-            measure = sign * heights / 0.25
-            alternative = sign * depths / 0.5  # as on a map
-        elif claim.relation in ("front", "behind", "closest", "farthest"):
-            sign = 1 if claim.relation in ("behind", "farthest") else -1
-            measure = sign * depths / 0.3
-            alternative = sign * np.linalg.norm(xy, axis=1, keepdims=True) / 0.3 + 0 * depths
-        elif claim.relation in ("middle", "end"):
-            measure = laterals / 0.4
-            alternative = heights / 0.25
-        else:
-            measure = laterals / 0.4
-            alternative = 4 * np.arctan2(laterals, np.maximum(depths + 1.5, 0.3))
-        pairs = self.rows[:, None], self.rows
-        nearby = self.rivals * np.minimum(1.5 * np.exp(-layout.gaps[pairs]), 1)
-        rivalry = np.stack([self.rivals, self.namesakes, nearby, self.rivals], axis=2)
-        measures = np.stack([measure, measure, measure, alternative], axis=2)
-
-        from_group = xy - self.probabilities @ xy
-        radii = np.linalg.norm(from_group, axis=1, keepdims=True)
-        columns = [
-            np.tanh(measure / 3) * (claim.relation not in ("top", "bottom", "middle", "end")),
-            np.tanh(from_group @ DIRECTIONS.T),
-            np.tanh(radii / (self.probabilities @ radii + 0.05) - 1) + 0 * depths,
-            np.zeros_like(depths),
-        ]
-        if viewpoint.facing is not None and claim.relation in ("left", "right"):
-            seen = viewpoint.facing.probabilities @ layout.from_centre[viewpoint.facing.rows]
-            columns[-1] = np.tanh(
-                laterals - LEFTWARDS @ seen * (1 - 2 * (claim.relation == "right"))
-            )
-        compared = contrast(measures, rivalry, claim.rank)
-        if claim.relation in ("middle", "end"):  # neither tells left from right
-            compared[..., [0, 1, 2, 4, 5, 6, 8, 9, 10]] = 0
-        features = self._with_object_features(compared, np.stack(columns, axis=2))
-        return Evidence("place", keys, features, self._view_cues(viewpoint))
-
-    def of_side(
-        self, claim: Claim, anchors: Referents, viewpoint: Viewpoint, keys: tuple[str, ...]
-    ) -> Evidence:
-        """Return the evidence for being to one side of an anchor.
-
-        Args:
-            claim: Its relation is one of `VIEWED_RELATIONS`.
-            anchors: The A objects that the anchor may be. Each gives 8 hypotheses.
-            viewpoint: What is known of the speaker.
-            keys: Names for the claim.
-        """
-        layout = self.layout
-        pairs = self.rows[:, None], anchors.rows
-        axes = {"left": LEFTWARDS, "right": -LEFTWARDS, "front": -DIRECTIONS, "behind": DIRECTIONS}
-        axis = axes[claim.relation]
-        cross_axis = np.roll(axis, 2, axis=0)
-        offsets = layout.offsets[pairs][..., :2]
-        along = offsets @ axis.T
-        across = np.abs(offsets @ cross_axis.T)
-        half_sizes = layout.sizes[anchors.rows, :2] / 2
-        beyond = along - half_sizes @ np.abs(axis.T)
-        astray = across - half_sizes @ np.abs(cross_axis.T)
-        cosines = along / np.sqrt(along**2 + across**2 + 0.01)
-        nearness = np.exp(-layout.gaps[pairs])[..., None]
-        side = {"left": 1, "right": -1}.get(claim.relation, 0)
-        bearings = side * np.tanh(layout.bearings[pairs] / 15)[..., None]
-        columns = [
-            cosines,
-            cosines * nearness,
-            np.tanh(along / 0.2),
-            np.tanh(beyond / 0.3),
-            np.tanh(astray / 0.4),
-            np.tanh((beyond - astray) / 0.4),
-            np.exp(-across / 0.5),
-            bearings + 0 * along,
-            bearings * nearness + 0 * along,
-        ]
-        shape = len(self.rows), -1
-        is_excluded = (self.rows[:, None] == anchors.rows).repeat(len(DIRECTIONS), axis=1)
-        fit = (2 * cosines + 2 * nearness).reshape(shape)
-        measures = np.stack([fit, along.reshape(shape) / 0.4], axis=2)
-        measures[is_excluded] = -50
-        undirected = [self.scene.pairs[pairs], self._anchor_features(anchors)]
-        features = [
-            np.stack(columns, axis=3).reshape(*shape, len(columns)),
-            contrast(measures, self.rivals[..., None], claim.rank)[..., :6],
-            np.concatenate(undirected, axis=2).repeat(len(DIRECTIONS), axis=1),
-            np.ones((*fit.shape, 1)),
-        ]
-        cues = [
-            anchors.cues.repeat(len(DIRECTIONS), axis=0),
-            layout.view_cues[anchors.rows].reshape(fit.shape[1], -1),
-            np.tile(self._view_cues(viewpoint), (len(anchors.rows), 1)),
-        ]
-        return Evidence(
-            "side", keys, np.concatenate(features, axis=2), np.hstack(cues), is_excluded
-        )

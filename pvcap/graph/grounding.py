@@ -17,7 +17,7 @@ _MATCH_MARGIN = 0.7  # in log-probability, below the best match, if a claim choo
 _PLURAL_MATCH_MARGIN = 2.0
 
 
-class Grounding(NamedTuple):
+class GraphAnswer(NamedTuple):
     """Which of a graph's K objects a sentence means."""
 
     rows: np.ndarray
@@ -56,7 +56,7 @@ class Ranking(NamedTuple):
         return float(scores[is_row][0] - scores[~is_row].max(initial=-np.inf))
 
 
-def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> Grounding:
+def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> GraphAnswer:
     """Return the answer that nothing fits a `description`, for a `reason`.
 
     The rows where the (K,) mask `is_allowed` is true are all equally likely.
@@ -64,12 +64,12 @@ def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> G
     rows = np.flatnonzero(is_allowed)
     scores = np.full(len(rows), 1 / max(len(rows), 1))
     log_likelihoods = np.where(is_allowed, -np.log(max(len(rows), 1)), -np.inf)
-    return Grounding(rows, scores, rows[:0], log_likelihoods, description.unknown_words, reason)
+    return GraphAnswer(rows, scores, rows[:0], log_likelihoods, description.unknown_words, reason)
 
 
 def to_grounding(
     ranking: Ranking, is_allowed: np.ndarray, confidences: np.ndarray, verifier: Verifier
-) -> Grounding:
+) -> GraphAnswer:
     """Turn a ranking into an answer.
 
     Args:
@@ -89,10 +89,12 @@ def to_grounding(
     is_match, reason = _find_matches(ranking, is_allowed, verifier)
     matches = named[is_match][np.argsort(-probabilities[named[is_match]], kind="stable")]
     unknown_words = ranking.description.unknown_words
-    return Grounding(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
+    return GraphAnswer(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
 
 
-def _find_matches(ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier) -> tuple[np.ndarray, str]:
+def _find_matches(
+    ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier
+) -> tuple[np.ndarray, str]:
     """(C,) whether the sentence is true of each candidate, and why if it is true of none."""
     description = ranking.description
     subject = description.subject

@@ -47,7 +47,7 @@ def checked_boxes(boxes: ArrayLike, count: int) -> np.ndarray:
     array = as_array(boxes, (count, 6), "boxes of 6 numbers")
     if not (np.abs(array) < _MAX_METRES).all() or (array[:, 3:] < 0).any():
         raise PvcapError(
-            "Give finite boxes, one for each name: a centre and three sizes of 0 or more, in metres."
+            "Give finite boxes, one for each name: a centre and sizes of 0 or more, in metres."
         )
     return array
 

@@ -55,7 +55,7 @@ def still_true(
             return True
         if not can_check or len(tokens) > MAX_TOKENS or _COUNTING.intersection(tokens):
             return False
-        # More anchors cannot falsify a relation, unless it is denied. More namesakes may fit better.
+        # More anchors cannot falsify a relation, unless it is denied. A namesake may fit better.
         if names[row] not in names[kept:] and _NEGATIONS.isdisjoint(tokens):
             return True
         return after.objection(tokens, row) is None or before.objection(tokens, row) is not None

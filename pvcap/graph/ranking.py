@@ -6,16 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.graph.evidence import (
-    VIEWED_ATTRIBUTES,
-    VIEWED_RELATIONS,
     EvidenceBuilder,
     Referents,
-    Viewpoint,
     claim_keys,
 )
 from pvcap.graph.features import SceneFeatures
 from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.scorer import RANKING, Evidence, Scorer
+from pvcap.graph.viewpoints import (
+    VIEWED_ATTRIBUTES,
+    VIEWED_RELATIONS,
+    Viewpoint,
+    place_evidence,
+    side_evidence,
+)
 from pvcap.text.claims import Claim, Description, Entity
 from pvcap.text.nouns import OFTEN_MISSED, PARTS, SELDOM_MISSED, canonical, head_nouns
 
@@ -94,7 +98,12 @@ class Ranker:
             contexts = [(contexts[0][0], ("only claim",))]
 
         noun_key = f"noun {_head(subject)}"
-        name_keys = ("*", noun_key, f"claims={min(len(contexts), 2)}", f"plural={subject.is_plural}")
+        name_keys = (
+            "*",
+            noun_key,
+            f"claims={min(len(contexts), 2)}",
+            f"plural={subject.is_plural}",
+        )
         terms = [self._scored(None, builder.of_name(name_keys)._replace(factors=(1, 0)))]
         if words := [*subject.modifiers, *canonical(subject.noun)[:-1]]:
             evidence = builder.of_words(("*", *sorted(set(words))))
@@ -143,7 +152,10 @@ class Ranker:
             for anchor in claim.anchors if not claim.is_negated else ():
                 referents = self.referents(anchor)
                 is_settled = referents is None or referents.probabilities.max() > 0.9
-                contexts = ("inherited", f"via {claim.relation}".replace("right", "left"))
+                contexts: tuple[str, ...] = (
+                    "inherited",
+                    f"via {claim.relation}".replace("right", "left"),
+                )
                 contexts += ("anchor settled" if is_settled else "anchor open",)
                 for inner in anchor.claims:
                     if inner.is_ambiguous or inner.anchors:
@@ -177,7 +189,7 @@ class Ranker:
         if not claim.anchors:
             if claim.relation in VIEWED_ATTRIBUTES:
                 keys = claim_keys(claim, contexts + viewpoint.keys)
-                return builder.of_place(claim, viewpoint, keys)
+                return place_evidence(builder, claim, viewpoint, keys)
             return builder.of_attribute(claim, claim_keys(claim, contexts))
 
         most = max(_MAX_COMPARISONS // len(builder.rows) ** 2, _MIN_ANCHORS)
@@ -209,7 +221,7 @@ class Ranker:
             is_faced = anchor is self._description.facing
             contexts += ("facing anchor",) if is_faced else viewpoint.keys
             viewpoint = viewpoint._replace(facing=None) if is_faced else viewpoint
-            return builder.of_side(claim, anchors, viewpoint, claim_keys(claim, contexts))
+            return side_evidence(builder, claim, anchors, viewpoint, claim_keys(claim, contexts))
         return builder.of_relation(claim, anchors, claim_keys(claim, contexts))
 
     def _likeliest(self, anchor: Entity, most: int) -> Referents:
@@ -244,7 +256,7 @@ def _absence_keys(claim: Claim, contexts: tuple[str, ...]) -> tuple[str, ...]:
         kind = "large"
     else:
         kind = "small" if heads & OFTEN_MISSED else "known"
-    keys = (f"absent {kind}", f"absent noun {_head(anchor)}")
+    keys: tuple[str, ...] = (f"absent {kind}", f"absent noun {_head(anchor)}")
     keys += (f"absent for {claim.relation.replace('right', 'left')}",)
     if claim.wording == "in room":
         keys += ("absent room",)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pvcap.graph.layout import SEATS, TABLES, BoxLayout, unit
 
-TRUE, UNSURE, FALSE = 1, 0, -1
+FALSE, UNSURE, TRUE = range(-1, 2)
 """Verdicts. 'And' is their minimum, 'or' their maximum, and 'not' changes the sign."""
 
 
@@ -26,7 +26,7 @@ _NEVER_RESTING = _nouns(
 )
 _HUNG = _nouns("picture, whiteboard, blackboard, mirror, window, poster, switch, clock")
 _OFTEN_HUNG = _nouns("cabinet, shelf, tv, dispenser, towel, hood, radiator, board, toilet paper")
-_IN_WALLS = _nouns("door, door frame, curtain")
+_DOORS = _nouns("door, door frame")
 _AT_WALLS = _HUNG | _nouns(
     "door, door frame, curtain, cabinet, shelf, bookshelf, radiator, counter, refrigerator, "
     "toilet, sink, bathtub, dresser, wardrobe, stove, nightstand, tv, bed"
@@ -38,6 +38,7 @@ NEXT_TO_METRES = 0.45
 NEAR_METRES = 1.0
 _MOSTLY = 0.6  # of a footprint
 _SIDE_DEGREES = (12, 68)  # between two objects, as seen from the middle of the room
+_INNER_DOOR_METRES = 1.0  # from the bounds of the room
 _MIN_VIEW_METRES = 0.8  # from the middle of the room, for left and right to be plain
 # The gap beyond which each relation is false.
 _REACH_METRES = {
@@ -167,7 +168,10 @@ class RelationRules:
     def _is_set_in(self) -> np.ndarray:
         is_fitted = self._is(_nouns("sink"))[:, None] & self._is(_nouns("counter, cabinet, vanity"))
         is_at_top = np.abs(self._layout.high[:, 2, None] - self._layout.high[:, 2]) < 0.35
-        return is_fitted & self._is_level & is_at_top & (self._layout.footprint_shares > _MOSTLY)
+        is_set = is_fitted & self._is_level & is_at_top & (self._layout.footprint_shares > _MOSTLY)
+        is_counter = self._is(_nouns("counter"))
+        is_in_counter = (is_set & is_counter).any(axis=1, keepdims=True)
+        return is_set & (is_counter | ~is_in_counter)  # the cabinet is then below it
 
     @cached_property
     def _is_above(self) -> np.ndarray:
@@ -193,6 +197,10 @@ class RelationRules:
         is_in_view = np.linalg.norm(layout.from_centre, axis=1) > _MIN_VIEW_METRES
         is_aside = (layout.bearings > _SIDE_DEGREES[0]) & (layout.bearings < _SIDE_DEGREES[1])
         is_neighbour = self._is_level & self._is_apart & (layout.gaps <= NEAR_METRES)
+        # A door far inside the bounds joins two rooms, and then their middle is nobody's viewpoint.
+        if (layout.axis_wall_gaps.min(axis=1)[self._is(_DOORS)] > _INNER_DOOR_METRES).any():
+            is_in_view &= np.linalg.norm(layout.fronts, axis=1) > 0.85
+            is_in_view &= (layout.fronts * unit(layout.from_centre)).sum(axis=1) < -0.5
         return is_aside & is_neighbour & is_in_view & is_in_view[:, None]
 
     @cached_property
@@ -221,10 +229,11 @@ class RelationRules:
         known_gaps = np.minimum(known_gaps[:, :2], known_gaps[:, 2:])
         is_raised = (layout.elevations > 0.3) & ~is_resting
         is_mounted = self._is(_OFTEN_HUNG) & (known_gaps.min(axis=1) < 0.14)
-        is_hung = (is_raised & (self._is(_HUNG) | is_mounted)) | self._is(_IN_WALLS)
+        is_hung = (is_raised & (self._is(_HUNG) | is_mounted)) | self._is(_nouns("curtain"))
+        is_door = self._is(_DOORS)
         match name:
             case "floor":
-                is_down = (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~self._is(_HUNG)
+                is_down = (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~is_door & ~self._is(_HUNG)
                 return verdicts(is_down, layout.elevations > 0.65)
             case "hung":
                 return verdicts(is_hung, False)
@@ -232,7 +241,7 @@ class RelationRules:
                 return verdicts(is_hung | (known_gaps.min(axis=1) < 0.14), False)
             case "corner":
                 is_central = np.linalg.norm(layout.from_centre, axis=1) < 0.5
-                is_cornered = (known_gaps.max(axis=1) < 0.25) & ~is_hung
+                is_cornered = (known_gaps.max(axis=1) < 0.25) & ~is_hung & ~is_door
                 return verdicts(is_cornered, is_central & (wall_gaps.min(axis=1) > 0.5))
             case "central":
                 extent = np.ptp(layout.room_bounds, axis=0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from pvcap.graph.describing import Describer, is_plural_name
-from pvcap.graph.relations import TRUE
+from pvcap.graph.naming import NameMatch
 from pvcap.graph.verification import Verifier
 from pvcap.text.claims import Claim, Description, Entity, Span
 from pvcap.text.tokens import tokenize
@@ -92,10 +92,6 @@ class Repairer:
         tokens = tuple(t if k in in_claims else forms.get(t, t) for k, t in enumerate(tokens))
         return _replaced(tokens, (subject.span[0] + 1,) * 2, ())
 
-    def _false_claims(self, subject: Entity) -> list[Claim]:
-        judged = zip(subject.claims, self._verifier.judge(subject), strict=True)
-        return [claim for claim, verdict in judged if verdict[self._row] != TRUE]
-
     def _count_faults(self, tokens: Tokens) -> int:
         description = self._parse(tokens)
         subject = description.subject
@@ -103,20 +99,20 @@ class Repairer:
             return len(tokens) + _MAX_EDITS**2
         is_viewed = bool(description.facing or description.standing)
         loose_words = {*subject.modifiers, *description.unknown_words}
-        num_faults = len(self._false_claims(subject)) + len(loose_words)
+        num_faults = len(self._verifier.unconfirmed_claims(subject, self._row)) + len(loose_words)
         return num_faults + (not description.is_complete) + is_viewed + len(description.unattached)
 
     def _is_well_formed(self, tokens: Tokens) -> bool:
         """Whether no sentence breaks off, and no neighbour is named twice."""
         for token, following in pairwise((".", *tokens, ".")):
-            if token in _DANGLING and following in (".", ",", "and"):
-                if token != "," or following != "and":
-                    return False
+            breaks_off = token in _DANGLING and following in (".", ",", "and")
+            if breaks_off and (token, following) != (",", "and"):
+                return False
             if token in (".", "a", "an", "the", "is") and following in _JOINS:
                 return False
         claims = self._parse(tokens).subject.claims
         mentions = [anchor.noun for claim in claims for anchor in claim.anchors]
-        mentions += [(claim.relation, claim.wording) for claim in claims if not claim.anchors]
+        mentions += [(c.relation,) for c in claims if not c.anchors and c.relation != "colour"]
         return len(set(mentions)) == len(mentions)
 
     def _edits(self, tokens: Tokens) -> Iterator[Tokens]:
@@ -126,7 +122,7 @@ class Repairer:
         for place, token in enumerate(tokens):
             if token in subject.modifiers:
                 yield from self._without(tokens, (place, place + 1), subject)
-        for claim in self._false_claims(subject):
+        for claim in self._verifier.unconfirmed_claims(subject, self._row):
             if claim.relation == "colour" and (colour := self._describer.colour(self._row)):
                 yield _replaced(tokens, claim.span, (colour,))
             is_located = bool(claim.anchors) or claim.span[1] - claim.span[0] > 2
@@ -144,7 +140,10 @@ class Repairer:
         span = (claim.span[0], _end_of_claim(claim))
         if span[0] > 0 and tokens[span[0] - 1] in ("right", "directly", "just"):
             span = (span[0] - 1, span[1])
-        statements = [*describer.relations(self._row), *describer.places(self._row)]
+        statements = [
+            *describer.relations(self._row, with_sides=False),
+            *describer.places(self._row),
+        ]
         is_plain = not claim.is_inverted and not claim.is_negated and claim.relation != "with"
         if is_plain and len(claim.anchors) == 1:
             anchor = claim.anchors[0]
@@ -153,7 +152,7 @@ class Repairer:
                 yield _replaced(tokens, (anchor.span[0], span[1]), bare)
             levels = self._verifier.name_levels(anchor.noun)
             for statement in statements:
-                if statement.anchors and levels[statement.anchors[0]] <= 2:
+                if statement.anchors and levels[statement.anchors[0]] <= NameMatch.BROADER:
                     yield _reworded(tokens, span, statement.phrase)
             for row in describer.neighbours(self._row)[:_MAX_ANCHORS_TRIED]:
                 phrase = tokenize(describer.anchor_phrase(self._row, row))

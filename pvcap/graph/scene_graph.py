@@ -12,7 +12,7 @@ from pvcap.graph import inputs
 from pvcap.graph.describing import RELATION_PHRASES, Describer
 from pvcap.graph.encoder import SentenceEncoder, default_encoder
 from pvcap.graph.features import SceneFeatures
-from pvcap.graph.grounding import Grounding, Ranking, no_match, to_grounding
+from pvcap.graph.grounding import GraphAnswer, Ranking, no_match, to_grounding
 from pvcap.graph.layout import BoxLayout
 from pvcap.graph.meanings import match_meaning
 from pvcap.graph.naming import Candidates, NameIndex, NameMatch
@@ -92,7 +92,7 @@ class SceneGraph:
 
     def ground(
         self, sentence: str | Sequence[str], candidates: Iterable[int] | None = None
-    ) -> Grounding:
+    ) -> GraphAnswer:
         """Find the objects that a sentence means.
 
         Args:

@@ -56,7 +56,9 @@ class Scorer:
     """
 
     def __init__(self, families: Mapping[str, Any]) -> None:
-        self._hidden = {name: WEIGHT_STEP * np.array(family["hidden"]) for name, family in families.items()}
+        self._hidden = {
+            name: WEIGHT_STEP * np.array(family["hidden"]) for name, family in families.items()
+        }
         self._vectors = {name: family["keys"] for name, family in families.items()}
         self._sums: dict[tuple[str, tuple[str, ...]], tuple[np.ndarray, np.ndarray]] = {}
 

@@ -15,7 +15,7 @@ SIZES = frozenset(["large", "small", "tall", "short", "long", "narrow"])
 
 _ORDERING = SIZES | {"closest", "farthest", "top", "bottom", "middle", "end"}
 _NEVER_RULED_OUT = ("closest", "farthest", "far", "mentioned", "with")
-_TOUCHING_WORDS = ("against", "up against", "adjacent", "touch", "attached", "connected")
+_TOUCHING_WORDS = ("against", "up against", "adjacent", "touch", "attached", "connected", "right")
 _MIN_COLOUR_PROBABILITY = 0.35  # for a colour to be true
 _MAX_WRONG_COLOUR_PROBABILITY = 0.02
 _CLEAR_METRES = 0.1  # by which one object is closer than another
@@ -57,7 +57,22 @@ class Verifier:
             return False
         if description.unknown_words or subject.modifiers or not self.is_named(subject, row):
             return False
-        return all(verdict[row] == TRUE for verdict in self.judge(subject))
+        return not self.unconfirmed_claims(subject, row)
+
+    def unconfirmed_claims(self, entity: Entity, row: int) -> list[Claim]:
+        """Return the claims about an `entity` that are not plainly true of the object in `row`."""
+        return [
+            claim
+            for claim, verdict in zip(entity.claims, self.judge(entity), strict=True)
+            if verdict[row] != TRUE or not all(self._is_distinct(a, row) for a in claim.anchors)
+        ]
+
+    def _is_distinct(self, anchor: Entity, row: int) -> bool:
+        """Whether an anchor says 'other' just where it should: a chair is by 'another chair'."""
+        level = self.name_levels(anchor.noun)[row]
+        if anchor.determiner == "other":
+            return bool(level <= NameMatch.SIBLING)
+        return bool(level > NameMatch.SYNONYM or anchor.determiner != "the" or anchor.claims)
 
     def is_placed(self, description: Description, row: int) -> bool:
         """Return whether all of a `description` but its colours is plainly true of `row`."""
@@ -120,9 +135,9 @@ class Verifier:
                     return True
                 continue
             is_anchor[row] = False
-            if is_anchor.any() or self.is_complete:
-                if self.rules.is_ruled_out(claim.relation, slack)[row, is_anchor].all():
-                    return True
+            is_out = self.rules.is_ruled_out(claim.relation, slack)[row, is_anchor].all()
+            if is_out and (is_anchor.any() or self.is_complete):
+                return True
         if claim.relation == "between" and len(claim.anchors) == 2:
             is_there = [(self.name_levels(a.noun) < NameMatch.NONE).any() for a in claim.anchors]
             return all(is_there) and bool(self._judge_between(claim)[row] == FALSE)
@@ -150,7 +165,10 @@ class Verifier:
             verdict = np.minimum(verdict, UNSURE)
         for claim, of_anchor in zip(anchor.claims, self.judge(anchor), strict=True):
             if claim.is_ambiguous and source_levels is not None:
-                of_anchor = np.maximum(of_anchor, self.judge_claim(claim, source_levels)[:, None])
+                of_source = self.judge_claim(claim, source_levels)[:, None]
+                if claim.relation in _ORDERING and (verdict > FALSE).sum(axis=-1).max() == 1:
+                    of_anchor = of_source  # nobody chooses among one
+                of_anchor = np.maximum(of_anchor, of_source)
             verdict = np.minimum(verdict, of_anchor)
         return verdict
 
@@ -179,7 +197,7 @@ class Verifier:
         )
         verdict = _judge_rank(by_centre / _CLEAR_METRES, levels, claim.rank)
         gap_verdict = _judge_rank(by_gap / _CLEAR_METRES, levels, claim.rank)
-        is_true = (verdict == TRUE) & (gap_verdict > FALSE)
+        is_true = (verdict == TRUE) & (gap_verdict > FALSE) & _rivals(levels).any(axis=1)
         return np.minimum(verdicts(is_true, verdict + gap_verdict < UNSURE), best)
 
     def _judge_attribute(self, claim: Claim, levels: np.ndarray) -> np.ndarray:

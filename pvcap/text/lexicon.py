@@ -7,8 +7,8 @@ RELATIONS = {
     "closest": """closest to, nearest to, closer to, nearer to, closest from, closes to, closet to,
         closest too, closest by, closed to, most close to, nearest from""",
     "farthest": """farthest from, furthest from, farther from, further from, farthest away from,
-        furthest away from, farther away from, further away from, farthest to, furthest to,
-        most distant from""",
+        furthest away from, farther away from, further away from, farthest to, furthest to, most
+        distant from""",
     "far": "far from, far away from, away from, apart from",
     "between": "between, in between, inbetween, flanked by",
     "above": "above, over, overtop, over top of, higher than",
@@ -24,15 +24,15 @@ RELATIONS = {
         south of, east of, west of""",
     "around": "around, surrounding",
     "facing": "faces, pointing at, pointed at, points to, pointing to, pointing towards",
-    "averted": """facing away from, faces away from, back to, back towards, back facing,
-        turned away from, back is to, back turned to""",
-    "across": """across from, across, opposite, opposite of, opposite to, opposite from,
-        across the room from, opposite side of, other side of, opposite end of, other end of,
-        opposite wall of, opposite wall from, opposite side of the room from, diagonal from""",
+    "averted": """facing away from, faces away from, back to, back towards, back facing, turned away
+        from, back is to, back turned to""",
+    "across": """across from, across, opposite, opposite of, opposite to, opposite from, across the
+        room from, opposite side of, other side of, opposite end of, other end of, opposite wall of,
+        opposite wall from, opposite side of the room from, diagonal from""",
     "front": "in front of, infront of, in front, infront, before",
     "behind": "behind, in back of",
-    "with": """with, has, have, having, contains, containing, surrounded by, covered in,
-        covered by, covered with, full of, filled with, where""",
+    "with": """with, has, have, having, contains, containing, surrounded by, covered in, covered by,
+        covered with, full of, filled with, where""",
 }
 """Prepositions and verbs that relate one object to another."""
 
@@ -59,8 +59,8 @@ ATTRIBUTES = {
     "behind": "back, rear, backmost",
     "closest": "closest, nearest, closer, nearer",
     "farthest": "farthest, furthest, farther, further, far",
-    "alone": """alone, by itself, lone, isolated, single, on its own, solo, separate, lonely,
-        by themselves, solitary""",
+    "alone": """alone, by itself, lone, isolated, single, on its own, solo, separate, lonely, by
+        themselves, solitary""",
     "empty": "empty, bare, clean, clear",
     "cluttered": "cluttered, messy",
     "dark": "dark, darker, darkest",
@@ -136,18 +136,20 @@ FUNCTION_WORDS = {
     "you": "you, i, we, yourself, me, us, viewer",
     "look": """facing, face, looking at, look at, looking, look, looking towards, look towards,
         looking toward, look toward, looking into, look into, looking in, staring at, viewing,
-        looking out, facing towards, facing toward, faced, looking down at, view, using, watching""",
+        looking out, facing towards, facing toward, faced, looking down at, view, using,
+        watching""",
     "stand": "standing, stand, stood, sitting, sit, sat, seated, lying, laying, lay",
     "enter": """enter, entering, walk in, walking in, walk into, walking into, come in, coming in,
-        walked in, walk in through, walk through, walking through, entered, come into, coming into""",
+        walked in, walk in through, walk through, walking through, entered, come into, coming
+        into""",
     "back_to": "your back to, your back against, your back is to, your back towards",
-    "something": """something, somewhere, someplace, a place to, a place for, a thing to,
-        a thing for, where can, where do, what can, where to, what do""",
+    "something": """something, somewhere, someplace, a place to, a place for, a thing to, a thing
+        for, where can, where do, what can, where to, what do""",
     "filler": """-, ', ", (, ), :, /, very, most, directly, immediately, immediate, just, also,
         located, placed, positioned, situated, resting, found, please, hand, does, do, will, would,
         should, can be, slightly, color, colour, colored, coloured, in color, in colour, in shape,
-        in size, shaped, sized, size, all the way, to right, to left, turn, head on, a bit, kind of, exactly,
-        can also, can see, more, so, straight, direct, being, currently""",
+        in size, shaped, sized, size, all the way, to right, to left, turn, head on, a bit, kind of,
+        exactly, can also, can see, more, so, straight, direct, being, currently""",
 }
 """Words that give a sentence its structure. Each meaning is a kind of chunk."""
 

@@ -59,7 +59,7 @@ def chunk(tokens: Sequence[str], scene_nouns: Nouns) -> tuple[list[Chunk], list[
 @cache
 def _phrase_table() -> dict[tuple[str, ...], tuple[str, str]]:
     """The kind and the meaning of each phrase."""
-    table = {(",",): ("comma", "comma")}
+    table: dict[tuple[str, ...], tuple[str, str]] = {(",",): ("comma", "comma")}
     for noun in KNOWN_NOUNS | SPACES:
         *first_words, last = noun.split()
         plural = last[:-1] + "ves" if last.endswith("shelf") else last + "s"
@@ -98,7 +98,7 @@ def _known_words() -> frozenset[str]:
 @cache
 def _spellings() -> dict[str, str]:
     """Each long word of the lexicon, under itself and under each form that lacks one letter."""
-    spellings = {}
+    spellings: dict[str, str] = {}
     for words, (kind, _) in sorted(_phrase_table().items()):
         word = words[0]
         if kind in ("noun", "relation", "attribute") and len(word) >= _MIN_CORRECTED_LETTERS:
@@ -135,13 +135,15 @@ def _match_phrases(words: tuple[str, ...], scene_nouns: Nouns) -> Iterator[Chunk
         for end in range(min(start + longest, len(words)), start, -1):
             phrase = words[start:end]
             if phrase in scene_nouns:
-                kind, meaning = "noun", " ".join(phrase)
+                kind = "noun"
+                meaning = " ".join(phrase)
                 break
             if phrase in table:
                 kind, meaning = table[phrase]
                 break
         else:
-            kind, meaning = "word", first
+            kind = "word"
+            meaning = first
         if kind != "filler":
             yield Chunk(kind, meaning, words[start:end], (start, end))
         start = end
@@ -156,7 +158,9 @@ def _disambiguated(phrases: list[Chunk]) -> list[Chunk]:
         word = " ".join(phrase.words)
         starts_clause = before.kind in ("stop", "comma", "you", "if", "and")
         if word == "right" and after.kind == "relation" and before.words[-1] not in _BEFORE_A_SIDE:
-            continue  # right next to
+            if after.meaning == "next":
+                after.words = (word, *after.words)
+            continue  # 'right' means 'directly'
         if word == "light" and after.kind == "colour":
             phrase.kind = "attribute"
         elif word == "light" and (after.kind == "noun" or before.kind == "be"):
@@ -168,9 +172,11 @@ def _disambiguated(phrases: list[Chunk]) -> list[Chunk]:
             continue
         elif word == "one" and after.kind in ("noun", "attribute", "colour"):
             if after.kind == "noun" or before.kind in ("relation", "there"):
-                phrase.kind, phrase.meaning = "determiner", "a"
+                phrase.kind = "determiner"
+                phrase.meaning = "a"
         elif word == "of" and after.kind == "noun" and _is_measure(before):
-            before.kind, before.meaning = "word", "piece"
+            before.kind = "word"
+            before.meaning = "piece"
             continue
         elif word in ("this", "these") and after.kind not in _NOUN_PHRASE_KINDS:
             phrase.kind = "it"
@@ -178,7 +184,8 @@ def _disambiguated(phrases: list[Chunk]) -> list[Chunk]:
             kept.append(Chunk("it", "it", phrase.words, phrase.span))
             phrase.kind = "be"
         elif word == "that" and before.kind in ("relation", "of") and after.kind == "noun":
-            phrase.kind, phrase.meaning = "determiner", "the"
+            phrase.kind = "determiner"
+            phrase.meaning = "the"
         elif phrase.meaning in ("closest", "farthest") and after.kind == "determiner":
             phrase.kind = "relation"  # nearest the door
         elif phrase.meaning == "closest" and before.kind == after.kind == "noun":
@@ -187,9 +194,11 @@ def _disambiguated(phrases: list[Chunk]) -> list[Chunk]:
             if _may_be_noun(word) and not word.endswith(("ing", "ed", "s")):
                 phrase.kind = "noun"  # seat cover dispenser
         elif word == "closet" and after.kind == "determiner" and before.kind != "determiner":
-            phrase.kind, phrase.meaning = "relation", "closest"
+            phrase.kind = "relation"
+            phrase.meaning = "closest"
         elif word in ("back to", "next") and before.kind == "determiner":
-            phrase.kind, phrase.meaning = "word", word
+            phrase.kind = "word"
+            phrase.meaning = word
         kept.append(phrase)
     return kept
 

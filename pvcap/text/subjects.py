@@ -36,7 +36,8 @@ def mark_viewpoints(chunks: list[Chunk]) -> list[Chunk]:
             if is_about_speaker or follows_side or chunk.words[0] not in ("facing", "face"):
                 chunk.kind = "facing"
             else:
-                chunk.kind, chunk.meaning = "relation", "facing"
+                chunk.kind = "relation"
+                chunk.meaning = "facing"
         elif chunk.kind == "stand":
             if not is_about_speaker or (before == "comma" and not _has_side(chunks)):
                 continue

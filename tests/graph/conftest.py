@@ -27,8 +27,8 @@ OBJECTS = {
 
 
 class Room:
-    labels = list(OBJECTS)
-    names = [name for name, _, _ in OBJECTS.values()]
+    labels = tuple(OBJECTS)
+    names = tuple(name for name, _, _ in OBJECTS.values())
     boxes = np.array([box for _, box, _ in OBJECTS.values()])
     colours = np.array([colour for _, _, colour in OBJECTS.values()], float)
     graph = SceneGraph(names, boxes, colours)

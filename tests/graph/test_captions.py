@@ -41,7 +41,9 @@ def test_relations_are_few_and_true(room):
     assert (room.row("picture"), "above", room.row("sofa")) in triples
     assert len(triples) <= 3 * len(room.names)
     for row, relation, anchor in triples:
-        assert room.graph.confirms(f"the {room.names[row]} {relation} the {room.names[anchor]}", row)
+        assert room.graph.confirms(
+            f"the {room.names[row]} {relation} the {room.names[anchor]}", row
+        )
 
 
 @pytest.mark.parametrize(
@@ -60,6 +62,8 @@ def test_relations_are_few_and_true(room):
         ("sofa", "a sofa. there is a bed.", False),
         ("sofa", "it is under the picture", False),
         ("sofa", "", False),
+        ("sofa", "this is a sofa. it is", False),
+        ("sofa", "a sofa under the", False),
         ("right chair", "the chair closest to the window", True),
         ("middle chair", "the chair closest to the window", False),
         ("large box", "a large box in the corner", True),
@@ -80,7 +84,11 @@ def test_only_what_is_borne_out_is_confirmed(room, label, sentence, is_confirmed
         ("desk lamp", "a lamp on the desk. it is next to the bed.", "a lamp on the desk."),
         ("desk lamp", "the lamp is in the kitchen and on the desk.", "the lamp is on the desk."),
         ("desk lamp", "a round metal lamp on the desk.", "a lamp on the desk."),
-        ("books", "this is a box. it is on the desk.", "these are some books. they are on the desk."),
+        (
+            "books",
+            "this is a box. it is on the desk.",
+            "these are some books. they are on the desk.",
+        ),
         ("desk lamp", "these are some shoes.", "this is a lamp."),
         ("desk lamp", "next to of the", None),
     ],

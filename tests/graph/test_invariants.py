@@ -7,10 +7,10 @@ from pvcap.graph import SceneGraph
 from pvcap.text import mirror_tokens, tokenize
 
 NAMES = ["chair", "office chair", "table", "lamp", "door", "bed", "books", "others", "trash can"]
-PHRASES = """the chair, a lamp, the table, the door, the bed, two chairs, another chair, one, it, red,
-larger, second, on, under, next to, closest to, farthest from, between, and, not, is, with, there is,
-to the left of, in front of, behind, on the right, leftmost, in the middle, in the corner, facing,
-standing at, the wall, of, from the left, this, ."""
+PHRASES = """the chair, a lamp, the table, the door, the bed, two chairs, another chair, one, it,
+red, larger, second, on, under, next to, closest to, farthest from, between, and, not, is, with,
+there is, to the left of, in front of, behind, on the right, leftmost, in the middle, in the
+corner, facing, standing at, the wall, of, from the left, this, ."""
 
 sentences = st.lists(st.sampled_from(PHRASES.split(",")), max_size=9).map(
     lambda phrases: tokenize("the chair " + " ".join(phrases))
