@@ -44,7 +44,7 @@ _LANDMARK_BONUSES = {
     frozenset(["door frame"]): -0.8,
 }
 _ORDINALS = ("", "second ", "third ")
-_MIN_COLOUR_PROBABILITY = 0.45  # for a colour to be clear
+_MIN_COLOUR_PROBABILITY = 0.5  # for a colour to be clear
 _MAX_CLOSEST_METRES = 1.5
 _MIN_ANCHOR_CONFIDENCE = 0.5  # as a share of the scene's highest
 _MAX_NEIGHBOURS = 6

@@ -4,15 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pvcap.graph.describing import is_plural_name
 from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.ranking import SELECTING, ScoredClaim
 from pvcap.graph.relations import FALSE, TRUE
 from pvcap.graph.scorer import RANKING
 from pvcap.graph.verification import Verifier
-from pvcap.text.claims import Claim, Description
+from pvcap.text.claims import Claim, Description, Entity
 
 _UNNAMED_SHARE = 1e-3  # of the probability, for the objects that the noun does not fit
 _MIN_NAME_PROBABILITY = 0.25  # for a detection to count as what the noun says
+_RELATION_WORDS = {
+    "closest": "closest to",
+    "farthest": "farthest from",
+    "next": "next to",
+    "left": "left of",
+    "right": "right of",
+    "supports": "under",
+    "fronted": "behind",
+    "backed": "in front of",
+}
 _MATCH_MARGIN = 0.7  # in log-probability, below the best match, if a claim chooses among them
 _PLURAL_MATCH_MARGIN = 2.0
 
@@ -127,11 +138,24 @@ def _find_matches(
     return is_match, ""
 
 
+def explain_absence(entity: Entity) -> str:
+    """Say that the scene has nothing that an `entity` could be."""
+    noun = " ".join(entity.noun)
+    if not entity.is_known:
+        return f"Nothing here fits '{noun}'."
+    return f"There {'are' if is_plural_name(noun) else 'is'} no {noun} here."
+
+
 def _explain(claim: Claim, noun: str, verifier: Verifier) -> str:
     for anchor in claim.anchors:
         if (verifier.name_levels(anchor.noun) == NameMatch.NONE).all():
-            return f"There is no {' '.join(anchor.noun)} here."
+            return explain_absence(anchor)
     anchors = " and ".join(f"the {' '.join(anchor.noun)}" for anchor in claim.anchors)
     negation = "not" if claim.is_negated else ""
-    words = f"{negation} {claim.wording or claim.relation} {anchors}".split()
-    return f"No {noun} here fits '{' '.join(words)}'."
+    is_quotable = (
+        claim.wording and not claim.is_inverted and claim.relation not in ("closest", "farthest")
+    )
+    relation = claim.wording if is_quotable else _RELATION_WORDS.get(claim.relation, claim.relation)
+    words = f"{negation} {relation} {anchors}".split()
+    verb = "fit" if is_plural_name(noun) else "fits"
+    return f"No {noun} here {verb} '{' '.join(words)}'."

@@ -233,7 +233,9 @@ class RelationRules:
         is_door = self._is(_DOORS)
         match name:
             case "floor":
-                is_down = (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~is_door & ~self._is(_HUNG)
+                is_down = (
+                    (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~is_door & ~self._is(_HUNG)
+                )
                 return verdicts(is_down, layout.elevations > 0.65)
             case "hung":
                 return verdicts(is_hung, False)

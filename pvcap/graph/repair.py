@@ -123,7 +123,8 @@ class Repairer:
             if token in subject.modifiers:
                 yield from self._without(tokens, (place, place + 1), subject)
         for claim in self._verifier.unconfirmed_claims(subject, self._row):
-            if claim.relation == "colour" and (colour := self._describer.colour(self._row)):
+            colour = self._describer.colour(self._row)
+            if claim.relation == "colour" and colour and colour not in tokens[slice(*subject.span)]:
                 yield _replaced(tokens, claim.span, (colour,))
             is_located = bool(claim.anchors) or claim.span[1] - claim.span[0] > 2
             if is_located:
@@ -169,6 +170,10 @@ class Repairer:
         start, end = span
         if tokens[end : end + 2] in (("in", "color"), ("in", "shape"), ("in", "size")):
             end += 2
+        if tokens[end : end + 1] in (("sized",), ("shaped",), ("colored",)):
+            end += 1
+        if start > 0 and tokens[start - 1] in ("very", "slightly", "most"):
+            start -= 1
         sentence_start, sentence_end = _sentence_round(tokens, start)
         next_start = end
         while next_start < sentence_end and tokens[next_start] in _JOINS:

@@ -12,7 +12,7 @@ from pvcap.graph import inputs
 from pvcap.graph.describing import RELATION_PHRASES, Describer
 from pvcap.graph.encoder import SentenceEncoder, default_encoder
 from pvcap.graph.features import SceneFeatures
-from pvcap.graph.grounding import GraphAnswer, Ranking, no_match, to_grounding
+from pvcap.graph.grounding import GraphAnswer, Ranking, explain_absence, no_match, to_grounding
 from pvcap.graph.layout import BoxLayout
 from pvcap.graph.meanings import match_meaning
 from pvcap.graph.naming import Candidates, NameIndex, NameMatch
@@ -119,9 +119,7 @@ class SceneGraph:
             ranking = self._score(description, named)
             return to_grounding(ranking, is_allowed, self._confidences, self._verifier)
 
-        noun = " ".join(subject.noun)
-        reason = f"There is no {noun} here." if subject.is_known else f"Nothing here fits '{noun}'."
-        answer = no_match(is_allowed, description, f"{reason} {advice}".strip())
+        answer = no_match(is_allowed, description, f"{explain_absence(subject)} {advice}".strip())
         # In case the subject was misread, the other nouns still give an order.
         for other in description.nouns:
             named = self._index.candidates(other)

@@ -198,6 +198,7 @@ class Verifier:
         verdict = _judge_rank(by_centre / _CLEAR_METRES, levels, claim.rank)
         gap_verdict = _judge_rank(by_gap / _CLEAR_METRES, levels, claim.rank)
         is_true = (verdict == TRUE) & (gap_verdict > FALSE) & _rivals(levels).any(axis=1)
+        is_true &= claim.anchors[0].is_plural or (anchors == best).sum() == 1  # else which one?
         return np.minimum(verdicts(is_true, verdict + gap_verdict < UNSURE), best)
 
     def _judge_attribute(self, claim: Claim, levels: np.ndarray) -> np.ndarray:

@@ -90,6 +90,7 @@ def test_only_what_is_borne_out_is_confirmed(room, label, sentence, is_confirmed
             "these are some books. they are on the desk.",
         ),
         ("desk lamp", "these are some shoes.", "this is a lamp."),
+        ("desk lamp", "a very large red and white lamp.", "a white lamp."),
         ("desk lamp", "next to of the", None),
     ],
 )
