@@ -192,6 +192,8 @@ def speed(rooms: Rooms, sentences: Sentences) -> None:
     """Print the processor time of each operation, on the rooms that have 25 to 35 objects."""
     examples = [e for e in _read(rooms, sentences) if 25 <= len(e.room.names) <= 35]
     graphs = _graphs(examples)
+    for graph in graphs.values():  # a graph measures its boxes on first use
+        graph.ground(f"the {graph.names[0]} to the left of the {graph.names[1]}")
     operations = {
         "Ground a new sentence": lambda e: graphs[e.room.scan].ground(e.text),
         "Object to a new sentence": lambda e: graphs[e.room.scan].objection(e.text, e.row),

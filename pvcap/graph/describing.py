@@ -70,6 +70,11 @@ class Statement(NamedTuple):
     claim: Claim
     """Its parsed form."""
 
+    @property
+    def is_superlative(self) -> bool:
+        """Whether the phrase repeats the noun, as in 'the chair closest to the door'."""
+        return self.phrase.startswith("the ")
+
 
 def with_article(phrase: str, name: str) -> str:
     """Put 'a', 'an' or 'some' before a `phrase` about an object of the class `name`."""
@@ -81,6 +86,10 @@ def with_article(phrase: str, name: str) -> str:
 def is_plural_name(name: str) -> bool:
     """Return whether a class `name` takes a plural verb."""
     return name in PLURAL_NAMES or (name.endswith("s") and not name.endswith(("ss", "us")))
+
+
+def _confusions(verdicts: np.ndarray) -> np.ndarray:
+    return np.array([_CONFUSION[verdict] for verdict in verdicts.tolist()])
 
 
 class Describer:
@@ -234,11 +243,10 @@ class Describer:
             statements += self._superlatives(row, rivals)
 
         colour = self.colour(row)
-        by_verdict = np.array([_CONFUSION[UNSURE], _CONFUSION[TRUE], _CONFUSION[FALSE]])
         likeness = np.ones(len(rivals))
         if colour:
             verdict = self._verifier.judge_claim(Claim("colour", (), colour), levels)
-            likeness = np.sqrt(by_verdict[verdict[rivals]])
+            likeness = np.sqrt(_confusions(verdict[rivals]))
         confusions: dict[str, np.ndarray] = {}
         kept: list[Statement] = []
         for statement in sorted(statements, key=lambda statement: -statement.salience):
@@ -246,7 +254,7 @@ class Describer:
                 continue
             verdict = self._verifier.judge_claim(statement.claim, levels)
             if verdict[row] == TRUE:
-                confusions[statement.phrase] = by_verdict[verdict[rivals]]
+                confusions[statement.phrase] = _confusions(verdict[rivals])
                 kept.append(statement)
 
         def merit(choice: tuple[Statement, ...]) -> float:
@@ -270,7 +278,7 @@ class Describer:
             {head for row in statement.anchors for head in head_nouns(self._entity(row).noun)}
             for statement in (first, second)
         ]
-        are_superlatives = first.phrase.startswith("the ") and second.phrase.startswith("the ")
+        are_superlatives = first.is_superlative and second.is_superlative
         return not (heads[0] & heads[1] or are_superlatives)
 
     def _worded(self, row: int, colour: str, statements: tuple[Statement, ...]) -> str:
@@ -280,12 +288,10 @@ class Describer:
         verb = "are" if is_plural else "is"
         pronoun = "they" if is_plural else "it"
         clauses = [f"{opening} {with_article(f'{colour} {noun}'.strip(), noun)}."]
-        phrases = [s.phrase for s in statements if not s.phrase.startswith("the ")]
+        phrases = [s.phrase for s in statements if not s.is_superlative]
         if phrases:
             is_repeated = any(self.nouns[a] == noun for s in statements for a in s.anchors)
             topic = pronoun if is_repeated else f"the {noun}"
             clauses.append(f"{topic} {verb} {' and '.join(phrases)}.")
-        clauses += [
-            f"{pronoun} {verb} {s.phrase}." for s in statements if s.phrase.startswith("the ")
-        ]
+        clauses += [f"{pronoun} {verb} {s.phrase}." for s in statements if s.is_superlative]
         return " ".join(clauses)

@@ -24,7 +24,9 @@ _RELATION_WORDS = {
     "fronted": "behind",
     "backed": "in front of",
 }
-_MATCH_MARGIN = 0.7  # in log-probability, below the best match, if a claim chooses among them
+# Where the rules leave a claim open, a match may fall so far below the best, in log-probability.
+_MATCH_MARGIN = 0.7
+_SELECTING_MARGIN = 0.3  # for a claim such as 'leftmost'
 _PLURAL_MATCH_MARGIN = 2.0
 
 
@@ -132,7 +134,10 @@ def _find_matches(
     if not is_settled:
         terms = [term.scores[:, RANKING] for term in ranking.terms if term.claim]
         scores = np.sum(terms, axis=0) if subject.is_plural else ranking.scores
-        margin = _PLURAL_MATCH_MARGIN if subject.is_plural else _MATCH_MARGIN
+        is_selecting = any(t.claim and t.claim.relation in SELECTING for t in ranking.terms)
+        margin = _SELECTING_MARGIN if is_selecting else _MATCH_MARGIN
+        if subject.is_plural:
+            margin = _PLURAL_MATCH_MARGIN
         is_plain = np.all([verdict[rows] == TRUE for verdict in verdicts], axis=0)
         is_match &= (scores >= scores[is_match].max() - margin) | (is_plain & subject.is_plural)
     return is_match, ""

@@ -17,11 +17,11 @@ Objection = Literal["subject", "neighbour", "relation"]
 """What can be wrong with a sentence."""
 
 _MERELY_NEAR = frozenset(["next", "near", "at", "around", "facing", "with", "mentioned"])
-# Credits are roughly log-odds. These were chosen by cross-validation on ScanRefer's sentences.
+# Credits are roughly log-odds. These were chosen on ScanRefer's training sentences.
 _VERDICT_CREDITS = {TRUE: 0.4, UNSURE: 0.0, FALSE: -0.8}
 _MAX_SUPERLATIVE_DEFICIT = 1.2  # in log-probability, below the best namesake
 _NAMESAKE_WEIGHT = 0.55
-_MIN_CREDIT = -1.27
+_MIN_CREDIT = -1.1
 
 
 def misnames(description: Description, name: str, is_complete: bool) -> bool:

@@ -35,6 +35,9 @@ _MIN_ANCHORS = 4
 _MAX_BETWEEN_ANCHORS = 12  # on each side
 
 
+_ClaimInContext = tuple[Claim, tuple[str, ...]]  # with keys for how it stands in the sentence
+
+
 class ScoredClaim(NamedTuple):
     """One term of the candidates' scores."""
 
@@ -78,7 +81,7 @@ class Ranker:
         # Among ScanRefer's 18 classes a lamp is one of the 'others', but not where it has a name.
         self._has_fine_names = scene.layout.names.generic_share < _MAX_GENERIC_SHARE
         self._referents: dict[Entity, Referents | None] = {}
-        self._viewpoint = Viewpoint()
+        self._viewpoint = Viewpoint()  # for the claims about the viewpoint's anchors
         self._viewpoint = self._find_viewpoint()
 
     def score_subject(self, candidates: Candidates) -> list[ScoredClaim]:
@@ -87,28 +90,28 @@ class Ranker:
         subject = description.subject
         builder = EvidenceBuilder(self._scene, candidates)
         distinct = {claim._replace(span=(0, 0)): claim for claim in subject.claims}
-        claims = [(claim, ()) for claim in distinct.values()]
-        contexts: list[tuple[Claim, tuple[str, ...]]] = [*claims, *self._inherited(subject, 0)]
+        claims: list[_ClaimInContext] = [(claim, ()) for claim in distinct.values()]
+        claims += self._inherited(subject, 0)
         for entity in description.unattached:
-            contexts.append((Claim("mentioned", (entity,)), ("unattached",)))
+            claims.append((Claim("mentioned", (entity,)), ("unattached",)))
         for viewed in (description.facing, description.standing):
             if viewed and viewed is not subject and self.referents(viewed) is None:
-                contexts.append((Claim("mentioned", (viewed,)), ("viewed",)))
-        if len(contexts) == 1:
-            contexts = [(contexts[0][0], ("only claim",))]
+                claims.append((Claim("mentioned", (viewed,)), ("viewed",)))
+        if len(claims) == 1:
+            claims = [(claims[0][0], ("only claim",))]
 
         noun_key = f"noun {_head(subject)}"
         name_keys = (
             "*",
             noun_key,
-            f"claims={min(len(contexts), 2)}",
+            f"claims={min(len(claims), 2)}",
             f"plural={subject.is_plural}",
         )
         terms = [self._scored(None, builder.of_name(name_keys)._replace(factors=(1, 0)))]
         if words := [*subject.modifiers, *canonical(subject.noun)[:-1]]:
             evidence = builder.of_words(("*", *sorted(set(words))))
             terms.append(self._scored(None, evidence._replace(factors=(1, 0))))
-        return terms + self._score_claims(builder, subject, contexts)
+        return terms + self._score_claims(builder, subject, claims)
 
     def referents(self, entity: Entity) -> Referents | None:
         """Return the objects that an anchor `entity` may be, or None if the scene has none."""
@@ -146,7 +149,7 @@ class Ranker:
                 keys.append(f"{role} absent" if is_elsewhere else f"{role} subject")
         return Viewpoint(referents[0], referents[1], tuple(keys) or ("no viewpoint",))
 
-    def _inherited(self, entity: Entity, depth: int) -> Iterator[tuple[Claim, tuple[str, ...]]]:
+    def _inherited(self, entity: Entity, depth: int) -> Iterator[_ClaimInContext]:
         """The claims about anchors, which may be meant of the subject or say where it is."""
         for claim in entity.claims:
             for anchor in claim.anchors if not claim.is_negated else ():
@@ -164,7 +167,7 @@ class Ranker:
                     yield from self._inherited(anchor, depth + 1)
 
     def _score_claims(
-        self, builder: EvidenceBuilder, entity: Entity, claims: list[tuple[Claim, tuple[str, ...]]]
+        self, builder: EvidenceBuilder, entity: Entity, claims: list[_ClaimInContext]
     ) -> list[ScoredClaim]:
         """Score the claims that restrict, and then those that select among what is left."""
         terms: list[ScoredClaim] = []
@@ -192,7 +195,7 @@ class Ranker:
                 return place_evidence(builder, claim, viewpoint, keys)
             return builder.of_attribute(claim, claim_keys(claim, contexts))
 
-        most = max(_MAX_COMPARISONS // len(builder.rows) ** 2, _MIN_ANCHORS)
+        limit = max(_MAX_COMPARISONS // len(builder.rows) ** 2, _MIN_ANCHORS)
         present = [anchor for anchor in claim.anchors if self.referents(anchor)]
         if len(present) < len(claim.anchors):
             contexts += ("one absent",)
@@ -202,7 +205,7 @@ class Ranker:
                 keys += ("absent or unnamed",)
             return builder.of_words(keys)
         anchor = present[0]
-        anchors = self._likeliest(anchor, most)
+        anchors = self._likeliest(anchor, limit)
         contexts += (f"anchor {_head(anchor)}", "plural" if anchor.is_plural else "singular")
         fit = _best_fit(self._scene.layout.names.candidates(anchor.noun))
         if fit >= NameMatch.FAMILY:  # the anchor itself may be absent
@@ -210,9 +213,9 @@ class Ranker:
         if claim.is_inverted:
             contexts += ("inverted",)
         if claim.relation == "between" and (len(present) > 1 or len(claim.anchors) == 1):
-            most = min(int(most**0.5), _MAX_BETWEEN_ANCHORS)
-            first = self._likeliest(present[0], most)
-            second = self._likeliest(present[-1], most)
+            limit = min(int(limit**0.5), _MAX_BETWEEN_ANCHORS)
+            first = self._likeliest(present[0], limit)
+            second = self._likeliest(present[-1], limit)
             if (first.rows[:, None] != second.rows).any():
                 return builder.of_between(first, second, claim_keys(claim, contexts))
         if claim.relation in VIEWED_RELATIONS:
@@ -224,12 +227,12 @@ class Ranker:
             return side_evidence(builder, claim, anchors, viewpoint, claim_keys(claim, contexts))
         return builder.of_relation(claim, anchors, claim_keys(claim, contexts))
 
-    def _likeliest(self, anchor: Entity, most: int) -> Referents:
+    def _likeliest(self, anchor: Entity, limit: int) -> Referents:
         referents = self.referents(anchor)
         assert referents is not None
-        if len(referents.rows) <= most:
+        if len(referents.rows) <= limit:
             return referents
-        kept = np.lexsort((-referents.cues[:, 3], -referents.probabilities))[:most]
+        kept = np.lexsort((-referents.cues[:, 3], -referents.probabilities))[:limit]
         return Referents(referents.rows[kept], referents.cues[kept])
 
 

@@ -137,6 +137,8 @@ def _match_phrases(words: tuple[str, ...], scene_nouns: Nouns) -> Iterator[Chunk
             if phrase in scene_nouns:
                 kind = "noun"
                 meaning = " ".join(phrase)
+                if meaning in SPACES:  # this detector gives walls or floors a box
+                    meaning = "object"
                 break
             if phrase in table:
                 kind, meaning = table[phrase]

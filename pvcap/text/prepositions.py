@@ -104,7 +104,12 @@ def _attach_space(
     """Attach a relation to a wall, the floor, the room or a row, as attributes."""
     assert space.entity is not None
     span = state.span_from(first)
-    parts = [part._replace(wording=f"{part.wording} of {space.meaning}") for part in parts]
+    parts = [
+        part
+        if part.relation == "colour"
+        else part._replace(wording=f"{part.wording} of {space.meaning}")
+        for part in parts
+    ]
     places = [claim for claim in space.entity.claims if claim.relation in _PART_RELATIONS]
     if len(places) < len(space.entity.claims) or space.entity.modifiers:
         state.is_complete = False

@@ -41,9 +41,9 @@ def test_relations_are_few_and_true(room):
     assert (room.row("picture"), "above", room.row("sofa")) in triples
     assert len(triples) <= 3 * len(room.names)
     for row, relation, anchor in triples:
-        assert room.graph.confirms(
-            f"the {room.names[row]} {relation} the {room.names[anchor]}", row
-        )
+        article = "another" if room.names[row] == room.names[anchor] else "the"
+        sentence = f"the {room.names[row]} {relation} {article} {room.names[anchor]}"
+        assert room.graph.confirms(sentence, row)
 
 
 @pytest.mark.parametrize(

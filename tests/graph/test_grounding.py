@@ -33,6 +33,7 @@ AT_THE_TABLE = {"left chair", "middle chair", "right chair"}
         ("the chair nearest the lamp on the table", {"left chair"}),
         ("the box next to the sofa under the picture", {"small box"}),
         ("there are books next to this lamp", {"desk lamp"}),
+        ("the chair that is red of the room", {"left chair"}),
         ("the box in the corner", {"large box"}),
         ("facing the window, the chair at the table on the right", {"right chair"}),
         ("facing the sofa, it is the lamp on the left", {"desk lamp"}),
@@ -95,6 +96,11 @@ def test_any_detectors_names_are_understood(room):
     assert graph.ground("the flux capacitor").matches.tolist() == [0]
     assert graph.ground("the lamp on the table").rows[0] == 1
     assert graph.describe(1) == "this is an object. the object is on top of the table."
+
+
+def test_a_wall_with_a_box_is_an_object(room):
+    graph = SceneGraph(["wall", "sofa"], room.boxes[[8, 7]])
+    assert graph.ground("the wall").matches.tolist() == [0]
 
 
 def test_an_empty_scene_has_no_answers():
