@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pvcap.graph import Grounding, SceneGraph
+from pvcap.graph import GraphAnswer, SceneGraph
 
 _MIN_GUESS_SHARE = 0.01  # of the best score, for an object that is no match to be listed
 _MATCH_BONUS = 1.0  # in log-probability, for an object that the sentence is true of
@@ -76,7 +76,7 @@ class GroundingResult:
     @classmethod
     def from_graph(
         cls,
-        answer: Grounding,
+        answer: GraphAnswer,
         boxes: np.ndarray,
         classes: np.ndarray,
         head_log_probs: np.ndarray | None = None,

@@ -14,7 +14,6 @@ from pvcap.text.claims import Claim, Entity
 from pvcap.text.colour_names import COLOUR_NAMES
 from pvcap.text.nouns import PLURAL_NAMES, head_nouns, is_generic, name_words
 
-# Each relation's words, and how readily people use it.
 RELATION_PHRASES = {
     "on": ("on top of", 2.5),
     "in": ("set in", 1.5),
@@ -27,7 +26,7 @@ RELATION_PHRASES = {
     "next": ("next to", 0.7),
     "near": ("near", -0.3),
 }
-"""The relations that descriptions state."""
+"""The relations that descriptions state: the words for each, and how readily people use it."""
 
 _PLACE_PHRASES = {
     "corner": ("in the corner of the room", 1.3),
@@ -45,7 +44,7 @@ _LANDMARK_BONUSES = {
     frozenset(["door frame"]): -0.8,
 }
 _ORDINALS = ("", "second ", "third ")
-_MIN_COLOUR_PROBABILITY = 0.45  # for a colour to be clear
+_MIN_COLOUR_PROBABILITY = 0.5  # for a colour to be clear
 _MAX_CLOSEST_METRES = 1.5
 _MIN_ANCHOR_CONFIDENCE = 0.5  # as a share of the scene's highest
 _MAX_NEIGHBOURS = 6
@@ -71,6 +70,11 @@ class Statement(NamedTuple):
     claim: Claim
     """Its parsed form."""
 
+    @property
+    def is_superlative(self) -> bool:
+        """Whether the phrase repeats the noun, as in 'the chair closest to the door'."""
+        return self.phrase.startswith("the ")
+
 
 def with_article(phrase: str, name: str) -> str:
     """Put 'a', 'an' or 'some' before a `phrase` about an object of the class `name`."""
@@ -82,6 +86,10 @@ def with_article(phrase: str, name: str) -> str:
 def is_plural_name(name: str) -> bool:
     """Return whether a class `name` takes a plural verb."""
     return name in PLURAL_NAMES or (name.endswith("s") and not name.endswith(("ss", "us")))
+
+
+def _confusions(verdicts: np.ndarray) -> np.ndarray:
+    return np.array([_CONFUSION[verdict] for verdict in verdicts.tolist()])
 
 
 class Describer:
@@ -147,15 +155,21 @@ class Describer:
     def _entity(self, row: int) -> Entity:
         return Entity(tuple(self.nouns[row].split()))
 
-    def relations(self, row: int) -> list[Statement]:
-        """Return the most telling relation of the object in `row` to each neighbour, best first."""
+    def relations(self, row: int, with_sides: bool = True) -> list[Statement]:
+        """Return the most telling relation of an object to each neighbour, best first.
+
+        Args:
+            row: The object.
+            with_sides: Whether to use left and right, which need an agreed viewpoint.
+        """
+        options = [name for name in RELATION_PHRASES if with_sides or name not in ("left", "right")]
         rules = self._verifier.rules
         saliences = self._anchor_salience(row)
         neighbours = self.neighbours(row)
         supports = [anchor for anchor in neighbours if rules.holds("on")[row, anchor] == TRUE]
         statements = []
         for anchor in dict.fromkeys(supports + neighbours[:_MAX_NEIGHBOURS]):
-            relation = next(r for r in RELATION_PHRASES if rules.holds(r)[row, anchor] == TRUE)
+            relation = next(name for name in options if rules.holds(name)[row, anchor] == TRUE)
             words, salience = RELATION_PHRASES[relation]
             if relation == "on" and self._layout.clearances[row, anchor] < -0.1:
                 words = "on"
@@ -229,19 +243,18 @@ class Describer:
             statements += self._superlatives(row, rivals)
 
         colour = self.colour(row)
-        by_verdict = np.array([_CONFUSION[UNSURE], _CONFUSION[TRUE], _CONFUSION[FALSE]])
         likeness = np.ones(len(rivals))
         if colour:
             verdict = self._verifier.judge_claim(Claim("colour", (), colour), levels)
-            likeness = np.sqrt(by_verdict[verdict[rivals]])
+            likeness = np.sqrt(_confusions(verdict[rivals]))
         confusions: dict[str, np.ndarray] = {}
-        kept = []
+        kept: list[Statement] = []
         for statement in sorted(statements, key=lambda statement: -statement.salience):
             if statement.phrase in confusions or len(kept) == _MAX_FACTS:
                 continue
             verdict = self._verifier.judge_claim(statement.claim, levels)
             if verdict[row] == TRUE:
-                confusions[statement.phrase] = by_verdict[verdict[rivals]]
+                confusions[statement.phrase] = _confusions(verdict[rivals])
                 kept.append(statement)
 
         def merit(choice: tuple[Statement, ...]) -> float:
@@ -265,7 +278,7 @@ class Describer:
             {head for row in statement.anchors for head in head_nouns(self._entity(row).noun)}
             for statement in (first, second)
         ]
-        are_superlatives = first.phrase.startswith("the ") and second.phrase.startswith("the ")
+        are_superlatives = first.is_superlative and second.is_superlative
         return not (heads[0] & heads[1] or are_superlatives)
 
     def _worded(self, row: int, colour: str, statements: tuple[Statement, ...]) -> str:
@@ -275,10 +288,10 @@ class Describer:
         verb = "are" if is_plural else "is"
         pronoun = "they" if is_plural else "it"
         clauses = [f"{opening} {with_article(f'{colour} {noun}'.strip(), noun)}."]
-        phrases = [s.phrase for s in statements if not s.phrase.startswith("the ")]
+        phrases = [s.phrase for s in statements if not s.is_superlative]
         if phrases:
             is_repeated = any(self.nouns[a] == noun for s in statements for a in s.anchors)
             topic = pronoun if is_repeated else f"the {noun}"
             clauses.append(f"{topic} {verb} {' and '.join(phrases)}.")
-        clauses += [f"{pronoun} {verb} {s.phrase}." for s in statements if s.phrase.startswith("the ")]
+        clauses += [f"{pronoun} {verb} {s.phrase}." for s in statements if s.is_superlative]
         return " ".join(clauses)

@@ -4,20 +4,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pvcap.graph.describing import is_plural_name
 from pvcap.graph.naming import Candidates, NameMatch
 from pvcap.graph.ranking import SELECTING, ScoredClaim
 from pvcap.graph.relations import FALSE, TRUE
 from pvcap.graph.scorer import RANKING
 from pvcap.graph.verification import Verifier
-from pvcap.text.claims import Claim, Description
+from pvcap.text.claims import Claim, Description, Entity
 
 _UNNAMED_SHARE = 1e-3  # of the probability, for the objects that the noun does not fit
 _MIN_NAME_PROBABILITY = 0.25  # for a detection to count as what the noun says
-_MATCH_MARGIN = 0.7  # in log-probability, below the best match, if a claim chooses among them
+_RELATION_WORDS = {
+    "closest": "closest to",
+    "farthest": "farthest from",
+    "next": "next to",
+    "left": "left of",
+    "right": "right of",
+    "supports": "under",
+    "fronted": "behind",
+    "backed": "in front of",
+}
+# Where the rules leave a claim open, a match may fall so far below the best, in log-probability.
+_MATCH_MARGIN = 0.7
+_SELECTING_MARGIN = 0.3  # for a claim such as 'leftmost'
 _PLURAL_MATCH_MARGIN = 2.0
 
 
-class Grounding(NamedTuple):
+class GraphAnswer(NamedTuple):
     """Which of a graph's K objects a sentence means."""
 
     rows: np.ndarray
@@ -56,7 +69,7 @@ class Ranking(NamedTuple):
         return float(scores[is_row][0] - scores[~is_row].max(initial=-np.inf))
 
 
-def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> Grounding:
+def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> GraphAnswer:
     """Return the answer that nothing fits a `description`, for a `reason`.
 
     The rows where the (K,) mask `is_allowed` is true are all equally likely.
@@ -64,12 +77,12 @@ def no_match(is_allowed: np.ndarray, description: Description, reason: str) -> G
     rows = np.flatnonzero(is_allowed)
     scores = np.full(len(rows), 1 / max(len(rows), 1))
     log_likelihoods = np.where(is_allowed, -np.log(max(len(rows), 1)), -np.inf)
-    return Grounding(rows, scores, rows[:0], log_likelihoods, description.unknown_words, reason)
+    return GraphAnswer(rows, scores, rows[:0], log_likelihoods, description.unknown_words, reason)
 
 
 def to_grounding(
     ranking: Ranking, is_allowed: np.ndarray, confidences: np.ndarray, verifier: Verifier
-) -> Grounding:
+) -> GraphAnswer:
     """Turn a ranking into an answer.
 
     Args:
@@ -89,10 +102,12 @@ def to_grounding(
     is_match, reason = _find_matches(ranking, is_allowed, verifier)
     matches = named[is_match][np.argsort(-probabilities[named[is_match]], kind="stable")]
     unknown_words = ranking.description.unknown_words
-    return Grounding(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
+    return GraphAnswer(rows, probabilities[rows], matches, log_likelihoods, unknown_words, reason)
 
 
-def _find_matches(ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier) -> tuple[np.ndarray, str]:
+def _find_matches(
+    ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier
+) -> tuple[np.ndarray, str]:
     """(C,) whether the sentence is true of each candidate, and why if it is true of none."""
     description = ranking.description
     subject = description.subject
@@ -119,17 +134,33 @@ def _find_matches(ranking: Ranking, is_allowed: np.ndarray, verifier: Verifier) 
     if not is_settled:
         terms = [term.scores[:, RANKING] for term in ranking.terms if term.claim]
         scores = np.sum(terms, axis=0) if subject.is_plural else ranking.scores
-        margin = _PLURAL_MATCH_MARGIN if subject.is_plural else _MATCH_MARGIN
+        is_selecting = any(t.claim and t.claim.relation in SELECTING for t in ranking.terms)
+        margin = _SELECTING_MARGIN if is_selecting else _MATCH_MARGIN
+        if subject.is_plural:
+            margin = _PLURAL_MATCH_MARGIN
         is_plain = np.all([verdict[rows] == TRUE for verdict in verdicts], axis=0)
         is_match &= (scores >= scores[is_match].max() - margin) | (is_plain & subject.is_plural)
     return is_match, ""
 
 
+def explain_absence(entity: Entity) -> str:
+    """Say that the scene has nothing that an `entity` could be."""
+    noun = " ".join(entity.noun)
+    if not entity.is_known:
+        return f"Nothing here fits '{noun}'."
+    return f"There {'are' if is_plural_name(noun) else 'is'} no {noun} here."
+
+
 def _explain(claim: Claim, noun: str, verifier: Verifier) -> str:
     for anchor in claim.anchors:
         if (verifier.name_levels(anchor.noun) == NameMatch.NONE).all():
-            return f"There is no {' '.join(anchor.noun)} here."
+            return explain_absence(anchor)
     anchors = " and ".join(f"the {' '.join(anchor.noun)}" for anchor in claim.anchors)
     negation = "not" if claim.is_negated else ""
-    words = f"{negation} {claim.wording or claim.relation} {anchors}".split()
-    return f"No {noun} here fits '{' '.join(words)}'."
+    is_quotable = (
+        claim.wording and not claim.is_inverted and claim.relation not in ("closest", "farthest")
+    )
+    relation = claim.wording if is_quotable else _RELATION_WORDS.get(claim.relation, claim.relation)
+    words = f"{negation} {relation} {anchors}".split()
+    verb = "fit" if is_plural_name(noun) else "fits"
+    return f"No {noun} here {verb} '{' '.join(words)}'."
