@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pvcap.errors import PvcapError
 from pvcap.graph import inputs
 from pvcap.graph.describing import RELATION_PHRASES, Describer
 from pvcap.graph.encoder import SentenceEncoder, default_encoder
@@ -44,6 +44,7 @@ class SceneGraph:
         complete: Whether every object has its whole box, however small it is, as in a pseudo
             frame. Then `objection` is stricter.
         encoder: For a subject outside the lexicon. By default one is loaded when first needed.
+            With False, such a subject matches nothing, and no model is ever downloaded.
 
     Raises:
         PvcapError: If an argument has the wrong shape or range.
@@ -58,7 +59,7 @@ class SceneGraph:
         scores: ArrayLike | None = None,
         class_probabilities: Sequence[Mapping[str, float]] | None = None,
         complete: bool = False,
-        encoder: SentenceEncoder | None = None,
+        encoder: SentenceEncoder | Literal[False] | None = None,
     ) -> None:
         self.names = inputs.checked_names(names)
         """Each object's class."""
@@ -234,10 +235,10 @@ class SceneGraph:
 
     def _candidates_by_meaning(self, words: tuple[str, ...]) -> tuple[Candidates, str]:
         """The objects that unknown words mean, and what to do if there is no encoder."""
-        encoder = self._encoder or default_encoder()
-        if isinstance(encoder, PvcapError):
+        encoder = default_encoder() if self._encoder is None else self._encoder
+        if not isinstance(encoder, SentenceEncoder):
             levels = [NameMatch.NONE] * len(self._index.classes)
-            return self._index.candidates_by_class(levels), str(encoder)
+            return self._index.candidates_by_class(levels), str(encoder or "")
         return self._index.candidates_by_class(
             match_meaning(encoder, words, self._index.classes)
         ), ""

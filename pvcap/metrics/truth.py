@@ -6,26 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pvcap.errors import PvcapError, first_few, pluralise
-from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph, SentenceEncoder
+from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
 from pvcap.metrics.accumulator import ResampledScores, divide_or_nan, weighted_sum
 from pvcap.metrics.captioning import MatchedCaptions
 from pvcap.metrics.ground_truth import SplitGroundTruth
 from pvcap.metrics.protocols import THRESHOLDS
 from pvcap.text import tokenize
-
-
-class _LexiconOnly(SentenceEncoder):
-    """Finds no text like any other, so that scores rest on no model, and none is downloaded."""
-
-    def __init__(self) -> None:
-        pass
-
-    def encode(self, texts: Sequence[str]) -> np.ndarray:
-        """Return a zero vector for each of the `texts`."""
-        return np.zeros((len(texts), 1))
-
-
-_LEXICON_ONLY = _LexiconOnly()
 
 
 class _CaptionVerdict(NamedTuple):
@@ -145,9 +131,7 @@ def _make_graph(ground_truth: SplitGroundTruth, scene: int) -> SceneGraph | None
     objects = ground_truth.objects[scene]
     colours = ground_truth.colours[scene] if ground_truth.colours else None
     try:
-        return SceneGraph(
-            ground_truth.object_names(scene), objects.boxes, colours, encoder=_LEXICON_ONLY
-        )
+        return SceneGraph(ground_truth.object_names(scene), objects.boxes, colours, encoder=False)
     except PvcapError:
         return None
 

@@ -111,7 +111,7 @@ def _ground(
     if not checked and mode != "given" and model.grounder is not None:
         return list(best_of_all_candidates(model, output, sentences)[:, None])
     objects, _ = find_attributes(model, output, detections, scene)
-    graph = objects.graph() if checked and len(objects) <= MAX_OBJECTS else None
+    graph = objects.graph(use_encoder=False) if checked and len(objects) <= MAX_OBJECTS else None
     logits = head_logits(model, output, detections, sentences, checked)
     boxes = []
     for tokens, sentence_logits in zip(sentences, logits.T, strict=True):

@@ -52,14 +52,15 @@ class FoundObjects:
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
-    def graph(self) -> SceneGraph:
-        """Their scene graph, with the same rows."""
+    def graph(self, use_encoder: bool = True) -> SceneGraph:
+        """Their scene graph, with the same rows. Unless `use_encoder`, it has only its lexicon."""
         return SceneGraph(
             self.names.tolist(),
             self.boxes,
             self.colours,
             scores=self.scores.clip(0, 1),
             class_probabilities=self.class_probabilities.tolist(),
+            encoder=None if use_encoder else False,
         )
 
 
