@@ -1,6 +1,9 @@
 """Zarr stores: the instance database, and stores of pseudo frames.
 
 Each name is imported on first use, so that opening a store loads no dataset reader.
+
+The database holds real scans, with each object's points together. A pseudo frame is a training
+scene that is mixed from those scans' rooms and objects.
 """
 
 from importlib import import_module

@@ -1,4 +1,8 @@
-"""The arrays that an open store has mapped, and the bound on the memory that they take."""
+"""The arrays that an open store has mapped, and the bound on the memory that they take.
+
+A part is a stored group of per-point arrays: those of one scan, or of several mixed scenes. A
+`Room` is a scan's measured geometry, as a tuple of arrays.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -10,10 +14,10 @@ from pvcap.db.memory_maps import map_array, release_array_pages, resident_file_b
 from pvcap.db.storage import Storage
 from pvcap.room import Room
 
-# For each store. A room has 9 maps, and a process may have 65,530.
+# Limits for each store. A room takes 9 memory maps, and Linux by default allows a process 65,530.
 _MAX_MAPPED_ARRAYS = 10_000
 _MAX_CACHED_ROOMS = 2_000
-_MAX_RESIDENT_BYTES = 400 << 20
+_MAX_RESIDENT_BYTES = 400 << 20  # of growth since the last release of pages
 
 
 class ArrayCache:
@@ -21,7 +25,7 @@ class ArrayCache:
 
     Args:
         storage: The store's files.
-        manifest: Its manifest.
+        manifest: The store's list of its parts and rooms.
     """
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:

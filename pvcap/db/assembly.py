@@ -1,4 +1,9 @@
-"""Putting a frame's points and objects together from its layout and its database."""
+"""Putting a frame's points and objects together from its layout and its database.
+
+A frame is a training scene: one scan's room, with objects pasted in. If its layout is furnished,
+the scan keeps all its points and objects, and otherwise only its walls, floor and ceiling. A patch
+is new points that fill the holes in those. A part is the stored per-point arrays of one scan.
+"""
 
 from collections.abc import Iterable
 from itertools import accumulate
@@ -58,8 +63,8 @@ def assemble_frame(
             past every id of that scan instead.
     """
     read_array = db.cache.array
-    source = db.object_table
-    scan = layout.background
+    source = db.object_table  # the objects as they lie in their own scans
+    scan = layout.background  # a row of the database's scene table
 
     # Each array is a list of pieces: the scan's points, any patch, and then each object's points.
     pieces_by_array: dict[str, list[np.ndarray]] = {array_name: [] for array_name in array_names}
@@ -71,6 +76,7 @@ def assemble_frame(
         for array_name, pieces in pieces_by_array.items():
             pieces.append(read_array(scan_part, array_name)[scan_points])
         if layout.patched:
+            # Each point of the patch copies all but its position from a scan point, its donor.
             room = db.room(scan)
             num_background_points += len(room.donors)
             for array_name, pieces in pieces_by_array.items():
@@ -96,9 +102,10 @@ def assemble_frame(
         ]
         if pieces:
             arrays[array_name] = np.concatenate(pieces)
-        else:
+        else:  # an empty frame: take the dtype and the row shape from a training scan
             arrays[array_name] = read_array(db.training_part, array_name)[:0].copy()
 
+    # Pasted object k has the frame's points `offsets[k]:offsets[k + 1]`.
     offsets = np.array(list(accumulate(sizes, initial=num_scan_points)))
     instance = np.empty(offsets[-1], np.int32)
     instance[:num_scan_points] = read_array(scan_part, "instance") if layout.furnished else -1
@@ -110,7 +117,8 @@ def assemble_frame(
     if is_turned:
         normal = arrays.get("normal", _NO_NORMALS)
         _transform_objects(xyz, normal, offsets, layout.yaws, layout.scales, layout.shifts, boxes)
-    _number_and_shift_objects(xyz, instance, offsets, first_id, layout.shifts, not is_turned)
+    apply_shifts = not is_turned  # turned objects are shifted already
+    _number_and_shift_objects(xyz, instance, offsets, first_id, layout.shifts, apply_shifts)
 
     ids = np.arange(first_id, first_id + len(sizes), dtype=np.int32)
     objects = _make_object_table(source, layout, kept_rows, ids, boxes, offsets[:-1])

@@ -1,4 +1,8 @@
-"""From a dataset's folder, or from scenes, to an instance database."""
+"""From a dataset's folder, or from scenes, to an instance database.
+
+The database stores each scan with every object's points together, so that objects can be pasted
+into other rooms. Its notes are lines that tell the user what the build assumed or left out.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -101,7 +105,7 @@ def build_database(
         index = _apply_val_patterns(index, [scan.name for scan in index.scans], val_patterns)
         index = _drop_incomplete_scans(index, skip_bad)
     elif (
-        options != DatasetOptions(options.caption_files)
+        options != DatasetOptions(caption_files=options.caption_files)
         or background is not None
         or ray is not None
     ):
@@ -110,7 +114,7 @@ def build_database(
             "With them, only captions, val and hold_out apply."
         )
 
-    with lock_for_writing(storage, "database"):
+    with lock_for_writing(storage, kind="database"):
         if isinstance(folder, str | PathLike):
             index, scans = _ingest_scans(index, storage, skip_bad, workers, ray)
         else:
@@ -134,7 +138,7 @@ def _choose_label_set(
 def _apply_val_patterns(
     index: DatasetIndex, scan_names: Sequence[str], patterns: Sequence[str]
 ) -> DatasetIndex:
-    """The patterns name all of the validation split. What else was meant for it stays held out."""
+    """Make the scans that match `patterns` the whole val split. Other val scans go to test."""
     if not patterns:
         return index
     val_names = set()
@@ -146,7 +150,7 @@ def _apply_val_patterns(
         ]
         if not matches:
             raise PvcapError(
-                f"--val {pattern}: matches no scan. They are {first_few(scan_names, 3)}."
+                f"--val {pattern}: matches no scan. They are {first_few(scan_names, limit=3)}."
             )
         val_names.update(matches)
     displaced = [
@@ -160,7 +164,10 @@ def _apply_val_patterns(
 
 
 def _drop_incomplete_scans(index: DatasetIndex, skip_bad: bool) -> DatasetIndex:
-    """Without `skip_bad`, or if no scan would be left, list every missing file in one error."""
+    """Leave out the scans that lack files.
+
+    Without `skip_bad`, or if no scan would be left, list every missing file in one error instead.
+    """
     missing_by_scan = {}
     for scan in index.scans:
         if missing := scan.missing_files():
@@ -203,7 +210,7 @@ def _store_scenes(
     scenes: Iterable[Scene], storage: Storage, caption_files: Sequence[Path]
 ) -> tuple[DatasetIndex, list[StoredScan]]:
     """Store scenes one at a time, so that a generator need never hold them all."""
-    captions, splits, notes = gather_captions((), caption_files)
+    captions, splits, notes = gather_captions(folder_files=(), chosen_files=caption_files)
     stored: dict[str, StoredScan] = {}
     label_set = None
     for scene in [scenes] if isinstance(scenes, Scene) else scenes:

@@ -88,7 +88,7 @@ def _compare_with_earlier(storage: Storage, scenes: SceneTable, splits: dict[str
         log.warning(
             "No longer in the database: %s (%s).",
             pluralise(len(dropped), "scan"),
-            first_few(dropped, 10),
+            first_few(dropped, limit=10),
         )
     held_out = earlier.name[earlier.split != "train"]
     now_training = [name for name in held_out if splits.get(name) == "train"]
@@ -151,7 +151,7 @@ def _reader_notes(scans: Sequence[StoredScan]) -> list[str]:
         num_points = sum(scan.num_invalid_labels for scan in scans)
         notes.append(
             f"Taken as unlabelled: {pluralise(num_points, 'point')} whose label names "
-            f"nothing, in {first_few(affected, 3)}."
+            f"nothing, in {first_few(affected, limit=3)}."
         )
     for scan in scans:
         if scan.duplicate_ids:

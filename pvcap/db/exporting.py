@@ -16,7 +16,9 @@ from pvcap.runtime.parallel import run_tasks
 from pvcap.runtime.progress import log
 from pvcap.scene import SPLITS, Scene
 
+# The formats of a few `.npy` files per scene, one of which is a table of its boxes.
 _ARRAY_FORMATS = {"votenet": votenet_export.VOTENET, "scanrefer": votenet_export.SCANREFER}
+# By format, the function that gives the contents of a scene's files, by file name.
 _SCENE_ENCODERS: dict[str, Callable[[Scene], dict[str, bytes]]] = {
     "pointcept": pointcept.encode_scene,
     "votenet": partial(votenet_export.encode_scene, array_format=votenet_export.VOTENET),
@@ -98,7 +100,7 @@ def _export_scene_files(
 
 
 def _write_class_list(store: Store, folder: Path, format: str) -> None:
-    """Name the labels, unless they are NYU40's in a format that implies those."""
+    """Write the labels' names, unless they are NYU40's and the format implies NYU40."""
     path = folder / classes.CLASS_LIST_FILE
     if path.exists():
         if classes.read_class_list(path).labels != store.label_set.labels:

@@ -1,4 +1,9 @@
-"""Giving a frame store a teacher's pseudo captions."""
+"""Giving a frame store a teacher's pseudo captions.
+
+A frame is a training scene that is mixed from several scans. The teacher is a trained captioner,
+and pseudo captions are the sentences that it writes. Frames and their captions are stored in runs,
+called parts.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -34,20 +39,20 @@ def caption_frames(
         frames: The frame store.
         describe: Gives the pseudo captions of one frame.
         teacher: What to record of the model that wrote them.
-        shard: This process's rank, and the number of processes that share the parts. The first
-            commits.
+        shard: This process's rank, and the number of processes that share the parts. Rank 0
+            takes the lock and writes the new manifest.
         gather: An all-gather: returns to each process what all of them have passed to it.
     """
     if frames.manifest.kind != "frames":
         raise PvcapError(f"{frames.path}: is a database. Only a frame store takes pseudo captions.")
     rank, world_size = shard
     storage = frames.storage
-    with lock_for_writing(storage, "frames") if rank == 0 else nullcontext():
+    with lock_for_writing(storage, kind="frames") if rank == 0 else nullcontext():
         frames = frames.reopen()
         part_of_frame = frames.scene_table.part
         rows = np.flatnonzero(part_of_frame % world_size == rank).tolist()
         tracked_rows = track(rows, "Labelling frames", len(rows))
-        written = []  # plain values, which `gather` can send
+        written = []  # (part, its captions' group, corpus sizes): plain values, for `gather`
         for part, part_rows in groupby(tracked_rows, lambda row: int(part_of_frame[row])):
             captions: list[Caption] = []
             for row in part_rows:

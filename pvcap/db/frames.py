@@ -1,4 +1,9 @@
-"""Writing a store of pseudo frames."""
+"""Writing a store of pseudo frames.
+
+A pseudo frame is a training scene that is mixed from a database: one scan's room, with objects
+pasted in. Its layout says which objects go where. A part is the stored per-point arrays of a run of
+frames. A teacher is a trained model that captions the frames afterwards.
+"""
 
 import os
 from collections import Counter
@@ -26,7 +31,7 @@ _TARGET_PART_BYTES = 128 << 20
 
 # The fewest parts that repay starting a worker process.
 _PARTS_PER_WORKER = 32
-_LAYOUT_PARTS_PER_WORKER = 256
+_LAYOUT_PARTS_PER_WORKER = 256  # when no points are stored
 
 
 class FramePlanner(Protocol):
@@ -38,14 +43,23 @@ class FramePlanner(Protocol):
 
     @property
     def config(self) -> Config:
-        """Its settings, which with the database determine every frame."""
+        """The planner's settings, which with the database determine every frame."""
 
     def plan(self, index: int) -> FrameLayout:
         """Return the placements of the frame with this `index`."""
 
 
 class _WrittenPart(NamedTuple):
-    """What a worker reports of one part."""
+    """What a worker reports of one part.
+
+    Attributes:
+        group: The manifest's entry for the part's per-point arrays.
+        scenes: Its frames' rows of the scene table.
+        objects: Their rows of the object table.
+        captions: The manifest's entry for their captions, if they have any.
+        corpus_sizes: How many of those captions are from each corpus.
+        rejected_by_class: How many objects found no place, by the name of their class.
+    """
 
     group: Group
     scenes: SceneTable
@@ -79,7 +93,7 @@ def write_frames(
     """
     db = planner.db
     storage = storage_at(path)
-    with lock_for_writing(storage, "frames"):
+    with lock_for_writing(storage, kind="frames"):
         caption_fields, frames_per_part = _reconcile_with_earlier(storage, planner, count)
         tasks = [
             (
@@ -128,7 +142,7 @@ def write_frames(
         if caption_fields and read_manifest(storage).objects != manifest.objects:
             raise _captions_would_be_lost(storage)  # another release placed the objects otherwise
         commit(storage, manifest.model_copy(update=caption_fields))
-    return open_store(path, str(db.storage))
+    return open_store(path, database=str(db.storage))
 
 
 def _database_path(frames: Storage, db: Storage) -> str:
@@ -197,7 +211,7 @@ def _write_part(
     captions = [caption for frame in frames for caption in frame.true_captions()]
     rejected_classes = [category for layout in layouts for category in layout.rejected]
     return _WrittenPart(
-        group=write_group(storage, "parts", arrays, {"scenes": names}),
+        group=write_group(storage, "parts", arrays, attributes={"scenes": names}),
         scenes=scenes,
         objects=objects,
         captions=write_captions(storage, captions) if captions else None,
@@ -234,5 +248,6 @@ def _make_part_tables(
         kept=db.scene_table.objects[background_scans] if layouts[0].furnished else None,
     )
     objects = ObjectTable.concatenate([frame.objects for frame in frames])
+    # Each object's start is counted from its frame's first point, and must be from the part's.
     objects.first_point[:] += first_point.repeat(scenes.objects)
     return scenes, objects

@@ -2,6 +2,9 @@
 
 Each array is one uncompressed chunk, so a run of rows is a run of bytes. We write and map those
 bytes ourselves, because one zarr-python call costs more than mixing a whole frame.
+
+The manifest is the store's list of its groups. A `Digest` is a file's size in bytes and its
+checksum.
 """
 
 from collections.abc import Iterable, Mapping

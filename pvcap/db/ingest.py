@@ -36,8 +36,8 @@ class StoredScan(NamedTuple):
     """A scan whose groups are written, and that a manifest can now list.
 
     Attributes:
-        part: The group of its per-point arrays.
-        room: The group of its measured room. None for a scan of boxes alone.
+        part: The Zarr group of its per-point arrays, as the store's manifest will list it.
+        room: The group of its measured outline, walls and supports. None for a scan of boxes alone.
         scenes: Its one row of the scene table.
         objects: Its rows of the object table.
         array_types: The dtype and row shape of each per-point array, as text.
@@ -71,10 +71,11 @@ def store_scan(contents: ScanContents, storage: Storage) -> StoredScan:
     """Pack and measure the scan that `contents` holds, and write its groups to `storage`."""
     scene = contents.scene
     packed = pack_scene(scene)
-    part = write_group(storage, "parts", packed.arrays, {"scenes": [scene.name]})
+    part = write_group(storage, "parts", packed.arrays, attributes={"scenes": [scene.name]})
     room = None
     if len(scene.xyz):
-        room = write_group(storage, "rooms", packed.measure_room(scene.label_set)._asdict(), {})
+        room_arrays = packed.measure_room(scene.label_set)._asdict()
+        room = write_group(storage, "rooms", room_arrays, attributes={})
     return StoredScan(
         part=part,
         room=room,
@@ -121,13 +122,13 @@ def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan
 
 
 def _without_traceback(error: PvcapError) -> PvcapError:
-    """A traceback would keep the scan's arrays in memory until the build ends."""
+    """A copy of `error`, whose traceback would keep the scan's arrays until the build ends."""
     return PvcapError(str(error))
 
 
 def _input_checksum(scan: ScanFiles, label_set: LabelSet) -> str:
     missing = scan.missing_files()
-    if missing:  # it was there when the build began, or on another machine
+    if missing:  # the file was there when the build began, or is on another machine
         raise PvcapError(f"{missing[0]}: is missing")
     files, settings = scan.inputs()
     with reading(scan.path, "readable"):
@@ -143,6 +144,7 @@ def _code_checksum() -> str:
 
 
 def _to_record(scan: StoredScan) -> dict[str, Any]:
+    """What the receipt of `scan` holds, as plain JSON. `_from_record` is the inverse."""
     record: dict[str, Any] = {
         "part": scan.part.model_dump(),
         "room": scan.room.model_dump() if scan.room else None,

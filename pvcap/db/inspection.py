@@ -1,4 +1,8 @@
-"""What a store holds, and whether it is whole."""
+"""What a store holds, and whether it is whole.
+
+A store is a database of scans, or holds frames: training scenes that were mixed from one. Its
+manifest lists its files and their checksums. Its parts are its groups of per-point arrays.
+"""
 
 from collections import Counter
 from typing import Any
@@ -38,7 +42,8 @@ def summarise(store: Store) -> dict[str, Any]:
         "bytes": sum(group.size for group in manifest.groups),
         "notes": list(manifest.notes),
     }
-    if manifest.database is not None:
+    if manifest.database is not None:  # a frame store
+        # In each frame, the objects that are kept from its scan come before the pasted ones.
         index_in_frame = np.arange(len(categories)) - store.first_object[:-1].repeat(scenes.objects)
         num_kept = 0 if scenes.kept is None else scenes.kept.repeat(scenes.objects)
         summary["placed"] = _count_by_class(store, categories[index_in_frame >= num_kept])
@@ -85,6 +90,7 @@ def verify(path: Location) -> list[str]:
         elif actual != expected[name]:
             faults.append(f"{storage}/{name}: is not as written")
 
+    # A store of layouts has placements and no points, so reading it needs its database.
     is_layouts_only = not manifest.parts[0].arrays
     if is_layouts_only and not faults:
         try:

@@ -1,4 +1,9 @@
-"""The manifest: the root `zarr.json`, which lists everything that a store holds."""
+"""The manifest: the root `zarr.json`, which lists everything that a store holds.
+
+A pseudo frame is a training scene that is mixed from a database's scans. A teacher is a trained
+captioner, and pseudo captions are the sentences that it writes for frames. A `Group` gives the
+folder and the checksums of one Zarr group.
+"""
 
 from dataclasses import asdict
 from typing import Any, Literal
@@ -25,9 +30,9 @@ class SourceDatabase(Config):
     path: str
     """Its URL or path. The path is relative to the frame store, if both are folders."""
     fingerprint: str
-    """Its fingerprint when the frames were mixed."""
+    """Its `Manifest.fingerprint` when the frames were mixed."""
     mix: dict[str, Any]
-    """The mixer's settings."""
+    """The settings with which the frames were mixed."""
     rejected: dict[str, int] | None = None
     """How many objects of each class were wanted, and found no place."""
 
@@ -83,6 +88,7 @@ class Manifest(Config):
     def fingerprint(self) -> str:
         """A checksum of the points, objects, classes and splits, but not of the captions."""
         label_set = {key: value for key, value in asdict(self.label_set).items() if key != "labels"}
+        # `checksum` sorts keys, but leaves a fragment's in their order.
         unsorted_label_set = orjson.Fragment(orjson.dumps(label_set))
         group_paths = [group.path for group in (self.scenes, self.objects, *self.parts)]
         return checksum([unsorted_label_set, *group_paths])

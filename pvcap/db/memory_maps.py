@@ -1,4 +1,7 @@
-"""A group's arrays as read-only memory maps, which all the processes on a machine share."""
+"""A group's arrays as read-only memory maps, which all the processes on a machine share.
+
+A group is a folder of Zarr arrays in a store. The store's manifest lists each file's checksum.
+"""
 
 import ctypes
 import math
@@ -15,7 +18,7 @@ from pvcap.db.groups import METADATA_FILE, Group, chunk_name
 from pvcap.db.storage import Storage
 from pvcap.errors import reading
 
-_MAP_FAILED = ctypes.c_void_p(-1).value
+_MAP_FAILED = ctypes.c_void_p(-1).value  # what C's `mmap` returns on an error
 
 
 def map_array(storage: Storage, group: Group, name: str) -> np.ndarray:
@@ -52,7 +55,10 @@ def release_array_pages(array: np.ndarray) -> None:
 
 
 def _map_file(path: Path) -> memoryview:
-    """Python's `mmap` holds a file open, and ScanNet has more arrays than a process may open."""
+    """Map a file with C's `mmap`.
+
+    Python's `mmap` holds a file open, and ScanNet has more arrays than a process may open.
+    """
     with path.open("rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)

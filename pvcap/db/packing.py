@@ -15,15 +15,16 @@ from pvcap.room import Room, measure_room
 from pvcap.scene import Scene
 
 EXTRA_PREFIX = "extra_"
-"""Begins the array name of each of a scene's extras."""
+"""Begins the array name of each of a scene's extras, which are its further per-point arrays."""
 VERTEX_ARRAY = "vertex"
 """The name of the array that has each point's index in the scan's file."""
 
+# Points are sorted by a group number: the background, the loose points, then one for each object.
 _LOOSE_GROUP = 1  # the background is group 0
 _FIRST_OBJECT_GROUP = 2
 
 # For finding stray points.
-_SAMPLE_POINTS = 2000
+_MAX_SAMPLE_POINTS = 2000
 _TAIL_DIVISOR = 200  # one point in so many, at each end of an axis, may be a stray
 _MIN_STRAY_METRES = 2.0  # beyond nearly all the points
 
@@ -63,6 +64,7 @@ def pack_scene(scene: Scene) -> PackedScene:
     """Sort the points of `scene` by object, and measure each object's height above the floor."""
     objects = scene.objects
     label_set = scene.label_set
+    # A point of no object has row -1, and so starts in the loose group.
     group = objects.rows_of(scene.instance) + _FIRST_OBJECT_GROUP
     has_background_label = np.isin(scene.semantic, label_set.background, kind="sort")
     group -= (group == _LOOSE_GROUP) & has_background_label  # which moves them to group 0
@@ -109,12 +111,12 @@ def pack_scene(scene: Scene) -> PackedScene:
 def _bounds_without_strays(xyz: np.ndarray) -> np.ndarray:
     """(6,): the box of the points, but for the few that lie far outside the rest."""
     box = bounding_box(xyz)
-    sample = np.sort(xyz[:: 1 + len(xyz) // _SAMPLE_POINTS], axis=0)
+    sample = np.sort(xyz[:: 1 + len(xyz) // _MAX_SAMPLE_POINTS], axis=0)
     if len(sample) < _TAIL_DIVISOR:
         return box
-    tail = len(sample) // _TAIL_DIVISOR
-    low = sample[tail]
-    high = sample[-1 - tail]
+    num_in_tail = len(sample) // _TAIL_DIVISOR
+    low = sample[num_in_tail]
+    high = sample[-1 - num_in_tail]
     centre = (low + high) / 2
     max_distance = (high - low) / 2 + np.maximum((high - low) / 4, _MIN_STRAY_METRES)
     if (abs(box[:3] - centre) + box[3:] / 2 <= max_distance).all():

@@ -1,4 +1,8 @@
-"""Frames as placements: a background scan, and where each pasted object goes."""
+"""Frames as placements: a background scan, and where each pasted object goes.
+
+A frame is a training scene that is mixed from a database of scans. The bare room is a scan's walls,
+floor and ceiling, which have holes where its objects hid them.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,11 +23,11 @@ class FrameLayout(NamedTuple):
     rows: np.ndarray
     """(K,) int64: the pasted objects' rows in the database's object table."""
     shifts: np.ndarray
-    """(K, 3) float32: the metres that are added to each one's points, last of all."""
+    """(K, 3) float32: the metres that are added to each object's points, last of all."""
     yaws: np.ndarray | None = None
-    """(K,) float32: the radians by which each is turned about the z axis, if any is."""
+    """(K,) float32: the radians by which each object is turned about the z axis, if any is."""
     scales: np.ndarray | None = None
-    """(K,) float32: the factor by which each is scaled, if there are `yaws`."""
+    """(K,) float32: the factor by which each object is scaled, if there are `yaws`."""
     patched: bool = False
     """Whether the holes in the bare room are patched."""
     furnished: bool = False
@@ -42,7 +46,8 @@ def unused_id(ids: np.ndarray, captions: Sequence[Caption]) -> int:
 
     Args:
         ids: (K,) the ids of the scene's own objects.
-        captions: Its captions. Their ids are skipped too, so that no pasted object inherits one.
+        captions: The scene's captions. The ids that they refer to are skipped too, so that no
+            pasted object inherits a caption.
     """
     caption_ids = [object_id for caption in captions for object_id in caption.target_ids]
     return max([int(ids.max(initial=-1)), *caption_ids]) + 1

@@ -31,7 +31,7 @@ class RemoteStorage:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._lock_token: bytes | None = None  # while this object holds the lock
+        self._lock_token: bytes | None = None  # our id in the lock file, while we hold the lock
 
     def __str__(self) -> str:
         return self._url
@@ -67,6 +67,7 @@ class RemoteStorage:
         """Return the contents of the files called `names`, with None for one that is missing."""
         with self._file_system() as (file_system, root):
             paths = [f"{root}/{name}" for name in names]
+            # With no starts and no ends, each range is a whole file.
             results = file_system.cat_ranges(paths, [None] * len(paths), [None] * len(paths))
             for result in results:
                 if isinstance(result, Exception) and not isinstance(result, FileNotFoundError):
@@ -152,5 +153,5 @@ class RemoteStorage:
             file_system, root = fsspec.url_to_fs(self._url)
             file_system.invalidate_cache()
             yield file_system, root.rstrip("/")
-        except Exception as error:  # each back end has its own
+        except Exception as error:  # each back end has its own exception types
             raise PvcapError(f"{self}: {error or type(error).__name__}") from error

@@ -9,7 +9,7 @@ from pvcap.db.groups import checksum
 from pvcap.db.tables import SceneTable
 from pvcap.errors import first_few, pluralise
 
-_MIN_SIGNATURE_POINTS = 1000
+_MIN_SIGNATURE_POINTS = 1000  # with fewer, a scan is never taken for a copy of another
 
 
 def room_of(scan: str) -> str:
@@ -31,6 +31,7 @@ def point_signatures(scenes: SceneTable) -> list[str]:
         with too few points to be told by those gets an empty string.
     """
     assert scenes.room is not None
+    # `room` is the centre and then the sizes, in metres, of the box of each scan's points.
     box_sides = np.sort(scenes.room[:, 3:].astype(float), axis=1).round(3).tolist()
     return [
         checksum([num_points, sides]) if num_points >= _MIN_SIGNATURE_POINTS else ""
@@ -73,7 +74,7 @@ def assign_splits(
     """Decide each scan's split.
 
     Args:
-        is_labelled: For every scan, by name, whether it has objects. Those without are for testing.
+        is_labelled: For every scan, by name, whether its objects are known. If not, it is in test.
         known_splits: The splits that the dataset or the user gives. It may name absent scans.
         hold_out: The share of the rooms to validate on, if no scan is marked for validation.
         has_train_list: Whether `known_splits` names every room that is meant for training.
@@ -136,7 +137,7 @@ def assign_splits(
 def _hold_out_rooms(
     train_scans: list[str], find_room: Callable[[str], str], share: float
 ) -> tuple[list[str], list[str]]:
-    """The scans of that share of the rooms, but never of all, and notes on the choice."""
+    """The scans of a `share` of the rooms, but never of every room, and notes on the choice."""
     if not train_scans:
         return [], []
     # By checksum, so that the choice barely changes as scans are added.

@@ -1,4 +1,7 @@
-"""Where a store's files lie: in a folder, or at an fsspec URL."""
+"""Where a store's files lie: in a folder, or at an fsspec URL.
+
+A store is a database of scans, or a set of training scenes that were mixed from one.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -49,7 +52,7 @@ class Storage(Protocol):
         """Replace the file called `name` by `data`, in one step."""
 
     def write_folder(self, folder: str, contents: Mapping[str, Any]) -> None:
-        """Write `contents`, bytes by file name, into `folder`. None is ever seen half written."""
+        """Write `contents`, bytes by file name, into `folder`. No file is seen half written."""
 
     def remove(self, name: str) -> None:
         """Delete the file or folder called `name`, if there is one."""
@@ -124,7 +127,7 @@ class LocalStorage:
         write_atomically(self.path / name, data)
 
     def write_folder(self, folder: str, contents: Mapping[str, Any]) -> None:
-        """Write `contents`, bytes by file name, to a draft, and rename that to `folder`."""
+        """Write `contents`, bytes by file name, to a temporary folder, then rename it `folder`."""
         target = self.path / folder
         subfolders = {name.rpartition("/")[0] for name in contents} - {""}
         with draft_beside(target) as draft:

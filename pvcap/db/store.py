@@ -1,4 +1,11 @@
-"""Reading a database or a frame store."""
+"""Reading a database or a frame store.
+
+A database holds real scans. A frame store holds frames: training scenes that are mixed from a
+database's rooms and objects. A frame's layout says which objects go where, and a store of layouts
+alone puts the points together when they are read. A part is the stored per-point arrays of one
+scan, or of several frames. A patch is the new points that fill the holes in a room's walls and
+floor.
+"""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -26,7 +33,7 @@ def open_store(path: Location, database: Location | None = None) -> "Store":
 
     Args:
         path: The store's folder, or an fsspec URL.
-        database: For a store of layouts alone, its database, if the two no longer lie as they did.
+        database: For a store of layouts alone, where its database is, if either of them has moved.
 
     Raises:
         PvcapError: If there is no finished store there, or its manifest or tables are damaged.
@@ -50,7 +57,7 @@ class Store:
     Attributes:
         path: The store's location, as it was given.
         storage: Its files.
-        manifest: What it holds.
+        manifest: The list of its parts, tables and captions, with their checksums.
         label_set: The labels and classes of its S scenes.
         scene_table: One row for each scene. A scene's position is its row.
         object_table: One row for each object, scene after scene.
@@ -99,7 +106,7 @@ class Store:
 
     @property
     def is_generated(self) -> bool:
-        """Whether the scenes are the simulator's."""
+        """Whether the scenes are simulated rooms, and not real scans."""
         from pvcap.io.datasets.generated import GENERATED_NOTE  # on use: reading needs no `io`
 
         return GENERATED_NOTE in self.manifest.notes
@@ -216,7 +223,7 @@ class Store:
         return self.cache.room(part, lambda: pack_scene(self[row]).measure_room(self.label_set))
 
     def poses(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the `poses` and `tops` of the room in this `row`, without reading the rest."""
+        """Return the objects' poses and height maps: `poses` and `tops` of `room(row)` alone."""
         if not self.manifest.rooms:
             room = self.room(row)
             return room.poses, room.tops
@@ -287,7 +294,8 @@ class Store:
     def _assemble_stored_layout(self, row: int) -> dict[str, np.ndarray]:
         """The per-point arrays of a frame that is stored without its points."""
         db = self.database
-        arrays = assemble_frame(db, self.layout(row), "", db.pasteable_arrays).arrays
+        layout = self.layout(row)
+        arrays = assemble_frame(db, layout, name="", array_names=db.pasteable_arrays).arrays
         if len(arrays["xyz"]) != self.scene_table.points[row]:
             raise PvcapError(
                 f"{self.path}: was mixed before {db.path} was rebuilt with other patches. "

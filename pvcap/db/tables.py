@@ -1,6 +1,10 @@
 """A store's tables of scenes, objects and captions, and how each lies in a group.
 
 A table's fields are named as its stored columns are. Shapes: S scenes, K objects.
+
+A scene is a real scan, or a frame: a training scene that is mixed from several scans. A group is a
+Zarr group, and a part is the group that holds the per-point arrays of one scan or of several
+frames.
 """
 
 from collections import defaultdict
@@ -15,7 +19,7 @@ from pvcap.db.memory_maps import map_array
 from pvcap.db.storage import Storage
 from pvcap.scene import Caption, Objects
 
-# Each is stored only if some row needs it.
+# Fields of `Caption` that are stored only if some caption's value is not the default.
 _OPTIONAL_CAPTION_COLUMNS = ("supplied", "names_class", "label", "subset", "several_ids")
 
 
@@ -86,7 +90,7 @@ class SceneTable(Table):
     aligned: np.ndarray
     """(S,) bool: whether its walls follow the axes."""
     transform: np.ndarray
-    """(S, 4, 4) float64: from its file's frame to its own."""
+    """(S, 4, 4) float64: the matrix from its file's coordinates to its own."""
     part: np.ndarray
     """(S,) int64: the number of the part that holds its points."""
     first_point: np.ndarray
@@ -106,7 +110,7 @@ class SceneTable(Table):
     patched: np.ndarray | None = None
     """Frames only, (S,) bool: whether the holes in those walls and that floor are patched."""
     kept: np.ndarray | None = None
-    """Frames that keep their scan's objects, (S,) int64: how many those are. They come first."""
+    """Frames that keep their scan's objects, (S,) int64: how many it keeps. They come first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +183,7 @@ class TableWriter:
             values = np.frombuffer(self._column_bytes.pop(name), rows.dtype)
             arrays[name] = values.reshape(-1, *rows.shape[1:])
         strings = {name: list(indices) for name, indices in self._string_indices.items()}
-        return write_group(storage, "tables", arrays, {"strings": strings})
+        return write_group(storage, "tables", arrays, attributes={"strings": strings})
 
 
 def write_captions(storage: Storage, captions: Sequence[Caption]) -> Group:
@@ -190,7 +194,7 @@ def write_captions(storage: Storage, captions: Sequence[Caption]) -> Group:
     for name in _OPTIONAL_CAPTION_COLUMNS:
         if set(columns[name]) == {Caption._field_defaults[name]}:
             del columns[name]
-    return write_group(storage, "captions", {}, columns)
+    return write_group(storage, "captions", arrays={}, attributes=columns)
 
 
 def read_captions(storage: Storage, group: Group) -> list[Caption]:

@@ -1,4 +1,8 @@
-"""Changing a store atomically: write new groups beside the old ones, then swap the manifest."""
+"""Changing a store atomically: write new groups beside the old ones, then swap the manifest.
+
+A group is a folder of Zarr arrays that is named by its checksum. The manifest is the root's list of
+the groups. A draft is a temporary file or folder, which an interrupted write may leave behind.
+"""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +37,7 @@ def lock_for_writing(storage: Storage, kind: StoreKind) -> Iterator[None]:
 
     Args:
         storage: The store. It is made if need be.
-        kind: What it is to hold.
+        kind: What the store is to hold: a `database` of scans, or `frames` mixed from one.
 
     Raises:
         PvcapError: If anything but a store of that kind is there, if another process is writing

@@ -32,8 +32,9 @@ _ZSTD_LEVEL = 3
 def export_zarr_group(store: Store, folder: Path, num_scenes: int) -> None:
     """Make a folder the Zarr group of a store's first scenes.
 
-    The group is written as a draft, and its own `zarr.json` is the last file to move into place,
-    so an interrupted export never opens. Memory holds one scene, and one chunk of each array.
+    The group is written to a draft, a temporary folder, and its own `zarr.json` is the last file to
+    move into place, so an interrupted export never opens. Memory holds one scene, and one chunk of
+    each array.
 
     Args:
         store: A database or a frame store.
@@ -92,7 +93,7 @@ def _conflict(path: Path) -> PvcapError:
 
 
 def _move_into_place(draft: Path, folder: Path) -> None:
-    """Move the files that the folder lacks, unless it has any that the export does not."""
+    """Move the files that the folder lacks, unless it has any that differ from the draft's."""
     for member in GROUP_MEMBERS:
         for path in (folder / member, *(folder / member).rglob("*")):
             if path.name.startswith(".") or not path.is_file():
@@ -140,7 +141,7 @@ def _write_group(store: Store, folder: Path, num_scenes: int, attributes: dict[s
 def _write_point_arrays(
     store: Store, group: Any, point_offsets: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Write every per-point array. Returns, for each, (S,) bool: which scenes have it."""
+    """Write every per-point array. Returns, by array, a bool for each scene: whether it has it."""
     num_scenes = len(point_offsets) - 1
     num_points = int(point_offsets[-1])
     writers: dict[str, _ChunkWriter] = {}
@@ -175,7 +176,7 @@ def _write_column(group: Any, name: str, column: np.ndarray) -> None:
         column = np.fromiter((index_of_string[text] for text in column), np.int32, len(column))
         attributes["strings"] = strings
     writer = _ChunkWriter(group, name, len(column), like=column, attributes=attributes)
-    writer.write(0, column)
+    writer.write(start=0, rows=column)
     writer.finish()
 
 

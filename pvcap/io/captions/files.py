@@ -34,15 +34,15 @@ class GatheredCaptions(NamedTuple):
 
 class _CaptionFile(NamedTuple):
     captions: list[Caption]
-    splits: dict[str, str]
+    splits: dict[str, str]  # the split that the file implies, by the scan's name
 
 
 def gather_captions(folder_files: Iterable[Path], chosen_files: Sequence[Path]) -> GatheredCaptions:
     """Read the caption files that the user chose, or else those of a dataset folder.
 
     Args:
-        folder_files: Files of any kind. Those named as ScanRefer, Nr3D, Sr3D and Multi3DRefer name
-            theirs are caption files, and imply splits even if they are not chosen.
+        folder_files: Files of any kind. The ones that are named like ScanRefer's, Nr3D's, Sr3D's or
+            Multi3DRefer's are caption files, and imply splits even if they are not chosen.
         chosen_files: The caption files to use, under any names. If empty, the folder's are used.
 
     Raises:

@@ -7,8 +7,8 @@ import numpy as np
 
 from pvcap.errors import PvcapError, reading
 
-_MAX_DIMENSION = 4096
-_MAX_LINE_CHARACTERS = 32 * _MAX_DIMENSION
+_MAX_DIMENSION = 4096  # numbers in a vector
+_MAX_LINE_CHARACTERS = 32 * _MAX_DIMENSION  # 32 for each number
 _BINARY_SUFFIXES = (".zip", ".gz", ".bin", ".p", ".pkl")
 
 

@@ -18,8 +18,8 @@ def parse_record(record: dict[str, Any]) -> Caption:
     """Convert one record of a Multi3DRefer file.
 
     Args:
-        record: It has `scene_id`, `ann_id`, `description` and `object_ids`, and perhaps `eval_type`
-            and `object_name`.
+        record: A JSON object with `scene_id`, `ann_id`, `description` and `object_ids`, and perhaps
+            `eval_type` and `object_name`.
 
     Raises:
         KeyError: If a field is missing.
@@ -37,7 +37,7 @@ def parse_record(record: dict[str, Any]) -> Caption:
         raise ValueError(f"eval_type is {subset!r}, not one of {', '.join(SUBSETS)}")
     caption = Caption(
         scene=scene.strip(),
-        object_id=0,
+        object_id=0,  # a placeholder, which `with_targets` replaces
         corpus=CORPUS,
         annotation_id=parse_annotation_id(record["ann_id"]),
         text=" ".join(text.split()),

@@ -35,8 +35,9 @@ _CORPUS_OF_COLUMN = {
     "reference_type": "sr3d",
     "description": scanrefer.CORPUS,
 }
+# A string literal. Group 1 is its text if it is in single quotes, and group 2 if in double.
 _PYTHON_STRING = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
-_MAX_HEADER_LINE = 20  # titles may come before the header
+_MAX_HEADER_LINE = 20  # the last that may be the header, since titles may come before it
 _FALSE_SPELLINGS = ("false", "0", "0.0", "no")
 # A stimulus_id is the scan, the raw name, how many objects have that name, and then their ids.
 _STIMULUS_ID = re.compile(r"[^-]+-.+?-(?P<num_namesakes>\d{1,6})-\d")
@@ -83,7 +84,8 @@ def difficulty(num_namesakes: int) -> str:
     """Tell whether ReferIt3D calls a sentence `easy` or `hard`.
 
     Args:
-        num_namesakes: How many of the scan's objects have its object's raw name, with that object.
+        num_namesakes: How many of the scan's objects have the raw name of the sentence's target,
+            counting the target itself.
     """
     return "easy" if num_namesakes <= _MAX_EASY_NAMESAKES else "hard"
 

@@ -48,7 +48,7 @@ def read_captions(path: Path) -> list[Caption]:
 def corpus_from_file_name(path: Path) -> str | None:
     """Tell from a file's name whether it holds Nr3D, Sr3D or Multi3DRefer.
 
-    They are also distributed in ScanRefer's format, and must not be taken for ScanRefer.
+    Those corpora also come in ScanRefer's format, and must not be taken for ScanRefer.
 
     Args:
         path: A caption file.
@@ -61,9 +61,9 @@ def corpus_from_file_name(path: Path) -> str | None:
 
 
 def with_training_tokens(caption: Caption) -> Caption:
-    """Give an Nr3D caption the tokens of its plain text, and move the file's to `supplied`.
+    """Give an Nr3D caption the tokens of its plain text, and keep the file's tokens in `supplied`.
 
-    The tokens in Nr3D's files are respelled, but the default protocol scores against the text.
+    The tokens in Nr3D's files are respelled, but the default way of scoring uses the text.
 
     Args:
         caption: A caption of any corpus. Those of other corpora are returned unchanged.

@@ -51,7 +51,7 @@ def crop_by_box_file(scene: Scene, semantic: np.ndarray | None, path: Path) -> S
 
     Args:
         scene: The scan's points.
-        semantic: (N,) each point's label, if the scan has those.
+        semantic: (N,) each point's label, if the scan has labels.
         path: The box file.
     """
     table = read_box_table(path)

@@ -52,7 +52,7 @@ class BoxFileScan(ScanFiles):
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the boxes that have a class in `label_set`, in the order of their ids."""
-        scene = Scene.unlabelled(self.name, np.empty((0, 3), np.float32), None, None)
+        scene = Scene.unlabelled(self.name, np.empty((0, 3), np.float32), rgb=None, normal=None)
         scene = scene.with_label_set(label_set)
         table = read_box_table(self.path)
         if len(table) and not table.any():  # how ScanRefer writes a test scan

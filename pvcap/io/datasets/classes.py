@@ -13,10 +13,12 @@ CLASS_LIST_FILE = "classes.txt"
 CLASS_LIST_FILES = (CLASS_LIST_FILE, "class_names.txt")
 """The names by which a list of classes is found in a dataset's folder."""
 
+# The titles that a table's two columns may have, the preferred one first.
 _ID_HEADERS = ("id", "index", "label_id", "class_id", "value")
 _NAME_HEADERS = ("name", "class", "label", "category")
-_SEPARATOR = r"""["']?\s*[\s,;:=]\s*["']?"""
+_SEPARATOR = r"""["']?\s*[\s,;:=]\s*["']?"""  # between an id and its name
 _COMMENT = re.compile(r"#(?![0-9a-fA-F]{6,8}[,;\t])")  # but not a colour in the first column
+# A colour after a name, such as "#ff8800" or "(255, 136, 0)".
 _TRAILING_COLOUR = re.compile(
     r"""["']?[\s,;]+["']?(#[0-9a-fA-F]{6,8}|\(?\d+([\s,;]+\d+){2,3}\)?)$"""
 )

@@ -1,4 +1,8 @@
-"""Running the dataset readers over a folder, and choosing one layout for each scan."""
+"""Running the dataset readers over a folder, and choosing one layout for each scan.
+
+A layout is the way in which a dataset arranges its files, and each has its own reader. A scan is
+whole if it lacks none of its files.
+"""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -22,7 +26,7 @@ def make_readers(
     Args:
         choice: A name in `DATASET_READERS`, the `my_package:MyReader` that the user typed, or a
             reader. With None, every reader in the table.
-        settings: The build's options. Each reader gets those that its config has a field for.
+        settings: The build's options. Each reader gets the ones that its config has a field for.
     """
     choices: list[str | DatasetReader] = [*DATASET_READERS] if choice is None else [choice]
     readers = []

@@ -84,7 +84,7 @@ def wrap_external_scans(reader: DatasetReader, scans: list[ScanFiles]) -> list[S
 
 
 def _source_version(cls: type) -> Any:
-    """The name and source checksum of a class. Without a file, as in a notebook, it is random."""
+    """A class's name and source checksum. With no file, as in a notebook, the latter is random."""
     source_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     source_digest = file_digest(Path(source_file)) if source_file else None
     return [cls.__qualname__, source_digest or uuid.uuid4().hex]

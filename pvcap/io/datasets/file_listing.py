@@ -46,7 +46,7 @@ def list_files(root: Path) -> Iterator[Path]:
         subfolders[:] = [name for name in wanted if not name.endswith(".zarr")]
         folder_name = Path(folder).name
         if not names and not subfolders and SCANNET_NAME.fullmatch(folder_name):
-            yield Path(folder, folder_name + MESH)
+            yield Path(folder, folder_name + MESH)  # `MESH` ends the mesh's file name
         yield from paths
         for name in wanted:
             if name.endswith(".zarr") and os.access(Path(folder, name, "zarr.json"), os.R_OK):

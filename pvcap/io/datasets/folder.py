@@ -20,6 +20,7 @@ from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
 from pvcap.scene import Caption
 
+# The name of a pseudo frame: a training scene that pvcap mixed from real scans.
 _EXPORTED_FRAME_NAME = re.compile(r"frame\d{6}")
 
 
@@ -85,7 +86,7 @@ def index_dataset(root: Path, options: DatasetOptions | None = None) -> DatasetI
     files = list(list_files(root.absolute()))
     captions, caption_splits, notes = gather_captions(files, options.caption_files)
     scannet_splits = splits.read_scannet_lists(files)
-    folder = DatasetFolder(root, files, caption_splits | scannet_splits)
+    folder = DatasetFolder(root, files, splits=caption_splits | scannet_splits)
     scans, scan_notes = _find_scans(folder, options)
     notes += scan_notes
 
@@ -95,7 +96,7 @@ def index_dataset(root: Path, options: DatasetOptions | None = None) -> DatasetI
     ]
     if absent:
         notes.append(
-            f"Listed but not here: {pluralise(len(absent), 'scan')} ({first_few(absent, 3)})."
+            f"Listed but not here: {pluralise(len(absent), 'scan')} ({first_few(absent, limit=3)})."
         )
     if any(path.name == GENERATED_MARKER_FILE for path in files):
         notes.append(GENERATED_NOTE)
@@ -173,7 +174,10 @@ def _infer_splits(
 def _label_test_captions(
     captions: list[Caption], scans: list[ScanFiles], files: list[Path], label_map: Path | None
 ) -> list[Caption]:
-    """A test scan has no objects, so its sentences' raw names stand in, by ScanNet's label map."""
+    """Turn the `label` of unlabelled scans' captions from a raw object name into an NYU40 name.
+
+    A test scan has no objects, so only its sentences tell the class of what they refer to.
+    """
     unlabelled_scans = {scan.name for scan in scans if not scan.labelled}
 
     def needs_label(caption: Caption) -> bool:

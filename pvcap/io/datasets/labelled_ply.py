@@ -1,4 +1,7 @@
-"""PLY files whose vertices have a label, and perhaps an instance id."""
+"""PLY files whose vertices have a label, and perhaps an instance id.
+
+Other vertex properties become extras, which are a scene's further per-point arrays.
+"""
 
 import re
 from collections import defaultdict
@@ -40,7 +43,7 @@ class LabelledPlyReaderConfig(Config):
     """Settings of the reader of labelled PLY files."""
 
     hints: ScanHints = ScanHints()
-    """The files' up direction and units, from `Hints.parse`. By default they are worked out."""
+    """The files' up direction and units, from `ScanHints.parse`. By default, worked out."""
 
 
 class LabelledPlyReader(DatasetReader):
@@ -96,7 +99,7 @@ class PlyScan(ScanFiles):
         scannet_scan = self._scannet_scan()
         if scannet_scan is not None:
             return ScanInputs([self.path, *scannet_scan.inputs().files])
-        return ScanInputs([self.path], list(self.hints))
+        return ScanInputs([self.path], settings=list(self.hints))
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the vertices, upright and in metres, and the objects that `label_set` makes."""
@@ -134,7 +137,7 @@ class PlyScan(ScanFiles):
             )
         source = f"{self.path}: {instance_name}"
         instance = point_labels.clean_ids(
-            source, properties[instance_name], num_points, _PLAUSIBLE_ID_LIMIT
+            source, properties[instance_name], num_points, keep_below=_PLAUSIBLE_ID_LIMIT
         )
         masks.check_ids_are_unique(self.path, label_set.classify(semantic), instance)
         scene = masks.objects_from_instances(self.path, scene, semantic, instance)
@@ -160,7 +163,7 @@ class PlyScan(ScanFiles):
         return replace(scene, aligned=alignment is not None)
 
     def _find_transform(self, surface: ScanSurface, floor_xyz: np.ndarray) -> np.ndarray:
-        """The matrix to metres with z up, as `read_scan` finds it. A labelled floor gives up."""
+        """The matrix to metres with z up, as in `read_scan`. Floor points show which way is up."""
         hints = self.hints
         if hints.up is None and len(floor_xyz) >= _MIN_FLOOR_POINTS:
             _, principal_axes = np.linalg.eigh(np.cov(floor_xyz.T))
@@ -222,7 +225,7 @@ def encode_scene(scene: Scene) -> dict[str, bytes]:
         if _LABEL_PROPERTY.fullmatch(name) or _INSTANCE_PROPERTY.fullmatch(name):
             reserved_names.add(name)
         name = unreserved_name(name, reserved_names)
-        if extra.dtype.str[1:] not in PLY_TYPE_NAMES:
+        if extra.dtype.str[1:] not in PLY_TYPE_NAMES:  # without the byte order, as in "f4"
             extra = extra.astype(np.float64)
         if extra.ndim == 1:
             columns[name] = extra

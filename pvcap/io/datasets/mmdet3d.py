@@ -91,7 +91,7 @@ class MMDet3DScan(ScanFiles):
         """Return every file that the scan may have."""
         files = [self._file(folder) for folder in _FOLDERS]
         files += [path for path in (self.alignment_file, self.box_file) if path]
-        return ScanInputs(files, self.has_instances)
+        return ScanInputs(files, settings=self.has_instances)
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the scan's points, and its objects with the classes of `label_set`."""
@@ -123,6 +123,7 @@ class MMDet3DScan(ScanFiles):
             raise PvcapError(
                 f"{instance_file}: holds {len(instance):,} ids for {num_points:,} points"
             )
+        # The file counts instances from 1, and has 0 for none.
         scene = masks.objects_from_instances(instance_file, scene, semantic, instance - 1)
         return ScanContents(scene, num_invalid_labels=num_invalid)
 
@@ -130,7 +131,10 @@ class MMDet3DScan(ScanFiles):
         return self.path.parents[1] / folder / self.path.name
 
     def _make_scene(self, values: np.ndarray, semantic: np.ndarray | None) -> Scene:
-        """The file has no header, so only the number of labels tells 3 columns from 6."""
+        """Make an unlabelled scene of `values`, the flat floats of the points' file.
+
+        The file has no header, so only the number of labels tells 3 columns from 6.
+        """
         num_points = len(values) // 6 if semantic is None else len(semantic)
         check_point_count(self.path, num_points)
         if len(values) not in (3 * num_points, 6 * num_points):

@@ -14,17 +14,17 @@ from pvcap.io.datasets.scan_files import ScanContents, ScanFiles, ScanInputs, Wr
 from pvcap.labels import LabelSet
 
 MULTIVIEW_EXTRA = "multiview"
-"""The name of the features among a scene's extras."""
+"""The name of the features among a scene's extras, which are its further per-point arrays."""
 
 _FEATURE_FILE = re.compile(r"enet_feats(_maxpool)?\.(hdf5|h5)")
 _SUBSAMPLE_POINTS = 50_000  # that the preprocessing scripts draw, unseeded, from a larger scan
 _MAX_CHANNELS = 4096
 
 # For telling whether features belong to another subsample.
-_SAMPLE_STRIDE = 16
+_SAMPLE_STRIDE = 16  # rows between those that the principal components are fitted to
 _MIN_VARIANCE_RATIO = 3  # of the first principal component to the mean, below which all is noise
-_CELL_METRES = 0.1
-_MIN_NEIGHBOUR_CORRELATION = 0.1
+_CELL_METRES = 0.1  # the side of the cubes within which points count as neighbours
+_MIN_NEIGHBOUR_CORRELATION = 0.1  # of the first principal component, between successive points
 
 
 def find_feature_file(files: Sequence[Path]) -> Path | None:
@@ -104,13 +104,18 @@ class MultiviewScan(WrappedScan):
 
 
 def _is_shuffled(features: np.ndarray, xyz: np.ndarray) -> bool:
-    """Whether features that vary together, as images' do, follow neither place nor row."""
+    """Whether the features seem to belong to other points than `xyz`.
+
+    They do if their channels vary together, as images' do, and yet neither nearby points nor
+    successive rows have similar features.
+    """
     sample = features[::_SAMPLE_STRIDE].astype(np.float32)
     sample -= sample.mean(axis=0)
     variances, directions = np.linalg.eigh(sample.T @ sample)
     if variances[-1] <= _MIN_VARIANCE_RATIO * variances.mean():
         return False  # nothing can be told from noise
     in_row_order = features @ directions[:, -1]  # the first principal component
+    # One integer for each cell, so that sorting brings a cell's points together.
     cell_keys = np.floor(xyz / _CELL_METRES).astype(np.int64) @ [1 << 40, 1 << 20, 1]
     in_cell_order = in_row_order[np.argsort(cell_keys, kind="stable")]
     return all(

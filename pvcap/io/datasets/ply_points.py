@@ -32,8 +32,9 @@ def scene_from_surface(name: str, surface: ScanSurface, transform: np.ndarray) -
 
     Args:
         name: The scene's name.
-        surface: The vertices, in the file's frame. Normals are estimated if it implies none.
-        transform: (4, 4) rotation, translation and scale, from the file's frame to the scene's.
+        surface: The vertices, in the file's coordinates. Normals are estimated if the surface
+            gives none.
+        transform: (4, 4) rotation, translation and scale, from those coordinates to the scene's.
     """
     xyz = transform_points(surface.xyz, transform)
     normal = surface.known_normals(xyz, transform)

@@ -1,6 +1,7 @@
 """Pointcept's folders: one for each scan, with one `.npy` file for each per-point array.
 
-Pointcept calls a point's semantic label its segment.
+Pointcept calls a point's semantic label its segment. `segment20` and `segment200` hold ScanNet's 20
+and 200 benchmark labels. Extras are a scene's further per-point arrays.
 """
 
 import re
@@ -32,6 +33,7 @@ from pvcap.scene import POINT_ARRAYS, Scene
 
 _COORDINATES_FILE = "coord.npy"
 _SCAN_FILE = re.compile(r"(coord|segment\d*)\.npy")
+# By a label set's tuple of label names, the array that holds its labels.
 _SEGMENT_ARRAY_OF_LABELS = {NYU40: "segment20", SCANNET200: "segment200"}
 _LABEL_SET_OF_SEGMENT_ARRAY = {
     "segment20": "scanrefer18",
@@ -51,7 +53,7 @@ def to_segment(semantic: np.ndarray, label_set: LabelSet) -> np.ndarray:
 
     Args:
         semantic: (N,) each point's label.
-        label_set: The label set that those belong to.
+        label_set: The label set that the labels belong to.
     """
     return _SEGMENT_OF_NYU40.take(semantic) if label_set.labels == NYU40 else semantic
 
@@ -135,7 +137,7 @@ class PointceptScan(ScanFiles):
         return self._add_objects(scene, segment_file, instance_file)
 
     def _read_points(self, files: dict[str, Path]) -> Scene:
-        """An unlabelled scene. Of `files`, those but colours and normals are its extras."""
+        """An unlabelled scene. Per-point `files` other than colours and normals are extras."""
         xyz = checked_coordinates(self.path, load_npy(self.path))
         rgb = None
         if "color" in files:
@@ -166,7 +168,9 @@ class PointceptScan(ScanFiles):
         is_nyu40 = label_set.labels == NYU40
         segment = load_npy(segment_file)
         if is_nyu40:
-            segment = point_labels.clean_ids(segment_file, segment, num_points, len(SCANNET20))
+            segment = point_labels.clean_ids(
+                segment_file, segment, num_points, keep_below=len(SCANNET20)
+            )
             semantic = _segment20_to_nyu40(segment_file, segment)
             num_invalid = 0
         else:
@@ -202,7 +206,11 @@ class PointceptScan(ScanFiles):
     def _add_scannet200_objects(
         self, scene: Scene, semantic: np.ndarray, instance: np.ndarray
     ) -> Scene:
-        """The 20 classes leave out ceilings and small things, which ScanNet200 tells apart."""
+        """Make objects that are named by their `segment200` labels.
+
+        The 20 classes leave out ceilings and small things, which ScanNet200 tells apart. In
+        `semantic`, which has NYU40's labels, their points are 0.
+        """
         path = self.folder / "segment200.npy"
         segment200 = checked_integers(path, scene.extras["segment200"], len(semantic)).clip(-1)
         if segment200.max() >= len(SCANNET200):

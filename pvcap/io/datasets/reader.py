@@ -1,4 +1,7 @@
-"""The interface of a dataset reader, and the table of pvcap's own."""
+"""The interface of a dataset reader, and the table of pvcap's own.
+
+A layout is the way in which a dataset arranges its files, such as raw ScanNet's or Pointcept's.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -9,7 +9,7 @@ SCANNET_NAME = re.compile(r"scene\d{4}_\d\d")
 S3DIS_NAME = re.compile(r"Area_(\d)(?:[_-].*)?")
 """Matches the name of an S3DIS area or room. Group 1 is the area's number."""
 
-_FILE_NAME = re.compile(r"[^./\\\0][^/\\\0]*")
+_FILE_NAME = re.compile(r"[^./\\\0][^/\\\0]*")  # no leading dot, no slashes and no NUL
 
 
 def infer_label_set(scan_name: str) -> str | None:

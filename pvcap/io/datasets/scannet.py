@@ -1,4 +1,8 @@
-"""Raw ScanNet v2: a mesh, its segments, their grouping into objects, and an alignment."""
+"""Raw ScanNet v2: a mesh, its segments, their grouping into objects, and an alignment.
+
+A segment is a small patch of the mesh's vertices. The aggregation file lists groups of segments,
+and each group is one annotated instance, with a raw name such as 'office chair'.
+"""
 
 import csv
 import io
@@ -35,6 +39,7 @@ INFO = ".txt"
 LABEL_MAP = "scannetv2-labels.combined.tsv"
 """The name of the table from ScanNet's raw object names to NYU40 labels."""
 
+# Group 1 is the scan's name, and group 2 the suffix.
 _SCAN_FILE = re.compile(f"(.+?)({'|'.join(map(re.escape, (MESH, SEGMENTS, AGGREGATION)))})")
 
 
@@ -127,7 +132,14 @@ def read_label_map(path: Path) -> dict[str, int]:
 
 
 class _Aggregation(NamedTuple):
-    """The groups of an aggregation file, each once."""
+    """The groups of an aggregation file, each once.
+
+    Attributes:
+        ids: (G,) each group's object id.
+        names: Each group's raw name.
+        segments: The numbers of each group's segments.
+        duplicate_ids: For each group that is listed twice, from the id dropped to the id kept.
+    """
 
     ids: np.ndarray
     names: list[str]
@@ -192,6 +204,7 @@ class ScanNetScan(ScanFiles):
             group_of_segment[segments[(segments >= 0) & (segments < len(group_of_segment))]] = row
         group_of_point = group_of_segment.take(segment_of_point)
         group_labels = np.array([self.label_map[name.lower()] for name in groups.names], np.int16)
+        # The appended 0, NYU40's label for none, is for the points of group -1.
         semantic = np.append(group_labels, np.int16(0)).take(group_of_point)
         classes = label_set.classify(group_labels)
         scene = with_objects(scene, group_of_point, semantic, groups.ids, classes, groups.names)

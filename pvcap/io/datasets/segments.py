@@ -1,4 +1,7 @@
-"""ScanNet's segment file: JSON that is almost all one long list of integers."""
+"""ScanNet's segment file: JSON that is almost all one long list of integers.
+
+A segment is a small patch of the mesh. The list gives the number of each vertex's segment.
+"""
 
 import re
 from pathlib import Path
@@ -37,6 +40,7 @@ def read_segments(path: Path) -> np.ndarray:
             raise ValueError("it is cut short")
         orjson.loads((data[:start] + data[end:]).decode("utf-8-sig"))  # checks the rest
         list_text = np.frombuffer(data, np.uint8)[start:end]
+        # Every number but the last takes at least two bytes: a digit and a comma.
         segments = np.empty(len(list_text) // 2 + 1, np.int32)
         count = _parse_integers(list_text, segments)
         if count < 0:
@@ -58,7 +62,7 @@ def _parse_integers(text: np.ndarray, out: np.ndarray) -> int:
             count += 1
             value = -1
             number_has_ended = False
-        elif byte <= _SPACE:
+        elif byte <= _SPACE:  # white space, or another control character
             number_has_ended = value >= 0
         else:
             return -1

@@ -65,6 +65,7 @@ def read_user_lists(
     def match_scans(text: str) -> list[str]:
         """The scans that `text` refers to. It may be a path, written on any system."""
         path = Path(text.strip(" \t,;\"'\xa0").replace("\\", "/"))
+        # The third candidate joins a folder to a name, as in S3DIS's "Area_1/office_1".
         for candidate in (path.name, path.stem, "_".join(path.parts[-2:]), path.parent.name):
             names = names_by_normal_form.get(normalise_name(candidate))
             if names:
@@ -97,7 +98,8 @@ def read_user_lists(
 def infer_from_folder_names(scans: Sequence[ScanFiles]) -> dict[str, str]:
     """Return the split of each of `scans` that lies in a folder such as `train`.
 
-    The innermost folder with one split in its name counts, below the one that holds every scan.
+    Only folders below the one that holds every scan count. Of those whose names mention exactly
+    one split, the innermost decides.
     """
     shared_folder = os.path.commonpath([scan.path.parent for scan in scans])
     splits = {}

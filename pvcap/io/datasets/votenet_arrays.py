@@ -42,7 +42,7 @@ SUFFIXES = (*_PER_POINT_SUFFIXES, BOXES, ALIGNED_BOXES, ALIGNMENT)
 
 _PER_POINT_FILE = re.compile(f"(.+?)({'|'.join(map(re.escape, _PER_POINT_SUFFIXES))})")
 _TOLERANCE_METRES = 1e-3  # by which a box of the full mesh may miss a point of its subsample
-_ALIGNMENT_SAMPLE_POINTS = 1000
+_ALIGNMENT_SAMPLE_POINTS = 1000  # roughly how many the alignment is fitted to
 
 
 class VoteNetReader(DatasetReader):
@@ -83,7 +83,7 @@ class VoteNetScan(ScanFiles):
 
     @property
     def box_file(self) -> Path:
-        """The box file that is in the same frame as the scene's points."""
+        """The box file that is in the same coordinate frame as the scene's points."""
         is_aligned = self._file(ALIGNED_VERTICES).exists() or self._file(ALIGNMENT).exists()
         return self._file(ALIGNED_BOXES if is_aligned else BOXES)
 
@@ -108,7 +108,7 @@ class VoteNetScan(ScanFiles):
         if not self.labelled:
             return ScanContents(scene)
         if self.has_only_boxes:
-            return crop_by_box_file(scene, None, self.box_file)
+            return crop_by_box_file(scene, semantic=None, path=self.box_file)
 
         num_points = len(scene.xyz)
         semantic_file = self._file(SEMANTIC)
@@ -120,6 +120,7 @@ class VoteNetScan(ScanFiles):
         check_object_ids(instance_file, instance)
         if (semantic == label_set.no_label).all():  # how ScanRefer writes a test scan
             return ScanContents(scene)
+        # The file counts instances from 1, and has 0 for none.
         scene = objects_from_instances(instance_file, scene, semantic, instance - 1)
         objects = replace(scene.objects, boxes=self._read_boxes(scene))
         return ScanContents(replace(scene, objects=objects), num_invalid_labels=num_invalid)
@@ -177,6 +178,7 @@ class VoteNetScan(ScanFiles):
             return boxes
 
         # VoteNet's file has no ids. A box belongs to the object of its class that best fills it.
+        # The rows below are the masks' boxes, and the columns are the file's.
         centre_offsets = np.abs(boxes[:, None, :3] - table[:, :3])
         extents = centre_offsets + boxes[:, None, 3:] / 2
         is_inside = (extents <= table[:, 3:6] / 2 + _TOLERANCE_METRES).all(axis=2)

@@ -38,6 +38,7 @@ SCANREFER = ArrayFormat(
 )
 """ScanRefer's arrays, which Scan2Cap and Vote2Cap-DETR read too."""
 
+# Names that an extra per-point array may not have, since its file would be a standard one.
 _RESERVED_NAMES = {
     suffix.removeprefix("_").removesuffix(".npy") for suffix in votenet_arrays.SUFFIXES
 }
@@ -80,6 +81,7 @@ def encode_scene(scene: Scene, array_format: ArrayFormat) -> dict[str, bytes]:
     if scene.labelled:
         label_dtype = np.int32 if scene.semantic.min() < 0 else np.uint32
         arrays[votenet_arrays.SEMANTIC] = completed_labels(scene).astype(label_dtype)
+        # The loaders count instances from 1, and take 0 for none.
         arrays[votenet_arrays.INSTANCE] = (scene.instance + 1).astype(np.uint32)
         arrays[array_format.box_suffix] = box_table
     for name, extra in scene.extras.items():

@@ -49,7 +49,7 @@ GROUP_MEMBERS = (
 )
 """The arrays and groups that may lie directly in the group."""
 
-_EXPECTED = "a Zarr group as pvcap exports it"
+_DESCRIPTION_IN_ERRORS = "a Zarr group as pvcap exports it"
 
 
 class ZarrGroupReader(DatasetReader):
@@ -70,7 +70,7 @@ class ZarrGroupReader(DatasetReader):
 
 @contextmanager
 def _reading_group(folder: Path) -> Iterator[None]:
-    with reading(folder, _EXPECTED, RuntimeError):  # which a damaged chunk raises
+    with reading(folder, _DESCRIPTION_IN_ERRORS, RuntimeError):  # which a damaged chunk raises
         yield
 
 
@@ -157,7 +157,7 @@ class ZarrScan(ScanFiles):
                 array.shape,
                 xxhash.xxh3_64_hexdigest(array.tobytes()),
             ]
-        return ScanInputs([], contents)
+        return ScanInputs(files=[], settings=contents)
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the scene. If `label_set` is not the group's, labels carry over by their names."""
