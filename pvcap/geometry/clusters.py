@@ -29,12 +29,14 @@ def cluster_points(xyz: np.ndarray, labels: np.ndarray, voxel_size: float) -> np
 
     offsets = np.indices((3, 3, 3)).reshape(3, -1).T - 1
     key_offsets = offsets @ [1 << 2 * _BITS_PER_AXIS, 1 << _BITS_PER_AXIS, 1]
-    forward_offsets = key_offsets[14:]  # edges have no direction, so 13 of the 26 are enough
+    # Offset 13 is the voxel itself. Edges have no direction, so the 13 after it are enough.
+    forward_offsets = key_offsets[14:]
     neighbour_keys = voxel_keys + forward_offsets[:, None]
     neighbours = voxel_keys.searchsorted(neighbour_keys).clip(max=num_voxels - 1)
     directions, sources = np.nonzero(voxel_keys[neighbours] == neighbour_keys)
     targets = neighbours[directions, sources]
 
-    graph = coo_array((np.ones(len(sources), bool), (sources, targets)), (num_voxels, num_voxels))
+    edges = np.ones(len(sources), bool)
+    graph = coo_array((edges, (sources, targets)), shape=(num_voxels, num_voxels))
     _, cluster_of_voxel = csgraph.connected_components(graph, directed=False)
     return cluster_of_voxel[voxel_of_point]

@@ -86,7 +86,7 @@ def _interpolate_heights(xyz: np.ndarray, is_floor: np.ndarray, room_box: np.nda
     for i in range(_GRID_SIZE):
         for j in range(_GRID_SIZE):
             weighted_sum = weighted_count = 0.0
-            for u in range(_GRID_SIZE):
+            for u in range(_GRID_SIZE):  # the points of cell (u, v) count towards cell (i, j)
                 for v in range(_GRID_SIZE):
                     # Steep, so that a cell that has floor points keeps their height.
                     weight = 1 / (0.25 + (i - u) ** 2 + (j - v) ** 2) ** 3

@@ -1,7 +1,9 @@
 """Grouping votes into instances. Each voxel votes for one box, with a score for each class.
 
 The votes are clustered much as in k-means. NMS picks the first instances. Then each round assigns
-every vote to an instance, and fuses each instance's votes into a new box.
+every vote to an instance, and fuses each instance's votes into a new box. An instance's
+support is the sum of its votes' scores, and a class vector is what `to_class_vectors` makes of
+class scores. Shapes: M votes, K instances, C classes.
 """
 
 from typing import NamedTuple
@@ -14,7 +16,7 @@ from pvcap.runtime import jit
 
 _NUM_ROUNDS = 2
 _PADDING_METRES = 0.12  # added to each size, so that two boxes of a flat picture overlap
-_MIN_SIZE_METRES = 0.01
+_MIN_SIZE_METRES = 0.01  # of a fused box, along each axis
 _FACE_REACH_METRES = 0.08  # a voxel this far from a face has a quarter of the weight in placing it
 
 # These bound an IoU that is weighted by class similarity.
@@ -108,6 +110,7 @@ def assign_votes(
 
 
 def _pad(boxes: np.ndarray) -> np.ndarray:
+    """Enlarge (K, 6) boxes by `_PADDING_METRES` along each axis."""
     padding = [0, 0, 0, _PADDING_METRES, _PADDING_METRES, _PADDING_METRES]
     return boxes + np.array(padding, np.float32)
 
@@ -132,7 +135,7 @@ def _match_votes(
             if are_apart_in_xy(vote_boxes, vote, boxes, instance):
                 continue
             iou = pair_iou(vote_boxes[vote], boxes[instance])
-            if iou > best_ious[vote]:  # weighting only lowers it, so the rest need none
+            if iou > best_ious[vote]:  # weighting only lowers an IoU, so a smaller one cannot win
                 iou *= (1 + class_similarity(vote_vectors, vote, class_vectors, instance)) / 2
             if iou > best_ious[vote]:
                 instance_of_vote[vote] = instance
@@ -198,7 +201,7 @@ def _sum_scores_inside(
     boxes: np.ndarray,
     class_vectors: np.ndarray,
 ) -> np.ndarray:
-    """(K,) the summed score of the votes cast from inside each box, by class similarity."""
+    """(K,) the summed score of the votes cast inside each box, weighted by class similarity."""
     totals = np.full(len(boxes), 1e-6, np.float32)
     for k in range(len(boxes)):
         for vote in range(len(xyz)):

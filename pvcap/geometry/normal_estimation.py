@@ -1,4 +1,8 @@
-"""Normals for a bare point cloud, by fitting a plane to each point's neighbours (weighted PCA)."""
+"""Normals for a bare point cloud, by fitting a plane to each point's neighbours (weighted PCA).
+
+Points are sorted by a key that packs their voxel's x, y and z indices. A point's neighbours are the
+points in the 3 × 3 × 3 voxels round it.
+"""
 
 import numba
 import numpy as np
@@ -10,9 +14,10 @@ from pvcap.runtime import jit
 
 _POINTS_PER_VOXEL = 4  # on average, which decides the voxel size
 _TRIAL_VOXEL_SIZE_METRES = 0.1  # at which the density is measured
-_VIEWPOINT_HEIGHT_METRES = 1.5
+_VIEWPOINT_HEIGHT_METRES = 1.5  # above the lowest point
 _BITS_PER_AXIS = 20  # of a voxel's key
-_MAX_POINTS_PER_RUN = 256  # from three voxels, which keeps time linear where points pile up
+# A run is the points of three voxels above one another. The cap keeps time linear in dense spots.
+_MAX_POINTS_PER_RUN = 256
 _BLOCK_SIZE = 256  # covariance matrices that are solved together
 
 
@@ -75,11 +80,11 @@ def _fit_planes(
 ) -> np.ndarray:
     """(N, 3) normals of points that are sorted by voxel key, written to their `original_rows`.
 
-    In that order, three voxels above one another are one run of consecutive rows. So the 27 voxels
+    In key order, three voxels above one another are one run of consecutive rows. So the 27 voxels
     round a point are nine runs, whose ends only ever advance.
     """
     num_points = len(xyz)
-    falloff = np.float32(4 / voxel_size**2)
+    falloff = np.float32(4 / voxel_size**2)  # a neighbour half a voxel away weighs 1/16
     normals = np.empty((num_points, 3), np.float32)
     neighbours = np.empty((3, 9 * _MAX_POINTS_PER_RUN), np.float32)
     num_neighbours = 0
@@ -110,7 +115,7 @@ def _fit_planes(
         total_weight, sum_x, sum_y, sum_z, xx, xy, xz, yy, yz, zz = _weighted_moments(
             neighbours, num_neighbours, xyz[i, 0], xyz[i, 1], xyz[i, 2], falloff
         )
-        k = i % _BLOCK_SIZE
+        k = i % _BLOCK_SIZE  # the point's place in the current block
         covariances[0, k] = total_weight * xx - sum_x * sum_x
         covariances[1, k] = total_weight * xy - sum_x * sum_y
         covariances[2, k] = total_weight * xz - sum_x * sum_z
@@ -144,8 +149,8 @@ def _weighted_moments(
         x = neighbours[0, j] - point_x
         y = neighbours[1, j] - point_y
         z = neighbours[2, j] - point_z
-        root = np.float32(1) / (np.float32(1) + falloff * (x * x + y * y + z * z))
-        weight = root * root * root * root
+        fourth_root = np.float32(1) / (np.float32(1) + falloff * (x * x + y * y + z * z))
+        weight = fourth_root * fourth_root * fourth_root * fourth_root
         weighted_x = weight * x
         weighted_y = weight * y
         weighted_z = weight * z

@@ -5,14 +5,15 @@ import numpy as np
 from pvcap.geometry.vectors import cross, normalise
 from pvcap.runtime import jit
 
+# For `orient_normals`, which marches rays through a grid of the occupied voxels.
 _MIN_VOXEL_SIZE_METRES = 0.08
 _MAX_VOXELS = 1e8
 _MAX_VOXELS_PER_AXIS = 1e4
-_BORDER_VOXELS = 2
-_MIN_CEILING_HEIGHT_METRES = 2.1
-_COS_45_DEGREES = 0.7  # parts the normals of level surfaces from those of upright ones
+_BORDER_VOXELS = 2  # added on each side of the scan
+_MIN_CEILING_HEIGHT_METRES = 2.1  # above the scan's bottom
+_COS_45_DEGREES = 0.7  # separates the normals of level surfaces from those of upright ones
 _FIRST_RAY_STEP = 2  # voxels: clear of the surface that a ray starts from
-_MAX_RAY_STEPS = 30
+_MAX_RAY_STEPS = 30  # of one voxel each
 
 
 @jit.kernel
@@ -60,7 +61,7 @@ def rotate_normals(normals: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def orient_normals(xyz: np.ndarray, normals: np.ndarray) -> np.ndarray:
     """Flip each normal to the side with more open space, where the scanner must have been.
 
-    Unlike facing one viewpoint, that holds for a storey of many rooms. Level surfaces face up,
+    Unlike facing one viewpoint, this rule holds for a storey of many rooms. Level surfaces face up,
     unless they are high enough to be a ceiling.
 
     Args:
@@ -110,7 +111,7 @@ def _open_side_signs(grid_xyz: np.ndarray, normals: np.ndarray, occupied: np.nda
         xy_length = np.hypot(normals[i, 0], normals[i, 1])
         if xy_length < _COS_45_DEGREES or not 0 <= grid_xyz[i, 2] < size_z:
             continue
-        front_minus_back = 0
+        front_minus_back = 0  # open steps along the normal, less those against it
         for sign in (1, -1):
             for step in range(_FIRST_RAY_STEP, _MAX_RAY_STEPS):
                 x = grid_xyz[i, 0] + sign * step * normals[i, 0] / xy_length

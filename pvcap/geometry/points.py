@@ -7,7 +7,7 @@ from pvcap.runtime import jit
 
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _MIN_SLOTS_PER_POINT = 1.5  # in the hash table
-_FIRST_VOXEL_SIZE_METRES = 0.01
+_FIRST_VOXEL_SIZE_METRES = 0.01  # in the first pass of `downsample_to`
 _MIN_VOXEL_GROWTH = 1.1  # from one pass of `downsample_to` to the next
 
 
@@ -116,7 +116,7 @@ def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np
 
     Returns:
         The (V,) int32 rows that are kept, in rising order; and (N,) int32: for each point, the
-            index among those of the one kept for its voxel.
+            index among the kept rows of the point that stands for its voxel.
     """
     num_slots = 1
     while num_slots < _MIN_SLOTS_PER_POINT * len(xyz):
@@ -152,7 +152,7 @@ def downsample_to(xyz: np.ndarray, max_points: int) -> tuple[np.ndarray, np.ndar
 
     Returns:
         The (V,) int32 rows that are kept, in rising order; and (N,) int32: for each point, the
-            index among those of the one kept in its place.
+            index among the kept rows of the point that stands for it.
     """
     kept_rows = voxel_of_point = np.arange(len(xyz), dtype=np.int32)
     voxel_size = _FIRST_VOXEL_SIZE_METRES
@@ -171,12 +171,12 @@ def mean_colours(rgb: np.ndarray, group: np.ndarray, num_groups: int) -> np.ndar
     Args:
         rgb: (N, 3) colours.
         group: (N,) each point's group, or -1.
-        num_groups: G.
+        num_groups: The number of groups, G.
 
     Returns:
         (G, 3) float64. A group without points has NaN.
     """
-    bins = group + 1
+    bins = group + 1  # bin 0 takes the points of no group
     counts = np.bincount(bins, minlength=num_groups + 1)[1:, None]
-    sums = [np.bincount(bins, channel, num_groups + 1)[1:] for channel in rgb.T]
+    sums = [np.bincount(bins, weights=channel, minlength=num_groups + 1)[1:] for channel in rgb.T]
     return np.stack(sums, axis=1) / np.where(counts > 0, counts, np.nan)

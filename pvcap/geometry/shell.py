@@ -12,16 +12,18 @@ OTHER = 3
 """The code of a point that is no part of the shell."""
 
 _MAX_FLOOR_OFFSET_METRES = 0.15  # from the floor's overall height
-_FLOOR_TILE_METRES = 0.5
+_FLOOR_TILE_METRES = 0.5  # the side of a square on the floor plan
 _FLOOR_THICKNESS_METRES = 0.04  # above the lowest point of its tile
 _MIN_CEILING_HEIGHT_METRES = 2.1
 
+# To find walls, space is cut into upright square columns, and each column into layers from the
+# floor up. A layer is filled if it holds a background point.
 _COLUMN_WIDTH_METRES = 0.1
 _LAYER_HEIGHT_METRES = 0.15
 _NUM_LAYERS = 16
 _WALL_LAYERS = slice(1, 14)  # clear of the floor and the ceiling
 _LAYERS_ABOVE_FURNITURE = slice(10, 14)
-_MIN_FILLED_LAYERS = 3
+_MIN_FILLED_LAYERS = 3  # of `_WALL_LAYERS`, for a column to be wall
 
 
 def guess_shell(xyz: np.ndarray, is_background: np.ndarray) -> np.ndarray:
@@ -47,17 +49,21 @@ def guess_shell(xyz: np.ndarray, is_background: np.ndarray) -> np.ndarray:
 
 
 def _heights_above_floor(z: np.ndarray) -> np.ndarray:
-    """Among 5 cm bins over the lowest metre, the floor is the first half as full as the fullest."""
+    """(N,) metres above the floor's overall height.
+
+    The lowest metre is cut into 5 cm bins. The floor is at the middle of the lowest bin that holds
+    at least half as many points as the fullest.
+    """
     sample = z[:: len(z) // 10_000 + 1]
     lowest = np.quantile(sample, 0.002)  # leaves out stray points
-    counts, bin_edges = np.histogram(z, 20, (lowest - 0.05, lowest + 0.95))
+    counts, bin_edges = np.histogram(z, bins=20, range=(lowest - 0.05, lowest + 0.95))
     floor_bin = np.argmax(counts >= counts.max() / 2)
     half_bin = 0.025
     return z - bin_edges[floor_bin] - half_bin
 
 
 def _find_floor(xyz: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """(N,) bool. No floor is level across a room, so each tile has a height of its own."""
+    """(N,) bool: the floor's points. No floor is quite level, so each tile has its own height."""
     is_low = np.abs(heights) < _MAX_FLOOR_OFFSET_METRES
     tiles = _xy_cell_ids(xyz, _FLOOR_TILE_METRES)
     tile_heights = np.full(tiles.max() + 1, np.inf, np.float32)

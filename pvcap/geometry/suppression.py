@@ -31,7 +31,7 @@ def greedy_nms(
     classes: np.ndarray | None,
     class_vectors: np.ndarray | None,
 ) -> np.ndarray:
-    """Run non-maximum suppression in a given order, with hard or soft classes.
+    """Run non-maximum suppression in a given order, with class indices or class vectors.
 
     Numba compiles away the tests on whichever of `classes` and `class_vectors` is None.
 
@@ -117,7 +117,8 @@ def box_voting(
 
     Returns:
         The (K, 6) float32 means of the agreeing boxes, weighted by squared score; and the (K,)
-            float32 agreement: the summed score for a box, over the summed score for and against.
+            float32 agreement: the summed score of the proposals that agree with a box, divided by
+            that of the proposals that agree with it or count against it.
     """
     mean_boxes = np.zeros((len(kept_rows), 6), np.float32)
     agreement = np.empty(len(kept_rows), np.float32)

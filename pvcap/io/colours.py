@@ -3,9 +3,9 @@
 import numpy as np
 
 # Rounding and resampling can push colours a little outside their range.
-_MAX_UNIT_COLOUR = 1.5
-_MIN_UNSIGNED_COLOUR = -0.2
-_MAX_8_BIT_COLOUR = 256
+_MAX_UNIT_COLOUR = 1.5  # floats that all lie below this run up to 1
+_MIN_UNSIGNED_COLOUR = -0.2  # a value below this means that the colours run from -1 to 1
+_MAX_8_BIT_COLOUR = 256  # a value above this means that the colours have 16 bits
 _16_TO_8_BIT_DIVISOR = 257  # 65,535 / 255
 
 

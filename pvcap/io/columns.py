@@ -16,7 +16,7 @@ from pvcap.io.limits import check_finite, check_point_count
 MAX_COORDINATE_METRES = 30_000
 """How far a scan may lie from the origin. Beyond that, float32 rounds to more than 2 mm."""
 
-_MAX_DETERMINANT_ERROR = 0.01
+_MAX_DETERMINANT_ERROR = 0.01  # from 1, which is a rigid transform's
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -41,10 +41,10 @@ def npy_bytes(array: np.ndarray) -> bytes:
 
 
 def unreserved_name(name: str, reserved_names: Container[str]) -> str:
-    """Choose the name under which to export one of `Scene.extras`.
+    """Choose the name under which to export one of a scene's further per-point arrays.
 
     Args:
-        name: The extra array's name.
+        name: The array's name in `Scene.extras`.
         reserved_names: Names that already have a meaning in the format.
 
     Returns:

@@ -1,4 +1,8 @@
-"""Build a scene from arrays in memory, and check a scene that was put together by hand."""
+"""Build a scene from arrays in memory, and check a scene that was put together by hand.
+
+A label set has labels, the source's fine vocabulary, for points; and classes, the kinds of object.
+Its `classify` converts labels to classes, and its `label_of` converts classes to labels.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -72,7 +76,8 @@ def make_scene(
         strict: Whether an instance id that is on points of several classes is an error.
 
     Raises:
-        PvcapError: If an array has the wrong shape or values, or lacks the one that it goes with.
+        PvcapError: If an array has the wrong shape or values, or if `instance` comes without
+            `semantic`, or `boxes` without `classes`.
     """
     label_set = labels.get_label_set(label_set)
     scene = _unlabelled_scene(name, xyz, rgb, normal, extras or {}).with_label_set(label_set)
@@ -109,8 +114,8 @@ def make_scene(
 def checked_scene(scene: Scene) -> Scene:
     """Check a scene that was put together by hand, convert its types, and fill in its gaps.
 
-    Without objects, it gets them from its instance ids. Without instance ids, it gets them from
-    its objects' boxes.
+    Missing objects are made from the instance ids. Missing instance ids are made from the objects'
+    boxes.
 
     Args:
         scene: A scene whose arrays may be lists, or of any numeric type.
@@ -135,16 +140,16 @@ def checked_scene(scene: Scene) -> Scene:
     instance = checked_integers(f"{name}: instance", scene.instance, len(scene.xyz))
     max_instance_id = instance.max(keepdims=True)
     check_object_ids(name, max_instance_id.clip(0))
-    has_masks = max_instance_id[0] >= 0
+    has_instances = max_instance_id[0] >= 0
     transform = checked_numbers(f"{name}: transform", scene.transform, (4, 4)).astype(np.float64)
     scene = replace(
         scene, semantic=semantic, instance=instance.astype(np.int32), transform=transform
     )
     if not len(scene.objects):
-        return objects_from_instances(name, scene, semantic, instance) if has_masks else scene
+        return objects_from_instances(name, scene, semantic, instance) if has_instances else scene
 
     objects = _checked_objects(name, scene.objects, scene.label_set)
-    if has_masks:
+    if has_instances:
         return replace(scene, objects=objects)
     has_labels = (semantic != scene.label_set.no_label).any()
     return objects_from_boxes(
@@ -271,7 +276,10 @@ def _checked_semantic(scene: Scene, semantic: ArrayLike) -> np.ndarray:
 
 
 def _checked_objects(scene_name: str, objects: Objects, label_set: LabelSet) -> Objects:
-    """Convert hand-made objects to our types, and give them names and sources if they lack any."""
+    """Convert hand-made objects to our types, and give them names and sources if they lack any.
+
+    An object's source is the scan that it came from, and its id there.
+    """
     ids = checked_integers(f"{scene_name}: objects.ids", objects.ids, len(objects))
     check_object_ids(scene_name, ids)
     classes = class_indices(scene_name, objects.classes, label_set)

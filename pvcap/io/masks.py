@@ -25,12 +25,12 @@ REMARK_UNLABELLED_INSTANCES = "some instances have no label, and so make no obje
 REMARKS_WITHOUT_IDS = (REMARK_CLUSTERS, REMARK_BOXES_WITHOUT_IDS)
 """The remarks on scans whose object ids are made up, so that no caption can refer to one."""
 
-_CLUSTER_VOXEL_METRES = 0.1
-_MIN_CLUSTER_POINTS = 10
+_CLUSTER_VOXEL_METRES = 0.1  # points of one label in touching voxels form a cluster
+_MIN_CLUSTER_POINTS = 10  # a smaller cluster makes no object
 # An instance with this many points of other classes than its main one is several objects.
 _MIN_MIXED_POINTS = 20
-_MIN_MIXED_FRACTION = 0.15
-# The point classes to which `smallest_box` gives a special meaning.
+_MIN_MIXED_FRACTION = 0.15  # of the instance's points. Both limits must be passed.
+# The point classes to which `assign_points_to_boxes` gives a special meaning.
 _IN_NO_BOX = -1
 _IN_ANY_BOX = -2
 
@@ -114,8 +114,8 @@ def objects_from_boxes(
     box_of_point = assign_points_to_boxes(scene.xyz, point_classes, boxes, box_classes)
 
     if semantic is None:
-        shell_part = guess_shell(scene.xyz, box_of_point < 0)
-        # In the order of the parts that `guess_shell` gives, whose last is "none of these".
+        shell_part = guess_shell(scene.xyz, is_background=box_of_point < 0)
+        # A part is one of `guess_shell`'s codes, which are in order floor, wall, ceiling and other.
         part_labels = (label_set.floor, label_set.walls, label_set.ceiling, ())
         label_of_part = [labels[0] if labels else label_set.no_label for labels in part_labels]
         semantic = np.array(label_of_part)[shell_part]

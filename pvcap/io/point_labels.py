@@ -8,6 +8,7 @@ from pvcap.labels import LabelSet
 
 # The largest value of each integer type. Stored as float32, the 32-bit ones round up.
 _NONE_SENTINELS = (2**8 - 1, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1, 2**32)
+# Labels past the label set's last are taken for slips only within both of these limits.
 _MAX_STRAY_FRACTION = 0.02  # of a scan's points
 _MAX_DISTINCT_STRAY_LABELS = 2
 

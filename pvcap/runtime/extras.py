@@ -6,7 +6,10 @@ from types import ModuleType
 from pvcap.errors import PvcapError
 
 MIN_TORCH_VERSION = "2.4"
-"""What the networks need. The package declares no bound, so that it never replaces a torch."""
+"""The oldest torch that the networks run on.
+
+The package declares no bound, so that installing it never replaces the user's torch.
+"""
 
 
 def import_optional(module: str, extra: str, purpose: str) -> ModuleType:

@@ -16,6 +16,7 @@ from pvcap.errors import PvcapError
 DRAFT_PREFIX = "draft-"
 """Begins the name of a file or folder that is still being written."""
 LOCK_FILE = "write.lock"
+"""The name of the file that `lock_folder` keeps in a folder while it is locked."""
 
 Digest = tuple[int, str]
 """A file's size in bytes, and its XXH3-64 checksum."""
@@ -57,7 +58,7 @@ def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
 def draft_beside(path: Path) -> Iterator[Path]:
     """A new path in the same folder as `path`, to write to and then rename.
 
-    Whatever is still there afterwards is deleted, so that a full disk gets its space back.
+    Whatever is left at the new path is deleted on exit, so that a full disk gets its space back.
     """
     draft = path.with_name(DRAFT_PREFIX + uuid.uuid4().hex)
     draft.parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +87,7 @@ def lock_folder(folder: Path) -> Iterator[None]:
     """Hold the only right to write in `folder`. The lock ends with the process at the latest.
 
     Raises:
-        PvcapError: If another process holds it.
+        PvcapError: If another process holds the lock.
     """
     import filelock  # on use: it brings in asyncio, and readers never need it
 

@@ -1,7 +1,7 @@
 """Numba's compiler, with a disk cache that follows imports, and a log line when it compiles.
 
-Numba offers both only through process-wide state: its cache folder is a global setting, and its
-compile events go to global listeners. No other module touches either.
+A kernel is a function that Numba compiles. Numba's cache folder is a global setting, and its
+compile events go to global listeners. No other module touches this process-wide state.
 """
 
 import hashlib
@@ -28,8 +28,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile a function as `numba.njit(cache=True)` does, with a cache that cannot go stale.
 
     Numba's cache follows only the file that defines a kernel, and would keep old copies of the
-    kernels that it calls. So each file's cache is a folder named for the checksum of all the source
-    that it imports. Where nothing can be written, kernels are compiled in every run.
+    kernels that it calls. So each file's cache is a folder named for the checksum of the file and
+    all that it imports from pvcap. Where nothing can be written, kernels are compiled in every run.
 
     Args:
         function: The function to compile. Leave it out to pass options: `@kernel(inline="always")`.
@@ -95,6 +95,7 @@ def _checksum_with_imports(source: Path) -> str:
 
 class _SourceFile(NamedTuple):
     checksum: bytes
+    """The SHA-256 of the file's own text."""
     imports: tuple[Path, ...]
     """The files of pvcap's that it imports directly."""
 
@@ -105,7 +106,7 @@ def _scan_source(source: Path) -> _SourceFile:
     imports: list[Path] = []
     for module, names in _IMPORT_PATTERN.findall(text):
         path = _PACKAGE_FOLDER.joinpath(*module.decode().split(".")[1:])
-        # It names a module or a package, and what it takes from a package may be modules.
+        # The import is from a module or a package, and names taken from a package may be modules.
         candidates = [path.with_suffix(".py"), path / "__init__.py"]
         candidates += [path / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
         imports += [candidate for candidate in candidates if candidate.is_file()]

@@ -43,7 +43,7 @@ def run_tasks(
         workers: How many processes to use, or on Ray how many tasks to have pending. None uses
             every core.
         min_tasks_per_process: With `workers` None, at most one local process is started for this
-            many tasks, since each takes about a second to start.
+            many tasks, since a process takes about a second to start.
         ray: The address of a Ray cluster to run on, or `local` to start one.
 
     Returns:
@@ -72,7 +72,7 @@ def _run_task(parent_pid: int, function: Callable[..., T], *arguments: Any) -> T
 
 
 def _start_watchdog(parent_pid: int) -> None:
-    """Make this worker exit when its parent dies. Else it would go on, then wait for minutes.
+    """Make this worker exit when its parent dies. An orphan would finish, then idle for minutes.
 
     Every task calls this, since joblib before 1.5 has no initialiser for its workers.
     """
@@ -94,7 +94,7 @@ def _run_on_ray(
     address: str,
 ) -> Iterator[T]:
     """Yield the results in order. A connection to Ray that was already open is used, and kept."""
-    ray = import_optional("ray", "ray", "--ray")
+    ray = import_optional("ray", extra="ray", purpose="--ray")
 
     with ExitStack() as cleanup:
         if not ray.is_initialized():
@@ -137,8 +137,8 @@ def _run_on_ray(
 def _without_cloud_detection() -> Iterator[None]:
     """Keep a new Ray head from querying the clouds' metadata addresses.
 
-    It does so unless its home holds `ray_bootstrap_config.yaml`, and its processes take their home
-    from this one's environment. So HOME names a temporary folder with that file while Ray runs.
+    Ray queries them unless the home folder holds `ray_bootstrap_config.yaml`, and Ray's processes
+    inherit this process's HOME. So HOME names a temporary folder with that file while Ray runs.
     """
     home = Path.home()
     previous_value = os.environ.get("HOME")

@@ -12,6 +12,7 @@ log = logging.getLogger("pvcap")
 
 T = TypeVar("T")
 
+# For the log lines that stand in for the bar, where there is no terminal.
 _SECONDS_BEFORE_FIRST_LINE = 5
 _SECONDS_BETWEEN_LINES = 30
 
@@ -31,7 +32,7 @@ class Progress:
         self._total = total
         self._num_done = 0
         self._bar: Any = None
-        # Timing starts when the first step ends: that one compiles, so it says nothing of the rest.
+        # Timing starts when the first step ends: it may compile, so it says nothing of the rest.
         self._start_time = 0.0
         self._next_line_time = 0.0
 

@@ -36,7 +36,7 @@ class Registry(Generic[T]):
         Args:
             name: A built-in name, or `module:Class`.
             may_import: Whether to import that module. Pass True only for a name that the user
-                typed. A name from a file then works only if the user has imported its module.
+                typed. With False, as for a name from a file, the module must be imported already.
 
         Raises:
             PvcapError: If there is no such class, or it does not implement the interface.

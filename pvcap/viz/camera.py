@@ -1,4 +1,7 @@
-"""A software renderer: an orthographic camera above a room's corner, which draws splats."""
+"""A software renderer: an orthographic camera above a room's corner, which draws splats.
+
+A splat is a point drawn as a shaded disc.
+"""
 
 from typing import NamedTuple, Self
 
@@ -10,19 +13,20 @@ from pvcap.viz.splats import Splats
 from pvcap.viz.style import AZIMUTH_DEGREES, BACKGROUND_COLOUR, ELEVATION_DEGREES
 
 _AZIMUTH, _ELEVATION = np.radians([AZIMUTH_DEGREES, ELEVATION_DEGREES])
+# The camera's axes, as unit vectors in the scene's coordinates.
 _RIGHT = np.array([np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0])
 _FORWARD = np.append(np.cos(_ELEVATION) * np.cross([0, 0, 1], _RIGHT)[:2], -np.sin(_ELEVATION))
 _DOWN = np.cross(_FORWARD, _RIGHT)
 _ROTATION = np.array([_RIGHT, _DOWN, _FORWARD])  # from the scene's frame to the camera's
 
 _FRAMING_STRIDE = 7  # one point in this many is enough to frame a scene
-_MIN_EXTENT_METRES = 0.1
+_MIN_EXTENT_METRES = 0.1  # a smaller scene is framed as if it were this large
 _FILLED_FRACTION = 0.89  # of the image's width or height
 _IMAGE_CENTRE = (0.5, 0.53, 0)  # as fractions of the image: a little low, to clear the title
-_BACK_FACE_COSINE = 0.05  # a wall whose normal is further along the line of sight is cut away
-_MIN_RADII_PER_WIDTH = 95  # bounds a splat's radius, by the image's width
-_EDGE_DEPTH_METRES = 0.15
-_EDGE_BRIGHTNESS = 0.7
+_BACK_FACE_COSINE = 0.05  # a wall is cut away if its normal · `_FORWARD`, in x and y, reaches this
+_IMAGE_WIDTH_IN_MAX_RADII = 95  # a splat's radius is at most the image's width over this
+_EDGE_DEPTH_METRES = 0.15  # a larger step in depth gets an outline
+_EDGE_BRIGHTNESS = 0.7  # multiplies the colour of an outline's pixels
 
 
 class OrthographicCamera(NamedTuple):
@@ -80,12 +84,12 @@ class OrthographicCamera(NamedTuple):
         is_front_facing = splats.wall_normal @ _FORWARD[:2] < _BACK_FACE_COSINE
         is_drawn = is_front_facing & splats.is_below_ceiling
         radii = pixels_per_metre * splats.radius[is_drawn]
-        radii = np.clip(radii, 1, width / _MIN_RADII_PER_WIDTH).astype(np.float32)
+        radii = np.clip(radii, 1, width / _IMAGE_WIDTH_IN_MAX_RADII).astype(np.float32)
         image = np.full((height, width, 3), BACKGROUND_COLOUR, np.uint8)
         depth = _rasterise(self.project(splats.xyz[is_drawn]), splats.rgb[is_drawn], radii, image)
 
         # Darken what lies just in front of a step in depth, so that white objects have an outline.
-        padded = np.pad(depth, 2, "edge")
+        padded = np.pad(depth, pad_width=2, mode="edge")
         neighbours = [padded[:-4, 2:-2], padded[4:, 2:-2], padded[2:-2, :-4], padded[2:-2, 4:]]
         is_edge = np.maximum.reduce(neighbours) > depth + _EDGE_DEPTH_METRES * pixels_per_metre
         image[is_edge] = image[is_edge] * _EDGE_BRIGHTNESS

@@ -1,4 +1,7 @@
-"""The sentences that grounding failed on, in words and as views."""
+"""The sentences that grounding failed on, in words and as views.
+
+Grounding is finding the objects that a sentence means. A view is a scene with boxes to draw.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,13 +23,13 @@ class FailedSentence(NamedTuple):
     """A sentence that was not answered rightly."""
 
     scene: str
-    """Its scan's name."""
+    """The name of the scan that the sentence is about."""
     text: str
     """The sentence as it was written."""
     meant: str
-    """Its objects in words, such as `chair 7`."""
+    """The objects that the sentence means, in words, such as `chair 7`."""
     answered: str
-    """The answer in words, such as `table 3 (IoU 0.82)`."""
+    """The answer in words, such as `on table 3 (IoU 0.82)`."""
     boxes: list[BoxAnnotation]
     """The chosen boxes in red, and then the true ones in green."""
 
@@ -43,14 +46,14 @@ def find_failures(grounding: SplitScores) -> list[FailedSentence]:
     [accumulator] = grounding.accumulators
     assert isinstance(accumulator, GroundingAccumulator)
     num_in_scan: Counter[int] = Counter()
-    turns = []
+    ranked_failures = []  # pairs of a failure's number within its scan, and the failure
     for outcome in accumulator.outcomes:
         if not outcome.is_correct:
             failure = _describe(outcome, accumulator.chosen_boxes(outcome), grounding.truth)
-            turns.append((num_in_scan[outcome.scene], failure))
+            ranked_failures.append((num_in_scan[outcome.scene], failure))
             num_in_scan[outcome.scene] += 1
-    turns.sort(key=lambda turn: turn[0])
-    return [failure for _, failure in turns]
+    ranked_failures.sort(key=lambda pair: pair[0])
+    return [failure for _, failure in ranked_failures]
 
 
 def failure_view(failure: FailedSentence, scene: Scene) -> View:
@@ -69,7 +72,9 @@ def _describe(
     objects = truth.objects[outcome.scene]
     names = truth.object_names(outcome.scene)
     boxes = [
-        BoxAnnotation(choice.box, _RED, "chosen", "Chosen", caption=_in_words(choice))
+        BoxAnnotation(
+            choice.box, _RED, class_name="chosen", name="Chosen", caption=_in_words(choice)
+        )
         for choice in chosen
         if choice.box is not None
     ]
@@ -80,7 +85,10 @@ def _describe(
             targets.append(f"object {object_id}, which has no box")
             continue
         targets.append(f"{names[row]} {object_id}")
-        boxes.append(BoxAnnotation(objects.boxes[row], _GREEN, "true", "True", caption=targets[-1]))
+        true_box = BoxAnnotation(
+            objects.boxes[row], _GREEN, class_name="true", name="True", caption=targets[-1]
+        )
+        boxes.append(true_box)
     no_boxes = "no answer" if outcome.answer is None else "none"
     return FailedSentence(
         scene=truth.scans[outcome.scene],
@@ -92,6 +100,7 @@ def _describe(
 
 
 def _in_words(choice: ChosenBox) -> str:
+    """Name the true object that a chosen box overlaps most."""
     if choice.object_id is None:
         return "on no object"
     if choice.box is None:

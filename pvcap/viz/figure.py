@@ -1,4 +1,7 @@
-"""Views as one picture for print, each with a legend of its captions."""
+"""Views as one picture for print, each with a legend of its captions.
+
+A view is a scene with annotated boxes. Its `shown` are the annotations to draw.
+"""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,7 +13,7 @@ from pvcap.viz.picture import MAX_LABELS, draw_scene
 from pvcap.viz.style import BACKGROUND_COLOUR, Colour, class_colour
 from pvcap.viz.view import View
 
-_SCALE = 2
+_SCALE = 2  # times the default size of `draw_scene`'s picture
 _LETTERS_PER_LINE = 54
 _MAX_LINES_PER_CAPTION = 4
 _TEXT_COLOUR = "#1c1e21"
@@ -20,7 +23,7 @@ _LEGEND_WIDTH = 900
 _FONT_SIZE = 28
 _LINE_HEIGHT = 36
 _ENTRY_GAP = 12
-_BADGE_WIDTH = 48
+_BADGE_WIDTH = 48  # a badge is the coloured tag that holds a caption's number
 _TEXT_INDENT = 62
 
 

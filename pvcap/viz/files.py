@@ -1,4 +1,8 @@
-"""Saving views to a file, in the format that its suffix names."""
+"""Saving views to a file, in the format that its suffix names.
+
+A view is a scene with annotated boxes. Each file carries the text `MADE_BY` near its start, and a
+file with other content is never overwritten.
+"""
 
 import io
 from collections.abc import Sequence
@@ -20,8 +24,8 @@ from pvcap.viz.viewer import MADE_BY, render_page
 
 _MAX_VIEWS = {".png": 20, ".html": 200, ".ply": 200}
 _HEADER_BYTES = 512  # in which `MADE_BY` is looked for
-_SCENE_GAP_METRES = 1.0
-_EDGE_POINT_SPACING_METRES = 0.01
+_SCENE_GAP_METRES = 1.0  # between the scenes in a PLY file
+_EDGE_POINT_SPACING_METRES = 0.01  # of the points that draw a box in a PLY file
 
 
 def check_output_path(
@@ -62,7 +66,7 @@ def save(views: View | Sequence[View], path: str | PathLike[str]) -> None:
             the points with their boxes drawn in.
 
     Raises:
-        PvcapError: If the suffix is none of those, there are too many views, or the path is a
+        PvcapError: If the suffix is any other, there are too many views, or the path is a
             folder or a file that pvcap did not make.
     """
     if isinstance(views, View):
@@ -89,7 +93,7 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         PvcapError: If the suffix is wrong, or the path is a folder or a file that pvcap did not
             make.
     """
-    check_output_path(path, 1, (".png",))
+    check_output_path(path, num_views=1, suffixes=(".png",))
     metadata = PngInfo()
     metadata.add_text("Comment", MADE_BY)
     buffer = io.BytesIO()
@@ -114,7 +118,7 @@ def _encode_ply(views: Sequence[View]) -> bytes:
 
 
 def _points_with_boxes(view: View) -> tuple[np.ndarray, np.ndarray]:
-    """Positions and uint8 colours of the points below the ceiling, and of more along each box."""
+    """Positions and uint8 colours of the points below the ceiling, and of the boxes' edges."""
     splats = Splats.from_scene(view.scene)
     is_kept = splats.is_below_ceiling
     xyz_parts = [splats.xyz[is_kept]]

@@ -18,7 +18,7 @@ PICTURE_SIZE = (760, 600)
 MAX_LABELS = 24
 """In a crowded scene, only this many of the largest boxes get a label."""
 
-_SUPERSAMPLING = 2
+_SUPERSAMPLING = 2  # points and boxes are drawn this many times too large, then shrunk
 _TITLE_LETTERS_PER_LINE = 90
 
 # In pixels, at a scale of 1.

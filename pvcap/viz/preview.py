@@ -1,4 +1,10 @@
-"""A preview of the mixer: real scans beside the pseudo frames made in their rooms."""
+"""A preview of the mixer: real scans beside the pseudo frames made in their rooms.
+
+A pseudo frame, or frame, is a training scene that the mixer assembles from one scan's room and
+other scans' objects. A store holds either scans, and is then a database, or frames made from one.
+A frame's layout gives its `background`, the database's row of the room's scan, and the `rows` of
+the pasted objects. A view is a scene with boxes to draw, and its `known` are the ground truth.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -108,7 +114,7 @@ def _missing_scan_view() -> View:
 
 
 def _frame_view(frame: Scene, num_pasted: int) -> View:
-    """The objects that were in the room already come before the pasted ones, and are faint."""
+    """A view of a frame. The room's own objects, which precede the pasted ones, are faint."""
     num_original = len(frame.objects) - num_pasted
     source_scans = {scan_name for scan_name, _ in frame.objects.source[num_original:]}
     title = (

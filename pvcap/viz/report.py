@@ -1,4 +1,9 @@
-"""A training run's report: one HTML file that needs nothing else."""
+"""A training run's report: one HTML file that needs nothing else.
+
+A run trains in stages: maximum likelihood (`mle`), a teacher model's captions of mixed scenes
+(`pseudocap`), and self-critical training (`scst`). A score's key is its name, and after any @ its
+IoU threshold. `object_scores` holds a row for each true object, from `SplitScores.per_object`.
+"""
 
 import math
 from collections import defaultdict
@@ -21,16 +26,16 @@ from pvcap.viz.viewer import render_iframe, render_template
 
 T = TypeVar("T")
 
-_MIN_SHOWN_SCORE = 0.25
+_MIN_SHOWN_SCORE = 0.25  # the viewer at first hides predictions that score less
 _NUM_EXAMPLE_SCANS = 2  # of the best, and as many of the worst
-_NUM_EXAMPLE_CAPTIONS = 5  # likewise
-_NUM_LISTED_FAILURES = 12
-_NUM_VIEWED_FAILURES = 4
+_NUM_EXAMPLE_CAPTIONS = 5  # of the best, and as many of the worst
+_NUM_LISTED_FAILURES = 12  # a failure is a sentence that grounding got wrong
+_NUM_VIEWED_FAILURES = 4  # shown in the 3D viewer
 _MAX_LISTED_FAILURES = 10_000  # in the list that opens on a click
 _POINTS_PER_CURVE = 120
 _PLOT_WIDTH = 290  # in SVG units
 _PLOT_HEIGHT = 130
-# Each plot shows the sum of these values, of those that a training step logs.
+# For each plot's title, the names of the logged values whose sum it shows.
 _TERMS_OF_PLOT = {
     "Detection loss": ("semantic", "vote", "class", "quality", "box"),
     "Caption loss": ("caption",),
@@ -66,14 +71,17 @@ class _CaptionExample(NamedTuple):
     predicted: str
     reference: str
     objection: str | None
+    """What the scene contradicts in the caption: its `subject`, a `neighbour` or a `relation`."""
 
 
 class _ScoreLine(NamedTuple):
     title: str
     threshold: str
+    """The IoU threshold, such as `0.5`, or empty."""
     values: list[float | None]
-    """After each stage."""
+    """The score after each stage."""
     interval: tuple[float, float] | None
+    """The 95% confidence interval of the last value."""
 
 
 def render_report(
@@ -142,7 +150,7 @@ def _score_lines(
     grounding: SplitScores | None,
     intervals: Mapping[str, tuple[float, float]],
 ) -> list[_ScoreLine]:
-    """A line for each score of the last stage. Outside metrics follow the built-in ones."""
+    """A line for each score of the last stage. Metrics that `TITLES` lacks come last."""
     evaluated = scores.values | (grounding.values if grounding else {})
     latest = {key: value for key, value in evaluated.items() if value is not None}
     latest |= stages[-1].scores

@@ -10,15 +10,16 @@ from pvcap.geometry.boxes import ANY_CLASS
 from pvcap.scene import Scene
 
 _DEFAULT_GREY = 190  # for a scan without colour
-_LIGHT_DIRECTION = np.array([0.35, -0.45, 0.82], np.float32)
+_LIGHT_DIRECTION = np.array([0.35, -0.45, 0.82], np.float32)  # towards the light
+# A colour is multiplied by the ambient light, plus up to the diffuse light if it faces the light.
 _AMBIENT_LIGHT = 0.72
 _DIFFUSE_LIGHT = 0.33
-_RADIUS_PER_SPACING = 0.95
-_DENSITY_VOXEL_METRES = 0.12
+_RADIUS_PER_SPACING = 0.95  # a disc's radius, over the distance between neighbouring points
+_DENSITY_VOXEL_METRES = 0.12  # the voxels in which points are counted, to find that distance
 _MIN_LEVEL_NORMAL_Z = 0.7  # a surface within about 45 degrees of level
-_MIN_CEILING_HEIGHT_METRES = 2
+_MIN_CEILING_HEIGHT_METRES = 2  # above the floor
 _MIN_CEILING_FRACTION = 0.01  # of all the points
-_CEILING_MARGIN_METRES = 0.1
+_CEILING_MARGIN_METRES = 0.1  # the cut is this far below the ceiling
 
 
 class Splats(NamedTuple):
@@ -96,7 +97,7 @@ def _find_ceiling(z: np.ndarray, is_level_background: np.ndarray) -> float:
 
 
 def _point_spacing(scene: Scene) -> np.ndarray:
-    """(N,) metres between points, per object: a frame's objects come from scans of any density."""
+    """(N,) metres between points, per object: pasted objects come from scans of any density."""
     voxels = np.floor(scene.xyz / _DENSITY_VOXEL_METRES).astype(np.int64)
     voxel_keys = voxels @ [1 << 40, 1 << 20, 1]
     groups = scene.objects.rows_of(scene.instance) + 1  # 0 is the background

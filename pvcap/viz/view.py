@@ -1,4 +1,8 @@
-"""What every picture, page and window shows: a scene, with annotated boxes."""
+"""What every picture, page and window shows: a scene, with annotated boxes.
+
+A corpus is one source of captions, such as `scanrefer`. The teacher is a frozen copy of a model,
+which captions the scenes that are made by pasting objects from other scans into a room.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -123,7 +127,7 @@ class View:
 
 
 def _annotate_ground_truth(scene: Scene, corpus: str | None) -> list[BoxAnnotation]:
-    """Each of a scene's objects, with the teacher's caption if it has one, and else its first."""
+    """A scene's objects, each with the teacher's caption if it has one, or else its first."""
     objects = scene.objects
     annotations = []
     for row, captions in enumerate(objects.caption_rows(corpus)):
@@ -150,7 +154,7 @@ def _annotate_ground_truth(scene: Scene, corpus: str | None) -> list[BoxAnnotati
 
 
 def _to_scene_classes(model_classes: Sequence[str], scene: Scene) -> Sequence[str]:
-    """The name of the scene's class that each of a model's maps to. The rest keep their names."""
+    """For each of a model's classes, the name of the scene's matching class, or else its own."""
     if not scene.labelled:
         return model_classes
     mapping = class_map(LabelSet.named(model_classes, background=()), scene.label_set)

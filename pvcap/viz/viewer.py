@@ -24,13 +24,13 @@ _POINTS_PER_PAGE = 1_500_000
 _MIN_POINTS_PER_SCENE = 50_000
 _MAX_POINTS_PER_SCENE = 1_000_000
 
-# js/points.js undoes these two quantisations.
+# js/points.js undoes these two quantisations: steps across the scene, and steps round a circle.
 _POSITION_STEPS = 65535
 _WALL_DIRECTION_STEPS = 254
 
 
 def max_points_per_scene(num_scenes: int) -> int:
-    """Share out a page's points, so that it turns smoothly and stays near 25 MB.
+    """Share out a page's points, so that the view turns smoothly and the page stays near 25 MB.
 
     Only a page of dozens of scenes grows larger.
 
@@ -92,12 +92,15 @@ def render_template(name: str, **variables: Any) -> str:
 
 @cache
 def _jinja_environment() -> jinja2.Environment:
-    """Kept, so that each template is compiled once."""
+    """The templates' environment. It is cached, so that each template is compiled once."""
     return jinja2.Environment(loader=jinja2.PackageLoader("pvcap.viz", ""), autoescape=True)
 
 
 def _pack_cloud(scene: Scene, boxes: np.ndarray) -> dict[str, Any]:
-    """A scene's points for the page, quantised to eleven bytes each, in base64."""
+    """A scene's points for the page, quantised to eleven bytes each, in base64.
+
+    In an unlabelled scene, the points inside the (K, 6) `boxes` are never taken for a wall.
+    """
     splats = Splats.from_scene(scene, boxes)
     xyz = splats.xyz if len(splats.xyz) else np.zeros((1, 3))
     origin = xyz.min(axis=0)

@@ -33,8 +33,8 @@ def require_window() -> None:
     """
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         raise PvcapError("There is no display for a window. Write a page with -o FILE.html.")
-    if find_spec("open3d") is None:
-        import_optional("open3d", "open3d", "A window")
+    if find_spec("open3d") is None:  # the import then fails, and says how to install it
+        import_optional("open3d", extra="open3d", purpose="A window")
 
 
 def window(views: Sequence[View]) -> None:
@@ -47,7 +47,7 @@ def window(views: Sequence[View]) -> None:
         PvcapError: If there is no display, or Open3D is not installed or cannot start.
     """
     require_window()
-    open3d = import_optional("open3d", "open3d", "A window")
+    open3d = import_optional("open3d", extra="open3d", purpose="A window")
     application = open3d.visualization.gui.Application.instance
     try:
         application.initialize()
@@ -58,7 +58,7 @@ def window(views: Sequence[View]) -> None:
         ) from error
     visualiser.show_skybox(False)
     visualiser.point_size = _POINT_SIZE_PIXELS
-    visualiser.set_background(np.ones(4, np.float32), None)
+    visualiser.set_background(np.ones(4, np.float32), None)  # white, with no image
     visualiser.scene.view.set_post_processing(False)
     if len(views) > 1:
         for view in views:

@@ -10,7 +10,8 @@ _MIN_CORRECTION_RADIANS = np.radians(1)  # a smaller error is left as it is
 _TILT_TOLERANCES_DEGREES = (25, 15, 8, 4, 4)
 _YAW_TOLERANCES_DEGREES = (8, 5, 3, 3)
 _MIN_FLOOR_FRACTION = 0.03  # of all points
-_YAW_HISTOGRAM_BINS = 36
+_YAW_HISTOGRAM_BINS = 36  # over a quarter turn of the walls' azimuth
+# A wall point is aligned if its normal is within the tolerance of the estimated wall directions.
 _MIN_ALIGNED_WALL_POINTS = 50
 _MIN_ALIGNED_WALL_FRACTION = 0.12  # of the points on vertical surfaces
 

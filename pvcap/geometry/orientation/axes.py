@@ -12,6 +12,7 @@ AXES = {
 }
 """The unit vector of each axis, under the name that `--up` takes."""
 
+# For each axis, a rotation matrix that takes it to +z.
 _AXIS_TO_Z = {
     "z": [[1, 0, 0], [0, 1, 0], [0, 0, 1]],
     "y": [[1, 0, 0], [0, 0, -1], [0, 1, 0]],

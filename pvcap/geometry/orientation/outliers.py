@@ -6,11 +6,12 @@ from pvcap.geometry import voxel_downsample
 
 _MIN_POINTS = 1000  # with fewer, every point is kept
 _MAX_SAMPLE_POINTS = 500_000
+# The core is the box between these percentiles on each axis. Its size is its longest side.
 _CORE_PERCENTILES = (5, 95)
-_MAX_DISTANCE_IN_CORE_SIZES = 20
+_MAX_DISTANCE_IN_CORE_SIZES = 20  # from the core, for a point to count as dense
 _VOXELS_PER_CORE_SIZE = 12
-_MAX_SPARSE_VOXEL_POINTS = 3
-_MARGINS_PER_CORE_SIZE = 40
+_MAX_SPARSE_VOXEL_POINTS = 3  # a voxel with more points is always dense
+_CORE_SIZE_IN_MARGINS = 40  # a margin is added round the dense points' box
 
 
 def inlier_mask(xyz: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def inlier_mask(xyz: np.ndarray) -> np.ndarray:
     density = np.bincount(voxel_of_point)[voxel_of_point]
     dense_points = sample[density > min(_MAX_SPARSE_VOXEL_POINTS, np.median(density) / 10)]
 
-    margin = core_size / _MARGINS_PER_CORE_SIZE
+    margin = core_size / _CORE_SIZE_IN_MARGINS
     for column, dense_column in zip(xyz.T, dense_points.T, strict=True):
         is_inlier &= (column > dense_column.min() - margin) & (column < dense_column.max() + margin)
     return is_inlier

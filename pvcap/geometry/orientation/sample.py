@@ -9,10 +9,11 @@ from pvcap.geometry import estimate_normals, voxel_downsample
 ROBUST_MIN_MAX_PERCENTILES = (0.5, 99.5)
 """The percentiles that stand for a scan's minimum and maximum, so that outliers do not count."""
 
-_MAX_INPUT_POINTS = 500_000
+_MAX_INPUT_POINTS = 500_000  # a larger cloud is thinned first
 _VOXELS_ALONG_SHORTEST_SIDE = 40
 _MAX_VOXELS_ALONG_LONGEST_SIDE = 2000
-_TYPICAL_VOXEL_METRES = 0.06
+_TYPICAL_VOXEL_METRES = 0.06  # what a voxel's side is taken to be, while the units are unknown
+# Bounds on |z| of the unit normal of a horizontal surface, and of a vertical one.
 _MIN_HORIZONTAL_NORMAL_Z = 0.9
 _MAX_VERTICAL_NORMAL_Z = 0.3
 

@@ -9,12 +9,12 @@ METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048
 """The length of each unit, under the name that `--units` takes."""
 
 _ROOM_HEIGHT_RANGES = {"m": (1, 6), "cm": (150, 600), "mm": (1000, 6000)}  # in those units
-_MIN_HEIGHT_FEET = 3.5  # a scan that is this high, or more, may be a low one in feet
+_MIN_HEIGHT_FEET = 3.5  # from this height up, what fits a room in metres may instead be in feet
 # Tables and beds are horizontal surfaces at these heights above the floor.
 _FURNITURE_RANGE_METRES = (0.55, 1)
 _FURNITURE_RANGE_FEET = (1.3, 3.2)
 _MIN_FURNITURE_FRACTION = 0.05  # of the points on horizontal surfaces
-_FLOOR_PERCENTILE = 20  # of the heights of those points
+_FLOOR_PERCENTILE = 20  # of the heights of the points on horizontal surfaces
 
 
 def find_scale(upright: UniformSample, room_height: float | None) -> float:

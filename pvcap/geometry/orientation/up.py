@@ -1,4 +1,8 @@
-"""Find which way is up, by scoring how much a scan looks like a room on each of its six sides."""
+"""Find which way is up, by scoring how much a scan looks like a room on each of its six sides.
+
+The six candidates for up are both ways along the scan's Manhattan axes: the three perpendicular
+directions that most of its surfaces face. A prior, added to each score, favours the usual up axes.
+"""
 
 from typing import NamedTuple
 
@@ -13,24 +17,26 @@ from pvcap.geometry.orientation.sample import UniformSample
 _AXIS_PRIORS = {"z": 0.25, "y": 0.25, "x": 0.0}  # for the positive axes only
 _OTHER_PRIOR = -0.25  # for a negative axis, or an oblique direction
 _MIN_MARGIN = 0.2  # of the best direction over the second
-_NARROW_ROOM_MARGIN = 0.7  # added, since a narrow room on its side looks much like a room
-_TYPICAL_ROOM_SCORE = 1.4  # of a single room. Any shortfall is added to the margin.
+_NARROW_ROOM_MARGIN = 0.7  # added, since a narrow room on its side still looks like a room
+_TYPICAL_ROOM_SCORE = 1.4  # of a single room. The best score's shortfall is added to the margin.
 _MAX_NARROW_ASPECT_RATIO = 1.6  # of a scan's second shortest side to its shortest
 
+# For `_manhattan_axes`. A seed is a normal that is tried as an axis.
 _MAX_NORMALS = 4000
 _MAX_SEED_NORMALS = 200
 _MAX_DIRECTION_PAIRS = 300
 _MIN_PARALLEL_COSINE = np.cos(np.radians(8))
 _MAX_PERPENDICULAR_COSINE = 0.1
 
+# For `_room_score`. The footprint is the cells of the floor plan that hold any point.
 _MIN_ROOM_POINTS = 500
 _MIN_AXIS_ALIGNED_FRACTION = 0.6  # of the points, on horizontal or vertical surfaces
 _MIN_WALL_FRACTION = 0.05  # of the points
 _MIN_FLOOR_COVERAGE = 0.12  # of the footprint
 _MIN_ENCLOSED_COVERAGE = 0.25  # of the footprint, by the floor and by the ceiling alike
-_MAX_FLOOR_HEIGHT = 0.1  # of the scan's height
-_MIN_CEILING_HEIGHT = 0.9
-_VOXELS_PER_FOOTPRINT_CELL = 3
+_MAX_FLOOR_HEIGHT_FRACTION = 0.1  # of the scan's height
+_MIN_CEILING_HEIGHT_FRACTION = 0.9
+_VOXELS_PER_FOOTPRINT_CELL = 3  # along a side
 _MIN_HEIGHT_TO_WIDTH = 0.2  # a flatter scan scores no better
 
 
@@ -142,8 +148,8 @@ def _room_score(sample: UniformSample) -> float:
     def coverage(is_selected: np.ndarray) -> float:
         return len(np.unique(cell_of_point[is_selected])) / len(footprint_cells)
 
-    floor_coverage = coverage(is_horizontal & (height < _MAX_FLOOR_HEIGHT))
-    ceiling_coverage = coverage(is_horizontal & (height > _MIN_CEILING_HEIGHT))
+    floor_coverage = coverage(is_horizontal & (height < _MAX_FLOOR_HEIGHT_FRACTION))
+    ceiling_coverage = coverage(is_horizontal & (height > _MIN_CEILING_HEIGHT_FRACTION))
     bottom_heaviness = 0.5 - height.mean()
     if min(floor_coverage, ceiling_coverage) > _MIN_ENCLOSED_COVERAGE:
         # Furniture hides the floor and not the ceiling, so in a scan that has both, coverage and
@@ -153,7 +159,8 @@ def _room_score(sample: UniformSample) -> float:
     if floor_coverage < _MIN_FLOOR_COVERAGE:
         return -np.inf
 
-    is_furniture_top = is_horizontal & (height > _MAX_FLOOR_HEIGHT) & (height < _MIN_CEILING_HEIGHT)
+    is_mid_height = (height > _MAX_FLOOR_HEIGHT_FRACTION) & (height < _MIN_CEILING_HEIGHT_FRACTION)
+    is_furniture_top = is_horizontal & is_mid_height
     furniture_heights = height[is_furniture_top]
     furniture_lowness = 0.5 - furniture_heights.mean() if len(furniture_heights) else 0
     height_to_width = (top - bottom) / (cell_size * np.sqrt(len(footprint_cells)))

@@ -1,5 +1,6 @@
 """Parse the body of a PLY file, text or binary.
 
+An element is one of the file's tables, such as its faces, and a property is one of its columns.
 Rows with lists of different lengths, such as triangles and quads, do not fit in one array. So each
 element comes back as groups of rows, within which every list has one length.
 """
@@ -18,7 +19,7 @@ from pvcap.io.ply.header import PlyElement
 PlyColumns = dict[str, np.ndarray]
 """A group of R rows, by property: (R,) for a number, and (R, length) for a list."""
 
-_MAX_CAST_ERROR = 1e-4
+_MAX_CAST_ERROR = 1e-4  # a text column stays float64 if its declared type would change it more
 
 
 def read_body(
@@ -28,7 +29,7 @@ def read_body(
 
     Args:
         file: The file, open in binary mode at the start of its body.
-        elements: The elements to read, in the file's order. None may be empty.
+        elements: The elements to read, in the file's order. Each must have rows and properties.
         byte_order: "<" or ">" for a binary body, and empty for text.
 
     Returns:
@@ -103,7 +104,7 @@ def _read_binary_element(
     lengths, _ = _measure_row(body, offset, element, byte_order)
     with suppress(ValueError):
         row_dtype = _row_dtype(element, lengths, byte_order)
-        table = np.frombuffer(body, row_dtype, element.num_rows, offset)
+        table = np.frombuffer(body, row_dtype, count=element.num_rows, offset=offset)
         if _has_constant_list_lengths(table, element):
             return [_split_binary_table(table, element)], offset + table.nbytes
     if not element.has_lists:

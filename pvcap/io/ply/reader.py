@@ -90,7 +90,7 @@ def triangulate_fan(polygons: np.ndarray) -> np.ndarray:
 
 
 def _vertex_indices(faces: PlyColumns) -> np.ndarray | None:
-    """Pick the list of corners: vertex_indices or vertex_index, or else the first of integers."""
+    """Pick the list of corners: vertex_indices or vertex_index, or else the first integer list."""
     integer_lists = {
         name: column
         for name, column in faces.items()

@@ -1,4 +1,7 @@
-"""Transform boxes from a scene's frame back to the frame of its file."""
+"""Transform boxes from a scene's frame back to the frame of its file.
+
+A frame here is a coordinate frame. The scene's is in metres, with z up.
+"""
 
 from itertools import permutations
 from typing import NamedTuple

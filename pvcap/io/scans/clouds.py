@@ -1,4 +1,4 @@
-"""Read PCD, LAS and LAZ point clouds, through the libraries of the `formats` extra."""
+"""Read PCD, LAS and LAZ point clouds, through the libraries of the `formats` pip extra."""
 
 import re
 import struct
@@ -23,7 +23,7 @@ def read_pcd(path: Path) -> ScanSurface:
         ValueError: If the file is malformed.
         PvcapError: If it is empty or too large, or if pypcd4 is not installed.
     """
-    pypcd4 = import_optional("pypcd4", "formats", f"{path}: reading PCD")
+    pypcd4 = import_optional("pypcd4", extra="formats", purpose=f"{path}: reading PCD")
     with path.open("rb") as file:
         points_line = re.search(rb"^POINTS\s+(\d+)", file.read(_MAX_PCD_HEADER_BYTES), re.MULTILINE)
     if not points_line:
@@ -54,9 +54,9 @@ def read_las(path: Path) -> ScanSurface:
         ValueError: If the file is malformed.
         PvcapError: If it is empty or too large, or if laspy or lazrs is not installed.
     """
-    laspy = import_optional("laspy", "formats", f"{path}: reading LAS")
+    laspy = import_optional("laspy", extra="formats", purpose=f"{path}: reading LAS")
     if path.suffix.lower() == ".laz":
-        import_optional("lazrs", "formats", f"{path}: reading LAZ")
+        import_optional("lazrs", extra="formats", purpose=f"{path}: reading LAZ")
     try:
         with laspy.open(path) as file:
             num_points = file.header.point_count

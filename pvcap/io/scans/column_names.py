@@ -27,7 +27,7 @@ _SPHERICAL_HARMONIC_0 = 0.28209479
 
 
 def canonical_name(column_name: str) -> str:
-    """Reduce a column's name to its lower-case letters, and to x, y, z, r, g, b, nx, ny or nz.
+    """Reduce a column's name to its lower-case letters, and a known synonym to r, nx and so on.
 
     Args:
         column_name: The name in the file, such as "X (m)", "diffuse_red" or "Intensity".

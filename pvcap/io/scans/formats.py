@@ -39,7 +39,7 @@ _MAX_COORDINATE = 1e15  # in the file's units
 
 
 def read_scan_file(path: Path, column_names: Sequence[str] | None) -> ScanSurface:
-    """Read a mesh or a point cloud in any known format, in the file's frame and units.
+    """Read a mesh or a point cloud in any known format, in the file's own axes and units.
 
     Args:
         path: The file.
@@ -52,6 +52,7 @@ def read_scan_file(path: Path, column_names: Sequence[str] | None) -> ScanSurfac
         PvcapError: If the file is missing, empty, too large, malformed or of an unknown format.
     """
     suffix = path.suffix.lower()
+    # `reading` turns the usual parse errors, and the two given here, into a `PvcapError`.
     with reading(path, f"a readable {suffix[1:].upper()} file", EOFError, AttributeError):
         num_bytes = path.stat().st_size
         if num_bytes > MAX_SCAN_BYTES:

@@ -10,11 +10,13 @@ from pvcap.geometry.orientation import METRES_PER_UNIT, UniformSample
 from pvcap.io.scans.hints import ScanHints
 from pvcap.io.scans.surface import ScanSurface
 
+# Bounds on how many points are sampled from a mesh's faces.
 _MIN_MESH_SAMPLES = 100_000
 _MAX_MESH_SAMPLES = 500_000
 _PRECISION_SAMPLES = 1000  # points that are looked at to find the largest coordinate
-_MIN_POINTS_TO_REQUIRE_PRECISION = 1000
-_MAX_FLOAT_STEP_VOXELS = 1.5  # coarser coordinates are refused
+_MIN_POINTS_TO_REQUIRE_PRECISION = 1000  # a smaller scan is never refused as too coarse
+# The float step is the gap between neighbouring floats at the largest coordinate.
+_MAX_FLOAT_STEP_VOXELS = 1.5  # voxels of the `UniformSample`. Coarser coordinates are refused.
 _NOTABLE_FLOAT_STEP_METRES = 0.005  # coarser coordinates get a note
 
 
@@ -42,7 +44,8 @@ def find_frame(
         hints: What the user has said about the file.
         align: Whether also to level the scan, and to turn its walls onto the axes.
         require_room: Whether it is an error if the file shows no room and `hints` give no up.
-        max_offset_metres: How far from the origin, beyond which the scan is moved there.
+        max_offset_metres: A scan whose floor's centre is farther from the origin is moved there.
+            With infinity, it is neither moved nor refused for coarse coordinates.
 
     Raises:
         PvcapError: If the up direction or the units are ambiguous, or if the coordinates are too
@@ -98,7 +101,7 @@ def find_frame(
 
 
 def _uniform_sample(surface: ScanSurface) -> UniformSample:
-    """Spread points evenly over a cloud, or over a mesh's faces, however large those are."""
+    """Spread points evenly over a cloud, or over a mesh's faces, however large the faces are."""
     uncoloured = ScanSurface(surface.xyz, faces=surface.faces)
     if uncoloured.faces is None or not uncoloured.area_vectors().any():
         return UniformSample.from_points(surface.xyz)

@@ -1,4 +1,8 @@
-"""Read glTF 2.0 and GLB files. trimesh ignores normalised accessors and texture transforms."""
+"""Read glTF 2.0 and GLB files. trimesh ignores normalised accessors and texture transforms.
+
+In glTF, a scene is a tree of nodes, which place meshes. A mesh is a list of primitives, each with
+one material, and each is read as one `MeshPart`. An accessor is a typed array in a buffer.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +17,7 @@ from pvcap.io.scans.gltf_document import GltfDocument
 from pvcap.io.scans.mesh_parts import MeshPart, merge_parts
 from pvcap.io.scans.surface import ScanSurface, sample_texture
 
-# The values of a primitive's `mode`. Those in between are lines, which are left out.
+# The values of a primitive's `mode`. Modes 1 to 3 are lines, which are left out.
 _POINTS = 0
 _TRIANGLES = 4
 _TRIANGLE_STRIP = 5
@@ -24,7 +28,7 @@ _SUPPORTED_EXTENSIONS = ("KHR_mesh_quantization", "KHR_texture_transform", "EXT_
 _IGNORABLE_EXTENSION_PREFIXES = ("KHR_materials_", "KHR_lights_")
 _SRGB_GENERATORS = ("trimesh", "open3d")  # against the specification, their COLOR_0 is not linear
 _WHITE: list[float] = [1, 1, 1]
-_MAX_NODES = 1_000_000
+_MAX_NODES = 1_000_000  # a walk that visits more is taken to be in a loop
 
 
 def read_gltf(path: Path) -> ScanSurface:
@@ -51,15 +55,16 @@ def read_gltf(path: Path) -> ScanSurface:
 
 
 def _walk_primitives(gltf: dict[str, Any]) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-    """Yield each primitive of the default scene after its (4, 4) transform, breadth first."""
+    """Yield the default scene's primitives as pairs of (4, 4) transform and primitive."""
     nodes = gltf.get("nodes", [])
     children = {child for node in nodes for child in node.get("children", ())}
     root_nodes = sorted(set(range(len(nodes))) - children)
     scenes = gltf.get("scenes") or [{"nodes": root_nodes}]
     scene = scenes[gltf.get("scene", 0)]
 
+    # Breadth first. A transform leads from a node's coordinates to the file's.
     queue = [(np.eye(4), node_index) for node_index in scene.get("nodes", ())]
-    for num_visited, (parent_transform, node_index) in enumerate(queue):  # it grows meanwhile
+    for num_visited, (parent_transform, node_index) in enumerate(queue):  # the queue keeps growing
         if num_visited > _MAX_NODES:
             raise ValueError("its nodes form a loop")
         node = nodes[node_index]

@@ -1,4 +1,7 @@
-"""The container of a glTF 2.0 or GLB file: its JSON, and the arrays and images that it indexes."""
+"""The container of a glTF 2.0 or GLB file: its JSON, and the arrays and images that it indexes.
+
+A buffer is raw bytes, a buffer view is a slice of one, and an accessor reads a view as an array.
+"""
 
 import base64
 import io
@@ -14,9 +17,10 @@ from pvcap.io.colours import linear_to_srgb_uint8, srgb_to_linear
 from pvcap.io.limits import check_point_count
 from pvcap.io.scans.mesh_parts import SidecarFiles
 
+# The NumPy type for each of glTF's `componentType` codes.
 _COMPONENT_DTYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _NUM_COMPONENTS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
-_MAX_ELEMENTS_PER_POINT = 8  # a mesh has about six indices for each vertex
+_MAX_ELEMENTS_PER_POINT = 8  # in one accessor: a mesh has about six indices for each vertex
 # A GLB file is a header, a JSON chunk and a binary chunk. A chunk starts with its length and type.
 _GLB_HEADER_BYTES = 12
 _CHUNK_HEADER_BYTES = 8
@@ -30,7 +34,7 @@ class GltfDocument:
 
     Attributes:
         json: The file's JSON.
-        sidecars: The loader of the files beside it, which knows those that were missing.
+        sidecars: The loader of the buffers and images beside the file. It lists the missing ones.
 
     Raises:
         ValueError: If the file is not glTF of version 2.
@@ -47,7 +51,7 @@ class GltfDocument:
             json_start = _GLB_HEADER_BYTES + _CHUNK_HEADER_BYTES
             json_end = json_start + int.from_bytes(length_field, "little")
             json_bytes = content[json_start:json_end]
-            self._embedded = memoryview(content)[json_end + _CHUNK_HEADER_BYTES :]
+            self._binary_chunk = memoryview(content)[json_end + _CHUNK_HEADER_BYTES :]
         try:
             self.json = orjson.loads(json_bytes.decode("utf-8-sig"))
         except ValueError:
@@ -138,7 +142,7 @@ class GltfDocument:
             if "uri" in buffer:
                 self._buffers[buffer_index] = self._read_uri(buffer["uri"])
             else:
-                self._buffers[buffer_index] = self._embedded
+                self._buffers[buffer_index] = self._binary_chunk
         start = view.get("byteOffset", 0)
         return self._buffers[buffer_index][start : start + view["byteLength"]]
 

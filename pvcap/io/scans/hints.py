@@ -17,16 +17,16 @@ UnitsOption = str | float | None
 
 
 class ScanHints(NamedTuple):
-    """A user's options for reading a scan. Each is None if it is to be estimated."""
+    """A user's options for reading a scan. A field is None if its value is to be estimated."""
 
     up: tuple[float, ...] | None = None
-    """The up direction, as a unit vector in the file's frame."""
+    """The up direction, as a unit vector in the file's coordinates."""
     scale: float | None = None
     """Metres in one of the file's units."""
     room_height: float | None = None
     """Metres from the scan's lowest surface to its highest, which then gives the scale."""
     columns: tuple[str, ...] | None = None
-    """The names of a table's first columns."""
+    """The names of the first columns of a text file or an array."""
 
     @classmethod
     def parse(

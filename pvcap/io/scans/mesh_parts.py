@@ -1,4 +1,7 @@
-"""What OBJ and glTF share: several parts with a material each, and further files beside them."""
+"""What OBJ and glTF share: several parts with a material each, and further files beside them.
+
+A part is a piece of a file's geometry that has one material. A frame is a coordinate frame.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -94,7 +97,7 @@ def merge_parts(parts: Sequence[MeshPart], missing_files: Sequence[str]) -> Scan
     vertex_offset = 0
     face_offset = 0
     for part in kept_parts:
-        linear = part.transform[:3, :3]
+        linear = part.transform[:3, :3]  # without the translation
         xyz.append(part.xyz @ linear.T + part.transform[:3, 3])
         if part.rgb is None:
             rgb.append(np.full(part.xyz.shape, _DEFAULT_GREY, np.uint8))

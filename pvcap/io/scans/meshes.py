@@ -29,7 +29,7 @@ def surface_from_ply(mesh: PlyMesh) -> ScanSurface:
 
 
 def read_ply_surface(path: Path) -> ScanSurface:
-    """Read a PLY file with its colours, whether those are on vertices, on faces or in a texture.
+    """Read a PLY file with its colours, whether they are on vertices, on faces or in a texture.
 
     In the last two cases, a vertex is duplicated for faces that colour it differently.
 
@@ -98,7 +98,7 @@ def _triangulate_off_faces(face_lines_by_size: Mapping[int, list[str]]) -> np.nd
     for num_corners, face_lines in face_lines_by_size.items():
         if num_corners < 3:
             continue
-        # The line's length caps the count, so that a damaged one cannot use up the memory.
+        # The line's length caps the corner count, so that a damaged count cannot use up the memory.
         last_column = min(num_corners, len(face_lines[0]))
         polygons = np.loadtxt(face_lines, np.int64, usecols=range(1, last_column + 1), ndmin=2)
         triangles.append(triangulate_fan(polygons))

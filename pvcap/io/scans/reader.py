@@ -1,4 +1,7 @@
-"""Read a scan as a scene that a model can take: in metres, with z up, and with normals."""
+"""Read a scan as a scene that a model can take: in metres, with z up, and with normals.
+
+A frame here is a coordinate frame. A file "shows no room" if no way up makes it look like one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,10 +29,10 @@ from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 
 _POINT_SPACING_METRES = 0.025  # in a sampled mesh, as in ScanNet
-_NORMAL_VOXEL_METRES = 0.8 * _POINT_SPACING_METRES  # closer than that, points show mostly noise
+_NORMAL_VOXEL_METRES = 0.8 * _POINT_SPACING_METRES  # finer detail is mostly noise
 _MAX_FINE_FACE_SQUARE_METRES = 0.003  # a face with sides of about 8 cm
 _MAX_COARSE_AREA_FRACTION = 0.05  # with more of its area in larger faces, a mesh is sampled
-_MAX_SINGLE_ROOM_METRES = 10  # a longer scan was not taken from its middle
+_MAX_SINGLE_ROOM_METRES = 10  # a longer scan's normals face open space, rather than its middle
 _MAX_OFFSET_METRES = 100  # a scan that is farther from the origin is moved there
 
 
@@ -154,7 +157,11 @@ def _estimate_cloud_normals(xyz: np.ndarray) -> np.ndarray:
 
 
 def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[Scene, list[str]]:
-    """Read a ScanNet scan, with its objects if it has annotations and a label map is near."""
+    """Read a ScanNet scan, with its objects if it has annotations and a label map is near.
+
+    The label map is ScanNet's table from raw object names to NYU40 labels. It is looked for in the
+    folder and in the two above.
+    """
     from pvcap.io.datasets import scannet  # on use: it reads its mesh with this package
 
     meshes = sorted(folder.glob("*" + scannet.MESH))

@@ -11,8 +11,8 @@ from pvcap.io.scans.column_names import canonical_columns, find_colours
 
 _NORMAL_COLUMNS = ("nx", "ny", "nz")
 _NORMALS_TO_INSPECT = 1000
-_MIN_NONZERO_NORMAL_FRACTION = 0.5  # with fewer, the file's normals are only placeholders
-_GOLDEN_RATIO_FRACTION = 0.618033988749895
+_MIN_NONZERO_NORMAL_FRACTION = 0.5  # with fewer, a file's normals are only placeholders
+_GOLDEN_RATIO_FRACTION = 0.618033988749895  # its multiples, modulo 1, spread evenly from 0 to 1
 
 
 class MeshTexture(NamedTuple):
@@ -122,7 +122,7 @@ class ScanSurface(NamedTuple):
         return np.cross(b - a, c - a).astype(np.float64) / 2
 
     def sample_points(self, num_points: int) -> "ScanSurface":
-        """Spread points evenly over a mesh's faces. They are the same every time.
+        """Spread points evenly over a mesh's faces. The points are the same every time.
 
         Args:
             num_points: How many points to sample.
@@ -141,7 +141,7 @@ class ScanSurface(NamedTuple):
         # Within a face, one coordinate advances evenly, and the other by the golden ratio.
         area_fraction = (cumulative_areas[face_of_point] - area_positions) / areas[face_of_point]
         radial = np.sqrt(area_fraction.clip(0, 1))  # from the first corner to the opposite edge
-        lateral = steps * _GOLDEN_RATIO_FRACTION % 1
+        lateral = steps * _GOLDEN_RATIO_FRACTION % 1  # from the second corner's side to the third's
         barycentric = (1 - radial, radial * (1 - lateral), radial * lateral)
         corners = [corner[face_of_point] for corner in self.faces.T]
 

@@ -11,7 +11,7 @@ from pvcap.io.limits import check_point_count
 from pvcap.io.scans.surface import ScanSurface
 
 _MAX_NPY_HEADER_BYTES = 1 << 16
-_ROWS_TO_INSPECT = 1000
+_ROWS_TO_INSPECT = 1000  # at most, when looking for normals
 _MAX_NORMAL_LENGTH_ERROR = 0.01
 _MIN_UNIT_LENGTH_FRACTION = 0.8  # of the rows, for three columns to be normals
 

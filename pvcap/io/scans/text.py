@@ -14,12 +14,13 @@ from pvcap.io.scans.surface import ScanSurface
 from pvcap.io.scans.tables import surface_from_table
 
 _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE)
+# What is not part of the names in a header line: units such as "(m)", and a leading # or //.
 _UNITS_OR_COMMENT_MARK = re.compile(r" ?[(\[].*?[)\]]|^[#/ ]+")
 _MAX_HEADER_LINES = 100
 _COLMAP_COLUMNS = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
-_LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")
-_NUMERIC_COLUMNS = ("x", "y", "z", "r", "g", "b")
-_BLANK_CHARACTERS = " \t\r\n,;"
+_LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")  # of a seven-column PTS file
+_NUMERIC_COLUMNS = ("x", "y", "z", "r", "g", "b")  # which may not hold text
+_BLANK_CHARACTERS = " \t\r\n,;"  # a line of only these is skipped
 _DOS_END_OF_FILE = "\x1a"
 
 
@@ -27,14 +28,17 @@ class _TextLayout(NamedTuple):
     """What a text file's lines show, up to its first point."""
 
     header_lines: list[str]
+    """All the lines before the first point."""
     first_row: str
+    """The first point's line."""
     separator: str | None
-    """None for whitespace."""
+    """What stands between cells. None for whitespace."""
     is_numeric: list[bool]
     """For each cell of the first row, whether it is a number."""
 
     @property
     def first_row_number(self) -> int:
+        """The first point's line number, counting from 1."""
         return len(self.header_lines) + 1
 
 
@@ -43,7 +47,7 @@ def read_text(path: Path, column_names: Sequence[str] | None = None) -> ScanSurf
 
     Args:
         path: A UTF-8 file whose cells are separated by whitespace, commas or semicolons.
-        column_names: The names of its first columns. Any after those are ignored, and may vary in
+        column_names: The names of its first columns. Later ones are ignored, and may vary in
             number. By default the names come from the file's header, or are inferred.
 
     Raises:

@@ -17,7 +17,7 @@ _PLACEHOLDER_IMAGE_PIXELS = 2  # along a side
 
 
 def read_textured_mesh(path: Path) -> ScanSurface:
-    """Read all the parts of a mesh file, with their materials.
+    """Read a mesh file as one surface, merging its parts, which have a material each.
 
     Args:
         path: An OBJ or PLY file. Its materials and textures are looked for beside it.
@@ -26,11 +26,11 @@ def read_textured_mesh(path: Path) -> ScanSurface:
 
     sidecars: Any = SidecarFiles(path.parent)
     if path.suffix.lower() == ".obj":
-        text = io.StringIO(path.read_text("utf-8-sig", "replace"))
+        text = io.StringIO(path.read_text(encoding="utf-8-sig", errors="replace"))
         parsed = trimesh.exchange.obj.load_obj(text, sidecars)
         geometries = parsed["geometry"].values() if "geometry" in parsed else [parsed]
         for geometry in geometries:
-            if geometry.get("vertex_colors") is not None:  # trimesh takes any float for 0 to 1
+            if geometry.get("vertex_colors") is not None:  # trimesh assumes floats run to 1
                 geometry["vertex_colors"] = to_uint8_unless_black(geometry["vertex_colors"])
         loaded = trimesh.load_scene(parsed | {"process": False})
     else:
