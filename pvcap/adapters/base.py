@@ -13,7 +13,10 @@ from pvcap.errors import PvcapError
 from pvcap.scene import Scene
 
 NUM_INDICES = 2**62
-"""Each sample draws an index below this, which seeds the choice of its objects."""
+"""Each sample draws an index below this, which seeds the choice of its objects.
+
+The same draw decides whether the sample gains objects at all.
+"""
 
 
 class PasteTransform:
@@ -62,7 +65,10 @@ class PasteTransform:
     def _objects_to_paste(
         self, sample_name: str, xyz: np.ndarray, **annotations: np.ndarray | None
     ) -> Scene | None:
-        """Return the objects to add, as `plan_paste` does, or None to leave the sample as it is."""
+        """Return the objects to add, as a scene, or None to leave the sample as it is.
+
+        `annotations` are any of `semantic`, `instance`, `boxes` and `classes`, as in `plan_paste`.
+        """
         index = self._draw_index()
         if index >= self.probability * NUM_INDICES:
             return None

@@ -1,4 +1,7 @@
-"""A torch `Dataset` over a store or a live mixer."""
+"""A torch `Dataset` over a store or a live mixer.
+
+A store holds scenes. A mixer makes frames: a real scan's room with objects from other scans.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,7 +24,7 @@ def as_tensors(scene: Scene) -> dict[str, Any]:
         scene: The scene to convert.
 
     Returns:
-        The scene's `name`; its per-point arrays and extras, each with N rows; and its objects'
+        The scene's `name`; its per-point arrays, `extras` too, each with N rows; and its objects'
         `ids` (K,), `boxes` (K, 6) and `classes` (K,). Labels and ids are int64.
     """
     objects = scene.objects

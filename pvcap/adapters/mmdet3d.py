@@ -17,10 +17,11 @@ from pvcap.io.masks import object_labels
 from pvcap.label_names import NYU40, S3DIS, SCANNET20
 from pvcap.scene import Scene
 
-# The classes that have boxes in mmdetection3d's ScanNet and S3DIS, by the database's labels.
+# The classes that have boxes in mmdetection3d's ScanNet and S3DIS, by the database's labels:
+# all of ScanNet's but wall and floor, and S3DIS's table, chair, sofa, bookcase and board.
 _DEFAULT_BOX_CLASSES = {NYU40: SCANNET20[2:], S3DIS: S3DIS[7:12]}
 _MASK_KEYS = {"semantic": "pts_semantic_mask", "instance": "pts_instance_mask"}
-_SAMPLE_NAME = "The sample"
+_SAMPLE_NAME = "The sample"  # what error messages call it
 
 
 class PvcapPaste(PasteTransform):
@@ -47,6 +48,7 @@ class PvcapPaste(PasteTransform):
             if name not in labels:
                 raise PvcapError(f"classes: {self.mixer.db.path} has no label '{name}'")
         label_of_box_class = np.array([labels.index(name) for name in box_classes])
+        # A box class is an index into `box_classes`, as in `gt_labels_3d`.
         # Both tables have -1 where there is no counterpart.
         self._database_class_of_box_class = self.label_set.classify(label_of_box_class)
         self._box_class_of_label = np.array(
@@ -79,7 +81,7 @@ class PvcapPaste(PasteTransform):
             if key in results:
                 results[key] = append_pasted(results[key], name, pasted)
         if has_boxes:
-            if annotations["semantic"] is not None:  # then the new labels are the sample's
+            if annotations["semantic"] is not None:  # pasted labels are in the sample's numbering
                 semantic = self.label_map.to_database(_SAMPLE_NAME, pasted.semantic)
                 pasted = replace(pasted, semantic=semantic)
             self._append_boxes(results, pasted)
@@ -110,7 +112,10 @@ class PvcapPaste(PasteTransform):
 
 
 def _append_points(table: np.ndarray, attribute_dims: dict[str, Any], pasted: Scene) -> np.ndarray:
-    """Return a point table with rows for the pasted points: position, height and colour."""
+    """Return a point table with rows for the pasted points: position, height and colour.
+
+    `attribute_dims` is mmdetection3d's map from an attribute's name to its column or columns.
+    """
     num_points, num_columns = table.shape
     joined = append_rows(table, np.zeros((len(pasted.xyz), num_columns)))
     joined[num_points:, :3] = pasted.xyz

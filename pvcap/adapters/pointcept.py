@@ -8,6 +8,7 @@ from pvcap.augment.join import append_pasted, append_rows
 from pvcap.augment.label_map import LabelNames
 from pvcap.label_names import NYU40
 
+# The per-point arrays to extend, in a sample that has no `index_valid_keys`.
 _DEFAULT_POINT_KEYS = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
 
 

@@ -14,8 +14,9 @@ from pvcap.db.storage import Location
 from pvcap.errors import PvcapError
 from pvcap.scene import Scene
 
-_ARRAY_NAME_OF_KEY = {"pos": "xyz", "y": "semantic"}
-_CONNECTIVITY_KEYS = ("edge_index", "edge_attr", "edge_weight", "face")  # would miss the new points
+_ARRAY_NAME_OF_KEY = {"pos": "xyz", "y": "semantic"}  # pvcap's names for a `Data`'s keys
+# Edges and faces are dropped, since they would miss the new points.
+_CONNECTIVITY_KEYS = ("edge_index", "edge_attr", "edge_weight", "face")
 
 
 class PvcapPaste(PasteTransform):
@@ -54,8 +55,8 @@ class PvcapPaste(PasteTransform):
             if array.shape[:1] == (len(data.pos),) and key not in _CONNECTIVITY_KEYS
         }
         pasted = self._objects_to_paste(
-            "The data",
-            per_point["pos"],
+            sample_name="The data",
+            xyz=per_point["pos"],
             semantic=per_point.get("y"),
             instance=per_point.get("instance"),
             **per_object,

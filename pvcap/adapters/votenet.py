@@ -67,6 +67,7 @@ class PvcapPaste(PasteTransform):
             return vertices, instance, semantic, boxes, *extras.values()
 
         max_new_boxes = max((self.max_boxes or file_format.max_boxes) - len(boxes), 0)
+        # Objects past the limit are dropped from `pasted` too.
         pasted, new_boxes = make_box_table(pasted, file_format.with_ids, max_new_boxes)
         # Subsampling can lose all of an object's points, while its box and captions keep its id.
         # So the new ids must start past the boxes' ids too. Without an id column, the shift is 0.

@@ -33,7 +33,7 @@ def paste_arrays(
 
     Args:
         mixer: Its database gives the objects, and its settings place them.
-        index: A number from 0 that seeds every random choice, as a frame's index does.
+        index: A number from 0 that seeds every random choice, as in `Mixer.frame`.
         xyz: (N, 3) points, in metres with z up.
         boxes: (K, 6) centres and sizes of the objects that are there already.
         classes: (K,) classes of those objects in the database's label set, by name or number.
@@ -60,9 +60,9 @@ def paste_arrays(
     scene, pasted = plan_paste(
         mixer,
         index,
-        "The arrays",
-        arrays["xyz"],
-        LabelMap(mixer.db.label_set, label_map, ignore_label),
+        sample_name="The arrays",
+        xyz=arrays["xyz"],
+        label_map=LabelMap(mixer.db.label_set, label_map, ignore_label),
         semantic=arrays.get("semantic"),
         instance=arrays.get("instance"),
         boxes=boxes,
@@ -77,7 +77,7 @@ def paste_arrays(
     outputs["boxes"] = append_rows(boxes, pasted.objects.boxes)
     outputs["classes"] = append_rows(classes.astype(np.int64), pasted.objects.classes)
 
-    if not hasattr(xyz, "detach"):
+    if not hasattr(xyz, "detach"):  # not a tensor
         return outputs
     torch: Any = sys.modules["torch"]  # the caller has imported it
     return {name: torch.from_numpy(array).to(xyz.device) for name, array in outputs.items()}
@@ -124,7 +124,7 @@ def plan_paste(
         boxes=boxes,
         classes=classes,
         label_set=mixer.db.label_set,
-        strict=False,
+        strict=False,  # an instance id may be on points of several classes
     )
     if mixer.num_validated_samples < _SAMPLES_TO_VALIDATE:
         check_units_and_up(scene)

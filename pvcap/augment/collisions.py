@@ -1,4 +1,9 @@
-"""Collision tests for a candidate pose: against the placed objects, and against the room."""
+"""Collision tests for a candidate pose: against the placed objects, and against the room.
+
+A pose is a `POSE_DTYPE` record: an upright box in metres. Its `bottom` is the z of its underside,
+and its `elevation` is how far that is above the floor. (`dx`, `dy`) is the unit vector along its
+width. In its local frame, `along` runs along the width and `offset` to the front.
+"""
 
 import numpy as np
 
@@ -11,7 +16,7 @@ MIN_CLEARANCE = 0.03
 ROOM_CLEARANCE = 0.02
 """The margin round an object's footprint that must be free in the floor plan, in metres."""
 
-# The spacings, in metres, at which a footprint is probed. Most poses that fail do so at the first.
+# The spacings, in metres, at which a footprint is probed. Most bad poses fail at the coarse one.
 _PROBE_SPACINGS = (6 * CELL_SIZE, 0.7 * CELL_SIZE)
 
 
@@ -48,17 +53,17 @@ def collides_with_room(
         pose: The object's pose.
         back_offset: The offset in the object's local frame at which the test starts. What lies
             behind that is ignored, so that an object can touch its wall.
-        blocked: (X, Y) uint32 occupied layers of each cell of the floor plan.
+        blocked: (X, Y) uint32 cells of the floor plan, with a bit for each occupied height layer.
         origin: (2,) low corner of the plan.
     """
     if pose.support == ON_OBJECT:
-        low = pose.elevation + LAYER_HEIGHT
+        low = pose.elevation + LAYER_HEIGHT  # clear of the surface that it rests on
     else:
         low = pose.elevation - _leg_height(pose)
     high = max(pose.elevation + pose.height, low)
     first_layer = layer_index(np.float32(low))
     last_layer = layer_index(np.float32(high))
-    layer_mask = (2 << last_layer) - (1 << first_layer)
+    layer_mask = (2 << last_layer) - (1 << first_layer)  # the bits from first to last
 
     frame = local_frame(pose)
     width = pose.width + 2 * ROOM_CLEARANCE

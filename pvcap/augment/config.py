@@ -1,4 +1,7 @@
-"""The mixer's settings."""
+"""The mixer's settings.
+
+A frame is a scene that the mixer makes: a real scan's room with objects from other scans.
+"""
 
 from typing import Annotated, Literal, Self, get_args
 

@@ -1,4 +1,7 @@
-"""Appending pasted objects to a scene, or to another program's arrays."""
+"""Appending pasted objects to a scene, or to another program's arrays.
+
+An extra is a further per-point array that a scene has by name, in `Scene.extras`.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -48,7 +51,7 @@ def join_scenes(scene: Scene, pasted: Scene) -> Scene:
         classes=np.concatenate([old.classes, new.classes]),
         names=names,
         source=old.source + new.source,
-        caption_table=still_true(old.caption_table, ids, names, boxes, len(old)),
+        caption_table=still_true(old.caption_table, ids, names, boxes, kept=len(old)),
     )
     return replace(scene, **arrays, extras=extras, objects=objects)
 

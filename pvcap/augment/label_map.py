@@ -14,7 +14,8 @@ LabelNames = str | Sequence[str] | Mapping[int, str] | None
 None means that the sample has the database's labels.
 """
 
-_IGNORE_LABELS = (-1, -100, 255)
+_IGNORE_LABELS = (-1, -100, 255)  # what other programs use for "no label"
+# Other programs' names for classes, misspelt as they are there, and pvcap's name for each.
 _SPELLINGS = {
     "showercurtrain": "shower curtain",
     "showercurtain": "shower curtain",
@@ -133,6 +134,7 @@ def _label_table(
 
 
 def _guess_ignore_label(sample_labels: np.ndarray, named_labels: Mapping[int, int]) -> int:
+    """Return a usual "no label" value that the sample has and does not name, or else a default."""
     for label in _IGNORE_LABELS:
         if label not in named_labels and (sample_labels.astype(int) == label).any():
             return label

@@ -1,4 +1,8 @@
-"""The mixer, which makes pseudo frames: a real scan's room with objects from other scans."""
+"""The mixer, which makes pseudo frames: a real scan's room with objects from other scans.
+
+A scan's background, or bare room, is its walls, floor and ceiling. A frame's layout says which room
+and objects the frame has and where each object goes, and holds no points.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -61,6 +65,7 @@ class Mixer:
         db.require_database()
         db.require_points()
 
+        # In the tables, `objects`, `points` and `background_points` are counts.
         scenes = db.scene_table
         is_source = select_source_scans(db, self.config.scans)
         if not scenes.objects[is_source].any():
@@ -105,7 +110,8 @@ class Mixer:
             )
         scan = int(self._background_scans[int(rng.random() * len(self._background_scans))])
         furnished = self.config.keep_objects
-        kept = slice(db.first_object[scan], db.first_object[scan + 1]) if furnished else slice(0)
+        scan_rows = slice(db.first_object[scan], db.first_object[scan + 1])  # of the object table
+        kept_rows = scan_rows if furnished else slice(0)
         scenes = db.scene_table
         objects = db.object_table
         assert scenes.room is not None and scenes.floor is not None
@@ -114,8 +120,8 @@ class Mixer:
             floor_grid=scenes.floor[scan],
             geometry=db.room(scan) if self._is_plausible else None,
             furnished=furnished,
-            object_boxes=objects.box[kept],
-            object_names=objects.name[kept].tolist(),
+            object_boxes=objects.box[kept_rows],
+            object_names=objects.name[kept_rows].tolist(),
         )
         return self._mode.arrange(target, rng)._replace(background=scan, furnished=furnished)
 
@@ -153,13 +159,14 @@ class Mixer:
                 f"{scene.name}: has the label set {scene.label_set.name}, "
                 f"and {self.db.path} has {label_set.name}"
             )
-        cropped = pack_scene(replace(scene, rgb=None, normal=None, extras={}))
-        assert cropped.scenes.room is not None and cropped.scenes.floor is not None
+        # Packing gives the scene the box and the floor grid that a stored scan has.
+        packed = pack_scene(replace(scene, rgb=None, normal=None, extras={}))
+        assert packed.scenes.room is not None and packed.scenes.floor is not None
         objects = scene.objects
         target = TargetRoom(
-            box=cropped.scenes.room[0],
-            floor_grid=cropped.scenes.floor[0],
-            geometry=cropped.measure_room(scene.label_set, patched=False)
+            box=packed.scenes.room[0],
+            floor_grid=packed.scenes.floor[0],
+            geometry=packed.measure_room(scene.label_set, patched=False)
             if self._is_plausible
             else None,
             furnished=True,

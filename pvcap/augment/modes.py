@@ -1,4 +1,9 @@
-"""The mixer's two modes. Each chooses objects for a room, and places them with its own kernel."""
+"""The mixer's two modes. Each chooses objects for a room, and places them with its own kernel.
+
+A layout lists the chosen objects' rows in the database, and how each is moved. Its background, the
+scan whose room the new scene has, is left for the mixer to fill in. An object's elevation, stored
+as `lift`, is the height of its underside above the floor.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -16,7 +21,7 @@ from pvcap.room import Room
 from pvcap.room.poses import HEIGHT_MAP_SIZE, POSE_DTYPE, UNSUPPORTED
 from pvcap.room.walls import WALL_DTYPE
 
-_NEAR_FLOOR_METRES = 0.2
+_NEAR_FLOOR_METRES = 0.2  # a floor class has most of its objects below this elevation
 
 _KernelArrays = TypeVar("_KernelArrays", ObjectPoses, RoomGeometry)
 
@@ -169,7 +174,7 @@ class PlausibleMode:
         )
 
         wanted_classes = self._sampler.sample_classes(target.box, rng)
-        seed = int(rng.random() * 2**53)
+        seed = int(rng.random() * 2**53)  # all 53 random bits of a float64
         rows, yaws, scales, shifts, is_placed = place_plausibly(
             wanted_classes,
             self._sampler.rows_by_class,
@@ -187,13 +192,14 @@ class PlausibleMode:
             shifts=shifts,
             yaws=yaws,
             scales=scales,
-            patched=not target.furnished,
+            patched=not target.furnished,  # fill the holes that removed objects leave
             rejected=tuple(wanted_classes[~is_placed].tolist()),
         )
 
     def _object_poses(
         self, poses: np.ndarray, height_maps: np.ndarray, names: Sequence[str] | np.ndarray
     ) -> ObjectPoses:
+        """Bundle objects for the kernel, which takes each name as a number, or -1 if unknown."""
         name_ids = np.array([self._name_ids.get(name, -1) for name in names], np.int64)
         return _read_only(ObjectPoses(poses, height_maps, name_ids))
 
@@ -207,7 +213,7 @@ def _load_poses(db: Store, is_usable: np.ndarray) -> tuple[np.ndarray, np.ndarra
         if is_usable[rows].any():
             pose_table, height_maps[rows] = db.poses(scan)
             poses[rows] = np.frombuffer(pose_table, POSE_DTYPE)
-            partners = poses["partner"][rows]
+            partners = poses["partner"][rows]  # a view: what each object rests on or faces, or -1
             partners[partners >= 0] += rows.start  # from the scan's rows to the database's
     return poses, height_maps
 
@@ -215,7 +221,8 @@ def _load_poses(db: Store, is_usable: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def _read_only(arrays: _KernelArrays) -> _KernelArrays:
     """Return read-only views of a record's arrays.
 
-    Mapped arrays are read-only and fresh ones are not, and Numba would compile for each mix.
+    Memory-mapped arrays are read-only and fresh ones are not, and Numba would compile the kernel
+    again for each combination.
     """
     views = [array.view() for array in arrays]
     for view in views:

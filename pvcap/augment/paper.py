@@ -8,8 +8,8 @@ from pvcap.runtime import jit
 
 _MIN_SIZE_METRES = 1e-3  # a perfectly flat object still takes up room
 
-_X, _Y, _Z = range(3)  # a box's centre
-_SIZE = 3  # the first of its three sizes
+_X, _Y, _Z = range(3)  # the columns of a box's centre
+_SIZE = 3  # the column of the first of its three sizes
 _HEIGHT = _SIZE + _Z
 
 
@@ -33,7 +33,7 @@ def place_randomly(
         elevations: (K,) height of each box's bottom above the floor of its own scan.
         is_on_floor: (K,) bool. These boxes keep their elevation, and the rest get a random height.
         obstacles: (M, 6) float32 boxes that are in the room already.
-        room_box: (6,) bounds of the room.
+        room_box: (6,) centre and size of the room.
         floor_grid: Floor heights across `room_box`.
         draws: (K, attempts, 3) uniform in [0, 1): where in the room to try each box's centre.
         max_iou: The largest IoU allowed between two boxes.
@@ -66,7 +66,7 @@ def place_randomly(
                 max_z = max(min_z, room_box[_Z] + room_box[_HEIGHT] / 2)
                 candidate[_Z] = min_z + draws[k, attempt, _Z] * (max_z - min_z)
 
-            for axis in range(3):  # test the centre that the frame will report, to the bit
+            for axis in range(3):  # test the centre that the new scene will report, to the bit
                 shifts[k, axis] = candidate[axis] - boxes[k, axis]
                 candidate[axis] = boxes[k, axis] + shifts[k, axis]
             for other in range(num_placed):

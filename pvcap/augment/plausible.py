@@ -3,6 +3,10 @@
 This is rejection sampling. An object is drawn for each wanted class, and the largest go first. Each
 tries random poses that suit its support (see `pose_sampling`) until one is free of collisions. The
 classes that found no place then draw another object, for a few rounds.
+
+A pose is an upright box in metres (see `POSE_DTYPE`), and its elevation is the height of its
+underside above the floor. An object's host is the object that it rests on. Its partner is its host,
+or else the object that it faces. "Old" and `source` refer to the object's own scan.
 """
 
 from typing import NamedTuple
@@ -24,14 +28,14 @@ from pvcap.room.floor_plan import kernel, plan_origin
 from pvcap.room.local_frame import heading, to_world
 from pvcap.room.poses import AT_WALL, ON_OBJECT, POSE_DTYPE
 
-_NUM_ROUNDS = 4  # objects drawn for each that is wanted
-_NUM_ATTEMPTS = 16  # poses tried for each of those
-_SAME_PARTNER_ATTEMPTS = 8  # the first so many ask for a partner with the old partner's name
-_BACK_TO_WALL_ATTEMPTS = 14  # on a host, the first so many keep to a wall if the object had one
+_NUM_ROUNDS = 4  # the most objects tried for each wanted one
+_NUM_ATTEMPTS = 16  # the most poses tried for each object
+_SAME_PARTNER_ATTEMPTS = 8  # this many attempts ask for a partner of the old partner's name
+_BACK_TO_WALL_ATTEMPTS = 14  # on a host, this many keep to a wall if the object was at one
 
 # Metres by which a host may change an object's elevation. A keyboard does not go on a wardrobe.
 _MAX_ELEVATION_CHANGE = 0.2
-_MAX_ELEVATION_CHANGE_ON_LIKE_HOST = 0.35  # one with the old host's name
+_MAX_ELEVATION_CHANGE_ON_LIKE_HOST = 0.35  # a like host has the old host's name
 
 _SKIP = -1.0  # the priority of an object that is placed, or has been tried in this round
 
@@ -55,11 +59,11 @@ class RoomGeometry(NamedTuple):
     floor_grid: np.ndarray
     """A 2D float32 grid of floor heights across `box`."""
     blocked: np.ndarray
-    """(X, Y) uint32 occupied layers of each cell of the floor plan."""
+    """(X, Y) uint32 cells of the floor plan, with a bit for each occupied height layer."""
     walls: np.ndarray
     """(W,) `WALL_DTYPE` records."""
     depth_maps: np.ndarray
-    """(columns, NUM_WALL_ROWS) float32 depth maps of the walls."""
+    """(columns, NUM_WALL_ROWS) float32 metres by which the walls' surfaces are off their lines."""
 
 
 @kernel
@@ -89,9 +93,9 @@ def place_plausibly(
 
     Returns:
         For the K placed objects: (K,) rows of `database`, (K,) yaws, (K,) scales and (K, 3) shifts,
-        as in a `Layout`. Then (M,) bool, whether each wanted object found a place.
+        as in a `FrameLayout`. Then (M,) bool, whether each wanted object found a place.
     """
-    rng = np.full(1, seed, np.uint64)
+    rng = np.full(1, seed, np.uint64)  # the state of `uniform`
     origin = plan_origin(room.box)
     num_wanted = len(wanted_classes)
     num_existing = len(existing.poses)
@@ -179,6 +183,7 @@ def _find_free_pose(
     for attempt in range(_NUM_ATTEMPTS):
         partner_name = old_partner_name if attempt < _SAME_PARTNER_ATTEMPTS else -1
         yaw = uniform(rng, -max_yaw, max_yaw)
+        # The test against the room starts this far in front of the centre: behind the back.
         back_offset = -pose.depth / 2 - ROOM_CLEARANCE
         host = -1
 
@@ -236,7 +241,7 @@ def _find_free_pose(
 def _solve_transform(source: np.record, pose: np.record, scale: float, shift: np.ndarray) -> float:
     """Return the yaw, and fill the (3,) `shift`, that with `scale` take `source` to `pose`."""
     yaw = heading(pose) - heading(source)
-    rotation = 0.0, 0.0, np.cos(yaw), np.sin(yaw)
+    rotation = 0.0, 0.0, np.cos(yaw), np.sin(yaw)  # a local frame at the origin
     turned_x, turned_y = to_world(rotation, scale * source.x, scale * source.y)
     shift[0] = pose.x - turned_x
     shift[1] = pose.y - turned_y

@@ -9,17 +9,19 @@ from pvcap.errors import PvcapError
 from pvcap.geometry.orientation import UniformSample, direction_name, find_up
 from pvcap.scene import Scene
 
-_ORIENTATION_POINTS = 20_000
+_ORIENTATION_POINTS = 20_000  # the most points that units and axes are judged by
 _MAX_HEIGHT_METRES = 50
-_MIN_FLOOR_POINTS = 100
-_MIN_UP_COSINE = 0.7
+_MIN_FLOOR_POINTS = 100  # for a level, labelled floor to show that z is up
+_MIN_UP_COSINE = 0.7  # between the estimated up and z: about 45 degrees
 
-_LABEL_POINTS = 2000
+_LABEL_POINTS = 2000  # the most points that labels are judged by
 _GROUND_BAND_METRES = 0.15  # above the lowest points
-_CELL_METRES = 0.5
+_CELL_METRES = 0.5  # the side of a cell of the coarse floor plan
+# Low points look like a floor if they cover this many cells, and this share of the scene's cells.
 _MIN_FLOOR_CELLS = 12
 _MIN_FLOOR_CELL_SHARE = 0.4
-_MIN_FLOOR_POINT_SHARE = 0.1
+_MIN_FLOOR_POINT_SHARE = 0.1  # of all points for a seeming floor, of low ones for a labelled one
+# The names of labels that a floor's points may rightly have.
 _MAY_COVER_A_FLOOR = re.compile(
     "floor|ground|mat|rug|carpet|stair|platform|other|object|clutter", re.I
 )
@@ -59,7 +61,7 @@ def _is_steep(xyz: np.ndarray) -> bool:
 def check_label_numbering(scene: Scene, db_path: object) -> bool:
     """Check that a scene's labels are the database's, by the label of its lowest points.
 
-    Labels from another numbering show in that the floor seems to be a wall or a chair.
+    With labels from another numbering, the floor seems to be a wall or a chair.
 
     Args:
         scene: The sample to paste into.

@@ -1,4 +1,7 @@
-"""Choosing which classes a frame asks for, and drawing objects of those classes."""
+"""Choosing which classes a frame asks for, and drawing objects of those classes.
+
+A frame is a scene that the mixer makes: a real scan's room with objects from other scans.
+"""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -11,7 +14,7 @@ from pvcap.errors import PvcapError, first_few
 from pvcap.geometry import sort_by_group
 
 _SIMILAR_SCANS_SHARE = 0.05  # the share of the scans, either side, that count as of a room's size
-_MIN_SIMILAR_SCANS = 2
+_MIN_SIMILAR_SCANS = 2  # likewise on either side, in the order of floor area
 
 
 def select_source_scans(db: Store, patterns: Iterable[str] | None) -> np.ndarray:
@@ -90,6 +93,7 @@ class ObjectSampler:
         if isinstance(self._rule, dict):
             self._fixed_classes = self._expand_counts(db, self._rule)
 
+        # A class's chance goes by its number of objects, or if balanced, by one over the root.
         exponent = -0.5 if self._rule == "balanced" else 1
         weights = self.class_counts[self._available_classes].astype(float) ** exponent
         self._cumulative_weights = weights.cumsum()
@@ -97,10 +101,10 @@ class ObjectSampler:
         # Each scan's floor area and the classes of its objects, from the smallest scan up.
         scenes = db.scene_table
         assert scenes.room is not None
-        scan_of_object = np.arange(len(db)).repeat(scenes.objects)[rows]
+        scan_of_object = np.arange(len(db)).repeat(scenes.objects)[rows]  # `objects` are counts
         scans, first_objects = np.unique(scan_of_object, return_index=True)
         scan_classes = np.split(classes.astype(np.int64), first_objects[1:])
-        areas = scenes.room[scans, 3] * scenes.room[scans, 4]
+        areas = scenes.room[scans, 3] * scenes.room[scans, 4]  # each box's x size by its y size
         by_area = np.argsort(areas, kind="stable")
         self._scan_areas = areas[by_area]
         self._scan_classes = [scan_classes[k] for k in by_area]

@@ -102,4 +102,5 @@ def _mirror_captions(captions: tuple[Caption, ...]) -> Iterator[Caption]:
         if tokens == caption.tokens:
             yield caption
         elif tokens is not None:
+            # `supplied` holds the tokens as their file gave them, which no longer match.
             yield caption._replace(tokens=tokens, text=detokenize(tokens), supplied=())

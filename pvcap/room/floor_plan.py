@@ -29,14 +29,14 @@ NUM_ROLES = OBJECT + 1
 
 _FLOOR_TILE_METRES = 0.25  # the floor's height is measured in tiles of this size
 _FLOOR_POINTS_PER_SQUARE_METRE = 200  # a dozen for each tile will do
-_MIN_TILE_POINTS = 3
-_MAX_FLOOR_RELIEF_METRES = 3
+_MIN_TILE_POINTS = 3  # a tile with fewer takes its height from another
+_MAX_FLOOR_RELIEF_METRES = 3  # heights are clipped to this far from the floor's mean
 _TILE_KEY_SPACING = 8  # over twice the relief, so that two tiles' sort keys never interleave
 
 _MIN_GAP_CELLS = 9  # narrower gaps between points are taken as scanned
 _MIN_PASSAGE_CELLS = 5  # a narrower strip is a ledge, and no part of the room
-_FURNITURE_LAYERS = 2**12 - 1  # the layers of objects that stand on a floor
-_MIN_FLOOR_SQUARE_METRES = 0.5
+_FURNITURE_LAYERS = 2**12 - 1  # a mask of the lowest 1.2 m, where objects stand on a floor
+_MIN_FLOOR_SQUARE_METRES = 0.5  # that a region needs to count as part of the room
 
 kernel = jit.kernel(error_model="numpy", fastmath={"arcp"})
 """Compiles a function with Numba, without checks for division by zero.
@@ -181,7 +181,7 @@ def find_interior(plan: np.ndarray, is_scanned: np.ndarray, is_wall: np.ndarray)
     from scipy import ndimage
 
     regions, num_regions = ndimage.label(open_complement(~is_scanned | is_wall, _MIN_PASSAGE_CELLS))
-    has_floor = dilate(plan[FLOOR] > 0, 3)
+    has_floor = dilate(plan[FLOOR] > 0, size=3)
     floor_areas = np.bincount(regions[has_floor], minlength=num_regions + 1) * CELL_SIZE**2
     if not floor_areas[1:].any():  # no floor was labelled
         floor_areas = np.bincount(regions.ravel()) * CELL_SIZE**2

@@ -3,7 +3,7 @@
 The surface is cut into cells that hold about one point each, and every cell of a hole gets a point
 at a random spot. Its depth comes from a smooth field that is fitted to the real points. All else
 (colour, normal, label and extras) is copied from a donor: a real point of the surface with about
-the field's colour there.
+the field's colour there. The field is kept at nodes, which are the corners of coarse tiles.
 """
 
 import math
@@ -15,9 +15,10 @@ import numpy as np
 from pvcap.room.floor_plan import clip_index, kernel, open_complement
 
 _TILE_METRES = 0.25  # the scale at which density, depth and colour are measured
-_MAX_TILES_PER_SIDE = 10
+_MAX_TILES_PER_SIDE = 10  # of the field, whose tiles grow on a larger surface
 _MAX_PATCH_RATIO = 4  # a surface gets at most this many cells for each point of the whole scan
-_MAX_ROUGHNESS_METRES = 0.005
+_MAX_ROUGHNESS_METRES = 0.005  # how far a new point may lie off the smooth field
+# A donor's normal has at least this cosine with the plane's, or is within the slack of the best.
 _MIN_NORMAL_COSINE = 0.9
 _NORMAL_COSINE_SLACK = 0.05
 
@@ -26,9 +27,9 @@ _DONORS_PER_NODE = 4  # that the new points round one node of the field share
 _DONOR_INDEX_RANGE = 1024  # above any donor's index
 
 _RANDOM_TABLE = np.random.default_rng(0).random((8191, 3), np.float32)  # cheaper than fresh draws
-_DONOR_DRAWS = _RANDOM_TABLE[:_NUM_DONORS, 0].astype(float)
+_DONOR_DRAWS = _RANDOM_TABLE[:_NUM_DONORS, 0].astype(float)  # in [0, 1): which points are donors
 
-_DEPTH, _RED, _GREEN, _BLUE, _COUNT = range(5)  # a field's channels; only its sums have the last
+_DEPTH, _RED, _GREEN, _BLUE, _COUNT = range(5)  # a field's channels; `_COUNT` is only in its sums
 
 
 class PlanarPoints(NamedTuple):
@@ -68,8 +69,8 @@ def fill_holes(
 
     counts = _count_points(coords, spacing, round(width / spacing), round(height / spacing))
     # A cell of one point's share is often empty by chance, but hardly ever nine together.
-    is_hole = open_complement(counts > 0, 3)
-    for axis, length in enumerate(is_hole.shape):  # resample the region to those cells
+    is_hole = open_complement(counts > 0, size=3)
+    for axis, length in enumerate(is_hole.shape):  # resample `region` to the cells of `is_hole`
         centres = np.arange(0.5, length) * (spacing / cell_size[axis])
         region = region.take(centres.astype(int), axis, mode="clip")
     is_hole &= region
@@ -100,7 +101,7 @@ def _point_spacing(coords: np.ndarray, width: float, height: float, num_scan_poi
     num_v = int(height / _TILE_METRES) + 1
     counts = _count_points(coords, _TILE_METRES, num_u, num_v)
     counts = np.sort(counts[counts > 0])
-    spacing = _TILE_METRES / math.sqrt(counts[len(counts) * 2 // 3])
+    spacing = _TILE_METRES / math.sqrt(counts[len(counts) * 2 // 3])  # a fairly full tile
     min_spacing = math.sqrt(width * height / (_MAX_PATCH_RATIO * num_scan_points))
     return min(max(spacing, min_spacing), width, height)
 
@@ -178,7 +179,10 @@ def _sample_points(
     coords: np.ndarray,
     rgb: np.ndarray,
 ) -> np.ndarray:
-    """Put one of `new_coords` in each cell of a hole, and return each new point's donor."""
+    """Put one of `new_coords` in each cell of a hole, and return each new point's donor.
+
+    `donors` and the result index the surface's real points, which `coords` and `rgb` describe.
+    """
     roughness = np.empty(len(donors))  # how far each donor is off the smooth field
     for k, donor in enumerate(donors):
         x = coords[0, donor] / tile_size[0]

@@ -2,6 +2,9 @@
 
 A point's local coordinates are `along`, in the frame's direction, and `offset`, to the left of that
 direction. A positive offset is in front of a wall or an object. Both are in metres.
+
+A wall is a `WALL_DTYPE` record, and an object's pose a `POSE_DTYPE` one. Both have the fields
+`x`, `y`, `dx` and `dy`. A wall's origin is its start, and an object's is its centre.
 """
 
 import numpy as np

@@ -1,4 +1,9 @@
-"""Measuring a scan's `Room`: its floor, walls, free space and object poses."""
+"""Measuring a scan's `Room`: its floor, walls, free space and object poses.
+
+The floor plan is a grid seen from above, with a bit for each height layer (see `floor_plan`). It is
+kept for each role that a point can have: `FLOOR`, `WALL`, `CEILING`, `OBJECT`, or `LOOSE` for the
+rest. A wall's depth map says how far its real surface is in front of its straight line.
+"""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -161,7 +166,10 @@ def measure_room(
 def _point_roles(
     xyz: np.ndarray, semantic: np.ndarray, bare_end: int, loose_end: int, label_set: LabelSet
 ) -> np.ndarray:
-    """Return (N,) uint8 roles: from the labels where those tell, and else from the geometry."""
+    """Return (N,) uint8 roles: from the labels where those tell, and else from the geometry.
+
+    The bare room's points end at `bare_end`, and the loose ones at `loose_end`. Objects follow.
+    """
     role_of_label = np.full(len(label_set.labels), WALL, np.uint8)
     role_of_label[list(label_set.floor)] = FLOOR
     role_of_label[list(label_set.ceiling)] = CEILING
@@ -195,7 +203,10 @@ def _split_by_wall(
     nearest_wall: np.ndarray,
     origin: np.ndarray,
 ) -> list[PlanarPoints]:
-    """Group the points at `indices` by their wall, and leave out those that are on none."""
+    """Group the points at `indices` by their wall, and leave out those that are on none.
+
+    Their coordinates become metres along the wall, above the floor, and in front of the wall.
+    """
     points = xyz.take(indices, axis=0)
     wall_of_point, along, offsets = project_onto_walls(points, walls, nearest_wall, origin)
     order, starts = sort_by_group(wall_of_point + 1, len(walls) + 1)  # group 0 is on no wall
@@ -217,7 +228,10 @@ def _fill_floor(
     """Return (M, 3) new points for the floor's holes, and their (M,) donors."""
     corner = np.append(origin, 0).astype(np.float32)
     surface = PlanarPoints(floor_indices, np.ascontiguousarray((floor_xyz - corner).T))
-    patch = fill_holes(surface, arrays, (0, 0, 1), dilate(is_inside, 3), (CELL_SIZE, CELL_SIZE))
+    region = dilate(is_inside, size=3)
+    patch = fill_holes(
+        surface, arrays, normal=(0, 0, 1), region=region, cell_size=(CELL_SIZE, CELL_SIZE)
+    )
     return patch.coords.T + corner, patch.indices
 
 
@@ -232,7 +246,9 @@ def _fill_wall(
     wall_heights = wall_height_profile(wall, plan, origin)
     region = np.arange(NUM_LAYERS) * LAYER_HEIGHT < wall_heights[:, None]
     _, _, dx, dy, _, _ = wall.item()
-    return fill_holes(surface, arrays, (-dy, dx, 0), region, (COLUMN_WIDTH, LAYER_HEIGHT))
+    return fill_holes(
+        surface, arrays, normal=(-dy, dx, 0), region=region, cell_size=(COLUMN_WIDTH, LAYER_HEIGHT)
+    )
 
 
 def _wall_points_to_world(

@@ -1,4 +1,7 @@
-"""An object's pose: an upright oriented box, with its kind of support and a map of its top."""
+"""An object's pose: an upright oriented box, with its kind of support and a map of its top.
+
+In an object's local frame, `along` runs along its width and `offset` to its front, from its centre.
+"""
 
 import numpy as np
 
@@ -49,15 +52,15 @@ HEIGHT_MAP_STEPS = 254
 """The number of a height map's steps between an object's bottom and its top."""
 
 SAMPLE_POINTS = 96
-"""The number of an object's points that its angle is judged by."""
+"""An object's angle is judged by at most this many of its points."""
 
 HeightMapGrid = tuple[int, int, float, float]
 """A height map's cells along the width and the depth, then the cells per metre along each."""
 
-_HEIGHT_MAP_CELL_METRES = 0.08
-_MIN_SIZE_METRES = 1e-3
+_HEIGHT_MAP_CELL_METRES = 0.08  # about a cell's side, unless the object needs too many cells
+_MIN_SIZE_METRES = 1e-3  # of each side of a box
 _NUM_ANGLES = 30  # tried in a quarter turn
-_FOOTPRINT_PADDING_METRES = 0.02
+_FOOTPRINT_PADDING_METRES = 0.02  # added to both sides' lengths before areas are compared
 _OBLIQUE_AREA_PENALTY = 1.1  # keeps round objects square with the main wall
 
 
@@ -107,7 +110,7 @@ def local_extent(
     Args:
         points: (N, 3) points, in metres.
         frame: The local frame.
-        stride: Only every this-many-th point is used.
+        stride: The step between the points that are used. 1 uses all.
 
     Returns:
         (start, end, back, front): the least and greatest `along`, then the same for `offset`.
@@ -153,7 +156,7 @@ def tightest_direction(points: np.ndarray, walls: np.ndarray) -> tuple[float, fl
 
     Args:
         points: (N, 3) points of the object.
-        walls: (W,) `WALL_DTYPE` records. Being square with the first is preferred.
+        walls: (W,) `WALL_DTYPE` records. Being square with the first, the main wall, is preferred.
     """
     main_angle = heading(walls[0]) if len(walls) else 0.0
     stride = len(points) // SAMPLE_POINTS + 1

@@ -2,6 +2,11 @@
 
 Only geometry decides, never the object's class. All lengths here are in metres, and all areas in
 square metres.
+
+A pose is an upright box (see `POSE_DTYPE`), and its elevation is the height of its underside above
+the floor. An object's host is the object that it rests on. Its partner is its host, or else the
+object that it faces. In the local frame of a wall or an object, `along` runs along its width and
+`offset` to its front.
 """
 
 import numpy as np
@@ -27,37 +32,37 @@ from pvcap.room.walls import COLUMN_WIDTH, wall_surface
 # On the floor, or on something that nobody annotated.
 _LARGE_FOOTPRINT_AREA = 0.4
 _MAX_LARGE_STANDING_ELEVATION = 0.75  # of a large object, such as a table scanned without legs
-_MAX_ELEVATION_ON_CLUTTER = 1.5
+_MAX_ELEVATION_ON_CLUTTER = 1.5  # clutter is `LOOSE` points: those of no annotated object
 
 # At a wall.
 _MAX_WALL_GAP = 0.15
-_MAX_WALL_GAP_IF_RAISED = 0.35
-_MAX_WALL_GAP_IF_SHEET = 0.7
-_MAX_DEPTH_BEHIND_WALL = 0.4
-_WALL_END_MARGIN = 0.3
+_MAX_WALL_GAP_IF_RAISED = 0.35  # too high above the floor to be standing
+_MAX_WALL_GAP_IF_SHEET = 0.7  # standing, with a very thin footprint
+_MAX_DEPTH_BEHIND_WALL = 0.4  # of an object's centre, behind the wall's line
+_WALL_END_MARGIN = 0.3  # a wall counts as this much longer at each end
 _BACK_THICKNESS = 0.2  # the part of an object that counts as its back
 _MAX_PARALLEL_DEGREES = 7
-_MIN_TOP_TO_HIDE_WALL = 1.2
+_MIN_TOP_TO_HIDE_WALL = 1.2  # the height of an object's top above the floor
 _HIDDEN_WALL_PROBE = 0.3  # how far beyond an object to look for the room
 
 # On a host.
 _MIN_HOSTED_ELEVATION = 0.1
 _MAX_HOST_GAP = 0.25
-_MAX_HANGING_WALL_GAP = 0.06
-_FOOTPRINT_MARGIN = 0.08
-_MIN_HOST_AREA_RATIO = 0.7
-_MIN_SHELF_AREA_RATIO = 3
+_MAX_HANGING_WALL_GAP = 0.06  # a flat object nearer to its wall hangs, and has no host
+_FOOTPRINT_MARGIN = 0.08  # by which a footprint is widened on each side
+_MIN_HOST_AREA_RATIO = 0.7  # the host's footprint over the object's
+_MIN_SHELF_AREA_RATIO = 3  # likewise, for a host that encloses the object
 _MIN_HOST_DROP = 0.03  # by which a host's bottom is below that of what it carries
 # A host's surface is sought in a histogram of heights about the object's bottom.
 _NUM_HEIGHT_BINS = 19
 _HEIGHT_BIN_SIZE = 0.02
-_BOTTOM_BIN = 13
-_SEARCH_DEPTH = 0.26  # the bins below `_BOTTOM_BIN`
+_BOTTOM_BIN = 13  # the bin that starts at the object's bottom
+_SEARCH_DEPTH = 0.26  # the height of all the bins below `_BOTTOM_BIN`
 
 # Facing a partner.
 _MAX_PARTNER_GAP = 0.25
-_MIN_PARTNER_AREA_RATIO = 1.5
-_MIN_PARTNER_SIDE = 0.4
+_MIN_PARTNER_AREA_RATIO = 1.5  # the partner's footprint over the object's
+_MIN_PARTNER_SIDE = 0.4  # of the partner's footprint
 
 
 @kernel
@@ -156,8 +161,8 @@ def _attach_to_wall(
         start, end, back, _ = local_extent(points, frame, stride)
         overlap = min(end, length + _WALL_END_MARGIN) - max(start, -_WALL_END_MARGIN)
         top = pose.elevation + pose.height
-        surface, _ = wall_surface(depth_maps, wall, start, end, pose.elevation, top)
-        gap = back - surface
+        surface_offset, _ = wall_surface(depth_maps, wall, start, end, pose.elevation, top)
+        gap = back - surface_offset
         if gap > max_gap or overlap < 0.5 * (end - start):
             continue
         back_height = 0.0
@@ -182,9 +187,9 @@ def _attach_to_wall(
     fit_box(pose, points, (dx, dy) if is_parallel else (wall_dx, wall_dy))
     start, end, back, _ = local_extent(points, frame, np.int64(1))
     top = pose.elevation + pose.height
-    surface, _ = wall_surface(depth_maps, wall, start, end, pose.elevation, top)
+    surface_offset, _ = wall_surface(depth_maps, wall, start, end, pose.elevation, top)
     pose.support = AT_WALL
-    pose.wall_gap = max(back - surface, 0.0)
+    pose.wall_gap = max(back - surface_offset, 0.0)
 
 
 @kernel
@@ -202,7 +207,7 @@ def _attach_to_hidden_wall(
         dx, dy = -dy, dx
         width, depth = depth, width
     frame = x, y, dx, dy
-    balance = 0  # of five probes on each side: those inside in front, less those inside behind
+    balance = 0  # five probes a side: those in the room in front, less those in the room behind
     for probe in range(-2, 3):
         for side in (-1, 1):
             offset = side * (depth / 2 + _HIDDEN_WALL_PROBE)
@@ -270,7 +275,7 @@ def _surface_under(pose: np.record, host_points: np.ndarray) -> tuple[float, boo
                 thirds[int(level)] |= (1 << width_third) | (0b1000 << depth_third)
 
     best_bin = 0
-    best_score = 2.0
+    best_score = 2.0  # the least that counts: one point, in the bin at the object's bottom
     for k in range(1, _NUM_HEIGHT_BINS - 1):  # the fullest bin, but rather one near the bottom
         smoothed_count = counts[k - 1] + 2 * counts[k] + counts[k + 1]
         score = smoothed_count / (1 + 0.15 * abs(k - _BOTTOM_BIN))

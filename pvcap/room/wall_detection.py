@@ -3,6 +3,10 @@
 Every cell with wall points votes in a Hough transform. The strongest line is refined by least
 squares and cut to the stretch that has wall. Its cells then withdraw their votes, and the search
 repeats. The first wall is the main wall, and lines that are square with it are preferred.
+
+A line is a local frame, (x, y, dx, dy): `along` is metres in its direction, and `offset` metres to
+its left. A column is `COLUMN_WIDTH` of a line's length. A cell of the plan has a bit for each
+occupied height layer, and `LOOSE` points are of neither the room's surfaces nor an object.
 """
 
 import numpy as np
@@ -12,12 +16,12 @@ from pvcap.room.floor_plan import CELL_SIZE, LOOSE, NUM_LAYERS, OBJECT, clip_ind
 from pvcap.room.local_frame import LocalFrame, local_cell, to_local, to_world
 from pvcap.room.walls import COLUMN_WIDTH, WALL_DTYPE
 
-_NUM_ANGLES = 90
+_NUM_ANGLES = 90  # in half a turn
 _MAX_WALLS = 2000
 _MIN_CELL_LAYERS = 3  # a cell votes if its wall points fill this many layers
-_MAX_CELL_WEIGHT = 10
-_MIN_VOTES = 20
-_MIN_WALL_COLUMNS = 4
+_MAX_CELL_WEIGHT = 10  # a cell's vote weighs its number of layers, up to this
+_MIN_VOTES = 20  # the summed weight that a line must exceed
+_MIN_WALL_COLUMNS = 4  # that have wall points, for a line to be kept
 _MAX_GAP_COLUMNS = 2  # a longer gap ends a wall
 _NUM_REFITS = 2
 
@@ -25,7 +29,7 @@ _HALF_THICKNESS_METRES = 0.15  # points this near to a wall's line belong to tha
 _INLIER_METRES = 0.1  # cells this near to a line take part in its fit
 
 _MAX_SQUARE_SKEW = 0.1  # the `_skew` up to which a line counts as square with the main wall
-_OBLIQUE_VOTE_FACTOR = 0.4
+_OBLIQUE_VOTE_FACTOR = 0.4  # scales the votes of any other line
 
 # Metres in front of a line (or behind, if negative) at which to look for the room.
 _SIDE_PROBES = (-0.45, -0.25, 0.25, 0.45)
@@ -77,7 +81,11 @@ def _extract_walls(
     nearest_wall: np.ndarray,
     wall_distance: np.ndarray,
 ) -> int:
-    """Fill the last three arrays, one wall at a time, and return the number of walls."""
+    """Fill `walls`, `nearest_wall` and `wall_distance`, and return the number of walls.
+
+    `cell_xy` is the (N, 2) centres of the cells that vote. Their (N,) `weights` are set to 0 as the
+    votes are withdrawn.
+    """
     # Distances to a line, and along it, are binned in columns. Bin `zero_bin` starts at 0 metres.
     diagonal = np.hypot(is_scanned.shape[0], is_scanned.shape[1]) * CELL_SIZE
     zero_bin = int(diagonal / COLUMN_WIDTH) + 2
@@ -231,7 +239,10 @@ def _refit(
     origin: np.ndarray,
     is_scanned: np.ndarray,
 ) -> LocalFrame:
-    """Fit a line to the inliers in `span` by weighted least squares, with the room on its left."""
+    """Fit a line to the inliers in `span` by weighted least squares, with the room on its left.
+
+    `span` is the least and greatest `along`, and `skew` is the `_skew` of `line`.
+    """
     total_weight = 1e-9
     sum_along = sum_offset = sum_squares = sum_products = 0.0
     room_side = 0.0  # positive if there is more room on the left
@@ -271,7 +282,10 @@ def _extend(
     is_scanned: np.ndarray,
     nearest_wall: np.ndarray,
 ) -> int:
-    """Move a wall's `end` bin on while the wall is seen, or is hidden by furniture."""
+    """Move a wall's `end` bin on while the wall is seen, or is hidden by furniture.
+
+    `direction` is -1 for the wall's first bin, and 1 for its last. The new end is returned.
+    """
     column = end + direction
     while 0 <= column < len(histogram) and abs(column - end) <= _MAX_GAP_COLUMNS + 1:
         along = (column + 0.5 - len(histogram) // 2) * COLUMN_WIDTH

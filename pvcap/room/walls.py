@@ -3,6 +3,9 @@
 The depth maps of a room's walls lie end to end in one (columns, NUM_WALL_ROWS) array. Each entry is
 the mean offset of the wall's points in front of its line, in metres, or NaN where there are none,
 as in a doorway.
+
+A cell of the floor plan has a bit for each occupied height layer (see `floor_plan`). `LOOSE` points
+are those of neither the room's surfaces nor an annotated object.
 """
 
 from collections.abc import Sequence
@@ -37,9 +40,9 @@ Its depth map is the `num_columns` columns from `first_column`.
 """
 
 _MAX_UNEVENNESS_METRES = 0.06  # by which a wall may be uneven behind an object
-_HALF_THICKNESS_CELLS = 3
+_HALF_THICKNESS_CELLS = 3  # wall points this near to a wall's line give a column its height
 _OCCLUDER_REACH_CELLS = 10  # furniture up to this far in front of a wall may have hidden it
-_MAX_DIP_COLUMNS = 10
+_MAX_DIP_COLUMNS = 10  # a dip in a wall's height is bridged from this far on each side
 _MIN_CAP_LAYERS = 20.0  # a wall that was seen only low down may still be this high
 
 
@@ -154,7 +157,7 @@ def wall_height_profile(wall: np.record, plan: np.ndarray, origin: np.ndarray) -
         (num_columns,) heights above the floor, in metres.
     """
     top_layers = np.zeros(int(wall.num_columns))
-    wall_layers = 1
+    wall_layers = 1  # masks of layers start with layer 0 set, so that they have a logarithm
     for column in range(len(top_layers)):
         along = (column + 0.5) * COLUMN_WIDTH
         column_layers = 1

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    """(...,) the IoU of each box in (..., 6) `a` with its partner in `b`. The two broadcast."""
+    """(...,) the IoU of each box in (..., 6) `a` with its counterpart in `b`. They broadcast."""
     overlap = (a[..., 3:] + b[..., 3:]) / 2 - (a[..., :3] - b[..., :3]).abs()
     overlap = torch.minimum(overlap, torch.minimum(a[..., 3:], b[..., 3:])).clamp(min=0)
     intersection = _volume(overlap)

@@ -43,7 +43,7 @@ def make_add_tile(num_rows: int, num_columns: int) -> Any:
         num_columns: The tile's width, which must fill whole vectors. Any multiple of 16 does.
 
     Returns:
-        A Numba intrinsic. Only a kernel can call it, and it leaves out `_context`.
+        A Numba intrinsic. Only a kernel can call it, and the call leaves out `_context`.
     """
     emit = partial(_emit_tile, num_rows, num_columns)
 

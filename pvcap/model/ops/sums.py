@@ -8,7 +8,7 @@ the cache. So the order is spelled out here in LLVM's intermediate representatio
 2. Add the upper half of the partial sums to the lower half, until one is left.
 3. Add the remaining values, of which there are under eight, one by one.
 
-Both functions are Numba intrinsics: only a kernel can call them, and it leaves out `_context`.
+Both functions are Numba intrinsics: only a kernel can call them, and a call leaves out `_context`.
 """
 
 from functools import reduce
@@ -55,7 +55,8 @@ def _index_type(array_type: Any) -> Any:
 def _emit_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Write the IR that sums the products of one or more runs.
 
-    The arguments are an array and a start for each run, and then the count.
+    A run is a stretch of consecutive values. `arguments` holds an array and a start for each run,
+    and then the count.
     """
     count = arguments[-1]
     run_pointers = []

@@ -3,6 +3,9 @@
 The plain twin is `windows._attend_plain`, and that module gives the equations. These kernels take
 one query voxel at a time, so its pairs are all that is ever in memory. Threads take whole windows.
 
+A voxel's signal is its position, and any colour and normal. The difference between two voxels'
+signals picks a row of the tables for each component, and the rows' sum is that pair's encodings.
+
 Shapes: M voxels, S components of the signal, D the width, H heads, V voxels in the fullest window.
 A slice that starts at a voxel's key, say, is left open at its end, and only its first D are read.
 """
@@ -195,7 +198,7 @@ def _attention_weights(
         first: The window's first voxel.
         num_voxels: The number of voxels in the window.
         table_rows: (V, S), which receives the rows that each pair picks.
-        encodings: (V, 3 × D), which receives the sum of those rows.
+        encodings: (V, 3 × D), which receives the sum of each pair's table rows.
         weights: (V, H), which receives the softmax of the logits.
         products: (D,) scratch space.
     """
@@ -205,7 +208,7 @@ def _attention_weights(
     query = qkv[i]
     logits = weights  # the softmax is done in place
     for j in range(num_voxels):
-        encoding = encodings[j]  # the query's comes first
+        encoding = encodings[j]  # its first D are the query encoding
         key = qkv[first + j, width:]
         for s in range(signal.shape[1]):
             num_bins = table_starts[s + 1] - table_starts[s]

@@ -26,9 +26,9 @@ from pvcap.model.ops.attention import kernels
 from pvcap.model.ops.sparse import VoxelGrid
 from pvcap.model.ops.threads import match_torch_threads
 
-_BINS_PER_VOXEL = 4  # of position
-_BINS_PER_UNIT = 8  # of colour and of normal
-_APPEARANCE_SPAN = 4  # each lies from -1 to 1, so a difference lies from -2 to 2
+_BINS_PER_VOXEL = 4  # table rows for each voxel of difference in position
+_BINS_PER_UNIT = 8  # table rows for a difference of 1 in colour or normal
+_APPEARANCE_SPAN = 4  # a channel lies from -1 to 1, so a difference lies from -2 to 2
 
 VALUES_AT_ONCE = 1 << 26
 """The number of pairs times channels in one chunk of the plain form, which bounds its memory."""

@@ -1,9 +1,10 @@
 """A transformer's layers on one thread, for rows few enough to stay in its cache.
 
-Each function's plain twin is the one of the same name in `torch.nn.functional`. All arrays are
+Each layer computes the same as the function of its name in `torch.nn.functional`. All arrays are
 float32. Only other kernels can call these.
 
 Activations lie in padded arrays from `scratch`, so that a matrix product needs only whole tiles.
+A tile is the block of the output, `_TILE_ROWS` by `PANEL_COLUMNS`, that `_add_tile` computes.
 A linear layer is packed as panels of the shape (panels, inputs + 1, PANEL_COLUMNS). Each panel
 holds the transposed weight of `PANEL_COLUMNS` outputs, with their bias as its last row.
 
@@ -36,7 +37,7 @@ _CACHE_LINE_FLOATS = 16
 _LAYER_NORM_EPS = 1e-5  # torch's default
 _GELU_SLOPE = (8 / np.pi) ** 0.5
 _GELU_CUBIC = 0.044715
-_MAX_EXP_ARGUMENT = 60
+_MAX_EXP_ARGUMENT = 60  # `_exp` clips to plus or minus this, well within float32's range
 _FLOAT32_EXPONENT_BIAS = 127
 _FLOAT32_MANTISSA_BITS = 23
 

@@ -30,7 +30,7 @@ from pvcap.model.ops.sums import ordered_dot
 from pvcap.runtime import jit
 
 _NORMS_PER_LAYER = 3  # before self-attention, cross-attention and the MLP
-_MLP_RATIO = 4
+_MLP_RATIO = 4  # the width of the MLP's hidden layer, over D
 
 
 class DecoderWeights(NamedTuple):
@@ -67,7 +67,8 @@ class DecoderCache(NamedTuple):
     """The keys and values that decoding keeps from step to step.
 
     The context's keys and values are packed as linear layers with no bias, so that cross-attention
-    is two calls of `linear`. Tokens never move: a beam lists the slots of the tokens that it has.
+    is two calls of `linear`. A slot is a row of `token_kv`. Tokens never move: a beam lists the
+    slots of the tokens that it has.
 
     Attributes:
         context: (B, K, channels) features that each object attends to.
@@ -96,10 +97,10 @@ def decode_step(
     """Compute the log-probabilities of each beam's next word.
 
     Args:
-        embeddings: (B × W, D) float32 embedding of each beam's newest token, with its position's.
+        embeddings: (B × W, D) float32 embedding of each beam's newest token and of its position.
         object_rows: (B,) row in the cache of each object that is still being decoded.
         token_slots: (B × W, T) slots in `cache.token_kv` of each beam's tokens. This step fills the
-            last of each.
+            last slot of each beam.
         weights: The transformer's weights.
         cache: The keys and values so far, which this step adds to.
         num_chunks: How many chunks to divide the objects into.
@@ -177,7 +178,7 @@ def _cache_context(object_rows: np.ndarray, weights: DecoderWeights, cache: Deco
     """Embed these objects' context, and fill in its keys and values for every layer."""
     _, context_length, context_channels = cache.context.shape
     width = weights.norms.shape[2]
-    head_dim = np.uint64(cache.context_keys.shape[4] - 1)
+    head_dim = np.uint64(cache.context_keys.shape[4] - 1)  # a panel's rows, less the bias
     panel_columns = np.uint64(PANEL_COLUMNS)
     context = scratch(context_length, context_channels)
     embedded = scratch(context_length, width)
@@ -252,6 +253,7 @@ def _cross_attention(
     out: np.ndarray,
 ) -> None:
     """Attend from each beam to its object's context. An object's beams share each product."""
+    # Axis 4 is a panel's rows: one for each input, and one for the bias. Axis 2 is the heads.
     context_length = cache.context_values.shape[4] - 1
     head_dim = cache.context_keys.shape[4] - 1
     scale = np.float32(head_dim**-0.5)

@@ -8,7 +8,7 @@ import numpy as np
 from pvcap.model.ops.decoding.layer_kernels import KERNEL_OPTIONS
 from pvcap.runtime import jit
 
-_BLOCK_WORDS = 128
+_BLOCK_WORDS = 128  # words that are tested together against the worst score kept
 
 
 @jit.kernel(**KERNEL_OPTIONS)
@@ -30,9 +30,9 @@ def top_k_words(
         log_probs: (B, W, V) float32 log-probabilities of each beam's next word.
         beam_scores: (B, W) float32 summed log-probabilities of each beam so far.
         first_word: The lowest word id that is allowed.
-        end_word: One more than the highest.
+        end_word: One more than the highest word id that is allowed.
         top_scores: (B, K) float32, filled with -inf. It receives the best sums, descending.
-        top_indices: (B, K) int64, which receives `beam * V + word` for each of them.
+        top_indices: (B, K) int64, which receives `beam * V + word` for each of those sums.
     """
     vocabulary_size = log_probs.shape[2]
     for i in range(len(log_probs)):

@@ -19,4 +19,4 @@ def gather_points(values: Tensor, indices: Tensor) -> Tensor:
 def inverse_distance_mean(features: Tensor, distances: Tensor) -> Tensor:
     """(..., C) the mean of k neighbours' (..., k, C) `features`, by their (..., k) `distances`."""
     weights = 1 / (distances + 1e-8)
-    return (features * (weights / weights.sum(-1, True))[..., None]).sum(-2)
+    return (features * (weights / weights.sum(-1, keepdim=True))[..., None]).sum(-2)

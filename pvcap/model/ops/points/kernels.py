@@ -1,6 +1,6 @@
 """Farthest-point sampling and ball query on a CPU, one scene to a thread.
 
-`pvcap.model.ops.points` has the plain twins, which it runs on the `torch` back end.
+Their plain twins, which compute the same in torch, are in `sampling`.
 
 Shapes: B scenes, N points, S sampled points or centres, K neighbours.
 """

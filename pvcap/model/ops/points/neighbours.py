@@ -45,13 +45,15 @@ def nearest_in_scene(
     count: int,
     use_tree: bool = False,
 ) -> Tensor:
-    """(Q, `count`) the rows nearest to each query in its own scene. They repeat if too few.
+    """(Q, `count`) the rows of `xyz` nearest to each query, in the query's own scene.
+
+    If a scene has under `count` points, its rows repeat.
 
     Args:
-        xyz: (N, 3) the points of a packed batch.
-        scene: (N,) each one's scene, in ascending order.
+        xyz: (N, 3) the points of all a batch's scenes, end to end.
+        scene: (N,) each point's scene, in ascending order.
         queries: (Q, 3).
-        query_scene: (Q,) each one's scene, in any order.
+        query_scene: (Q,) each query's scene, in any order.
         count: How many to find.
         use_tree: Whether to build a k-d tree on a CPU, which pays for many queries.
     """

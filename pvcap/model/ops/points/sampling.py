@@ -1,7 +1,7 @@
 """PointNet++'s sampling and grouping, for B scenes of N points each.
 
-Each has a plain torch form here, a Numba one for a CPU, and a Triton one for a GPU. They follow
-the choice of the sparse convolution's back end.
+Each function has a plain torch form here, a Numba one for a CPU, and a Triton one for a GPU. The
+sparse convolution's back end decides which form runs.
 """
 
 import torch
@@ -46,7 +46,9 @@ def farthest_point_sample(xyz: Tensor, count: int, backend: Backend) -> Tensor:
 
 @torch.no_grad()
 def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int, backend: Backend) -> Tensor:
-    """(B, M, `count`) the first rows in the ball round each centre. The very first fills any gap.
+    """(B, M, `count`) the first rows of `xyz` that lie in the ball round each centre.
+
+    A ball with too few points is padded with its first.
 
     Args:
         xyz: (B, N, 3) the points.
@@ -67,11 +69,14 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int, backend:
         triton_kernels.ball_query(xyz.mT.contiguous(), centres, radius, rows)
     else:
         num_points = xyz.shape[1]
-        at_once = max(_MAX_DISTANCES_AT_ONCE // xyz[..., 0].numel(), 1)
-        for groups, chunk in zip(rows.split(at_once, 1), centres.split(at_once, 1), strict=True):
+        centres_at_once = max(_MAX_DISTANCES_AT_ONCE // xyz[..., 0].numel(), 1)
+        for groups, chunk in zip(
+            rows.split(centres_at_once, 1), centres.split(centres_at_once, 1), strict=True
+        ):
             is_inside = squared_distances(chunk, xyz) < radius**2
             row_if_inside = torch.arange(num_points, device=xyz.device).where(is_inside, num_points)
             first_rows = row_if_inside.topk(min(count, num_points), largest=False).values
+            # `num_points` marks a point outside the ball. Pad every place, then fill what is found.
             groups[:] = first_rows[..., :1] % num_points
             filled = groups[..., :num_points]
             filled[:] = first_rows.where(first_rows < num_points, filled)

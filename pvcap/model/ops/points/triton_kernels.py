@@ -1,6 +1,6 @@
 """Farthest-point sampling and ball query on a GPU, each in one launch.
 
-`pvcap.model.ops.points` has the plain twins, which it runs on the `torch` back end.
+Their plain twins, which compute the same in torch, are in `sampling`.
 
 Shapes: B scenes, N points, S sampled points or centres, K neighbours.
 """
@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+# A block is the points that a program, one instance of a kernel, loads at a time.
 _MAX_SAMPLING_BLOCK_POINTS = 8192
 _SAMPLING_WARPS = 16
 _QUERY_BLOCK_POINTS = 1024
@@ -69,7 +70,10 @@ def ball_query(coordinates: Tensor, centres: Tensor, radius: float, out: Tensor)
 def _squared_distances(
     coordinates: tl.tensor, num_points: int, points: tl.tensor, centre: tl.tensor, stride: int
 ) -> tl.tensor:
-    """From the rows `points` to the point whose x, y and z lie `stride` apart from `centre`."""
+    """The squared distance from each of the rows `points` of (3, N) `coordinates` to a centre.
+
+    `centre` points at the centre's x. Its y and z follow at steps of `stride`.
+    """
     dx = tl.load(coordinates + points, mask=points < num_points, other=0.0)
     dx -= tl.load(centre)
     dy = tl.load(coordinates + num_points + points, mask=points < num_points, other=0.0)

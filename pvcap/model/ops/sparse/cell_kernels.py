@@ -3,6 +3,9 @@
 The plain twins are the methods of `Backend` with the same names. Indices are cast to unsigned
 integers, which spares Numba its check for a negative index.
 
+A key is a cell's scene, x, y and z, packed into four fields of one int64 by `cell_key`. An offset
+is the step from a kernel's centre to one of its cells.
+
 Shapes: N points, M voxels, K kernel offsets, P pairs, C channels.
 """
 
@@ -15,7 +18,7 @@ from pvcap.model.ops.sparse.grid import FIELD_BITS, FIELD_MASK, cell_key
 from pvcap.runtime import jit
 
 _NUM_FIELDS = 4  # of a key, from its lowest bits: z, y, x and scene
-_MAX_UNROLLED_LENGTH = 16
+_MAX_UNROLLED_LENGTH = 16  # the longest row that `as_fixed_length` makes a tuple of
 
 _compiled_cell_key = numba.njit(cell_key, inline="always")
 
@@ -91,7 +94,7 @@ def unique_cells(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.n
         cells: (N, 3) integer cell of each point.
 
     Returns:
-        The (M,) sorted keys of the distinct cells, and the (N,) row of each point's among them.
+        The (M,) sorted keys of the distinct cells, and the (N,) row of each point's key there.
     """
     keys = np.empty(len(cells), np.int64)
     used_bits = 0
@@ -164,7 +167,7 @@ def mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int) -> np.ndarr
 
     Args:
         values: (N, C) rows to average.
-        index: (N,) output row that each belongs to.
+        index: (N,) output row of each row of `values`.
         num_outputs: The number of output rows.
 
     Returns:

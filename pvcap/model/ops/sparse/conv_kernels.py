@@ -7,6 +7,9 @@ not depend on the number of threads. Each `prange` body is one call, which keeps
 Loops over channels count in unsigned integers, or the check for a negative index would stop them
 from being vectorised.
 
+A pair is an input row and an output row that one kernel offset connects (see `KernelMap`). A tile
+is the block of a matrix product, `TILE_ROWS` by `TILE_COLUMNS`, that one `add_tile` computes.
+
 Shapes: K kernel offsets, P pairs.
 """
 

@@ -1,6 +1,7 @@
 """The occupied voxels of a batch, and the maps between voxels that convolutions follow.
 
-A cell is an integer position (x, y, z) in a scene, and a voxel is a cell that is occupied.
+A cell is an integer position (x, y, z) in a scene, and a voxel is a cell that is occupied. A kernel
+map lists the pairs of an input voxel and an output voxel that each offset of a kernel connects.
 
 Shapes: N points, M voxels, C channels.
 """
@@ -235,7 +236,7 @@ def mean_by(values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
 
     Args:
         values: (N, C) rows to average.
-        index: (N,) int64 output row that each belongs to. Every output row must occur.
+        index: (N,) int64 output row of each row of `values`. Every output row must occur.
         num_outputs: The number of output rows.
 
     Returns:

@@ -54,8 +54,8 @@ class SparseConv(nn.Module):
         """Compute `relu(norm(self(x, grid_or_pooling)) + residual)`.
 
         On the `numba` back end, in evaluation mode and without gradients, all of that is one
-        kernel. The layers run one by one otherwise, and also if either has a hook or the norm is of
-        another class.
+        kernel. The layers run one by one otherwise, and also if this layer or the norm has a hook,
+        or the norm is not exactly a `BatchNorm`.
 
         Args:
             x: (input voxels, in_channels) features.
@@ -188,6 +188,8 @@ class Linear(nn.Linear):
             return super().forward(x)
         num_rows = len(x)
         rows = torch.arange(num_rows, dtype=torch.int32)
-        identity = KernelMap(rows, rows, [num_rows], num_inputs=num_rows, num_outputs=num_rows)
+        identity = KernelMap(
+            rows, rows, pair_counts=[num_rows], num_inputs=num_rows, num_outputs=num_rows
+        )
         out = NumbaBackend().convolve(x, self.weight.T[None], identity)
         return out if self.bias is None else out + self.bias

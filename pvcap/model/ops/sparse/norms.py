@@ -67,6 +67,8 @@ class BatchNorm(nn.BatchNorm1d):
 class GroupedBatchNorm(nn.Module):
     """A separate batch norm for each group of a `VoxelGrid`, all computed in one pass.
 
+    A group is a run of the batch's scenes that has weights of its own. Channels are not grouped.
+
     Args:
         num_features: The number of channels, C.
         num_groups: The grid's `num_groups`.

@@ -44,6 +44,7 @@ class NumbaBackend(FusedBackend):
         num_offsets, in_channels, out_channels = weight.shape
         if out_channels % TILE_COLUMNS:
             weight = torch.nn.functional.pad(weight, (0, -out_channels % TILE_COLUMNS))
+        # A panel is the weight of `TILE_COLUMNS` output channels, which the kernel takes at once.
         panels = weight.reshape(num_offsets, in_channels, -1, TILE_COLUMNS).transpose(1, 2)
         out = torch.empty(kernel_map.num_outputs, out_channels)
         conv_kernels.convolve(

@@ -39,7 +39,7 @@ class SpconvBackend(Backend):
         cache_key = ("spconv", needs_gradients)
         if cache_key not in grid.cache:
             grid.cache[cache_key] = self._empty_sparse_tensor(x, grid)
-        template = grid.cache[cache_key]
+        template = grid.cache[cache_key]  # spconv's tensor of this grid, without real features
 
         _, in_channels, out_channels = weight.shape
         spconv_shape = (out_channels, kernel_size, kernel_size, kernel_size, in_channels)

@@ -1,4 +1,6 @@
-"""The back end in plain torch, which is the twin of every other.
+"""The back end in plain torch, which every other back end must agree with.
+
+A key is a cell's scene, x, y and z, packed into one int64 by `cell_key`.
 
 Shapes: N points, M voxels, P pairs, K matrices in a weight (one for each kernel offset and group).
 """
@@ -87,7 +89,7 @@ class Backend:
             cells: (N, 3) integer cell of each point.
 
         Returns:
-            The (M,) sorted keys of the distinct cells, and the (N,) row of each point's among them.
+            The (M,) sorted keys of the distinct cells, and the (N,) row of each point's key there.
         """
         x, y, z = cells.long().unbind(1)
         return torch.unique(cell_key(scene, x, y, z), return_inverse=True)
@@ -99,7 +101,7 @@ class Backend:
 
         Args:
             values: (N, C) rows to average.
-            index: (N,) int64 output row that each belongs to. Every output row must occur.
+            index: (N,) int64 output row of each row of `values`. Every output row must occur.
             num_outputs: The number of output rows.
 
         Returns:

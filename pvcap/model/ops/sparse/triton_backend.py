@@ -2,8 +2,9 @@
 
 The plain twins are `Backend.convolve` and the gradient that autograd derives from it.
 
-The pairs of a kernel map are cut into segments that each lie within one kernel offset, and so use
-one matrix of the weight. A Triton program takes one segment and one block of channels.
+A kernel map's pairs of an input row and an output row are cut into segments. Each segment lies
+within one kernel offset, and so uses one matrix of the weight. A Triton program takes one segment
+and one block of channels.
 
 Sums are atomic, so results vary between runs by rounding. Like cuDNN's convolutions, products
 are in TF32 unless `torch.backends.cudnn.allow_tf32` is off, and under autocast in bf16 or fp16.
@@ -20,7 +21,7 @@ from pvcap.model.ops.sparse.kernel_map import KernelMap
 
 _FORWARD_SEGMENT_PAIRS = 128
 _GRADIENT_SEGMENT_PAIRS = 2048
-_DOT_DEPTH = 32  # the block along the axis that a product sums over
+_DOT_DEPTH = 32  # the size of a block along the axis that a product sums over
 
 
 class TritonBackend(FusedBackend):
