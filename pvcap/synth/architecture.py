@@ -1,4 +1,8 @@
-"""A room's outline and pillars, and the meshes of its walls, floor and ceiling."""
+"""A room's outline and pillars, and the meshes of its walls, floor and ceiling.
+
+Lengths are in metres. A `Pose` is a local frame. The `x`, `y` and `z` of a box are (start, end)
+intervals.
+"""
 
 import math
 from itertools import pairwise
@@ -30,6 +34,7 @@ def add_walls(room: SimulatedRoom, rectangular: bool) -> None:
         if rectangular or rng.chance(0.7):
             outline.append(corner)
         else:
+            # The cut takes at most this fraction of each of the two sides that meet here.
             max_fraction = 0.45 if rng.chance(0.45) else 0.15
             cut_x = max(0.15, side_length * rng.uniform(0.3, 1) * max_fraction)
             cut_y = max(0.15, previous_length * rng.uniform(0.3, 1) * max_fraction)
@@ -79,6 +84,7 @@ def add_shell(room: SimulatedRoom) -> None:
     height = room.height
     skirting_z = (0.0, rng.uniform(0.06, 0.16))
     skirting_material = rng.choice((paint, materials.furniture_finish(rng)))
+    # A band is a thin strip along every wall: its extent in z, and its material.
     bands = [(skirting_z, skirting_material)]
     if rng.chance(0.2):  # tiles or panelling, or a rail
         top = rng.uniform(0.85, 1.5)
@@ -90,7 +96,7 @@ def add_shell(room: SimulatedRoom) -> None:
         _add_wall_layer(mesh, wall, (-WALL_THICKNESS, 0), (0, height), material)
         for z, band_material in bands:
             _add_wall_layer(mesh, wall, (0, 0.012), z, band_material._replace(dropout=0))
-        if wall.length > 1.5 and rng.chance(0.08):  # a bulkhead
+        if wall.length > 1.5 and rng.chance(0.08):  # a bulkhead: a boxed-in beam under the ceiling
             bulkhead_z = (max(height - rng.uniform(0.2, 0.5), 2.2), height)
             mesh.add_box((0, wall.length), (0, rng.uniform(0.2, 0.6)), bulkhead_z, material)
         room.add(mesh.to_asset("wall"), wall.pose)
@@ -120,7 +126,7 @@ def _add_rug(mesh: MeshBuilder, rng: ScalarRNG, bounds: Bounds) -> None:
 def _add_wall_layer(
     mesh: MeshBuilder, wall: Wall, y: Interval, z: Interval, material: Material
 ) -> None:
-    """Add a slab along a whole wall, with holes for the wall's openings."""
+    """Add a slab along a whole wall, with holes for its openings. y points into the room."""
     start = 0.0
     for (left, right), (sill, lintel) in sorted(wall.openings):
         mesh.add_box((start, left), y, z, material)

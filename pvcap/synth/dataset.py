@@ -1,4 +1,8 @@
-"""Many simulated scans: as a raw ScanNet folder with ScanRefer's files, or as a database."""
+"""Many simulated scans: as a raw ScanNet folder with ScanRefer's files, or as a database.
+
+A generated folder holds a marker file, which lists the files that were generated, so that a later
+run replaces those and nothing else.
+"""
 
 import shutil
 import tempfile
@@ -63,7 +67,7 @@ def write_dataset(
         _clear_generated_files(root)
         _write_marker(root, names, finished=False)
         tasks = [(root.resolve() / "scans", settings, index) for index in range(scenes)]
-        records = list(
+        records_by_scan = list(
             run_tasks(write_scan, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS)
         )
 
@@ -71,7 +75,7 @@ def write_dataset(
     for split in _SPLITS:
         indices = [k for k in range(scenes) if _split_of(k, _VALIDATION_INDICES) == split]
         (root / f"scannetv2_{split}.txt").write_text("".join(f"{names[k]}\n" for k in indices))
-        sentences = [record for k in indices for record in records[k]]
+        sentences = [record for k in indices for record in records_by_scan[k]]
         (root / f"ScanRefer_filtered_{split}.json").write_bytes(orjson.dumps(sentences))
     _write_marker(root, names, finished=True)
 
@@ -115,6 +119,7 @@ def write_database(
         simulated = run_tasks(
             simulate_scene, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS
         )
+        # Every scene has its split already, so no more are held out.
         return build_database(simulated, path, hold_out=0, notes=[GENERATED_NOTE])
 
 
@@ -143,6 +148,7 @@ def _split_of(index: int, validation_indices: range) -> str:
 
 def _write_label_map(root: Path) -> None:
     """Write ScanNet's table from raw category names to NYU40 classes."""
+    # From each of the simulator's class names to its NYU40 class.
     nyu40_labels = {name: name for name in STRUCTURE_NAMES} | INDOOR
     lines = ["id\traw_category\tnyu40id\tnyu40class\n"]
     for number, (name, label) in enumerate(nyu40_labels.items(), 1):

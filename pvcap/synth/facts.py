@@ -2,6 +2,9 @@
 
 This shares no code with pvcap's scene graph, so that it can serve as the graph's ground truth.
 Left and right are as seen by someone in the middle of the room who faces the object.
+
+An anchor is what a fact relates an object to: the sofa, in "next to the sofa". A distractor is
+another object of the same class. An object's support is the item that it rests on.
 """
 
 import math
@@ -23,18 +26,19 @@ _MIN_VOLUME_RATIO = 1.6  # by which an object is clearly larger than another
 _MIN_VERTICAL_GAP_METRES = 0.05  # for "above" and "below"
 _MAX_FOOTPRINT_OVERLAP_METRES = 0.05  # for "left", "right" and "between"
 
-# "Left" and "right" are judged from the middle of the room.
+# For "left" and "right", from the middle of the room: the angle between an object and its anchor,
+# and the distance to each of the two.
 _MIN_SIDE_DEGREES = 15
 _MAX_SIDE_DEGREES = 70
 _MIN_VIEWING_DISTANCE_METRES = 0.9
 
-_MAX_BETWEEN_CANDIDATES = 4
-_MIN_BETWEEN_STRAIGHTNESS = 0.93  # the anchors' distance, over the path through the object
+_MAX_BETWEEN_CANDIDATES = 4  # neighbours that are tried, in pairs, as the anchors of "between"
+_MIN_BETWEEN_STRAIGHTNESS = 0.93  # distance between the anchors / length of path via the object
 
 _MAX_CORNER_GAP_METRES = 0.3  # to both walls
-_MAX_WALL_GAP_METRES = 0.15
+_MAX_WALL_GAP_METRES = 0.15  # to the nearest wall
 _MIN_MIDDLE_GAP_METRES = 0.8  # to every wall
-_MAX_FLOOR_GAP_METRES = 0.15
+_MAX_FLOOR_GAP_METRES = 0.15  # under an object that is "on the floor"
 
 
 class SpatialFact(NamedTuple):
@@ -257,6 +261,8 @@ class GroundTruthFacts:
             yield SpatialFact("corner")
         elif min(wall_gaps) < _MAX_WALL_GAP_METRES:
             yield SpatialFact("wall")
+        # `wall_gaps` knows only the bounding rectangle, not the walls of a cut-out corner or an
+        # alcove.
         elif min(wall_gaps) > _MIN_MIDDLE_GAP_METRES and not room.obstacles:
             yield SpatialFact("middle")
         is_standing = item.support is None and not item.wall_mounted

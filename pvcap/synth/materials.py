@@ -44,6 +44,7 @@ class Material(NamedTuple):
 MaterialSampler = Callable[[ScalarRNG], Material]
 """A function that draws a random material of one family."""
 
+# Palettes of RGB colours.
 _WOODS = ((190, 150, 100), (165, 115, 68), (135, 88, 50), (98, 62, 38), (60, 40, 30))
 _WHITES = ((232, 230, 224), (222, 216, 200), (205, 205, 205))
 _GREYS = ((160, 160, 160), (120, 120, 122), (80, 80, 84))

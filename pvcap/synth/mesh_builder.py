@@ -1,4 +1,7 @@
-"""Triangle meshes built from simple solids. Lengths are in metres."""
+"""Triangle meshes built from simple solids. Lengths are in metres.
+
+An extent is a (start, end) interval along one axis. An asset is one object's finished mesh.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -84,6 +87,7 @@ class MeshBuilder:
         intervals = np.array([x, y, z])
         half_size = abs(intervals[:, 1] - intervals[:, 0]) / 2
         radii = np.minimum(half_size, radius)
+        # Each eighth of a sphere moves out to its own corner of the box.
         vertices = _OCTANT_SIGNS * (half_size - radii) + _SPHERE_POINTS * radii
         vertices[:, 1] -= lean * (vertices[:, 2] / (2 * half_size[2]) + 0.5)
         centre = (intervals[:, 0] + intervals[:, 1]) / 2
@@ -122,7 +126,7 @@ class MeshBuilder:
         stretch: float,
         squareness: float,
     ) -> None:
-        """Add a level surface from a ring of `add_lathe` out to a rectangle, as round a basin.
+        """Add a basin's level rim, which reaches from a ring of `add_lathe` out to a rectangle.
 
         Args:
             centre: The x and y of the vertical axis.
@@ -259,12 +263,14 @@ def _split_sphere() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     quadrants = [(1, 1)] * 3 + [(-1, 1)] * 3 + [(-1, -1)] * 3 + [(1, -1)] * 3 + [(1, 1)]
     octant_signs = [(x, y, z) for z in (-1, -1, -1, 1, 1, 1) for x, y in quadrants]
 
+    # Each pole splits into four points, and the quad between them is the box's bottom or top.
     pole_starts = (0, (len(latitude) - 1) * len(longitude))
     caps = _triangulate([[start + k for k in (0, 3, 6, 9)] for start in pole_starts])
     faces = np.concatenate([_grid_faces(len(latitude), len(longitude)), caps])
     return points, np.array(octant_signs, float), faces
 
 
+# Corner k of a box is at the high end of x if k & 4, of y if k & 2, and of z if k & 1.
 _BOX_FACES = _triangulate(
     [[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]]
 )
@@ -273,6 +279,7 @@ _CROSS_SECTIONS = [
     np.insert([*product((-0.5, 0.5), repeat=2)], axis, 0, axis=1) for axis in range(3)
 ]
 _SPHERE_POINTS, _OCTANT_SIGNS, _ROUNDED_BOX_FACES = _split_sphere()
+# A ring has 16 sides, and its last point repeats its first.
 _RING_ANGLES = np.linspace(0, 2 * np.pi, 17)
 _UNIT_CIRCLE = np.column_stack([np.cos(_RING_ANGLES), np.sin(_RING_ANGLES)])
 _UNIT_SQUARE = _UNIT_CIRCLE / abs(_UNIT_CIRCLE).max(axis=1, keepdims=True)

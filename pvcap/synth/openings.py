@@ -1,4 +1,9 @@
-"""Placing doors and windows in a room's walls."""
+"""Placing doors and windows in a room's walls.
+
+Lengths are in metres, and angles in radians. A slot is a free space at a wall. In a slot's `pose`,
+x runs along the wall and y into the room. A sill and a lintel are the heights of an opening's lower
+and upper edges.
+"""
 
 import math
 
@@ -59,11 +64,12 @@ def hang_door(room: SimulatedRoom, pose: Pose, width: float, height: float, is_o
         swing = rng.uniform(0.5, 2.9) if rng.chance(0.4) else rng.gauss(1.6, 0.15)
         yaw = swing if hinge_side < 0 else math.pi - swing
         hinge = pose.offset(x=hinge_side * width / 2, y=0.04, yaw=yaw)
+        # One open doorway in four has no door at all.
         if rng.chance(0.75):
             room.try_place(leaf, hinge.offset(x=leaf.width / 2 + 0.02), may_touch=[placed_frame])
         return
 
-    recess = rng.choice((0.04, 0.05, 0.1, 0.14))
+    recess = rng.choice((0.04, 0.05, 0.1, 0.14))  # of the door, behind the wall's face
     mesh = MeshBuilder()
     mesh.add_asset(frame, Pose())
     # A leaf is turned by 0 or 1 half turns, which puts its handle on the right or on the left.
@@ -137,8 +143,8 @@ def add_windows(room: SimulatedRoom, curtain_chance: float) -> None:
     if slot is None:
         return
 
-    wall, middle = slot
-    recess = rng.uniform(0.04, 0.32)
+    wall, middle = slot  # `middle` is the distance along the wall to the middle of the row
+    recess = rng.uniform(0.04, 0.32)  # of the glass, behind the wall's face
     assets = _window_assets(rng, width, recess, height)
     for k in range(num_windows):
         position = middle - row_width / 2 + width / 2 + k * (width + gap)
@@ -166,7 +172,10 @@ def add_windows(room: SimulatedRoom, curtain_chance: float) -> None:
 
 
 def _window_assets(rng: ScalarRNG, width: float, recess: float, height: float) -> list[Asset]:
-    """Build a window and its reveal. People annotate the reveal as window, or else as wall."""
+    """Build a window and its reveal, the lining of the opening, as one asset or as two.
+
+    People annotate the reveal sometimes as window, and sometimes as wall.
+    """
     window = doors_windows.window(rng, width, recess, height)
     reveal = doors_windows.window_reveal(width, recess, height, materials.wall_paint(rng))
     if not rng.chance(0.6):
@@ -190,6 +199,6 @@ def _add_curtains(room: SimulatedRoom, pose: Pose, rail_width: float, window_z: 
         )
         return
     width = max(0.3, rail_width * rng.uniform(0.15, 0.42))
-    curtain = room.catalogue.make("curtain", width, height=height)
+    curtain = room.catalogue.make("curtain", width=width, height=height)
     for side in (-1, 1):
         room.add(curtain, pose.offset(x=side * (rail_width - width) / 2), wall_mounted=True)

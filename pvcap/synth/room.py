@@ -1,4 +1,9 @@
-"""A room, and the ways to place an asset in it. Lengths are in metres, and angles in radians."""
+"""A room, and the ways to place an asset in it. Lengths are in metres, and angles in radians.
+
+An asset is one object's mesh in its own frame, with its back at y = 0 and facing +y. An item
+(`PlacedAsset`) is an asset that has been placed. A `Pose` is a local frame, and `Bounds` is an
+axis-aligned box.
+"""
 
 import math
 from collections.abc import Collection
@@ -19,11 +24,12 @@ STRUCTURE_NAMES = ("wall", "floor", "ceiling")
 NON_OBJECT_NAMES = (*STRUCTURE_NAMES, "")
 """The names of all assets that are not objects. An asset with no name is left unannotated."""
 
+# How many random positions are tried for one asset: at a wall, on the floor, and on another item.
 _WALL_ATTEMPTS = 12
 _FLOOR_ATTEMPTS = 24
 _SURFACE_ATTEMPTS = 3
 _MAX_PROTRUSION_METRES = 0.08  # beyond the room's bounds
-_MIN_SURFACE_HEIGHT_METRES = 0.02
+_MIN_SURFACE_HEIGHT_METRES = 0.02  # above an item's base, for a surface to carry anything
 
 
 @dataclass(eq=False)
@@ -57,7 +63,7 @@ class WallSlot(NamedTuple):
     @property
     def pose(self) -> Pose:
         """The frame at the foot of the wall, in the middle of the space. y points into the room."""
-        return self.wall.pose.offset(self.position)
+        return self.wall.pose.offset(x=self.position)
 
 
 @dataclass(eq=False)
@@ -195,7 +201,7 @@ class SimulatedRoom:
         for wall in rng.choices(walls, [wall.length for wall in walls], k=_WALL_ATTEMPTS):
             ends = (half_width, wall.length - half_width)
             position = rng.choice(ends) if rng.chance(corner_chance) else rng.uniform(*ends)
-            bounds = Bounds.from_box(wall.pose.offset(position), x, y, z)
+            bounds = Bounds.from_box(wall.pose.offset(x=position), x, y, z)
             if self.has_space(bounds) and not self.blocks_access(bounds):
                 return WallSlot(wall, position)
         return None
@@ -278,15 +284,16 @@ class SimulatedRoom:
             asset: The asset to place.
             x: The asset's x in the support's frame. By default it is random.
             y: The asset's y in the support's frame. By default it is random.
-            below: Only surfaces below this height count, such as one of several shelves.
+            below: Only surfaces below this height in the support's frame count. It picks one of
+                several shelves, for example.
             yaw_std: The standard deviation of the asset's angle from square with the support.
         """
         if support is None:
             return None
         rng = self.rng
-        base = support.asset
-        max_x = max(base.width - asset.width, 0) / 2
-        max_y = max(base.depth - asset.depth, 0)
+        support_asset = support.asset
+        max_x = max(support_asset.width - asset.width, 0) / 2
+        max_y = max(support_asset.depth - asset.depth, 0)
         may_touch = [support]
         if support.support is not None:
             may_touch.append(support.support)
@@ -294,7 +301,11 @@ class SimulatedRoom:
             local_x = rng.uniform(-max_x, max_x) if x is None else x
             local_y = rng.uniform(0, max_y) if y is None else y
             z = _surface_height(
-                base.vertices, base.faces, local_x, local_y + asset.depth / 2, below
+                support_asset.vertices,
+                support_asset.faces,
+                local_x,
+                local_y + asset.depth / 2,
+                below,
             )
             pose = support.pose.offset(local_x, local_y, z, yaw=rng.gauss(0, yaw_std))
             has_surface = z > _MIN_SURFACE_HEIGHT_METRES

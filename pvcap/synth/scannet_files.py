@@ -56,6 +56,7 @@ def write_scan(
     info = f"axisAlignment = {alignment_text}\nsceneType = {scan.room_kind.capitalize()}\n"
 
     # Each annotated instance is one segment. The last segment holds all that is not annotated.
+    # `instance` is each vertex's index into `labels`, or -1.
     instance = scan.mesh.instance
     labels = scan.labels
     segments = {"sceneId": name, "segIndices": np.where(instance < 0, len(labels), instance)}

@@ -1,4 +1,8 @@
-"""Template sentences that state an object's facts, and the parsing of such sentences."""
+"""Template sentences that state an object's facts, and the parsing of such sentences.
+
+A fact is a relation, such as "next to", and its anchors: the names of what the object is related
+to. A discriminative fact tells an object from the others of its class.
+"""
 
 import re
 from collections.abc import Iterable
@@ -15,8 +19,8 @@ SENTENCES_PER_OBJECT = 5
 """The number of sentences that every object gets, besides any discriminative ones."""
 
 _MAX_DISCRIMINATIVE_SENTENCES = 2
-_MAX_FACTS = 4  # that one object's sentences draw from
-_FACT_WEIGHT_DECAY = 0.6  # from each fact to the next most informative
+_MAX_FACTS = 4  # one object's sentences draw from this many of its most informative facts
+_FACT_WEIGHT_DECAY = 0.6  # a fact's chance of being drawn, relative to the fact ranked above it
 _ADJECTIVE_CHANCE = 0.3
 _COLOUR_CHANCE = 0.8
 _SYNONYM_CHANCE = 0.25
@@ -104,6 +108,7 @@ _SYNONYMS = {
     "file cabinet": ("filing cabinet",),
     "plant": ("potted plant",),
 }
+# From each class name of the label set `indoor`, and each synonym, to the class name.
 _CANONICAL_NAMES = {name: name for name in INDOOR}
 _CANONICAL_NAMES |= {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
 
@@ -138,7 +143,7 @@ def subject_of(sentence: str) -> tuple[str | None, str | None]:
 
 
 def names_in(sentence: str) -> list[str]:
-    """Find every class that a lower-case `sentence` names, in order, by its own name."""
+    """List the classes that a lower-case `sentence` names, in order, with synonyms replaced."""
     return [_CANONICAL_NAMES[name] for name in _NAME_PATTERN.findall(sentence)]
 
 
@@ -149,7 +154,7 @@ def phrases_in(sentence: str) -> list[str]:
         sentence: Lower-case text.
 
     Returns:
-        The phrases as a facts file lists them, with class names in place of synonyms.
+        The phrases as `true_phrases` lists them, with class names in place of synonyms.
     """
     return [
         _NAME_PATTERN.sub(lambda match: _CANONICAL_NAMES[match[0]], phrase)
@@ -233,7 +238,7 @@ def _is_redundant(fact: SpatialFact, other: SpatialFact) -> bool:
 
 
 def _subject_slots(name: str, noun: str, modifiers: list[str]) -> dict[str, str | None]:
-    """Fill the template slots that depend on the subject."""
+    """Fill the subject's template slots. `name` is its class, and `noun` that or a synonym."""
     subject = " ".join([*modifiers, noun])
     slots: dict[str, str | None] = {"name": noun, "subject": subject}
     if name in PLURAL_NAMES:

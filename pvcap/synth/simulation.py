@@ -1,4 +1,9 @@
-"""One simulated scan, from an empty floor plan to its annotations and sentences."""
+"""One simulated scan, from an empty floor plan to its annotations and sentences.
+
+An item is anything that was placed in a room, walls and floors included. The objects are the items
+that get sentences: those that are named, are no wall, floor or ceiling, and were scanned well
+enough.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +28,7 @@ from pvcap.synth.sentences import describe_object
 from pvcap.text import tokenize
 from pvcap.text.colour_names import object_colours
 
-# An object of which less was scanned is left unannotated.
+# An object is annotated only if its scanned part reaches all of these limits.
 _MIN_VERTICES = 4
 _MIN_AREA_SQUARE_METRES = 0.015
 _MIN_LONGEST_SIDE_METRES = 0.1
@@ -88,6 +93,7 @@ def simulate_scan(settings: SimulationSettings, index: int) -> SimulatedScan:
     items = [item for room in rooms for item in room.items]
     room_of_item = [room for room in rooms for _ in room.items]
 
+    # Here `mesh.instance` indexes `items`. Each item's box is a centre and a size.
     boxes = group_boxes(mesh.xyz, mesh.instance.astype(np.int32), len(items))
     vertex_counts = np.bincount(mesh.instance, minlength=len(items))
     is_visible = _is_visible(items, boxes, vertex_counts, settings.spacing)

@@ -11,7 +11,8 @@ Interval = tuple[float, float]
 Point = tuple[float, float, float]
 """x, y and z."""
 
-_MAX_OVERLAP_METRES = 0.03  # horizontally. Vertically, a third of it is tolerated.
+# Two boxes may overlap this far in x or y without colliding, and a third as far in z.
+_MAX_OVERLAP_METRES = 0.03
 
 
 def centred(length: float, middle: float = 0.0) -> Interval:
@@ -106,7 +107,7 @@ class Bounds(NamedTuple):
     def from_box(cls, pose: Pose, x: Interval, y: Interval, z: Interval) -> "Bounds":
         """Approximate an oriented box by an axis-aligned one.
 
-        A turned box does not fill the corners of its exact bounds, so those are shrunk a little.
+        A turned box leaves the corners of its exact bounds empty, so the bounds shrink a little.
 
         Args:
             pose: The box's frame.
@@ -114,12 +115,12 @@ class Bounds(NamedTuple):
             y: The box's extent along the frame's y axis.
             z: The box's extent along the frame's z axis.
         """
-        centre = pose.offset((x[0] + x[1]) / 2, (y[0] + y[1]) / 2)
+        centre = pose.offset(x=(x[0] + x[1]) / 2, y=(y[0] + y[1]) / 2)
         cos = abs(math.cos(pose.yaw))
         sin = abs(math.sin(pose.yaw))
         width = abs(x[1] - x[0])
         depth = abs(y[1] - y[0])
-        divisor = 2 + cos * sin
+        divisor = 2 + cos * sin  # 2 gives the exact half sizes, and the rest shrinks a turned box
         half_x = (cos * width + sin * depth) / divisor
         half_y = (sin * width + cos * depth) / divisor
         low = (centre.x - half_x, centre.y - half_y, pose.z + z[0])

@@ -1,4 +1,9 @@
-"""Procedural household appliances."""
+"""Procedural household appliances.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent.
+"""
 
 from pvcap.synth import materials
 from pvcap.synth.asset import Asset
@@ -22,6 +27,7 @@ def refrigerator(rng: ScalarRNG, width: float, depth: float, height: float) -> A
     x_span = centred(width)
     casing = materials.appliance(rng)
     mesh.add_box(x_span, (0.03, depth - 0.08), (0.02, height), casing)
+    # Where two stacked doors meet.
     split_height = height * rng.choice((0.35, 0.66, 0.7))
     is_mini = height < _MAX_MINI_FRIDGE_HEIGHT_METRES
     if is_mini:
@@ -62,7 +68,7 @@ def stove(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     mesh.add_box(x_span, (0, depth - 0.04), (0.03, height), casing)
     mesh.add_box(centred(width * 0.75), (0, depth - 0.03), (0.32, 0.62), materials.screen(rng))
     mesh.add_box(centred(width * 0.85), (depth - 0.04, depth + 0.02), (0.72, 0.75), casing)
-    if rng.chance(0.7):
+    if rng.chance(0.7):  # a raised panel at the back
         mesh.add_box(x_span, (0, 0.09), (height, height + rng.uniform(0.1, 0.25)), casing)
     for x in (-width / 4, width / 4):
         for y in (0.33 * depth, 0.72 * depth):
@@ -101,7 +107,7 @@ def washing_machine(rng: ScalarRNG, width: float, depth: float, height: float) -
     x_span = centred(width)
     casing = materials.white(rng)
     mesh.add_rounded_box(x_span, (0, depth), (0, height), casing, radius=0.03)
-    if rng.chance(0.6):
+    if rng.chance(0.6):  # front-loading
         door_y = (depth - 0.05, depth + 0.06)
         door_z = centred(0.42, height * 0.52)
         mesh.add_rounded_box(centred(0.42), door_y, door_z, materials.screen(rng), radius=0.3)

@@ -31,8 +31,8 @@ class ObjectKind(NamedTuple):
     """How the objects of one class are generated.
 
     Attributes:
-        build: Makes an asset from a generator, a width, a depth and a height. None for a class
-            that only comes from files.
+        build: Makes an asset from a random generator, a width, a depth and a height. None for a
+            class that only comes from files.
         width: The range of widths, in metres.
         depth: The range of depths, in metres.
         height: The range of heights, in metres.
@@ -115,7 +115,8 @@ OBJECT_KINDS = {
 }
 """Each class's builder and its ranges of width, depth and height, by class name."""
 
-_MODELS_FOR_HALF_SHARE = 8  # with so many imported models, half of a class's assets use them
+# A class's imported share is the fraction of its assets that are imported models, not built ones.
+_MODELS_FOR_HALF_SHARE = 8  # a class with this many imported models has a share of a half
 _MAX_IMPORTED_SHARE = 0.6
 _NEVER_RECOLOURED = ("plant", "person", "toilet", "sink", "bathtub")
 _UPHOLSTERED = ("chair", "office chair", "armchair", "sofa", "bed", "backpack", "bag")
@@ -174,7 +175,7 @@ class AssetCatalogue:
         model = rng.choice(models)
         model_size = np.array([model.width, model.depth, model.height])
         blended_size = model_size * (size / model_size).clip(0.6, 1.6) ** rng.uniform(0.2, 0.7)
-        mirror = (rng.sign(), 1, 1)
+        mirror = (rng.sign(), 1, 1)  # half of the time, left and right swap
         scale = np.where(requested_size > 0, requested_size, blended_size) / model_size * mirror
         return replace(
             model, vertices=model.vertices * scale, materials=self._sample_materials(model)

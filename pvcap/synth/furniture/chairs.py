@@ -1,4 +1,9 @@
-"""Procedural chairs, stools and benches."""
+"""Procedural chairs, stools and benches.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. `lean` is how far a part's top is set back, towards -y.
+"""
 
 import math
 
@@ -17,6 +22,7 @@ def _add_curved_back(
     mesh: MeshBuilder, width: float, z: Interval, curve: float, lean: float, material: Material
 ) -> None:
     """Add a backrest with rounded upper corners, whose sides come forward by `curve`."""
+    # u runs from side to side (-1 to 1), and v from the bottom to the top (0 to 1).
     u, v = np.meshgrid(np.linspace(-1, 1, 7), np.array([0, 0.5, 0.85, 1]))
     x = u * width / 2 * (1 - 0.2 * v**6)
     y = lean * (1 - v) + curve * abs(u) ** 2.5
@@ -40,7 +46,7 @@ def _add_thin_arms(
 
 
 def _add_star_base(mesh: MeshBuilder, rng: ScalarRNG, y: float, seat_height: float) -> None:
-    """Add an office chair's column and five spokes."""
+    """Add an office chair's column, which stands at (0, `y`), and its five spokes."""
     material = materials.sample_any(rng, materials.black, materials.metal)
     mesh.add_rod((0, y, 0.08), (0, y, seat_height), thickness=0.06, material=material)
     first_angle = rng.uniform(0, 2)
@@ -159,7 +165,7 @@ def office_chair(rng: ScalarRNG, width: float, depth: float, height: float) -> A
         thickness=0.06,
         material=body_material,
     )
-    _add_star_base(mesh, rng, depth / 2 + 0.03, seat_height - 0.05)
+    _add_star_base(mesh, rng, y=depth / 2 + 0.03, seat_height=seat_height - 0.05)
     if rng.chance(0.7):
         _add_thin_arms(mesh, rng, width + 0.08, depth, seat_height)
     return mesh.to_asset()

@@ -1,4 +1,8 @@
-"""Procedural doors and windows. The wall's inner face is at y = 0."""
+"""Procedural doors and windows. The wall's inner face is at y = 0.
+
+x runs along the wall, y into the room, and z up. Lengths are in metres. A box is given by its
+(start, end) extents in x, y and z, and `centred(length, middle=0)` makes such an extent.
+"""
 
 import numpy as np
 
@@ -12,7 +16,7 @@ from pvcap.synth.spatial import Interval, centred, subdivide
 WALL_THICKNESS = 0.06
 """The thickness of each room's walls, in metres. Two adjoining rooms are twice that apart."""
 
-_SLAT_SPACING_METRES = 0.04
+_SLAT_SPACING_METRES = 0.04  # in a blind
 
 
 def door_frame(rng: ScalarRNG, width: float, height: float, material: Material) -> Asset:

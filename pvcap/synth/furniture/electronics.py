@@ -1,4 +1,9 @@
-"""Procedural screens, computers and other small machines."""
+"""Procedural screens, computers and other small machines.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent.
+"""
 
 from pvcap.synth import materials
 from pvcap.synth.asset import Asset

@@ -1,4 +1,9 @@
-"""Furniture from a folder: Sweet Home 3D's libraries, and meshes in a subfolder for each kind."""
+"""Furniture from a folder: Sweet Home 3D's libraries, and meshes in a subfolder for each kind.
+
+A model is one 3D mesh of furniture, and its kind is its class name, a key of `OBJECT_KINDS`. An
+asset is a model in the simulator's frame: on z = 0, centred on x = 0, with its back at y = 0, and
+facing +y.
+"""
 
 import re
 import zipfile
@@ -20,10 +25,10 @@ from pvcap.synth.materials import Material
 
 _MESH_SUFFIXES = (".obj", ".glb", ".gltf", ".ply")
 _CATALOGUE_FILE = "PluginFurnitureCatalog.properties"
-_MERGE_DISTANCE_METRES = 0.022  # vertices that are closer merge
+_MERGE_CELL_METRES = 0.022  # the side of a grid's cells. The vertices in one cell merge.
 _MAX_LIBRARY_BYTES = 4 << 30  # once unpacked
 _MIN_MODELS_PER_PROCESS = 24
-_PACKED_FIELDS = ("vertices", "faces", "face_material", "materials")
+_PACKED_FIELDS = ("vertices", "faces", "face_material", "materials")  # of `Asset`
 
 
 class _ModelSource(NamedTuple):
@@ -115,6 +120,7 @@ def _unpack_library(path: Path, target_folder: Path) -> list[_ModelSource]:
         if sum(member.file_size for member in archive.infolist()) > _MAX_LIBRARY_BYTES:
             raise ValueError("it unpacks to over 4 GiB")
         catalogue = archive.read(_CATALOGUE_FILE).decode("latin-1")
+        # The catalogue's lines are `<key>#<the model's number>=<value>`.
         for key, number, value in re.findall(r"^(\w+)#(\d+)=(.*)", catalogue, re.MULTILINE):
             entries[number][key] = value.strip()
         archive.extractall(target_folder)
@@ -130,7 +136,7 @@ def _unpack_library(path: Path, target_folder: Path) -> list[_ModelSource]:
 
 def _read_model(source: _ModelSource) -> Asset:
     """Read a mesh, move it into an asset's frame, scale it and simplify it."""
-    import trimesh  # on use: it takes longer than all of pvcap
+    import trimesh  # imported here, since that takes longer than importing all of pvcap
 
     with reading(source.path, "a readable mesh", AttributeError, EOFError):
         loaded = trimesh.load_scene(source.path, process=False).dump()
@@ -157,10 +163,10 @@ def _read_model(source: _ModelSource) -> Asset:
         size = extent * np.mean(OBJECT_KINDS[source.kind].height) / extent[2]
     vertices = (vertices / extent + (0.5, 0, 0)) * size
 
-    kept_vertices, new_index = voxel_downsample(vertices, _MERGE_DISTANCE_METRES)
+    kept_vertices, new_index = voxel_downsample(vertices, _MERGE_CELL_METRES)
     faces = np.sort(new_index[faces], axis=1)
     faces, kept_faces = np.unique(faces, axis=0, return_index=True)
-    has_area = (np.diff(faces, axis=1) > 0).all(axis=1)
+    has_area = (np.diff(faces, axis=1) > 0).all(axis=1)  # no two of the corners merged
     face_material = face_material[kept_faces][has_area].astype(np.int32)
     return Asset(source.kind, vertices[kept_vertices], faces[has_area], face_material, materials)
 

@@ -1,4 +1,9 @@
-"""Procedural toilets, sinks and bathtubs."""
+"""Procedural toilets, sinks and bathtubs.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. A profile lists the (radius, height) of each ring of a surface of revolution.
+"""
 
 from pvcap.synth import materials
 from pvcap.synth.asset import Asset
@@ -22,7 +27,7 @@ def toilet(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     rim_height = rng.uniform(0.39, 0.45)
     radius = rng.uniform(0.175, 0.2)
     centre = (0, depth - 0.24)
-    stretch = 0.24 / radius
+    stretch = 0.24 / radius  # the bowl's length over its width
     outer_profile = [
         (radius * 0.65, 0),
         (radius * 0.6, 0.18),
@@ -72,6 +77,7 @@ def toilet(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
 
 
 def _add_tap(mesh: MeshBuilder, rng: ScalarRNG, rim_height: float, rise: float) -> None:
+    """Add a tap at the back of a basin, with its spout `rise` above the rim."""
     chrome = materials.metal(rng)
     mesh.add_rod(
         start=(0, 0.03, rim_height),
@@ -166,7 +172,7 @@ def sink(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
         material=porcelain,
         radius=0.02,
     )
-    if rng.chance(0.4):
+    if rng.chance(0.4):  # a pedestal
         mesh.add_lathe((0, depth * 0.4), [(0.13, 0), (0.08, 0.2), (0.1, height - 0.15)], porcelain)
     _add_tap(mesh, rng, height, rise=rng.uniform(0.08, 0.15))
     return mesh.to_asset()

@@ -1,4 +1,9 @@
-"""Procedural small objects, such as lamps, boxes and bags."""
+"""Procedural small objects, such as lamps, boxes and bags.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. A profile lists the (radius, height) of each ring of a surface of revolution.
+"""
 
 import math
 
@@ -10,7 +15,7 @@ from pvcap.synth.mesh_builder import MeshBuilder
 from pvcap.synth.rng import ScalarRNG
 from pvcap.synth.spatial import Pose, centred, midpoint, subdivide
 
-_NUM_LEAVES = 70
+_NUM_LEAVES = 70  # of a plant
 
 
 def lamp(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
@@ -66,6 +71,7 @@ def plant(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     mesh.add_lathe(centre, pot_profile, materials.stone(rng))
     mesh.add_rod((*centre, pot_height), (*centre, height * 0.8), thickness=0.035, material=foliage)
     np_rng = rng.spawn_numpy()
+    # Each leaf's centre, as fractions of the plant's size.
     relative_centres = np_rng.uniform(
         (-0.4, 0.1, pot_height / height), (0.4, 0.9, 0.95), (_NUM_LEAVES, 1, 3)
     )
@@ -89,7 +95,7 @@ def container(rng: ScalarRNG, width: float, depth: float, height: float) -> Asse
     half_width = width / 2
     plastic = materials.plastic(rng)
     profile = [(half_width * rng.uniform(0.7, 1), 0), (half_width, height)]
-    if rng.chance(0.3):
+    if rng.chance(0.3):  # a lid
         profile += [(half_width * 0.7, height + 0.04), (0, height + 0.05)]
     else:
         fill_height = height * rng.uniform(0.1, 0.85)
@@ -192,7 +198,7 @@ def suitcase(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset
     """
     mesh = MeshBuilder()
     cloth = materials.fabric(rng)
-    if rng.chance(0.3):
+    if rng.chance(0.3):  # it lies flat
         depth, height = height, depth
     mesh.add_rounded_box(centred(width), (0, depth), (0.02, height), cloth, radius=0.05)
     mesh.add_box(centred(0.15), centred(0.03, depth / 2), (height, height + 0.04), cloth)

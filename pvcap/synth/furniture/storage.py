@@ -1,6 +1,8 @@
 """Procedural cabinets and shelves.
 
-Each stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y.
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. A `size` is a width, a depth and a height.
 """
 
 from pvcap.synth import materials
@@ -161,7 +163,7 @@ def low_unit(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset
 def _add_shelving(
     mesh: MeshBuilder, rng: ScalarRNG, size: tuple[float, ...], open_sided: bool
 ) -> list[float]:
-    """Add empty shelves, and return the height of each but the top one."""
+    """Add empty shelves, and return their heights, without that of the unit's top."""
     width, depth, height = size
     x_span = centred(width)
     material = materials.furniture_finish(rng)
@@ -236,5 +238,5 @@ def piano(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     mesh.add_box(x_span, (0, depth - 0.26), (0, height), material)
     mesh.add_box(x_span, (0, depth), (0.6, 0.73), material)
     mesh.add_box(centred(width - 0.12), (depth - 0.17, depth), (0.7, 0.745), materials.white(rng))
-    add_legs(mesh, x_span, (0, depth), 0.62, thickness=0.07, material=material)
+    add_legs(mesh, x_span, (0, depth), height=0.62, thickness=0.07, material=material)
     return mesh.to_asset()

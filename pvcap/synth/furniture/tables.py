@@ -1,4 +1,9 @@
-"""Procedural tables and desks."""
+"""Procedural tables and desks.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. A profile lists the (radius, height) of each ring of a surface of revolution.
+"""
 
 from pvcap.synth import materials
 from pvcap.synth.asset import Asset
@@ -29,7 +34,7 @@ def add_legs(
 def _add_table_base(
     mesh: MeshBuilder, rng: ScalarRNG, size: tuple[float, ...], top_material: Material
 ) -> None:
-    """Add legs, trestles or end panels under a rectangular top."""
+    """Add legs, trestles or end panels under a rectangular top. `size` is width, depth, height."""
     width, depth, height = size
     material = rng.choice((top_material, top_material, materials.metal(rng), materials.black(rng)))
     inset = min(rng.choice((0.01, 0.04, 0.12)), depth / 6)
@@ -116,7 +121,7 @@ def desk(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     underside = height - 0.035
     mesh.add_box(x_span, (0, depth), (underside, height), top_material)
     _add_table_base(mesh, rng, (width, depth, height), body_material)
-    max_pedestals = 2 if width > 1.4 else 1
+    max_pedestals = 2 if width > 1.4 else 1  # a pedestal is a stack of drawers under the top
     num_pedestals = rng.choice((0, 1, 1, max_pedestals))
     for side in rng.sample((-1, 1), num_pedestals):
         drawers_x = side * (width / 2 - rng.uniform(0.36, 0.48)), side * (width / 2 - 0.01)
@@ -130,7 +135,7 @@ def desk(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
         mesh.add_box(x_span, (0.03, 0.05), (rng.uniform(0.05, 0.4), underside), body_material)
     if rng.chance(0.3):  # a shallow drawer
         mesh.add_box(x_span, (0.05, depth - 0.02), (underside - 0.1, underside), body_material)
-    if rng.chance(0.13):  # a hutch
+    if rng.chance(0.13):  # a hutch: an open shelf unit on the desktop
         hutch_top = height + rng.uniform(0.3, 0.8)
         mesh.add_frame(
             x=x_span, y=(0, 0.26), z=(underside, hutch_top), border=0.03, material=top_material

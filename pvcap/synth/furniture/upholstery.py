@@ -1,4 +1,9 @@
-"""Procedural armchairs, sofas and beds."""
+"""Procedural armchairs, sofas and beds.
+
+Each asset stands on z = 0, is centred on x = 0, has its back at y = 0, and faces +y. Lengths are in
+metres. A box is given by its (start, end) extents in x, y and z, and `centred(length, middle=0)`
+makes such an extent. `lean` is how far a part's top is set back, towards -y.
+"""
 
 import numpy as np
 
@@ -97,9 +102,9 @@ def armchair(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset
     # A tub chair, whose back runs round into its arms.
     leg_height = rng.choice((0.03, 0.15, 0.28))
     base_scale = rng.uniform(0.75, 1)
-    angle = np.linspace(-2.1, 2.1, 11)
+    angle = np.linspace(-2.1, 2.1, 11)  # radians round the seat, from the middle of the back
     top = height - rng.uniform(0, 0.25) * (angle / 2.1) ** 2
-    arcs = [  # each one's relative radius and heights, up the outside and down the inside
+    arcs = [  # each arc's relative radius and heights, up the back's outside and down its inside
         (base_scale, np.full_like(top, leg_height)),
         (1, top),
         (0.78, top),
@@ -143,7 +148,7 @@ def sofa(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     if width < 2 or rng.chance(0.65):
         return mesh.to_asset()
     side = rng.sign()
-    wing_depth = rng.uniform(1.5, 2.5)
+    wing_depth = rng.uniform(1.5, 2.5)  # the wing is the arm of the L that runs along y
     end_x = side * width / 2
     mesh.add_rounded_box(
         x=(end_x - side * 0.9, end_x),
@@ -152,7 +157,7 @@ def sofa(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
         material=cloth,
         radius=0.07,
     )
-    if wing_depth > 1.8:
+    if wing_depth > 1.8:  # a long wing has a backrest
         mesh.add_rounded_box(
             x=(end_x - side * 0.3, end_x),
             y=(0.1, wing_depth),

@@ -1,4 +1,8 @@
-"""Procedural objects that hang on a wall, and partitions. The wall's face is at y = 0."""
+"""Procedural objects that hang on a wall, and partitions. The wall's face is at y = 0.
+
+x runs along the wall, y into the room, and z up. Lengths are in metres. A box is given by its
+(start, end) extents in x, y and z, and `centred(length, middle=0)` makes such an extent.
+"""
 
 import numpy as np
 
@@ -33,10 +37,10 @@ def curtain(rng: ScalarRNG, width: float, depth: float, height: float) -> Asset:
     phase = np.cumsum(phase_step * np_rng.uniform(0.3, 1.7, num_columns))
     u = np.linspace(-0.5, 0.5, num_columns)  # from side to side
     v = np.linspace(0, 1, 5)[:, None]  # from the rail to the hem
-    narrowing = 1 - rng.choice((0, 0, 0.1, 0.35)) * np.sin(np.pi * v * 0.8)
+    width_factor = 1 - rng.choice((0, 0, 0.1, 0.35)) * np.sin(np.pi * v * 0.8)
     folds = np.sin(phase + rng.gauss(0, 1) * v) * (0.55 + 0.45 * v)
     sway = rng.uniform(0, 0.09) * v * (1 + np.sin(u * width * 3 + rng.uniform(0, 6)))
-    x = u * width * narrowing
+    x = u * width * width_factor
     y = depth / 2 * (1 + folds) + sway
     z = height * (1 - v)
     mesh = MeshBuilder()

@@ -1,4 +1,10 @@
-"""Furnishing bathrooms at home, and restrooms with stalls."""
+"""Furnishing bathrooms at home, and restrooms with stalls.
+
+Lengths are in metres, and angles in radians. An asset is one object's mesh, and an item
+(`PlacedAsset`) is an asset that stands in the room. In an item's `pose`, x runs along its width and
+y from its back to its front, and `pose.offset` moves along those axes. A slot is a free space at a
+wall, and y in its `pose` points into the room. A placement that finds no space returns None.
+"""
 
 import math
 
@@ -33,7 +39,7 @@ def _add_bath_or_shower(room: SimulatedRoom) -> None:
     alcove = MeshBuilder()
     tiles = materials.white(rng) if rng.chance(0.6) else materials.stone(rng)
     alcove.add_box(centred(width), (0, 0.015), (0, 2), tiles)
-    if rng.chance(0.75):
+    if rng.chance(0.75):  # a wall at each end
         for side in (-1, 1):
             alcove.add_box(
                 x=(side * width / 2, side * (width / 2 + 0.1)),
@@ -41,12 +47,12 @@ def _add_bath_or_shower(room: SimulatedRoom) -> None:
                 z=(0, room.height),
                 material=tiles,
             )
-    if not has_tub:
+    if not has_tub:  # the shower's kerb
         alcove.add_box(centred(width), (depth - 0.08, depth), (0, 0.12), tiles)
     alcove_walls = room.add(alcove.to_asset("wall"), pose)
     room.obstacles.append(alcove_walls.bounds)
     if has_tub:
-        tub = room.add(make_asset("bathtub", width, depth), pose)
+        tub = room.add(make_asset("bathtub", width=width, depth=depth), pose)
         for _ in range(rng.randint(0, 2)):
             room.add(
                 make_asset("bottle"),
@@ -111,6 +117,7 @@ def _add_vanity(room: SimulatedRoom, width: float, num_basins: int) -> Pose | No
     counter = MeshBuilder()
     counter_material = materials.sample_any(rng, materials.white, materials.stone)
     sink, sink_pose = make_inset_sink(rng, width / num_basins, depth, in_kitchen=False)
+    # A bay is the stretch of the counter that holds one basin.
     bay_size = (width / num_basins, depth, height)
     slab = build_worktop(rng, bay_size, counter_material, sink_cutout(sink, sink_pose))
     bay_poses = [Pose(x=midpoint(bay_x)) for bay_x in subdivide(centred(width), num_basins)]
@@ -121,7 +128,7 @@ def _add_vanity(room: SimulatedRoom, width: float, num_basins: int) -> Pose | No
     cabinets = build_base_cabinets(
         rng, centred(width), depth - 0.02, height - 0.03, cabinet_material
     )
-    if rng.chance(0.2):
+    if rng.chance(0.2):  # a hanging counter, with no cabinets
         counter.add_box(
             x=centred(width),
             y=(depth - 0.02, depth),

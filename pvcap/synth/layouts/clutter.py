@@ -1,4 +1,9 @@
-"""What people leave on furniture, on the floor and on the walls."""
+"""What people leave on furniture, on the floor and on the walls.
+
+Lengths are in metres, and angles in radians. An asset is one object's mesh, and an item
+(`PlacedAsset`) is an asset that stands in the room. A room's `clutter_level` is its amount of
+clutter, as a multiple of the usual amount. A placement that finds no space returns None.
+"""
 
 from collections.abc import Mapping
 
@@ -76,6 +81,7 @@ def fill_shelves(room: SimulatedRoom, shelf: PlacedAsset | None) -> None:
     if shelf is None:
         return
     rng = room.rng
+    # An imported model lists no shelves, so two heights are tried.
     for shelf_height in shelf.asset.shelf_heights or (0.5, 1.0):
         for _ in range(rng.randint(0, round(1 + 1.2 * shelf.asset.width))):
             name = rng.weighted_choice(SHELF_CLUTTER)
@@ -145,6 +151,7 @@ def add_pictures(room: SimulatedRoom, max_count: int) -> None:
         if first is None or not is_group:
             continue
         gap = rng.uniform(0.06, 0.25)
+        # The group's other pictures are on a grid, with the first at (0, 0).
         for column, row in rng.sample([(1, 0), (0, 1), (1, 1), (-1, 0)], rng.randint(1, 3)):
             pose = first.pose.offset(
                 x=column * (picture.width + gap), z=row * (picture.height + gap)
@@ -164,6 +171,7 @@ def add_wall_clutter(room: SimulatedRoom) -> None:
     rng = room.rng
     make_asset = room.catalogue.make
     if rng.chance(0.15):
+        # Coats are shaped as a thick towel, and then renamed.
         coats = make_asset(
             "towel",
             width=rng.uniform(0.35, 0.9),

@@ -1,4 +1,8 @@
-"""The parts of a counter, which kitchens and bathrooms share."""
+"""The parts of a counter, which kitchens and bathrooms share.
+
+Lengths are in metres. x runs along the wall, and y from the wall into the room. A box is given by
+its (start, end) extents in x, y and z.
+"""
 
 from pvcap.synth.asset import Asset
 from pvcap.synth.furniture import plumbing

@@ -1,4 +1,8 @@
-"""The rooms of one scan: a main room and any that adjoin it, each furnished by its kind."""
+"""The rooms of one scan: a main room and any that adjoin it, each furnished by its kind.
+
+Lengths are in metres. A room's shell is the meshes of its walls, floor and ceiling. A slot is a
+free space at a wall. In its `pose`, x runs along the wall and y into the room.
+"""
 
 import math
 
@@ -14,7 +18,7 @@ from pvcap.synth.room import SimulatedRoom, WallSlot
 from pvcap.synth.spatial import Bounds, centred
 
 _MAX_ROOMS = 4
-_NEIGHBOUR_CHANCE = 0.2  # of one more room, for each room that there is already
+_NEIGHBOUR_CHANCE = 0.2  # times the number of rooms so far, this is the chance of one more
 _MAX_NEIGHBOUR_SIDE_METRES = 4.5
 _SQUARE_METRES_PER_EXTRA_DOOR = 6
 
@@ -79,7 +83,7 @@ def _complete_room(room: SimulatedRoom, rooms: list[SimulatedRoom], unusual: boo
 
 
 def _attach_neighbour(rooms: list[SimulatedRoom], name: str) -> SimulatedRoom | None:
-    """Create a room behind a wall of the main room, through an open doorway, if there is space."""
+    """Create a room of the kind `name` behind an open doorway of the main room, if it fits."""
     main_room = rooms[0]
     kind = ROOM_KINDS[name]
     rng = main_room.rng
@@ -93,6 +97,7 @@ def _attach_neighbour(rooms: list[SimulatedRoom], name: str) -> SimulatedRoom | 
     depth = min(rng.uniform(*kind.depth), _MAX_NEIGHBOUR_SIDE_METRES)
     if rng.sign() < 0:
         width, depth = depth, width
+    # The new room's extent in the doorway's frame.
     x = centred(width, rng.uniform(-1, 1) * max(width / 2 - 0.65, 0))
     y = (-2 * WALL_THICKNESS - depth, -2 * WALL_THICKNESS)
     bounds = Bounds.from_box(pose, x, y, (0, main_room.height))
@@ -106,6 +111,7 @@ def _attach_neighbour(rooms: list[SimulatedRoom], name: str) -> SimulatedRoom | 
     slot.wall.is_shared = True
     back_wall.is_shared = True
     cut_doorway(main_room, slot, door_width, door_height)
+    # `back_wall` starts at the high end of `x`, so the doorway is `x[1]` along it.
     cut_doorway(neighbour, WallSlot(back_wall, position=x[1]), door_width, door_height)
     hang_door(main_room, pose, door_width, door_height, is_open=True)
     return neighbour

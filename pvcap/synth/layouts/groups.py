@@ -1,4 +1,10 @@
-"""Furniture that goes together, such as a bed and its nightstands."""
+"""Furniture that goes together, such as a bed and its nightstands.
+
+Lengths are in metres, and angles in radians. An asset is one object's mesh, and an item
+(`PlacedAsset`) is an asset that stands in the room. In an item's `pose`, x runs along its width and
+y from its back to its front, and `pose.offset` moves along those axes. A placement that finds no
+space returns None.
+"""
 
 import math
 
@@ -77,7 +83,7 @@ def equip_bed(room: SimulatedRoom, bed: PlacedAsset) -> None:
     pillow = make_asset("pillow", width=rng.uniform(0.5, 0.75))
     num_sleepers = 1 if bed.asset.width < 1.3 else 2
     for span in subdivide(centred(bed.asset.width), num_sleepers):
-        for row in range(rng.randint(0, 2)):
+        for row in range(rng.randint(0, 2)):  # counted from the headboard
             room.place_on(
                 bed, pillow, x=midpoint(span), y=0.1 + row * pillow.depth, below=1, yaw_std=0.12
             )
@@ -166,7 +172,7 @@ def add_television(room: SimulatedRoom) -> None:
     if rng.chance(0.4):
         width = rng.uniform(0.8, 1.5)
         tv = make_asset(
-            "tv", width, depth=rng.uniform(0.06, 0.11), height=0.58 * width, procedural=True
+            "tv", width=width, depth=rng.uniform(0.06, 0.11), height=0.58 * width, procedural=True
         )
         room.hang_on_wall(tv, bottom=rng.uniform(0.9, 1.5))
     else:
@@ -195,6 +201,7 @@ def add_closet(room: SimulatedRoom) -> None:
         alcove.add_box(centred(0.1, end_x), (0, 0.65), (0, ceiling_height), paint)
     alcove.add_box(centred(width), (0, 0.4), (1.72, 1.75), paint)
     room.add(alcove.to_asset("wall"), pose)
+    # Clothes on a rail are built as a deep towel, and then renamed.
     clothes = make_asset(
         "towel",
         width=width * rng.uniform(0.4, 0.95),
@@ -207,7 +214,9 @@ def add_closet(room: SimulatedRoom) -> None:
     )
     if rng.chance(0.5):
         room.add(
-            make_asset("curtain", width, height=2.1), pose.offset(y=0.62, z=0.05), wall_mounted=True
+            make_asset("curtain", width=width, height=2.1),
+            pose.offset(y=0.62, z=0.05),
+            wall_mounted=True,
         )
 
 
@@ -265,7 +274,7 @@ def add_occasional_furniture(room: SimulatedRoom, **chances: float) -> None:
         elif name == "large plant":
             width = rng.uniform(0.5, 0.9)
             room.place_at_wall(
-                make_asset("plant", width, depth=width, height=rng.uniform(0.8, 1.8)),
+                make_asset("plant", width=width, depth=width, height=rng.uniform(0.8, 1.8)),
                 clearance=0,
                 corner_chance=0.6,
             )

@@ -1,4 +1,9 @@
-"""Furnishing the rooms of homes and hotels."""
+"""Furnishing the rooms of homes and hotels.
+
+Lengths are in metres, and `room.area` is in square metres. Whatever finds no space is left out.
+Each keyword of `add_occasional_furniture` is a class, and its value is the probability of one such
+object.
+"""
 
 from pvcap.synth.layouts.clutter import add_floor_clutter, add_pictures, add_trash_cans
 from pvcap.synth.layouts.groups import (
@@ -98,7 +103,7 @@ def furnish_hotel_room(room: SimulatedRoom) -> None:
         width = rng.uniform(0.6, 0.9)
         add_table_and_chairs(
             room,
-            make_asset("table", width, depth=width),
+            make_asset("table", width=width, depth=width),
             make_asset("armchair", width=0.65, depth=0.68),
             chair_chance=0.5,
         )

@@ -1,4 +1,8 @@
-"""Fitted kitchens: runs of cabinets, with their counters, sinks and appliances."""
+"""Fitted kitchens: runs of cabinets, with their counters, sinks and appliances.
+
+A run is a row of kitchen units along one wall. Lengths are in metres. In a run's or a section's
+`pose`, x runs along the wall and y into the room, from the middle of the back edge.
+"""
 
 import math
 from typing import NamedTuple
@@ -24,7 +28,8 @@ _WORKTOP_DEPTH_METRES = _CABINET_DEPTH_METRES + 0.03
 _WORKTOP_HEIGHT_METRES = 0.91
 _CABINET_HEIGHT_METRES = _WORKTOP_HEIGHT_METRES - 0.04
 _AISLE_WIDTH_METRES = 0.5  # kept free in front of a run
-_WALL_CABINET_BOTTOM_METRES = {"stove": 1.75, "refrigerator": 1.88}  # above these appliances
+# The height of a hanging cabinet's underside, where it is above one of these appliances.
+_WALL_CABINET_BOTTOM_METRES = {"stove": 1.75, "refrigerator": 1.88}
 
 
 class KitchenStyle(NamedTuple):
@@ -54,7 +59,11 @@ def _add_counter(
     has_sink: bool,
     end_side: int,
 ) -> None:
-    """Add a counter over cabinets. If `end_side` is -1 or 1, it may turn a corner on that side."""
+    """Add a counter over cabinets.
+
+    `end_side` is -1 or 1 if the counter ends its run towards -x or +x, and otherwise 0. The counter
+    may turn a corner at that end.
+    """
     rng = room.rng
     cabinets_x = centred(width)
     if has_sink and width > 1.5 and rng.chance(0.5):
@@ -185,7 +194,7 @@ def _add_sections(
             )
         if name == "stove" and rng.chance(0.75):
             hood_name = rng.weighted_choice({"range hood": 2, "microwave": 1})
-            hood = room.catalogue.make(hood_name, width, procedural=True)
+            hood = room.catalogue.make(hood_name, width=width, procedural=True)
             room.add(hood, section_pose.offset(z=max(bottom - hood.height, 1.4)), wall_mounted=True)
     if wall_cabinet_spans and rng.chance(0.85):
         _add_wall_cabinets(room, pose, wall_cabinet_spans, style.cabinet)

@@ -1,4 +1,10 @@
-"""Tables and desks, with their chairs and what is on them."""
+"""Tables and desks, with their chairs and what is on them.
+
+Lengths are in metres, and angles in radians. An asset is one object's mesh, and an item
+(`PlacedAsset`) is an asset that stands in the room. In an item's `pose`, x runs along its width and
+y from its back to its front, and `pose.offset` moves along those axes. `place_on(..., below=1)`
+uses only surfaces under 1 m, so a desk's top and not a shelf above it.
+"""
 
 import math
 
@@ -26,7 +32,8 @@ def place_chair(
     distance = rng.uniform(-0.08, 0.35) + rng.expovariate(1) * untidiness * 0.3
     centre = edge.offset(x=rng.gauss(0, 0.06), y=-distance, yaw=rng.gauss(0, untidiness))
     items_on_table = [item for item in room.items if item.support is table]
-    # Turned chairs' bounds overlap long before the chairs do.
+    # Turned chairs' bounds overlap long before the chairs do, so the new chair's bounds may overlap
+    # those of any copy whose centre is over a chair's width away.
     distant_chairs = [
         item
         for item in room.items
@@ -67,7 +74,7 @@ def add_table_and_chairs(
 
 
 def _seating_edges(rng: ScalarRNG, table: PlacedAsset) -> list[Pose]:
-    """List a pose on the table's edge for each place, facing the table."""
+    """List a pose on the table's edge for each seat, facing the table."""
     pose = table.pose
     width = table.asset.width
     depth = table.asset.depth
@@ -78,7 +85,7 @@ def _seating_edges(rng: ScalarRNG, table: PlacedAsset) -> list[Pose]:
         return [pose.offset(y=depth / 2, yaw=yaw).offset(y=-depth / 2) for yaw in yaws]
     seats_per_side = max(1, int(width / rng.uniform(0.6, 0.85)))
     seat_xs = [midpoint(span) for span in subdivide(centred(width), seats_per_side)]
-    back = [pose.offset(x) for x in seat_xs]
+    back = [pose.offset(x=x) for x in seat_xs]
     front = [pose.offset(x=x, y=depth, yaw=math.pi) for x in seat_xs]
     ends = [
         pose.offset(x=side * width / 2, y=depth / 2, yaw=side * math.pi / 2) for side in (-1, 1)
@@ -118,13 +125,15 @@ def equip_desk(
         if rng.chance(computer_chance):
             monitor = make_asset("monitor")
             num_monitors = rng.choice((1, 1, 2))
-            shifts = (-0.52, 0.52) if num_monitors == 2 else (0,)
+            shifts = (-0.52, 0.52) if num_monitors == 2 else (0,)  # in monitor widths
             for shift in shifts:
                 room.place_on(
                     desk, monitor, x=x + shift * monitor.width, y=0.08, below=1, yaw_std=0.15
                 )
             if rng.chance(0.7):
-                room.place_on(desk, make_asset("keyboard"), x, y=depth - 0.28, below=1, yaw_std=0.1)
+                room.place_on(
+                    desk, make_asset("keyboard"), x=x, y=depth - 0.28, below=1, yaw_std=0.1
+                )
             if rng.chance(0.35):
                 room.try_place(
                     make_asset("computer"),
@@ -155,7 +164,7 @@ def make_desk(room: SimulatedRoom, width: float = 0) -> Asset:
     """
     rng = room.rng
     if rng.chance(0.8):
-        return room.catalogue.make("desk", width)
+        return room.catalogue.make("desk", width=width)
     table = room.catalogue.make(
         "table",
         width=width or rng.uniform(1.2, 2),

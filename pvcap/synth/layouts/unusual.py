@@ -1,4 +1,4 @@
-"""Furnishing unlike people do, so that a model cannot guess an object from its neighbours."""
+"""Furnishing as people would not, so that a model cannot guess an object from its neighbours."""
 
 from pvcap.synth.layouts.clutter import add_pictures, scatter_on
 from pvcap.synth.room import SimulatedRoom
@@ -12,6 +12,7 @@ def furnish_at_random(room: SimulatedRoom) -> None:
     """
     rng = room.rng
     make_asset = room.catalogue.make
+    # These may stand free, and `wall_names` always stand at a wall. A repeated name is likelier.
     movable_names = (
         "table",
         "chair",

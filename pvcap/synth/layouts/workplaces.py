@@ -1,4 +1,9 @@
-"""Furnishing offices and public rooms."""
+"""Furnishing offices and public rooms.
+
+Lengths are in metres, and `room.area` is in square metres. Whatever finds no space is left out.
+Each keyword of `add_occasional_furniture` is a class, and its value is the probability of one such
+object.
+"""
 
 import math
 

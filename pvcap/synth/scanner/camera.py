@@ -49,8 +49,8 @@ def render_depth(
         shape: The image's rows and columns.
 
     Returns:
-        Each pixel's float32 inverse depth, or 0 where it shows nothing; and each pixel's int32
-        face, or -1.
+        Two images: each pixel's float32 inverse depth, or 0 where it shows nothing; and the int32
+        row of `world.faces` that it shows, or -1.
     """
     inverse_depth = np.zeros(shape, np.float32)
     face_ids = np.full(shape, -1, np.int32)

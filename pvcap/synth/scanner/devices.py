@@ -14,7 +14,8 @@ class ScannerProfile(NamedTuple):
         max_depth: The sensor's range, in metres.
         max_pitch: How far above level a hand-held scanner looks, in radians. None for a scanner on
             a tripod.
-        pose_noise: The standard deviation of the error in each frame's pose, in metres.
+        pose_noise: The standard deviation of the error in the camera's x and y for each depth
+            image, in metres. The errors in its height and angles are in proportion.
         drift: How far the whole scan is bent, in metres.
         dropout_scale: A factor on each material's `dropout`, which leaves holes in dark and shiny
             surfaces.

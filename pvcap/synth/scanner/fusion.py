@@ -1,4 +1,9 @@
-"""Fusing depth images into a TSDF volume. Lengths are in voxels."""
+"""Fusing depth images into a TSDF volume. Lengths are in voxels.
+
+TSDF stands for truncated signed distance field. The volume holds it in cubic blocks of 4³ voxels. A
+voxel's `index` in its block has two bits for each axis, with x highest. A frame number identifies
+one depth image.
+"""
 
 from typing import NamedTuple
 
@@ -18,13 +23,13 @@ from pvcap.synth.scanner.volume import (
 )
 
 _MIN_INCIDENCE_COSINE = 0.15  # a surface at a more grazing angle returns no depth
-_ALLOCATION_OFFSET_VOXELS = 1.3  # blocks are allocated so far before and behind a surface
-_LAST_FRAME = 3  # the column of `TSDFVolume.blocks`
+_ALLOCATION_OFFSET_VOXELS = 1.3  # blocks are allocated this far before and behind a surface
+_LAST_FRAME = 3  # the column of `TSDFVolume.blocks` with the last image to touch the block
 
 # The channels of a pixel's tangent plane, after the three of its normal.
-_PLANE_OFFSET = 3
-_PLANE_DEPTH = 4
-_PLANE_WEIGHT = 5
+_PLANE_OFFSET = 3  # the plane's distance from the camera
+_PLANE_DEPTH = 4  # the pixel's depth
+_PLANE_WEIGHT = 5  # higher for a near surface that is seen head on
 _PLANE_CHANNELS = 6
 
 
@@ -36,8 +41,8 @@ class DepthSensor(NamedTuple):
         near: The smallest depth that is measured, in voxels.
         far: The largest depth that is measured, in voxels.
         truncation: The distance at which the field is cut off, in voxels.
-        carving_weight: The relative weight of seeing past a voxel. The higher it is, the more thin
-            parts are lost.
+        carving_weight: The relative weight of a measurement that sees a surface well behind a
+            voxel. The higher it is, the more thin parts are lost.
     """
 
     focal: float
@@ -100,7 +105,8 @@ def integrate(
             if pixels[index] < 0:
                 continue
             pixel = np.uint32(pixels[index])
-            # Both are positive in front of the surface.
+            # The voxel's distance to the surface, along the camera's z and along the surface's
+            # normal. Both are positive in front of the surface.
             depth_gap = flat_planes[pixel, _PLANE_DEPTH] - points[2, index]
             distance = flat_planes[pixel, _PLANE_OFFSET]
             for axis in range(3):
@@ -116,7 +122,8 @@ def integrate(
             voxels[block, index, DISTANCE_SUM] += weight * min(distance, truncation)
             voxels[block, index, WEIGHT_SUM] += weight
 
-            # The constant makes every score beat an untouched voxel's 0.
+            # A voxel remembers the face that it was seen nearest to, by this score. The 1e3 makes
+            # every score beat an untouched voxel's 0.
             nearness = np.float32(1e3) - abs(distance) - np.float32(0.3) * abs(depth_gap)
             is_nearer = nearness > voxels[block, index, NEARNESS]
             voxels[block, index, NEARNESS] = max(nearness, voxels[block, index, NEARNESS])
@@ -139,7 +146,8 @@ def _project_block(
 ) -> None:
     """Fill in a block's `points` in the camera's frame, and their flat `pixels` or -1.
 
-    The loops are written so that they vectorise.
+    `corner` is the block's first voxel, and `offsets` the (3, 64) steps from there to each voxel,
+    both in the camera's frame. The loops are written so that they vectorise.
     """
     for axis, start in enumerate(corner):
         for index in range(BLOCK_VOXELS):
@@ -206,7 +214,7 @@ def _allocate_blocks(
     sensor: DepthSensor,
     frame: int,
 ) -> np.ndarray:
-    """Return the rows of the blocks on both sides of an image's surfaces, allocating new ones."""
+    """Return the `volume.blocks` rows on both sides of an image's surfaces, allocating new ones."""
     rows, columns, _ = planes.shape
     block_table = volume.block_table
     blocks = volume.blocks
@@ -229,6 +237,7 @@ def _allocate_blocks(
             ]
             y = (row - (rows - 1) / 2) * inverse_focal * depth + offset * planes[row, column, 1]
             z = depth + offset * planes[row, column, 2]
+            # With the inverse rotation, `to_camera` turns the point back to the world's axes.
             x, y, z = to_camera((x, y, z), origin, camera_to_world)
             i = int(x + eye[0] + 0.5) >> 2
             j = int(y + eye[1] + 0.5) >> 2

@@ -1,4 +1,8 @@
-"""The colours that a scan's points get: patterns, lamps, shadows and the camera's faults."""
+"""The colours that a scan's points get: patterns, lamps, shadows and the camera's faults.
+
+`value_noise(xyz, size, np_rng)` is a new smooth random field, roughly standard normal, whose
+features are `size` metres across.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +13,8 @@ from pvcap.synth.materials import Material
 from pvcap.synth.room import SimulatedRoom
 from pvcap.synth.scanner.noise import value_noise
 
-_SHADOW_CELL_METRES = 0.12
+# Shadows come from a height map of occluders: nearly level surfaces below a height, such as tables.
+_SHADOW_CELL_METRES = 0.12  # the side of the map's cells
 _MAX_OCCLUDER_HEIGHT_METRES = 2
 _MIN_OCCLUDER_NORMAL_Z = 0.7
 _SQUARE_METRES_PER_CEILING_LIGHT = 15
@@ -28,7 +33,7 @@ def shade_vertices(
     Args:
         xyz: (N, 3) positions, in metres.
         normals: (N, 3) unit normals.
-        concavity: (N,) the metres by which each vertex lies below its neighbours.
+        concavity: (N,) the metres by which each vertex lies below its neighbours, along its normal.
         material: The vertices' materials. Each field is an (N,) array.
         rooms: The furnished rooms of one scan.
         np_rng: The source of random choices.
@@ -47,6 +52,7 @@ def shade_vertices(
     stripes = value_noise(squashed_xyz, np_rng.uniform(0.05, 0.12), np_rng)
     light *= np.exp(1.3 * material.contrast * pattern + material.stripe_contrast * stripes)
 
+    # Warmth is a shift of the white balance, from blue towards red.
     mean_warmth = np_rng.normal(0.035, 0.07)
     warmth = mean_warmth + np_rng.uniform(0, 0.09) * value_noise(xyz, 2.5, np_rng)
     white_balance = (1 + warmth, 1 + np_rng.normal(0, 0.02), 1 - 1.4 * warmth)
@@ -146,6 +152,7 @@ def _overhead_occlusion(xyz: np.ndarray, normals: np.ndarray) -> np.ndarray:
             height_map[cell] = max(height_map[cell], xyz[row, 2])
     occlusion = np.empty(len(xyz), np.float32)
     for row in range(len(xyz)):
+        # Look in the cell that the vertex faces, so that a wall is shaded by what stands before it.
         x = int(xyz[row, 0] / _SHADOW_CELL_METRES + 1 + 0.9 * normals[row, 0])
         y = int(xyz[row, 1] / _SHADOW_CELL_METRES + 1 + 0.9 * normals[row, 1])
         occlusion[row] = min(max((height_map[x, y] - xyz[row, 2]) * 4 - 0.3, 0), 1)

@@ -46,6 +46,7 @@ def _in_large_components(
         if is_kept[a] and is_kept[b] and is_kept[c]:
             a, b, c = _find_root(parent, a), _find_root(parent, b), _find_root(parent, c)
             parent[a] = parent[b] = parent[c] = min(a, b, c)
+    # No parent is numbered above its child, so one pass in order links every vertex to its root.
     sizes = np.zeros(len(is_kept), np.int64)
     for vertex in range(len(is_kept)):
         parent[vertex] = parent[parent[vertex]]

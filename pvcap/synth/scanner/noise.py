@@ -7,6 +7,7 @@ import numpy as np
 
 from pvcap.runtime import jit
 
+# A cube of random values that repeats in space. Its side must be a power of two, for `wrap_mask`.
 _LATTICE_SIZE = 32
 _LATTICE = np.random.default_rng(0).standard_normal((_LATTICE_SIZE,) * 3).astype(np.float32) * 1.5
 

@@ -3,6 +3,9 @@
 Depth images are rendered along a trajectory and fused, as in a real scanner. So hidden sides are
 missing, thin parts are lost or thickened, and edges are rounded. Noise, colours, holes and drift
 are then added to the fused mesh.
+
+An item is anything placed in a room, walls included. `value_noise(xyz, size, np_rng)` is a new
+smooth random field, roughly standard normal, whose features are `size` metres across.
 """
 
 from collections.abc import Sequence
@@ -21,11 +24,12 @@ from pvcap.synth.scanner.mesh_filters import cluster_vertices, filter_vertices, 
 from pvcap.synth.scanner.noise import value_noise
 from pvcap.synth.scanner.reconstruction import reconstruct
 
-_MAX_CLUSTER_SIZE_METRES = 0.06  # when flat surfaces are simplified
-_MIN_COMPONENT_SQUARE_METRES = 0.02
+_MAX_CLUSTER_SIZE_METRES = 0.06  # the side of the cells in which a flat surface's vertices merge
+_MIN_COMPONENT_SQUARE_METRES = 0.02  # a smaller island of the mesh is removed
+# A material's dropout is the fraction of its surface that returns no depth.
 _MIN_DROPOUT = 0.015  # every material has a few holes
 _MAX_SCALED_DROPOUT = 0.8  # above this, as for glass, all scanners lose equally much
-_COLOUR_NOISE_STD = 2  # of 255
+_COLOUR_NOISE_STD = 2  # on a scale from 0 to 255
 
 
 class ScanMesh(NamedTuple):
@@ -35,7 +39,8 @@ class ScanMesh(NamedTuple):
         xyz: (V, 3) float32 positions, in metres.
         rgb: (V, 3) uint8 colours.
         faces: (F, 3) int32 vertex indices.
-        instance: (V,) the item that each vertex lies on, counted through all the rooms.
+        instance: (V,) the item that each vertex lies on, as an index into the rooms' `items`,
+            joined in order.
     """
 
     xyz: np.ndarray
@@ -58,6 +63,7 @@ def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -
     voxel_size = spacing * rng.uniform(*scanner.voxel_scale)
     dropout_scale = rng.uniform(*scanner.dropout_scale)
     items = [item for room in rooms for item in room.items]
+    # `source_face` is the face of the items' own meshes that each scanned vertex lies on.
     xyz, source_face, faces = reconstruct(rooms, items, scanner, voxel_size, rng)
 
     # Smooth the mesh, and simplify it where it is flat, as scanning software does.

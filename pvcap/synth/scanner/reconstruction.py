@@ -1,4 +1,8 @@
-"""Rendering depth images along a scanner's trajectory, and fusing them into a mesh."""
+"""Rendering depth images along a scanner's trajectory, and fusing them into a mesh.
+
+A camera's pose is its x, y and z in metres, and its yaw and pitch in radians. An eye is a camera's
+position. Images are rendered from the true poses and fused at noisy ones.
+"""
 
 from collections.abc import Sequence
 
@@ -14,12 +18,12 @@ from pvcap.synth.scanner.surface_nets import extract_mesh
 from pvcap.synth.scanner.volume import empty_volume
 
 _MARGIN_METRES = (1.5, 1.5, 0.1)  # scanned beyond the rooms in x, y and z, as through doors
-_PADDING_VOXELS = 8
+_PADDING_VOXELS = 8  # added to that margin on every side
 _FIELD_OF_VIEW_RADIANS = np.radians(74)  # across an image whose sides are as 4 to 3
-_MIN_IMAGE_WIDTH = 64
-_MIN_DEPTH_METRES = 0.35
-_POSE_NOISE_SCALES = (1, 1, 0.7, 0.5, 0.4)  # for x, y, z, yaw and pitch
-_MIN_FUSED_WEIGHT = 0.03
+_MIN_IMAGE_WIDTH_PIXELS = 64
+_MIN_DEPTH_METRES = 0.35  # the sensor measures nothing nearer
+_POSE_NOISE_SCALES = (1, 1, 0.7, 0.5, 0.4)  # factors on `pose_noise` for x, y, z, yaw and pitch
+_MIN_FUSED_WEIGHT = 0.03  # a voxel whose measurements weigh less in all gives no surface
 
 
 def reconstruct(
@@ -61,7 +65,7 @@ def reconstruct(
     noisy_eyes, noisy_rotations = _extrinsics(poses + errors, origin, voxel_size)
 
     # Finer voxels need more pixels.
-    image_width = 4 * round(max(3.2 / voxel_size, _MIN_IMAGE_WIDTH) / 4)
+    image_width = 4 * round(max(3.2 / voxel_size, _MIN_IMAGE_WIDTH_PIXELS) / 4)
     image_shape = (image_width * 3 // 4, image_width)
     sensor = fusion.DepthSensor(
         focal=image_width / 2 / np.tan(_FIELD_OF_VIEW_RADIANS / 2),
@@ -74,7 +78,9 @@ def reconstruct(
     for k in range(len(poses)):
         image = render_depth(world, true_eyes[k], true_rotations[k], sensor.focal, image_shape)
         camera = (noisy_eyes[k], noisy_rotations[k], true_rotations[k])
-        fusion.integrate(volume, image, face_normals, camera, sensor, k + 1)
+        frame_number = k + 1
+        fusion.integrate(volume, image, face_normals, camera, sensor, frame_number)
+    # Neighbouring voxels whose distances differ by more than this get no surface between them.
     max_jump = 1.4 * sensor.truncation
     xyz, source_face, faces = extract_mesh(volume, _MIN_FUSED_WEIGHT, max_jump)
     return (xyz * voxel_size + origin).astype(np.float32), source_face, faces

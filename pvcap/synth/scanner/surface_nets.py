@@ -1,4 +1,10 @@
-"""Extracting a mesh from a TSDF volume, by surface nets. Lengths are in voxels."""
+"""Extracting a mesh from a TSDF volume, by surface nets. Lengths are in voxels.
+
+TSDF stands for truncated signed distance field. The volume holds it in blocks of 4³ voxels. A
+voxel's `index` in its block has two bits for each axis, with x highest. A cell is the cube between
+eight neighbouring voxels. A voxel's `NEAREST_FACE` is the face of the scanned world that it was
+seen nearest to, and `NEARNESS` is a score that is higher the nearer that was.
+"""
 
 from typing import Any
 

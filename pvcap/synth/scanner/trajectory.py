@@ -1,4 +1,8 @@
-"""Where a scanner goes, and where it looks."""
+"""Where a scanner goes, and where it looks.
+
+A frame is one depth image. An item is anything placed in a room, and its `bounds` are the low and
+high corners of its box.
+"""
 
 import numpy as np
 
@@ -8,8 +12,8 @@ _GRID_STEP_METRES = 0.2  # between the standing positions that are tried
 _BODY_RADIUS_METRES = 0.18  # that a person keeps from furniture
 _STEP_OVER_METRES = 0.45  # a lower item is no obstacle
 _HEADROOM_METRES = 1.7  # nor is an item that hangs higher
-_GOLDEN_ANGLE_TURNS = 0.382  # steps of this size cover all directions evenly
-_MIN_PITCH_RADIANS = -0.75
+_GOLDEN_ANGLE_TURNS = 0.382  # of a full turn. Steps of this size cover all directions evenly.
+_MIN_PITCH_RADIANS = -0.75  # the lowest that a hand-held camera looks as it sweeps the room
 _TRIPOD_HEIGHT_METRES = 1.5
 _TRIPOD_PITCHES_RADIANS = (-0.5, 0.45)
 
@@ -90,6 +94,7 @@ def tripod_poses(room: SimulatedRoom, np_rng: np.random.Generator) -> np.ndarray
         (frames, 5) each frame's x, y and z in metres, and yaw and pitch in radians.
     """
     stations = _sample_loop(room, 2 + int(room.area / 14), np_rng)
+    # Six yaws at each pitch. The pitch is added to the yaw, which staggers the two rings of views.
     directions = [
         (k * np.pi / 3 + pitch, pitch) for k in range(6) for pitch in _TRIPOD_PITCHES_RADIANS
     ]

@@ -27,10 +27,11 @@ class TSDFVolume(NamedTuple):
     Attributes:
         block_table: (X, Y, Z) int32, each block's row in `blocks` and `voxels`, or 0 if it is not
             allocated. Row 0 stays empty.
-        blocks: (B, 4) int32, each block's place in `block_table`, and the last frame that touched
-            the block.
-        voxels: (B, 64, 4) float32. The channels are the weighted sum of distances, the sum of
-            weights, and a nearness score and the index of the nearest face that was seen.
+        blocks: (B, 4) int32, each block's place in `block_table`, and the number of the last depth
+            image that touched the block.
+        voxels: (B, 64, 4) float32. The channels are the weighted sum of the signed distances to a
+            surface; the sum of the weights; a score that is higher the nearer a surface was seen;
+            and the index of that nearest surface's face in the rendered mesh.
         num_blocks: (1,) the number of rows in use. It is an array so that kernels can change it.
     """
 
