@@ -61,6 +61,7 @@ class Config(BaseModel):
         try:
             return config._apply_if_effective(changes) if changes else config
         except PvcapError as error:
+            # Name only the assignments whose setting the error mentions, or else all of them.
             blamed = [text for text in assignments if _last_key(text) in str(error)]
             raise PvcapError(f"--set {' --set '.join(blamed or assignments)}: {error}") from error
 
@@ -75,6 +76,7 @@ class Config(BaseModel):
             raise PvcapError(explain(error)) from error
 
     def _apply_if_effective(self, changes: Mapping[str, Any]) -> Self:
+        """As `_apply`, but a change to one of the `idle_settings` is refused."""
         changed = self._apply(changes)
         for name, reason in _idle_changes(self, changed, changes):
             raise PvcapError(f"{name} would have no effect, since {reason}")
@@ -177,6 +179,7 @@ def _parse_assignment(assignment: str) -> dict[str, Any]:
     """One line of TOML, in which a string needs no quotes."""
     key, equals, value = assignment.partition("=")
     if equals:
+        # As it was typed, and failing that with the value in quotes.
         for line in (assignment, f"{key}='{value.strip()}'"):
             try:
                 return tomllib.loads(line)

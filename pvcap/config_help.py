@@ -10,7 +10,7 @@ import tomlkit
 
 from pvcap.config import ComponentConfig, Config
 
-_COMMENT_WIDTH = 96
+_COMMENT_WIDTH = 96  # characters
 
 
 def settings_help(config_class: type[Config]) -> dict[str, str]:
@@ -27,6 +27,7 @@ def settings_help(config_class: type[Config]) -> dict[str, str]:
         assert isinstance(definition, ast.ClassDef)
         for statement, following in pairwise(definition.body):
             match statement, following:
+                # An annotated field, followed by a bare string.
                 case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
                     texts[name] = " ".join(text.split())
     return {name: texts[name] for name in config_class.model_fields if name in texts}
@@ -40,6 +41,7 @@ def as_toml(config: Config) -> str:
 
 
 def _fill_table(table: Any, config: Config) -> None:
+    """Add the settings to a tomlkit document or table. Nested settings come last, as tables."""
     help_texts = settings_help(type(config))
     if isinstance(config, ComponentConfig):
         help_texts["kind"] += f" Built in: {', '.join(config.registry)}."

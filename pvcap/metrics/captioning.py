@@ -1,4 +1,8 @@
-"""Dense captioning's m@kIoU: each described object's caption counts if a box found the object."""
+"""Dense captioning's m@kIoU: each described object's caption counts if a box found the object.
+
+m@kIoU is a caption metric m, such as CIDEr, where a box must overlap by the IoU k to find an
+object. A described object is one that has a reference sentence in the corpus.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -116,8 +120,8 @@ class CaptioningAccumulator:
             except MetricUnavailableError as error:
                 self.notes.append(str(error))
                 continue
-            parts = np.split(measurements.statistics, len(THRESHOLDS))
-            for threshold, statistics in zip(THRESHOLDS, parts, strict=True):
+            per_threshold = np.split(measurements.statistics, len(THRESHOLDS))
+            for threshold, statistics in zip(THRESHOLDS, per_threshold, strict=True):
                 results[threshold].measurements[name] = measurements._replace(statistics=statistics)
         return results
 
@@ -169,7 +173,7 @@ class CaptioningAccumulator:
             "class": self._class_ids.tolist(),
         }
         for threshold, results in self._results.items():
-            # Under corpus pooling, even a missed object earns something for its two markers.
+            # Under corpus pooling, even a missed object earns something for `sos` and `eos`.
             is_counted = results.is_matched | (self._pooling == "corpus")
             for name, measurements in results.measurements.items():
                 percentages = 100 * measurements.sentence_scores() * is_counted

@@ -13,7 +13,7 @@ from pvcap.metrics.scores import (
     score_name,
 )
 
-_GAIN_DECIMALS = 9  # so that rounding errors count as ties
+_GAIN_DECIMALS = 9  # gains are rounded to this many, so that rounding errors count as ties
 
 
 class ScoreDifference(NamedTuple):
@@ -44,6 +44,7 @@ def compare(scores: SplitScores, baseline: SplitScores) -> dict[str, ScoreDiffer
     Raises:
         PvcapError: If data or protocols differ, there is only one scan, or no score is in both.
     """
+    # `data` is the fingerprint of the ground truth.
     same_data = scores.metadata["data"] == baseline.metadata["data"]
     if not same_data or scores.protocol_name != baseline.protocol_name:
         raise PvcapError("Only scores of the same data, under the same protocol, can be compared.")

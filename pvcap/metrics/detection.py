@@ -1,4 +1,7 @@
-"""Average precision and recall, as VoteNet computes them."""
+"""Average precision and recall, as VoteNet computes them.
+
+Shapes: S scenes and B bootstrap resamples of them, as in `pvcap.metrics.accumulator`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -55,6 +58,7 @@ class DetectionAccumulator:
             scene_target_ious.append(best_iou)
             first_object += len(objects)
 
+        # A box's target in a class is the object of that class which it overlaps most.
         # All three are (boxes, classes).
         scores = np.concatenate([predicted.class_scores for predicted in predictions])
         targets = np.concatenate(scene_targets)

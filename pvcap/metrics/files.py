@@ -1,4 +1,7 @@
-"""Scoring anyone's submission files against a database."""
+"""Scoring anyone's submission files against a database.
+
+A frame here is a coordinate frame: that of the axis-aligned scan, or that of the scan's own file.
+"""
 
 from collections.abc import Sequence
 from os import PathLike

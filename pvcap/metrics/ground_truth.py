@@ -56,6 +56,7 @@ class SplitGroundTruth(NamedTuple):
             object_records = zip(
                 objects.ids.tolist(), objects.classes.tolist(), objects.boxes.tolist(), strict=True
             )
+            # `supplied` is the tokens as the corpus's file has them, if that differs from `tokens`.
             sentence_records = [
                 (object_id, sorted(sentence.supplied or sentence.tokens for sentence in sentences))
                 for object_id, _, sentences in described_objects(objects, self.corpus)

@@ -53,7 +53,7 @@ def referred_objects(
     for object_id, row, sentences in described_objects(objects, corpus):
         rows[object_id] = row
         label = sentences[0].label
-        class_name = INDOOR.get(label, label)
+        class_name = INDOOR.get(label, label)  # `INDOOR` maps indoor classes to NYU40 labels
         if row >= 0:
             class_ids[object_id] = int(objects.classes[row])
         elif class_name in class_names:
@@ -190,24 +190,24 @@ class GroundingAccumulator:
         return scores
 
     def chosen_boxes(self, outcome: SentenceOutcome) -> list[ChosenBox]:
-        """List what was given in answer, in one of the `outcome`s. Most protocols take one box."""
+        """List what was given in answer to the sentence of `outcome`. As a rule, one box."""
         objects = self._ground_truth.objects[outcome.scene]
         names = self._ground_truth.object_names(outcome.scene)
         object_ids = objects.ids.tolist()
         if outcome.answer is None:
             return []
-        if np.shape(outcome.answer) == ():
+        if np.shape(outcome.answer) == ():  # an object's id
             object_id = int(outcome.answer)
             if object_id not in object_ids:
-                return [ChosenBox(None, object_id, None, 0.0)]
+                return [ChosenBox(box=None, object_id=object_id, name=None, iou=0.0)]
             row = object_ids.index(object_id)
-            return [ChosenBox(objects.boxes[row].astype(float), object_id, names[row], 1.0)]
+            return [ChosenBox(objects.boxes[row].astype(float), object_id, names[row], iou=1.0)]
 
         chosen = []
         for box in np.asarray(outcome.answer, float).reshape(-1, 6):
             row, iou = most_overlapped(box, objects)
             if row < 0:
-                chosen.append(ChosenBox(box, None, None, iou))
+                chosen.append(ChosenBox(box, object_id=None, name=None, iou=iou))
             else:
                 chosen.append(ChosenBox(box, object_ids[row], names[row], iou))
         return chosen

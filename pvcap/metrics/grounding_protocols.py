@@ -20,6 +20,7 @@ GroundingAnswer = np.ndarray | int
 """A (6,) box; under `referit3d` a box or an object's id; under `multi3drefer` (K, 6) boxes."""
 
 _REFERIT3D_MAX_TOKENS = 24
+# A sentence with any of these is in ReferIt3D's `view_dependent` subset.
 _VIEW_DEPENDENT_WORDS = frozenset(
     [
         *("left", "leftmost", "right", "rightmost", "front", "back", "behind"),
@@ -137,7 +138,7 @@ class ReferIt3DProtocol(GroundingProtocol):
 
     def score(self, answer: GroundingAnswer, sentence: Caption, objects: Objects) -> list[float]:
         """Tell whether `answer` is the `sentence`'s object. A box picks from `objects` by IoU."""
-        if np.shape(answer) == ():
+        if np.shape(answer) == ():  # an object's id
             return [float(answer == sentence.object_id)]
         if np.shape(answer) != (6,):
             raise PvcapError("The referit3d protocol takes one id or one box for each sentence.")
@@ -189,6 +190,7 @@ class Multi3DReferProtocol(GroundingProtocol):
             return [float(len(boxes) == 0)] * len(THRESHOLDS)
         iou = box_iou(boxes, target_boxes(sentence, objects))
         paired_iou = iou[linear_sum_assignment(iou, maximize=True)]
+        # F1 is the number of pairs over the mean of the numbers of boxes and of objects.
         mean_count = (len(boxes) + len(sentence.target_ids)) / 2
         return [
             float(reaches_threshold(paired_iou, threshold).sum() / mean_count)
@@ -242,6 +244,7 @@ def most_overlapped(box: np.ndarray, objects: Objects) -> tuple[int, float]:
 
 
 def _file_tokens(sentence: Caption) -> tuple[str, ...]:
+    """The tokens as the corpus's file has them. The benchmarks count blank ones as words."""
     return sentence.supplied or sentence.tokens
 
 

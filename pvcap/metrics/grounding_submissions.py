@@ -67,7 +67,7 @@ def parse_grounding(path: Path, records: list[Any]) -> GroundingSubmission:
     Args:
         path: The file, for messages.
         records: Each has a `bbox`, as in ScanRefer; a `predicted_id`; or an `aabb`, as in
-            Multi3DRefer. Where there are both, the id counts and the box does not.
+            Multi3DRefer. Where there are an id and a box, only the id counts.
 
     Raises:
         PvcapError: If a record is malformed, or two answer the same sentence.
@@ -97,18 +97,18 @@ def read_grounding_folder(folder: Path) -> GroundingSubmission:
     Raises:
         PvcapError: If the folder has no such files, or a record is malformed.
     """
-    neither = (
+    not_a_run_or_predictions = (
         f"{folder}: is not a finished run, which has a metrics.json, nor Multi3DRefer's "
         "predictions, which are a <scan>.json with a list of answers for each scan"
     )
     paths = sorted(path for path in folder.glob("*.json") if not path.name.startswith("."))
     if not paths:
-        raise PvcapError(neither)
+        raise PvcapError(not_a_run_or_predictions)
     corners: dict[SentenceKey, np.ndarray] = {}
     for path in paths:
         records = read_json(path)
         if not isinstance(records, list):
-            raise PvcapError(f"{neither}. {path.name} is no list.")
+            raise PvcapError(f"{not_a_run_or_predictions}. {path.name} is no list.")
         box_lists = _parse_box_lists(path, records)
         if not corners.keys().isdisjoint(box_lists):
             raise PvcapError(f"{path}: answers sentences that another file there answers too")
@@ -117,7 +117,7 @@ def read_grounding_folder(folder: Path) -> GroundingSubmission:
 
 
 def _parse_keys(path: Path, records: list[Any], has_object_ids: bool) -> list[SentenceKey]:
-    """Multi3DRefer's format has no object id, and the file's name may stand for the scan."""
+    """Each record's key. Multi3DRefer's have no object id, and the file may name the scan."""
     expected = f"an answer in {'ScanRefer' if has_object_ids else 'Multi3DRefer'}'s format"
     record_numbers: dict[SentenceKey, int] = {}
     for number, record in enumerate(records, 1):

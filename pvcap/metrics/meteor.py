@@ -17,7 +17,7 @@ from pvcap.metrics.caption_metric import CaptionMetric, MetricUnavailableError
 _LENGTHS = slice(0, 2)
 _FUNCTION_WORDS = slice(2, 4)
 _STAGE_MATCHES = slice(4, 20)  # for each stage, a pair of content words and one of function words
-_CHUNKS = 20
+_CHUNKS = 20  # runs of matched words that are adjacent, in one order, in both sentences
 _MATCHED_WORDS = slice(21, 23)
 _NUM_STATISTICS = 23
 

@@ -3,6 +3,9 @@
 Sentences are packed: `words` is (W,) int64 token ids, end to end, and `starts` is (S + 1,) offsets
 into it. References are grouped by object: object k has the reference sentences from
 `object_starts[k]` up to `object_starts[k + 1]`. The loop index `n` is an n-gram's length less one.
+
+An order is a length of n-gram. G is the number of distinct n-grams in the references, and K the
+number of candidates, which are the captions to score.
 """
 
 import numpy as np

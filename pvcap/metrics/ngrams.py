@@ -1,4 +1,7 @@
-"""CIDEr-D, BLEU and ROUGE-L on integer tokens, against references that are prepared once."""
+"""CIDEr-D, BLEU and ROUGE-L on integer tokens, against references that are prepared once.
+
+A candidate is a caption to score. K is the number of candidates, and S a number of sentences.
+"""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -75,8 +78,8 @@ class NgramComparison(NamedTuple):
 class _NgramTable(NamedTuple):
     """A hash table from an n-gram's key to its id, with open addressing."""
 
-    keys: np.ndarray
-    ids: np.ndarray
+    keys: np.ndarray  # (slots,) int64, 0 in an empty slot. The slots number a power of two.
+    ids: np.ndarray  # (slots,) int32, undefined in an empty slot
 
     @classmethod
     def empty(cls, num_words: int) -> Self:
@@ -121,6 +124,7 @@ class References:
         self._object_starts = np.cumsum([0, *sentences_per_object])
         self._table = _NgramTable.empty(len(sentences.words))
         nothing_known = _NgramTable.empty(0)
+        # The 0 is the number of n-grams that have ids already.
         self._ngram_ids, num_ngrams = assign_ngram_ids(*sentences, *nothing_known, 0, *self._table)
         self._squared_idf, self._term_counts, self._squared_norms = weigh_references(
             self._ngram_ids, num_ngrams, sentences.starts, self._object_starts

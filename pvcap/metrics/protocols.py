@@ -67,13 +67,15 @@ class ScoringProtocol(Config):
             The rows of the boxes to score, best first.
         """
         scores = class_scores.max(axis=1)
-        has_enough_points = count_points_in_boxes(xyz, boxes, self.min_points) >= self.min_points
+        point_counts = count_points_in_boxes(xyz, boxes, self.min_points)  # it stops at that many
+        has_enough_points = point_counts >= self.min_points
         rows = np.flatnonzero(has_enough_points & (scores > self.min_score))
         class_ids = class_scores[rows].argmax(axis=1)
         return rows[nms(boxes[rows], scores[rows], class_ids, self.nms_iou)]
 
     def reference_sentence(self, caption: Caption) -> str:
         """Turn `caption` into a reference: tokenised, cut to length, between `sos` and `eos`."""
+        # `supplied` keeps any blank tokens of the corpus's file, which count as words.
         tokens = caption.supplied or caption.tokens
         if self.splits_nr3d and caption.corpus == "nr3d":
             tokens = self.tokenize(caption.text, caption.corpus)

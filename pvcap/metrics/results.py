@@ -18,7 +18,8 @@ from pvcap.metrics.tables import TITLES, explain_truth, format_remark, format_ro
 RUN_SCORES_FILE = "metrics.json"
 """The file in which a run folder keeps its scores."""
 
-# What must agree for two results to be compared, and how to say that it does not.
+# The metadata that must agree for two results to be compared, and how to say that it does not.
+# Contradicted and Leads back are the titles of the two scores of whether captions are true.
 _MISMATCH_WORDING = {
     "protocol": "These rows cannot be compared, since their protocols differ",
     "data": "These rows cannot be compared, since their data fingerprints differ",
@@ -100,6 +101,7 @@ def format_results(results: Sequence[MethodResult], style: str = "table") -> str
         style: `table`, `markdown` or `latex`.
     """
     differing = [key for key in ("protocol", "data") if len(_group_names(results, key)) > 1]
+    # Every score that any result has: the built-in ones in the order of `TITLES`, then the rest.
     keys = list(dict.fromkeys(key for result in results for key in result.values))
     name_order = list(dict.fromkeys([*TITLES, *map(score_name, keys)]))
     keys.sort(key=lambda key: (name_order.index(score_name(key)), key))

@@ -102,7 +102,7 @@ class SplitScores:
         task_counts = [
             Counter(row["class"] for row in accumulator.rows()) for accumulator in self.accumulators
         ]
-        counts = task_counts[-1]
+        counts = task_counts[-1]  # detection's if it was scored, since that has every object
         has_detection = any(key.startswith(_DETECTION_KEY_PREFIXES) for key in self.values)
         rows = []
         for class_id, class_name in enumerate(self.truth.classes):

@@ -18,7 +18,7 @@ FRAMES = ("aligned", "mesh")
 
 _NUM_SCANNET_VAL_SCANS = 312
 _NUM_SCANREFER_VAL_SCANS = 141  # those of ScanNet's that ScanRefer describes
-_MAX_COLOUR_POINTS = 1000  # of one object, that its mean colour is taken from
+_MAX_COLOUR_POINTS = 1000  # an object's mean colour is taken from at most this many of its points
 
 
 def choose_corpus(db: Store, name: str | None, preferred: Sequence[str] = ()) -> str | None:
@@ -110,6 +110,7 @@ def _mean_colours(db: Store, rows: Sequence[int]) -> list[np.ndarray]:
     for row in rows:
         object_rows = range(db.first_object[row], db.first_object[row + 1])
         means = np.full((len(object_rows), 3), np.nan)
+        # A part is a set of array files that holds the points of several scans, end to end.
         part = int(db.scene_table.part[row])
         if "rgb" in db.manifest.parts[part].arrays and db.scene_table.points[row]:
             rgb = db.cache.array(part, "rgb")

@@ -1,4 +1,7 @@
-"""Checks that a submission is for the scans, the frame and the corpus that it is scored on."""
+"""Checks that a submission is for the scans, the frame and the corpus that it is scored on.
+
+A frame here is a coordinate frame: `aligned`, the axis-aligned scan's, or `mesh`, its file's.
+"""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -18,8 +21,8 @@ _MIN_PARALLEL_COSINE = 0.9999  # between an axis of a mesh and one of its aligne
 _MAX_CORNER_OFFSET_METRES = 1e-3  # from a face of the enclosing box, in an axis-aligned box
 _MIN_SHARE_OF_KNOWN_SENTENCES = 0.9  # below it, the answers are taken to be for another corpus
 
-_FRAME_CHECK_SCANS = 20
-_FRAME_CHECK_IOU = 0.25
+_FRAME_CHECK_SCANS = 20  # how many scans each frame is tried on
+_FRAME_CHECK_IOU = 0.25  # a box finds an object if their IoU is above this
 # Another frame is suggested if it finds this many times more objects, and this many on top.
 _BETTER_FRAME_FACTOR = 3
 _BETTER_FRAME_MARGIN = 3
@@ -182,6 +185,7 @@ def check_corpus(
     known_keys = {
         key for objects in truth.objects for key in protocol.sentences(objects, truth.corpus)
     }
+    # A key starts with the name of its scan.
     is_known = [key in known_keys for key in submission.keys if key[0] in scan_names]
     if sum(is_known) < _MIN_SHARE_OF_KNOWN_SENTENCES * len(is_known):
         raise PvcapError(

@@ -1,4 +1,8 @@
-"""Reading Scan2Cap's and ScanRefer's submission files: `pred.json`, alone or in a zip."""
+"""Reading Scan2Cap's and ScanRefer's submission files: `pred.json`, alone or in a zip.
+
+In Scan2Cap's format, `sem_prob` is a box's probability for each class, and `obj_prob` the pair of
+probabilities that it is background and that it is an object. The second is its objectness.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Scoring submissions that have been read: choosing their scans, and moving their boxes there."""
+"""Scoring submissions once read: choosing the scans, and moving boxes into the scans' frames."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -79,7 +79,7 @@ def score_submissions(
     split = options.split
     if isinstance(protocol, GroundingProtocol):
         corpus = splits.choose_corpus(db, options.corpus, protocol.corpora)
-        if protocol.takes_several_boxes:  # whose keys fit no other corpus
+        if protocol.takes_several_boxes:  # Multi3DRefer, whose keys fit no other corpus
             corpus = splits.choose_corpus(db, options.corpus or protocol.corpora[0])
         selection: str | None = "described"
     else:
@@ -158,7 +158,7 @@ def _select_scans(
 def _answers_in_scene(
     submission: GroundingSubmission, to_scene: Mapping[str, np.ndarray]
 ) -> dict[SentenceKey, GroundingAnswer]:
-    """`to_scene` has the (4, 4) matrix from the submission's frame for each scored scan."""
+    """The ids, and the boxes in their scans' frames, by each scan's (4, 4) matrix `to_scene`."""
     answers: dict[SentenceKey, GroundingAnswer] = dict(submission.object_ids)
     for key, corners in submission.corners.items():
         scan_name, _, _ = key
@@ -178,8 +178,10 @@ def _score_dense_submission(
     protocol: ScoringProtocol,
     options: ScoringOptions,
 ) -> SplitScores:
-    """`to_scene` has the (4, 4) matrix from the submission's frame for each scored scan."""
-    empty_scan = SubmittedScan(np.empty((0, 8, 3)), np.empty((0, len(truth.classes))), [])
+    """Score captions and detection. `to_scene` has each scan's (4, 4) matrix for the boxes."""
+    empty_scan = SubmittedScan(
+        corners=np.empty((0, 8, 3)), class_scores=np.empty((0, len(truth.classes))), captions=[]
+    )
     predictions = []
     for name in truth.scans:
         scan = submission.scans.get(name, empty_scan)

@@ -30,6 +30,7 @@ TITLES = {
     "acc_view_dependent": "View-dependent",
     "acc_view_independent": "View-independent",
     "acc": "Overall",
+    # Multi3DRefer's groups: zero, single or multiple targets, without or with distractors.
     "f1_zt_wo_d": "ZT w/o D",
     "f1_zt_w_d": "ZT w/ D",
     "f1_st_wo_d": "ST w/o D",
@@ -39,7 +40,7 @@ TITLES = {
 }
 """The heading for each built-in score's name."""
 
-_SUFFIX_TITLES = {"precision": "precision", "recall": "recall", "f1": "F1"}
+_SUFFIX_TITLES = {"precision": "precision", "recall": "recall", "f1": "F1"}  # as in `cider_f1`
 _TEXT_COLUMNS = ("caption", "text")  # the widest, which go last
 _JSON_ONLY_COLUMNS = ("chosen_box",)
 _NOT_COMPUTED = "not computed"
@@ -127,6 +128,7 @@ def format_summary(scores: SplitScores, method_name: str, style: str = "table") 
 
 
 def _lines_without_thresholds(scores: SplitScores) -> list[dict[str, Any]]:
+    """A line for each score of a protocol that has no IoU threshold, such as `referit3d`."""
     lines = []
     for key, value in scores.values.items():
         line: dict[str, Any] = {"": score_title(key), "Accuracy": value}

@@ -160,8 +160,12 @@ def _checksum(metadata: dict[str, Any], tensors: dict[str, torch.Tensor]) -> str
 
 
 def _check_sizes(header: _CheckpointHeader, tensors: dict[str, torch.Tensor]) -> None:
-    """For formats without a checksum, before damaged settings can claim any memory."""
+    """Refuse settings that do not fit the weights, before damaged ones can claim any memory.
+
+    Only the formats without a checksum need it.
+    """
     config = header.model
+    # Every layer has a tensor, and even without weights, absurdly many take long to build.
     num_layers = sum(getattr(config.backbone, "blocks", ())) + config.joint.layers
     num_layers += getattr(config.caption, "layers", 0)
     if num_layers > len(tensors):

@@ -25,7 +25,7 @@ from pvcap.model.heads.layers import JointConfig
 
 InputName = Literal["colour", "normal", "height", "offset", "multiview"]
 
-# Files of earlier releases hold these for every kind of head, whether it now has them or not.
+# Files of earlier releases hold these settings for every kind of head, even one that lacks them.
 _STORED_FOR_EVERY_KIND = {
     "head": {"group_kernel", "wide_kernel", "nms_iou", "views"},
     "caption": {"layers", "heads", "dropout", "sampling", "constrained"},

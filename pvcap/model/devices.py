@@ -16,7 +16,7 @@ def choose_device(name: str | None = None) -> torch.device:
     try:
         device = torch.device(name)
     except RuntimeError:
-        device = torch.device("meta")
+        device = torch.device("meta")  # no real device, so that it is refused below
     num_gpus = torch.cuda.device_count()
     if device.type == "cpu" or (device.type == "cuda" and (device.index or 0) < num_gpus):
         return device

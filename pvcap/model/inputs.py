@@ -20,7 +20,7 @@ from pvcap.scene import Scene
 MAX_POINTS = 3_000_000
 """The most points that one forward pass takes of a scene."""
 
-_MID_GREY = 128
+_MID_GREY = 128  # of 255: the colour of a scan that has none
 
 
 class _RawInput(NamedTuple):
@@ -42,10 +42,11 @@ def prepare_scene(scene: Scene, config: ModelConfig) -> SceneTensors:
         PvcapError: If the scene is empty or too large, or lacks multiview features that it needs.
     """
     xyz = np.ascontiguousarray(scene.xyz, np.float32)
-    extent = _checked_bounds(scene.name, xyz, config.voxel)
-    low_corner = extent[:3] - extent[3:] / 2
+    bounds = _checked_bounds(scene.name, xyz, config.voxel)
+    low_corner = bounds[:3] - bounds[3:] / 2
     origin = (np.floor(low_corner / config.voxel - 0.5) * config.voxel).astype(xyz.dtype)
     cells = np.empty(xyz.shape, np.int32)
+    # (xyz - origin) / voxel, which the integer array truncates to each point's cell.
     _write_columns(cells, 0, xyz, as_fixed_length(-origin), config.voxel)
 
     features = np.empty((len(xyz), len(config.channels)), np.float32)
@@ -67,6 +68,7 @@ def prepare_scene(scene: Scene, config: ModelConfig) -> SceneTensors:
 
 
 def _checked_bounds(name: str, xyz: np.ndarray, voxel_size: float) -> np.ndarray:
+    """(6,) the centre and sizes of the box round `xyz`, if the model can take those points."""
     if not 0 < len(xyz) <= MAX_POINTS:
         raise PvcapError(f"{name}: has {len(xyz):,} points. The model takes 1 to {MAX_POINTS:,}.")
     with np.errstate(all="ignore"):
@@ -111,7 +113,9 @@ def _raw_input(
     if name == "height":
         first_percentile = len(xyz) // 100
         floor = np.partition(xyz[:, 2], first_percentile)[first_percentile]
+        # Metres above the floor, less 1.
         return _RawInput(xyz[:, 2:].copy(), shift=-(floor + 1))
+    # What remains is `offset`: the position within the voxel, from -1 to 1.
     in_voxels = (xyz - origin) * np.float32(1 / config.voxel)
     return _RawInput(np.subtract(in_voxels, cells, dtype=np.float32), shift=-0.5, divisor=0.5)
 
@@ -153,10 +157,12 @@ def crop_scene(scene: SceneTensors, max_voxels: int, spot: float) -> tuple[Scene
 
     centre = grid.cells[int(spot * len(grid)), :2]
     squared_distances = (grid.cells[:, :2] - centre).square().sum(1)
+    # Sorting twice gives each voxel's rank by distance.
     is_kept = (squared_distances.argsort(stable=True).argsort() < max_voxels)[voxel_of_point]
     points_before = torch.bincount(object_of_point + 1, minlength=len(objects) + 1)[1:]
     points_after = torch.bincount(object_of_point[is_kept] + 1, minlength=len(objects) + 1)[1:]
     kept_objects = objects[2 * points_after >= points_before.clamp(min=1)]
+    # One entry more than there are objects, so that the row -1 maps to -1.
     new_rows = torch.full((len(objects) + 1,), -1, dtype=torch.int32)
     new_rows[kept_objects] = torch.arange(len(kept_objects), dtype=torch.int32)
     cropped = SceneTensors(

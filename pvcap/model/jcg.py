@@ -1,4 +1,8 @@
-"""3DJCG: VoteNet's proposals, enhanced once for both the caption head and the grounding head."""
+"""3DJCG: VoteNet's proposals, enhanced once for both the caption head and the grounding head.
+
+Seeds are the points that the backbone keeps. Shapes: B scenes, S seeds and M proposals in each, and
+K true objects. A proposal's slot is its place among the M of its scene.
+"""
 
 from collections.abc import Sequence
 
@@ -29,7 +33,7 @@ from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 
 _DISTANCE_PENALTY = 1e3  # metres, added to a proposal's distance to put it behind all others
-_DUPLICATE_IOU = 0.5
+_DUPLICATE_IOU = 0.5  # a proposal that overlaps the captioned one this much is its duplicate
 
 
 class JCG(Network[Seeds]):
@@ -80,7 +84,7 @@ class JCG(Network[Seeds]):
         """Run the backbone, the detection head and the feature enhancement on `scenes`."""
         seeds, seed_inputs, room_centres = self._run_backbone(scenes)
         proposals = self.head(seeds)
-        by_scene = len(scenes), -1
+        by_scene = len(scenes), -1  # the shape (B, M)
         is_foreground = proposals.quality_logits.view(by_scene) > 0
         padded = PaddedProposals(
             features=proposals.features.unflatten(0, by_scene),
@@ -123,7 +127,7 @@ class JCG(Network[Seeds]):
         distances = (other_boxes[..., :3] - boxes[..., :3]).norm(dim=2)
         is_duplicate = paired_iou(boxes, other_boxes) >= _DUPLICATE_IOU
         distances += _DISTANCE_PENALTY * (~enhanced.is_foreground[scene] | is_duplicate)
-        distances.scatter_(1, rows[:, None] % num_slots, -1)
+        distances.scatter_(1, rows[:, None] % num_slots, -1)  # puts each one's own slot first
         nearest = distances.topk(min(self.config.caption.context, num_slots), largest=False).indices
         context = gather_rows(enhanced.features.flatten(0, 1), nearest + num_slots * scene[:, None])
         return CaptionPrompt(context[:, 0], context)
@@ -142,6 +146,6 @@ def _mean_inside(boxes: Tensor, xyz: Tensor, values: Tensor) -> Tensor:
     """(B, M, C) for each box, the mean of the points' `values` in it, or else the nearest one's."""
     offsets = (xyz[:, None] - boxes[:, :, None, :3]).abs()
     distance_outside = (offsets - boxes[:, :, None, 3:] / 2).amax(3)
-    is_inside = distance_outside <= distance_outside.amin(2, True).clamp(min=0)
+    is_inside = distance_outside <= distance_outside.amin(2, keepdim=True).clamp(min=0)
     weights = is_inside.to(values.dtype)
-    return weights @ values / weights.sum(2, True)
+    return weights @ values / weights.sum(2, keepdim=True)

@@ -50,7 +50,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         grounding_vocabulary: `vocabulary`, followed by `extra_words`.
         backend: The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`.
         search: The beam search. On a GPU, it may be set to a `GraphedSearch`.
-        training_scans: Signatures of the scans that it learned from, so that none scores it.
+        training_scans: Signatures of the scans that it learned from, so as never to score on them.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self.grounder: GroundingHead | None = None
 
     def _add_language_heads(self, feature_width: int, context_width: int) -> None:
-        """The widths are those of `caption_prompt`'s result."""
+        """Build the enabled caption and grounding heads. The widths are `caption_prompt`'s."""
         config = self.config
         if not self.vocabulary.words:
             return

@@ -38,6 +38,7 @@ def pad_detections(
         features=gather_rows(features, rows),
         boxes=padded([scene.boxes for scene in detections]),
         class_scores=padded([scene.class_scores for scene in detections]),
+        # The first slot is present even in a scene with no box, or attention would give NaN.
         is_present=is_foreground.index_fill(1, rows.new_zeros(1), True),
         is_foreground=is_foreground,
     )

@@ -107,7 +107,7 @@ class Proposals:
     """Whether the classes share a softmax with a background logit of 0, or each has a sigmoid."""
 
     def class_probabilities(self) -> Tensor:
-        """(P, C)."""
+        """(P, C) each class's probability, whatever the box's quality."""
         logits = self.class_logits.float()
         if self.exclusive_classes:
             return pad(logits, (0, 1)).softmax(1)[:, :-1]
@@ -207,6 +207,8 @@ class DetectionTargets(NamedTuple):
     def for_voxels(cls, scenes: Sequence[SceneTensors], voxels: Voxels) -> Self:
         """The objects of `scenes`, and which of them each of `voxels` lies on."""
         boxes = torch.cat([scene.boxes for scene in scenes])
+        # Smaller objects get higher ranks, so a voxel's highest rank is its smallest object.
+        # `no_object` is appended wherever the index -1 must give -1.
         largest_first = boxes[:, 3:].prod(1).argsort(descending=True, stable=True)
         no_object = largest_first.new_full((1,), -1)
         size_ranks = largest_first.argsort().split([len(scene.boxes) for scene in scenes])

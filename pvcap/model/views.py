@@ -7,8 +7,8 @@ import torch
 from pvcap.model.config import InputName, ModelConfig
 from pvcap.model.records import Proposals, SceneTensors
 
-_AXIS_SIGNS = ((1, 1, 1), (-1, -1, 1), (1, -1, 1), (-1, 1, 1))  # of each view
-_VECTOR_INPUTS: tuple[InputName, ...] = ("normal", "offset")
+_AXIS_SIGNS = ((1, 1, 1), (-1, -1, 1), (1, -1, 1), (-1, 1, 1))  # of x, y and z, in each view
+_VECTOR_INPUTS: tuple[InputName, ...] = ("normal", "offset")  # which a mirror flips too
 
 
 def mirror_scene(scene: SceneTensors, view: int, config: ModelConfig) -> SceneTensors:

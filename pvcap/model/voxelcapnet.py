@@ -126,6 +126,7 @@ class VoxelCapNet(Network[Voxels]):
         positives = (assignment >= 0).nonzero()[:, 0]
         objects = assignment[positives]
         quality = proposals.class_scores()[positives, targets.classes[objects]]
+        # With the 0.01, the score still ranks proposals that do not overlap their object.
         quality *= paired_iou(proposals.boxes[positives], targets.boxes[objects]) + 0.01
         if self.training:
             quality *= 1 + torch.rand_like(quality)
@@ -138,6 +139,7 @@ class VoxelCapNet(Network[Voxels]):
         voxels = output.backbone_output
         nearest = _nearest_voxels(output, rows, self.config.caption.context)
         context = gather_rows(voxels.features, nearest)
+        # Without `colour_shortcut` this has no columns. The first row is the nearest voxel's.
         colours = COLOUR_GAIN * voxels.input_features[:, self._colour_columns][nearest]
         features = output.proposals.features.index_select(0, rows)
         prompt = CaptionPrompt(
@@ -166,7 +168,7 @@ class VoxelCapNet(Network[Voxels]):
             num_slots = min(num_slots, self.config.head.proposals)
         proposals, rows = pad_detections(detections, output.proposals.features, num_slots)
         voxels = output.backbone_output
-        voxel_of_slot = _nearest_voxels(output, rows.flatten(), 1).view_as(rows)
+        voxel_of_slot = _nearest_voxels(output, rows.flatten(), count=1).view_as(rows)
         room_centres = floor_centres([voxels.xyz[scene] for scene in voxels.scene_slices])
         return self.enhancement(proposals, voxels.input_features[voxel_of_slot], room_centres)
 

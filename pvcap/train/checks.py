@@ -1,4 +1,8 @@
-"""What must hold before a run starts, so that a mistake shows at once."""
+"""What must hold before a run starts, so that a mistake shows at once.
+
+A job is the processes that train together. Frames are pseudo frames: scenes mixed from the
+database's scans, whose objects a teacher model captions.
+"""
 
 from collections.abc import Sequence
 
@@ -24,11 +28,11 @@ def check_stages(stages: Sequence[str], has_trained_model: bool) -> None:
 
 def check_batch_size(config: TrainConfig, job: Job) -> None:
     """Refuse a batch size in `config` that the processes of `job` cannot share equally."""
-    num_parts = job.world_size * config.accumulate
-    if config.batch_size % num_parts:
+    num_micro_batches = job.world_size * config.accumulate
+    if config.batch_size % num_micro_batches:
         raise PvcapError(
             f"batch_size is {config.batch_size} over all processes, so it must be a multiple of "
-            f"their number times accumulate, which is {num_parts}."
+            f"their number times accumulate, which is {num_micro_batches}."
         )
 
 
@@ -47,6 +51,7 @@ def check_database(db: Store, config: TrainConfig) -> None:
             f"and not {first_few(too_large)}"
         )
     if "multiview" in config.model.inputs:
+        # A part is a set of array files that holds the points of several scans.
         parts = (db.manifest.parts[scans.part[row]] for row in used)
         if not all(EXTRA_PREFIX + "multiview" in part.arrays for part in parts):
             raise PvcapError(f"{db.path}: has no multiview features. Build it with --multiview.")

@@ -1,4 +1,8 @@
-"""The settings of a run. The defaults are PVCap's."""
+"""The settings of a run. The defaults are PVCap's.
+
+A pseudo frame is a scene that the mixer makes from the training scans' rooms and objects. The
+teacher is a frozen model that captions those objects.
+"""
 
 from typing import Literal
 

@@ -16,4 +16,7 @@ def choose_corpora(db: Store, names: str | None) -> Corpora:
 
 def captions_by_object(objects: Objects, corpora: Corpora) -> list[list[Caption]]:
     """For each of `objects`, its sentences in any of `corpora`."""
-    return [[row for row in rows if row.corpus in corpora] for rows in objects.caption_rows()]
+    return [
+        [caption for caption in captions if caption.corpus in corpora]
+        for captions in objects.caption_rows()
+    ]

@@ -44,7 +44,7 @@ class Job:
     def gather(self, value: T) -> list[T]:
         """Every process's `value`, by rank. It returns once all have called it.
 
-        It may hold only tensors and plain Python, since torch's own way would unpickle anything.
+        `value` may hold only tensors and plain Python: torch's own gather would unpickle anything.
         """
         if self.world_size == 1:
             return [value]
@@ -126,11 +126,14 @@ def _torchrun_variables_from_slurm() -> dict[str, str]:
         "LOCAL_RANK": env["SLURM_LOCALID"],
         "WORLD_SIZE": env["SLURM_STEP_NUM_TASKS"],
         "MASTER_ADDR": address,
+        # Every task of a job derives the same port, from 15,000 to 29,999.
         "MASTER_PORT": env.get("MASTER_PORT") or str(15_000 + int(env["SLURM_JOB_ID"]) % 15_000),
     }
 
 
 class _AllReduce(torch.autograd.Function):
+    """The sum over all processes. Its gradient is summed over them too."""
+
     @staticmethod
     def forward(_: Any, values: Tensor) -> Tensor:
         summed = values.clone(memory_format=torch.contiguous_format)

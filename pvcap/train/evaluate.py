@@ -30,6 +30,7 @@ from pvcap.train.submissions import write_dense_submission, write_grounding_subm
 TASKS = ("caption", "ground")
 """What a model can be scored on."""
 
+# The first of these scores that a model has picks its best checkpoint. Failing all, mAP does.
 _HEADLINE_KEYS = ("cider@0.5", "acc@0.5", "acc", "f1@0.5")
 
 
@@ -56,7 +57,7 @@ class Evaluation:
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """Their 95% intervals."""
+        """The 95% intervals of `scores`, by the same keys."""
         return self.result.intervals | (self.grounding.intervals if self.grounding else {})
 
     @property
@@ -172,6 +173,7 @@ def run_split(
     if output is not None:
         submission_writer.check_writable(Path(output), len(db.label_set.classes))
 
+    # `labelled`, `scored` and `predicted` are scans, as rows of the database.
     scored = labelled
     if task == "ground" or rules.described_only:
         scored = splits.described_scans(db, labelled, corpus)
@@ -220,7 +222,7 @@ def run_split(
         ground_truth = splits.load_ground_truth(db, described, split, corpus, colours=False)
         grounding = metrics.score_grounding(answers, ground_truth, grounding_rules)
     if grounding and not caption:
-        return Evaluation(grounding, rules, scored, [])
+        return Evaluation(grounding, rules, scored, predictions=[])
 
     caption_corpus = corpus if model.captioner else None
     ground_truth = splits.load_ground_truth(db, scored, split, caption_corpus, colours=truth)

@@ -24,7 +24,7 @@ class RunRequest:
     db: str | None = None
     """The database's path or URL."""
     frames: str | None = None
-    """A frame store's."""
+    """The path or URL of a store of pseudo frames."""
     preset: str | None = None
     """A preset's name."""
     config_file: Path | None = None
@@ -40,11 +40,11 @@ class RunRequest:
     glove: Path | None = None
     """A text file of word vectors."""
     stages: str | None = None
-    """Their names, between commas."""
+    """The names of the stages to run, between commas."""
     resume: bool = False
     """Whether to go on with the run in `output`, or else with the latest."""
     max_steps: int | None = None
-    """A cap on each stage."""
+    """The most steps that each stage takes."""
     device: str | None = None
     """Such as `cpu` or `cuda`."""
     output: Path | None = None
@@ -82,7 +82,7 @@ def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
         return train(
             db,
             config,
-            job.gather(str(output))[0],  # the main process's
+            job.gather(str(output))[0],  # the folder that the main process chose
             stages=request.stages or None,
             frames=frames,
             init=init,
@@ -101,6 +101,7 @@ def _latest_run(runs_folder: Path) -> Path:
 
 
 def _completed_from(plan: RunPlan, request: RunRequest) -> RunRequest:
+    """The request, with what it leaves unsaid taken from the resumed run's plan."""
     return replace(
         request,
         db=request.db or plan.db,

@@ -11,15 +11,16 @@ from pvcap.errors import PvcapError, first_few
 from pvcap.io.datasets.splits import normalise_name
 from pvcap.model import Network
 
-# A room's signature is one of these, its three sides, a colon and its name.
+# A room's signature is one of these prefixes, its three sides, a colon and its name, such as
+# `room:2.50,4.10,6.00:scene0000`.
 _REAL_PREFIX = "room:"
 _GENERATED_PREFIX = "generated:"
-_SIDE_TOLERANCE = 0.06  # metres
+_SIDE_TOLERANCE = 0.06  # metres. Rooms are of one size if every side differs by less.
 
 
 class _LearnedRoom(NamedTuple):
-    is_real: bool
-    sides: np.ndarray
+    is_real: bool  # scanned, and not generated
+    sides: np.ndarray  # (3,) of the box round its points, in metres, shortest first
 
 
 def training_scan_signatures(db: Store) -> set[str]:

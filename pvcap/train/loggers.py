@@ -11,8 +11,8 @@ from pvcap.model import Network
 from pvcap.train.callbacks import Callback
 from pvcap.train.evaluate import Evaluation
 
-_MAX_SAMPLE_CAPTIONS = 8
-_MATCH_IOU = 0.25
+_MAX_SAMPLE_CAPTIONS = 8  # that TensorBoard shows for each validation
+_MATCH_IOU = 0.25  # a caption is shown if its box overlaps a true one by more
 
 
 class TensorBoardLogger(Callback):

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the authors' coefficients
-_ITERATIONS = 5
+_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the authors' coefficients of x, x**3 and x**5
+_NEWTON_SCHULZ_STEPS = 5
 _ADAM_RMS = 0.2  # the usual size of Adam's updates, so that the two share a learning rate
 
 
@@ -36,6 +36,7 @@ class Muon(torch.optim.Optimizer):
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)
                 state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
+                # Nesterov's momentum, as a matrix.
                 lookahead = weight.grad.lerp(state["momentum"], _MOMENTUM).flatten(0, -2)
                 update = orthogonalise(lookahead.to(self._dtype))
                 step_size = group["lr"] * _ADAM_RMS * max(update.shape) ** 0.5
@@ -49,7 +50,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
         return orthogonalise(matrix.T).T
     a, b, c = _NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(_ITERATIONS):
+    for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = matrix.T @ matrix
         matrix = torch.addmm(matrix, matrix, b * gram + c * gram @ gram, beta=a)
     return matrix

@@ -1,4 +1,8 @@
-"""What the supervised stages minimise on a batch."""
+"""What the supervised stages minimise on a batch.
+
+A pseudo frame is a mixed scene, whose objects a frozen teacher model captions. A part of the model
+is one of its top-level modules, such as `captioner`.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -72,6 +76,7 @@ class SupervisedObjective(Objective):
         queries = [sample.queries for sample in batch] if progress >= self._grounding_from else []
         losses = compute_losses(self.model, [sample.scene for sample in batch], captions, queries)
 
+        # `place` and `subject` are grounding's losses. Any name not here is a detection loss.
         weights = {
             "caption": config.caption_weight,
             "place": config.grounding_weight,

@@ -46,7 +46,7 @@ def make_optimisers(
         "enhancement": config.grounding_rate,
         "grounder": config.grounding_rate,
     }
-    adam_weights = defaultdict(list)
+    adam_weights = defaultdict(list)  # by learning-rate scale and weight decay
     muon_weights = []
     for name, weight in model.named_parameters():
         if not weight.requires_grad:

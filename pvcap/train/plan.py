@@ -84,6 +84,7 @@ class RunPlan(Config):
             )
 
     def _fixed_values(self) -> dict[str, Any]:
+        """All that must stay the same when the run resumes."""
         settings = self.config.model_dump(exclude=MACHINE_SETTINGS)
         return self.model_dump(exclude={"config", "db", "frames"}) | settings
 
@@ -92,6 +93,7 @@ def _present_location(store: str, run_folder: Path) -> str:
     """Where a store is now, if it has moved together with the run's folder."""
     if is_url(store) or Path(store).exists():
         return store
+    # Look for ever shorter tails of the old path, under each folder above the run's.
     parts = Path(store).parts
     for first_kept in range(1, len(parts)):
         for ancestor in run_folder.resolve().parents:

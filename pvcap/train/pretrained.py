@@ -1,4 +1,7 @@
-"""Starting from a backbone that Pointcept trained."""
+"""Starting from a backbone that Pointcept trained.
+
+The stem is the backbone's first convolution.
+"""
 
 from pathlib import Path
 
@@ -15,8 +18,8 @@ from pvcap.model.ops.sparse import choose_backend
 from pvcap.runtime.progress import log
 from pvcap.train.config import TrainConfig
 
-_SCANS_TRIED = 4
-_NORM_EPS = 1e-3
+_SCANS_TRIED = 4  # the training scans on which each colour range is tried
+_NORM_EPS = 1e-3  # that of SparseUNet's batch norms
 
 
 def read_pretrained_backbone(

@@ -85,7 +85,8 @@ def train(
     if isinstance(stages, str):
         stages = [stage.strip() for stage in stages.split(",")]
     stages = config.stages if stages is None else stages
-    frames = frames and open_store(frames.path, db.path)  # with the captions that it has now
+    # The store is opened afresh, since it may have been labelled after the caller opened it.
+    frames = frames and open_store(frames.path, db.path)
     corpora = choose_corpora(db, corpus)
     corpus = ",".join(corpora) or None
     scored_corpus = corpora[0] if corpora else None
@@ -118,7 +119,7 @@ def train(
         else:
             folder.check_free(stages, given_model)
             model = build_model(db, config, corpus, init) if model is None else model
-            start = Checkpoint(model, init and init.corpus, {})
+            start = Checkpoint(model, corpus=init and init.corpus, training={})
         model = start.model.to(job.device).eval()
         model.backend = config.backend
         model.training_scans |= training_scan_signatures(db)
@@ -161,7 +162,7 @@ def _restore(path: Path, model: Network | None) -> Checkpoint:
     if model is None:
         return load_checkpoint(path, "cpu")
     safetensors.torch.load_model(model, path)
-    return Checkpoint(model, None, {})
+    return Checkpoint(model, corpus=None, training={})
 
 
 def _log_start(model: Network, db: Store, job: Job, backend: str, num_sentences: int) -> None:

@@ -26,7 +26,8 @@ from pvcap.viz.report import StageRecord, render_report
 PLAN_FILE = "run.json"
 """The name of the file that holds a run's `RunPlan`."""
 
-_STATE_FILE = "resume.pt"
+_STATE_FILE = "resume.pt"  # an unfinished stage's weights, optimisers and history
+# The files of a run that no property or method of `RunFolder` names.
 _OTHER_FILES = PLAN_FILE, "best.json", "best.safetensors", "last.safetensors"
 
 
@@ -58,7 +59,7 @@ class RunFolder:
 
     @property
     def metrics(self) -> Path:
-        """Their scores, as JSON."""
+        """The scores after the last stage, as JSON."""
         return self.path / "metrics.json"
 
     @property
@@ -187,7 +188,7 @@ class RunFolder:
         if not path.exists():
             return None
         with reading(path, "a run's saved state", pickle.UnpicklingError, RuntimeError, EOFError):
-            state = torch.load(path, "cpu", weights_only=True)
+            state = torch.load(path, map_location="cpu", weights_only=True)
             return state if state["stage"] == stage else None
 
     def keep_if_best(
@@ -200,6 +201,7 @@ class RunFolder:
         path = self.path / "best.json"
         with reading(path, "a run's best score"):
             best = orjson.loads(path.read_bytes()) if path.exists() else {}
+        # `data` is the fingerprint of the ground truth that was scored against.
         is_comparable = best.get("data") == evaluation.result.metadata["data"]
         if not is_comparable or score > best.get(key, -1):
             save_checkpoint(checkpoint, self.path / "best.safetensors")

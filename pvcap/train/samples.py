@@ -1,4 +1,7 @@
-"""The stream of training samples."""
+"""The stream of training samples.
+
+A pseudo frame is a scene mixed from the training scans, whose objects a teacher model captions.
+"""
 
 import ctypes
 import math
@@ -79,12 +82,12 @@ def epoch_items(db: Store, config: TrainConfig, stage: str, corpora: Corpora) ->
 
 def _captions_in(objects: Objects, corpora: Corpora) -> list[Caption]:
     table = objects.caption_table
-    return [row for row in table if row.corpus in corpora and row.has_single_target]
+    return [caption for caption in table if caption.corpus in corpora and caption.has_single_target]
 
 
 @cache
 def _keep_freed_memory() -> None:
-    """glibc would hand each sample's arrays back, and faulting them in again takes as long."""
+    """Make glibc keep each sample's freed arrays, since faulting them in again is slow."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt:
         mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
@@ -143,7 +146,7 @@ class TrainingSamples(Dataset[Sample]):
         tensors, kept_objects = crop_scene(tensors, config.max_voxels, rng.random())
         objects = scene.objects.take(np.array(kept_objects, int))
 
-        choices = []
+        choices = []  # for each object, the sentences that it may learn
         for captions in captions_by_object(
             objects, (TEACHER_CORPUS,) if is_pseudo else self._corpora
         ):
@@ -206,6 +209,7 @@ class TrainingSamples(Dataset[Sample]):
         queries = []
         for index in rng.permutation(len(pool))[: self._config.sentences]:
             row, tokens = pool[index]
+            # The object's raw name and its class's name.
             names = objects.names[row], scene.label_set.classes[objects.classes[row]]
             queries.append(GroundingQuery(row, erased(tokens, names, self._config.erasing, rng)))
         return queries

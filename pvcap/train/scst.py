@@ -39,6 +39,7 @@ class CiderReward:
                     ids[position] = extra_ids.setdefault(word, len(vocabulary) + len(extra_ids))
             return ids
 
+        # An object's `source` is its scan's name and its id there.
         references = {
             objects.source[row]: [encode(caption.tokens) for caption in captions]
             for objects in map(db.objects, db.split("train"))
@@ -89,15 +90,14 @@ class SelfCriticalObjective(Objective):
         if not objects:
             return self._zero_loss("captioner"), {}
 
-        rows = [reference_rows[index] for index in objects]
+        rows = [reference_rows[index] for index in objects]  # among the reward's references
         num_beams = self._config.beams
         with torch.no_grad():
             greedy = beam_search(head.eval(), *prompt, beams=1)
             beams = beam_search(head, *prompt, beams=num_beams, keep=num_beams)
         baseline = self._reward(greedy.word_ids, rows)
-        advantage = (
-            self._reward(beams.word_ids, rows) - baseline
-        ) * beams.mean_log_probs.isfinite()
+        has_caption = beams.mean_log_probs.isfinite()  # a search may end with fewer than it keeps
+        advantage = (self._reward(beams.word_ids, rows) - baseline) * has_caption
 
         longest = int((beams.word_ids != Vocabulary.PAD).sum(2).max())
         word_ids = beams.word_ids.flatten(0, 1)[:, :longest]

@@ -24,7 +24,7 @@ from pvcap.train.objectives import Objective, StepMetrics
 from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
 from pvcap.train.samples import Sample, TrainingSamples, batch_indices
 
-_STEPS_IN_RUNNING_MEAN = 20
+_STEPS_IN_RUNNING_MEAN = 20  # of the loss or reward that the progress bar shows
 
 
 class Stage:
@@ -114,6 +114,7 @@ class Stage:
                     log.warning(
                         "Stopped and saved after step %d of %s. Pass --resume.", step + 1, self.name
                     )
+                    # The shell's exit status for a process that a signal ended.
                     raise SystemExit(128 + max(signals, default=signal.SIGTERM))
 
     @contextmanager

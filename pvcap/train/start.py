@@ -1,4 +1,7 @@
-"""The model that a run starts from: new, with a pretrained backbone, or from a checkpoint."""
+"""The model that a run starts from: new, with a pretrained backbone, or from a checkpoint.
+
+A part is a top-level module of the network, such as `captioner`: the start of its weights' names.
+"""
 
 from pathlib import Path
 
@@ -16,8 +19,11 @@ from pvcap.train.config import TrainConfig
 from pvcap.train.corpora import Corpora, captions_by_object, choose_corpora
 from pvcap.train.pretrained import read_pretrained_backbone
 
-_EXTRA_GLOVE_WORDS = 20_000  # its commonest, so that grounding knows more than it was trained on
+# So many of GloVe's commonest words are read too, so that grounding knows more than it trained on.
+_EXTRA_GLOVE_WORDS = 20_000
+# A model may have these parts where the one that it starts from does not, or the reverse.
 _OPTIONAL_PARTS = ("captioner", "neighbours", "grounder", "enhancement")
+# These settings change what the weights mean, so they must agree with the starting model's.
 _INPUT_SETTINGS = ("voxel", "inputs", "colours")
 
 
@@ -99,6 +105,7 @@ def _read_word_vectors(
 
 
 def _word_ids(model: Network, words: list[str]) -> list[int]:
+    """The id of each of `words`, without the end marker that `encode` adds."""
     return model.grounding_vocabulary.encode(words, len(words) + 1)[:-1]
 
 
@@ -114,6 +121,7 @@ def _copy_word_vectors(model: Network, vectors: dict[str, np.ndarray]) -> None:
 
 
 def _copy_weights(model: Network, source: Network) -> None:
+    """Copy the weights of `source`, but for a language head that is added, dropped or replaced."""
     weights = source.state_dict()
     replaced = [
         part
@@ -122,6 +130,7 @@ def _copy_weights(model: Network, source: Network) -> None:
     ]
     weights = {name: value for name, value in weights.items() if _part(name) not in replaced}
     initial = model.state_dict()
+    # Move each word's row to its id in the new vocabulary. Padding, unknown and the end stay put.
     special_ids = list(range(Vocabulary.END + 1))
     new_ids = special_ids + _word_ids(model, list(source.grounding_vocabulary.words))
     for name in _per_word_weights(model) & weights.keys():

@@ -55,7 +55,7 @@ def write_grounding_submission(
         protocol: The benchmark.
     """
     records = []
-    others_class = len(db.label_set.classes) - 1
+    others_class = len(db.label_set.classes) - 1  # the catch-all class comes last
     for row, scan in by_scan.items():
         to_frame = _scene_to_frame(db, row, frame)
         objects = db.objects(row)
@@ -67,9 +67,10 @@ def write_grounding_submission(
                 corners = box_corners(answer, to_frame)
                 records.append(submission_writer.multi3drefer_record(key, corners))
             else:
-                _, category, is_multiple = referred[key[1]]
+                _, object_id, _ = key
+                _, class_id, is_multiple = referred[object_id]
                 [corners] = box_corners(answer[None], to_frame)
-                is_others = category == others_class
+                is_others = class_id == others_class
                 records.append(
                     submission_writer.grounding_record(key, corners, is_multiple, is_others)
                 )

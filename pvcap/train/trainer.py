@@ -1,4 +1,7 @@
-"""Setting up each stage of a run, and validating and saving round it."""
+"""Setting up each stage of a run, and validating and saving round it.
+
+A frame is a pseudo frame: a scene mixed from the training scans, which a teacher model captions.
+"""
 
 import copy
 import math
@@ -47,7 +50,7 @@ class Trainer:
     checkpoint: Checkpoint
     """The model that is trained, with what is saved beside it."""
     max_steps: int | None
-    """A cap on each stage."""
+    """The most steps that each stage takes."""
     callbacks: Sequence[Callback]
     """This process's callbacks."""
 
@@ -77,7 +80,8 @@ class Trainer:
         truth = load_ground_truth(self.db, [row], split, self.corpus)
         metrics.score_dense([scan.predictions], truth, protocol).as_json()
         if "pseudocap" in stages:
-            self._frame_source()(0)
+            make_frame = self._frame_source()
+            make_frame(0)
 
     def validate(self) -> Evaluation:
         """Score the model, and leave each of its modules in the mode that it had."""

@@ -1,4 +1,8 @@
-"""What a backbone must do, and the table of those that are built in."""
+"""What a backbone must do, and the table of those that are built in.
+
+Shapes: B scenes, N points in each, V occupied voxels. Seeds are the points that a point backbone
+keeps, each with a feature.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from pvcap.model.ops.points import nearest_in_scene
 from pvcap.model.ops.sparse import VoxelGrid
 
+# A voxel's jitter along each axis is the hash of its cell, modulo that axis's jitter prime, times
+# the step. It stays under 0.005 voxels.
 _HASH_PRIMES = [73_856_093, 19_349_663, 83_492_791]
 _JITTER_PRIMES = [1009, 1013, 1019]
 _JITTER_STEP = 4e-6  # voxels
@@ -33,6 +35,7 @@ class VoxelPoints(NamedTuple):
         xyz = grid.cells + 0.5
         offset_columns = [column for column, name in enumerate(channels) if name == "offset"]
         if offset_columns:
+            # An offset runs from -1 to 1. Under 0.5, the jittered point stays in its voxel.
             xyz = xyz + features[:, offset_columns].float() * 0.49
         # On a lattice, many neighbours are equally near. A fixed jitter picks the same ones on
         # any device.
@@ -47,7 +50,10 @@ class VoxelPoints(NamedTuple):
 
 
 def max_by(values: Tensor, group: Tensor, num_groups: int) -> Tensor:
-    """(`num_groups`, C) the maximum of the (V, C) `values` in each (V,) `group`. None is empty."""
+    """(`num_groups`, C) the maximum of the (V, C) `values` in each group.
+
+    `group` is (V,), the group of each row. Every group must have a row.
+    """
     index = group[:, None].expand_as(values)
     maxima = values.new_zeros(num_groups, values.shape[1])
     return maxima.scatter_reduce(0, index, values, "amax", include_self=False)

@@ -14,7 +14,7 @@ from pvcap.label_names import S3DIS
 from pvcap.model.backbones.interface import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
 
-_POINTCEPT_CHANNELS = ["colour"] * 3 + ["normal"] * 3
+_POINTCEPT_CHANNELS = ["colour"] * 3 + ["normal"] * 3  # in the order that its stem takes them
 _STAGES = [*(f"encoder.{k}" for k in range(4)), *(f"decoder.{k}" for k in range(3))]
 # From a pattern of Pointcept's layer names to ours. Its decoder counts from the finest level.
 _RENAMES = {
@@ -73,12 +73,14 @@ def _renamed_weights(path: Path) -> dict[str, Tensor]:
             if re.match(pattern + r"\.", key):
                 name = re.sub(pattern, replacement, key, count=1)
                 name = name.replace(".bn", ".norm").replace("proj", "shortcut")
+                # Its levels up 3, 2 and 1 are our decoder's stages 0, 1 and 2.
                 name = re.sub(r"up(\d)", lambda level: str(3 - int(level[1])), name)
                 weights[name] = _our_layout(tensor)
     return weights
 
 
 def _sizes_of(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    """The settings of `SparseUNetConfig` that the shapes of `weights` give."""
     num_offsets, _, stem_width = weights["stem.weight"].shape
     first_convs = [name for name in weights if name.endswith("conv1.weight")]
     return {
@@ -104,7 +106,10 @@ def _stem_for_channels(weight: Tensor, channels: Sequence[str]) -> Tensor:
 
 
 def _our_layout(tensor: Tensor) -> Tensor:
-    """spconv keeps (out, x, y, z, in), but reads the memory of a 1×1×1 kernel as (in, out)."""
+    """A kernel as (offsets, in, out), or a 1×1×1 one as a linear layer's (out, in).
+
+    spconv keeps (out, x, y, z, in), but reads the memory of a 1×1×1 kernel as (in, out).
+    """
     if tensor.ndim != 5:
         return tensor
     out_width, kernel_size, *_, in_width = tensor.shape
@@ -129,7 +134,7 @@ def _read_tensors(path: Path) -> Mapping[str, Tensor]:
     with reading(path, "a PyTorch checkpoint of tensors", *faults):
         class_names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
         with torch.serialization.safe_globals([(_Placeholder, name) for name in class_names]):
-            content = torch.load(path, "cpu", weights_only=True)
+            content = torch.load(path, map_location="cpu", weights_only=True)
         if not isinstance(content, dict):
             raise ValueError("it holds no state_dict")
         state = content.get("state_dict", content)

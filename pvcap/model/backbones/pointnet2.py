@@ -108,6 +108,7 @@ class PointNet2(PointBackbone):
     def __init__(self, config: PointNet2Config, inputs: InputSpec) -> None:
         super().__init__(config, inputs)
         self.width = config.width
+        # The input's width, and then each level's.
         widths = [len(inputs.channels), *(level.widths[-1] for level in config.levels)]
         self.down = nn.ModuleList(map(SetAbstraction, widths, config.levels))
         self.up = nn.ModuleList()

@@ -93,6 +93,7 @@ class PTv2(VoxelBackbone):
                 features = block(features, neighbours[:, :num_used], offsets[:, :num_used])
             if level < len(self.pools):
                 cells = (points.xyz / config.cells[level]).long()
+                # `parent` is each point's row on the coarser grid.
                 coarse, parent = VoxelGrid.from_cells(points.grid.scene, cells, grid.backend)
                 skips.append((features, parent, neighbours, offsets))
                 features = max_by(self.pools[level](features), parent, len(coarse))
@@ -108,7 +109,7 @@ class PTv2(VoxelBackbone):
 
 def _linear_norm_relu(in_width: int, out_width: int, bias: bool = False) -> nn.Sequential:
     return nn.Sequential(
-        nn.Linear(in_width, out_width, bias), BatchNorm(out_width), nn.ReLU(inplace=True)
+        nn.Linear(in_width, out_width, bias=bias), BatchNorm(out_width), nn.ReLU(inplace=True)
     )
 
 

@@ -59,11 +59,13 @@ class SparseUNet(VoxelBackbone):
         self.encoder = nn.ModuleList()
         for stage in range(4):
             down = StridedConv(widths[stage], widths[stage + 1], 2)
-            self.encoder.append(_UNetStage(down, 0, config.blocks[stage], make_norm))
+            self.encoder.append(
+                _UNetStage(down, skip_width=0, num_blocks=config.blocks[stage], make_norm=make_norm)
+            )
         self.decoder = nn.ModuleList()
         for stage in range(4, 7):
             up = TransposedConv(widths[stage], widths[stage + 1], 2)
-            skip_width = widths[7 - stage]
+            skip_width = widths[7 - stage]  # of the encoder's features at this resolution
             self.decoder.append(_UNetStage(up, skip_width, config.blocks[stage], make_norm))
 
     def forward(self, features: Tensor, grid: VoxelGrid) -> Tensor:
@@ -92,7 +94,7 @@ class _UNetStage(nn.Module):
         make_norm: _NormFactory,
     ) -> None:
         super().__init__()
-        width = resample.weight.shape[2]
+        width = resample.weight.shape[2]  # the weight is (offsets, in, out)
         self.resample = resample
         self.norm = make_norm(width)
         in_widths = [width + skip_width] + [width] * (num_blocks - 1)

@@ -1,4 +1,8 @@
-"""Swin3D (Yang et al., 2023), as it is set up for detection: four halvings, and three steps up."""
+"""Swin3D (Yang et al., 2023), as it is set up for detection: four halvings, and three steps up.
+
+A voxel's signals are the colour and the normal among its inputs. A level's stride is the side of
+its voxels, in input voxels.
+"""
 
 from functools import cached_property
 from itertools import pairwise
@@ -14,9 +18,9 @@ from pvcap.model.ops.attention.windows import Windows, table_sizes, window_atten
 from pvcap.model.ops.points import gather_rows, inverse_distance_mean
 from pvcap.model.ops.sparse import BatchNorm, SubmanifoldConv, VoxelGrid, mean_by
 
-_POOLING_NEIGHBOURS = 16
-_INTERPOLATION_NEIGHBOURS = 3
-_DECODER_DROP_PATH = 0.1
+_POOLING_NEIGHBOURS = 16  # the finer voxels whose maximum a coarser one takes
+_INTERPOLATION_NEIGHBOURS = 3  # the coarser voxels whose mean a finer one takes
+_DECODER_DROP_PATH = 0.1  # the most stochastic depth that a decoder block gets
 
 
 class Swin3DConfig(BackboneConfig):
@@ -149,7 +153,7 @@ class _SwinLevel:
         best_keys = sort_keys.new_zeros(num_coarse).scatter_reduce(
             0, halving.parent, sort_keys, "amin", include_self=False
         )
-        kept = best_keys % len(grid)
+        kept = best_keys % len(grid)  # the row of each coarse voxel's chosen child
         points = VoxelPoints(halving.coarse, xyz[kept])
         return _SwinLevel(points, self._signals[kept], 2 * self._stride, window_size)
 

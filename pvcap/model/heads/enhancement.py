@@ -9,8 +9,8 @@ from pvcap.model.heads.layers import COLOUR_GAIN, Attention, JointConfig
 from pvcap.model.records import PaddedProposals
 
 _UNIT_CORNERS = torch.cartesian_prod(*[torch.tensor([-0.5, 0.5])] * 3)
-_BOX_ATTRIBUTES = 3 + 8 * 3  # its centre, and its corners relative to that
-_RELATION_WIDTH = 32
+_BOX_ATTRIBUTES = 3 + 8 * 3  # the numbers for a box's centre, and its corners relative to that
+_RELATION_WIDTH = 32  # the hidden width of the MLP that biases attention
 
 
 class FeatureEnhancement(nn.Module):

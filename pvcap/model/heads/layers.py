@@ -12,7 +12,7 @@ from pvcap.config import Config
 COLOUR_GAIN = 4
 """Multiplies colour where a head sees it directly, so that it is not lost among the features."""
 
-_GLOVE_STD = 0.4
+_GLOVE_STD = 0.4  # random word vectors start at about the spread of GloVe's
 
 
 class JointConfig(Config):
@@ -66,7 +66,7 @@ class Attention(nn.Module):
         """
         projected = self.query(queries).unflatten(2, (self._num_heads, -1)).transpose(1, 2)
         keys, values = keys_and_values[0], keys_and_values[1]
-        attended = scaled_dot_product_attention(projected, keys, values, bias)
+        attended = scaled_dot_product_attention(projected, keys, values, attn_mask=bias)
         return self.norm(queries + self.out(attended.transpose(1, 2).flatten(2)))
 
 

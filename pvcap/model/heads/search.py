@@ -12,7 +12,7 @@ from pvcap.model.heads.captioning import CaptionHead
 from pvcap.model.ops.decoding.top_k import top_k_words
 from pvcap.text import Vocabulary
 
-_GPU_PRUNE_INTERVAL = 8  # words
+_GPU_PRUNE_INTERVAL = 8  # words between one dropping of finished objects and the next
 
 
 class SearchResult(NamedTuple):
@@ -43,7 +43,7 @@ def beam_search(
         beams: The width of the search.
         keep: How many captions to return for each object, best first.
         prune_interval: After every so many words, objects that are done leave the batch. That
-            makes the host wait for a GPU, and changes no result. With 0 it never does, and no
+            makes the CPU wait for a GPU, and changes no result. With 0 it never does, and no
             shape depends on the data. By default 1 on a CPU, and 8 on a GPU.
     """
     max_tokens = head.config.max_tokens
@@ -56,14 +56,17 @@ def beam_search(
     decoder = head.start(features, context)
     active = torch.arange(len(features), device=device)  # the objects that are not done
     batch_rows = active[:, None]
-    words = best_words[:, :1].clone()
-    sums = torch.zeros(len(features), 1, device=device)
+    words = best_words[:, :1].clone()  # (B, W, T) each beam's words so far
+    sums = torch.zeros(len(features), 1, device=device)  # (B, W) summed log-probabilities
     for position in range(max_tokens):
         log_probs = decoder.log_probabilities().unflatten(0, sums.shape)
         num_beams, vocabulary_size = log_probs.shape[1:]
-        last_word = Vocabulary.END if position == max_tokens - 1 else vocabulary_size - 1
+        highest_id = Vocabulary.END if position == max_tokens - 1 else vocabulary_size - 1
         count = min(beams, num_beams * vocabulary_size)
-        sums, choices = _best_extensions(log_probs, sums, _first_word(position), last_word, count)
+        sums, choices = _best_extensions(
+            log_probs, sums, _lowest_word_id(position), highest_id, count
+        )
+        # The row, among all the objects' beams, that each new beam continues.
         parents = batch_rows * num_beams + choices // vocabulary_size
         new_words = choices % vocabulary_size
         words = words.flatten(0, 1)[parents]
@@ -97,24 +100,24 @@ def beam_search(
     return SearchResult(best_words, best_means)
 
 
-def _first_word(position: int) -> int:
+def _lowest_word_id(position: int) -> int:
     """The lowest id that may be chosen. Padding and unknown never are, and no caption is empty."""
     return Vocabulary.END + 1 if position == 0 else Vocabulary.END
 
 
 def _best_extensions(
-    log_probs: Tensor, sums: Tensor, first_word: int, last_word: int, count: int
+    log_probs: Tensor, sums: Tensor, lowest_id: int, highest_id: int, count: int
 ) -> tuple[Tensor, Tensor]:
     """Each object's `count` best new sums, and for each its beam * vocabulary size + word."""
     if log_probs.is_cpu and not log_probs.requires_grad:
         new_sums = torch.full((len(log_probs), count), -torch.inf)
         choices = torch.zeros_like(new_sums, dtype=torch.int64)
-        word_range = first_word, last_word + 1
+        word_range = lowest_id, highest_id + 1
         top_k_words(log_probs.numpy(), sums.numpy(), *word_range, new_sums.numpy(), choices.numpy())
         return new_sums, choices
     totals = log_probs + sums[..., None]
-    totals[..., :first_word].fill_(-torch.inf)
-    totals[..., last_word + 1 :].fill_(-torch.inf)
+    totals[..., :lowest_id].fill_(-torch.inf)
+    totals[..., highest_id + 1 :].fill_(-torch.inf)
     new_sums, choices = totals.flatten(1).topk(count)
     return new_sums, choices
 
@@ -139,7 +142,7 @@ def sample(
     steps = []
     for position in range(head.config.max_tokens):
         log_probs = decoder.log_probabilities()[parents]
-        log_probs[:, : _first_word(position)] = -torch.inf
+        log_probs[:, : _lowest_word_id(position)] = -torch.inf
         new_words = torch.multinomial(log_probs.softmax(1), 1, generator=generator)[:, 0]
         new_words = new_words.where(is_unfinished, Vocabulary.PAD)
         steps.append(new_words)
@@ -179,6 +182,7 @@ class GraphedSearch:
     ) -> SearchResult:
         """As `beam_search`, with the same `head`, `features`, `context`, `beams` and `keep`."""
         num_objects = len(features)
+        # A power of two, so that few graphs are recorded.
         batch_size = max(16, 1 << (num_objects - 1).bit_length())
         key = batch_size, context.shape[1], beams, keep, next(head.parameters()).data_ptr()
         if key not in self._recordings:

@@ -6,7 +6,8 @@ from pvcap.metrics import References
 from pvcap.model.records import Tokens
 from pvcap.text import Vocabulary
 
-# Among few objects, words that all of them have would get no weight at all.
+# CIDEr's documents are the objects. Among few, words that all of them have would get no weight at
+# all, so blank documents make up this number.
 _MIN_DOCUMENTS = 8
 
 

@@ -1,4 +1,7 @@
-"""Captioning a frame store once, so that no teacher has to run during training."""
+"""Captioning a frame store once, so that no teacher has to run during training.
+
+A frame is a pseudo frame: a mixed scene whose objects are known, but not their captions.
+"""
 
 from collections.abc import Iterator, Sequence
 from os import PathLike
@@ -48,7 +51,7 @@ def label_frames(
     config = TeacherConfig().updated(training.get("teacher", {}), checkpoint)
     if min_confidence is not None:
         config = config.updated({"min_confidence": min_confidence})
-    config = config.overridden(None, settings)
+    config = config.overridden(assignments=settings)
     teacher = Teacher(model, config)
 
     def captions_of(frame: Scene) -> Iterator[Caption]:

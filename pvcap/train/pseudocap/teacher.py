@@ -1,4 +1,8 @@
-"""PseudoCap's teacher: a frozen model that captions the known objects of pseudo frames."""
+"""PseudoCap's teacher: a frozen model that captions the known objects of pseudo frames.
+
+A pseudo frame is a mixed scene, so its objects' boxes and names are known. A row is an object's
+place among those of its frame.
+"""
 
 import zlib
 from collections import Counter
@@ -22,6 +26,7 @@ from pvcap.results import ScoredCaption
 from pvcap.runtime.progress import log
 from pvcap.train.pseudocap.consensus import consensus_indices
 
+# The summary's sentence for each outcome. The last three are the scene graph's objections.
 _OUTCOME_TEXTS = {
     "mended": "For {} of those, the caption was mended.",
     "undetected": "It missed {}.",
@@ -118,6 +123,7 @@ class Teacher:
     def _prompts(self, frames: Sequence[SceneTensors]) -> Iterator[tuple[list[int], CaptionPrompt]]:
         """For each frame: the rows of the objects that can be captioned, and their prompt."""
         if self.config.known_boxes:
+            # Here objects are numbered through the batch, and these are each frame's first number.
             first_objects = np.cumsum([0, *(len(frame.boxes) for frame in frames)]).tolist()
             objects, prompt = prompts_for_objects(self.model, frames, range(first_objects[-1]))
             starts = np.searchsorted(objects, first_objects)
@@ -134,6 +140,7 @@ class Teacher:
             yield detected.tolist(), prompt
 
     def _candidates(self, prompt: CaptionPrompt, boxes: np.ndarray) -> list[list[ScoredCaption]]:
+        """For each object of `prompt`, its sampled captions, or its best by beam search."""
         config = self.config
         if config.draws:  # seeded by the frame, so that any process would draw the same
             generator = torch.Generator(self.model.device).manual_seed(zlib.crc32(boxes.tobytes()))

@@ -1,6 +1,10 @@
 """Word-by-word decoding of the caption transformer on a CPU, on Numba kernels.
 
 Shapes: B objects, W beams, T tokens so far, K context rows, and V words in the vocabulary.
+
+Each token that any beam has had keeps its keys and values in one slot, which is a row of the
+cache's `token_kv`. A panel is the weights and biases of `PANEL_COLUMNS` outputs of a linear layer,
+as `pvcap.model.ops.decoding.layer_kernels` lays them out.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -16,7 +20,7 @@ from pvcap.model.ops.threads import match_torch_threads
 if TYPE_CHECKING:
     from pvcap.model.heads.captioning.transformer import TransformerCaptionHead
 
-_CHUNK_ROWS = 128  # beams whose activations stay in a core's own cache
+_CHUNK_ROWS = 128  # the most beams in a chunk, so that their activations stay in a core's cache
 
 
 class CompiledDecoding:
@@ -43,7 +47,7 @@ class CompiledDecoding:
         self._weights = _pack_weights(head)
         self._newest_embeddings = head.prefix(objects)  # the object itself is the first token
         self._object_rows = np.arange(num_objects)
-        self._token_slots = self._object_rows[:, None].copy()  # (B × W, T)
+        self._token_slots = self._object_rows[:, None].copy()  # (B × W, T) each token's slot
         self._num_used_slots = num_objects
         batch_shape = (num_objects, config.layers, config.heads)
         self._cache = DecoderCache(

@@ -99,7 +99,7 @@ class CaptionHead(nn.Module, ABC):
         return token_cross_entropy(self(features, context, word_ids), word_ids)
 
     def token_log_probs(self, features: Tensor, context: Tensor, word_ids: Tensor) -> Tensor:
-        """(B, T) of each of `word_ids`, given `features` and `context` as in `forward`."""
+        """(B, T) the log-probability of each of `word_ids`, given `features` and `context`."""
         log_probs = self(features, context, word_ids).float().log_softmax(2)
         return log_probs.gather(2, word_ids[..., None])[..., 0]
 
@@ -112,11 +112,13 @@ class CaptionHead(nn.Module, ABC):
 
 
 def token_cross_entropy(logits: Tensor, word_ids: Tensor) -> Tensor:
-    """Of (B, T, vocabulary) `logits`, averaged over the (B, T) `word_ids` that are not padding."""
+    """The mean loss of (B, T, vocabulary) `logits` over the (B, T) `word_ids`, without padding."""
     return cross_entropy(logits.flatten(0, 1), word_ids.flatten(), ignore_index=Vocabulary.PAD)
 
 
 class _RecomputingDecoder:
+    """A `Decoder` that runs the head on each beam's whole caption, for every word."""
+
     def __init__(self, head: CaptionHead, features: Tensor, context: Tensor) -> None:
         self._head = head
         self._features = features

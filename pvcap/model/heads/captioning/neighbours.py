@@ -7,8 +7,8 @@ from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.pair_geometry import PAIR_GEOMETRY_WIDTH, middle_of_boxes, pair_geometry
 from pvcap.model.records import CaptionPrompt, PaddedProposals
 
-_DUPLICATE_IOU = 0.4
-_GAP_COLUMN = 2  # of `pair_geometry`
+_DUPLICATE_IOU = 0.4  # a detection that overlaps the object by more is taken for the object
+_GAP_COLUMN = 2  # the feature of `pair_geometry` that is the gap between the boxes, in metres
 _METRES_PER_CONFIDENCE = 1.5  # a sure neighbour counts as this much nearer than a faint one
 _CLASS_GAIN = 4  # so that one class among many is not lost beside the geometry
 _HIDDEN_WIDTH = 128
@@ -54,6 +54,7 @@ class NeighbourContext(nn.Module):
             detections: Each scene's boxes after NMS.
         """
         confidences = detections.class_scores.sum(2)
+        # Left and right are judged from the middle of the room.
         viewer = middle_of_boxes(detections.boxes, confidences)[scene, None]
         other_boxes = detections.boxes[scene]
         geometry = pair_geometry(boxes[:, None], other_boxes, viewer)
@@ -61,11 +62,12 @@ class NeighbourContext(nn.Module):
         is_neighbour = detections.is_foreground[scene] & ~is_itself
         remoteness = geometry[..., _GAP_COLUMN] - _METRES_PER_CONFIDENCE * confidences[scene]
         order = remoteness.masked_fill(~is_neighbour, torch.inf).argsort(dim=1, stable=True)
+        # With fewer slots than neighbours wanted, they repeat.
         nearest = order[:, torch.arange(self._num_neighbours) % order.shape[1]]
 
         other_classes = detections.class_scores[scene]
-        is_namesake = (other_classes * class_scores[:, None]).sum(2, keepdim=True).sqrt()
-        rows = torch.cat([_CLASS_GAIN * other_classes, geometry, is_namesake], 2)
+        class_agreement = (other_classes * class_scores[:, None]).sum(2, keepdim=True).sqrt()
+        rows = torch.cat([_CLASS_GAIN * other_classes, geometry, class_agreement], 2)
         rows = (rows * is_neighbour[..., None]).take_along_dim(nearest[..., None], 1)
         return CaptionPrompt(
             features=prompt.features + self.subject(_CLASS_GAIN * class_scores),

@@ -85,9 +85,11 @@ class RecurrentCaptionHead(CaptionHead):
 
 
 class _RecurrentDecoder:
+    """The head's `Decoder`. Training steps through it too, by setting `last_word`."""
+
     def __init__(self, head: RecurrentCaptionHead, features: Tensor, context: Tensor) -> None:
         self._head = head
-        self._target = head.target(features)[:, None]
+        self._target = head.target(features)[:, None]  # (B, 1, width): the object itself
         self._keys_and_values = head.attention.keys_and_values(head.context(context)).contiguous()
         self._state = features.new_zeros(len(features), head.config.width)
         # The end marker also stands before the first word.

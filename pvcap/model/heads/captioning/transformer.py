@@ -1,6 +1,8 @@
 """Vote2Cap-DETR's caption head, which PVCap uses: a small GPT-2 that starts from the object.
 
 Shapes: B objects, W beams, T tokens, K context rows, H heads, D the width.
+
+While decoding, each word that any of an object's beams has had takes one slot in the cache.
 """
 
 from dataclasses import dataclass
@@ -116,7 +118,9 @@ class TransformerCaptionHead(CaptionHead):
         caches = []
         for layer in self.layers:
             assert isinstance(layer, _DecoderLayer)
-            keys_and_values = _split_heads(layer.context_keys(context), 2, self.config.heads)
+            keys_and_values = _split_heads(
+                layer.context_keys(context), num_parts=2, num_heads=self.config.heads
+            )
             caches.append(_LayerCache(keys_and_values.contiguous()))
         return caches
 
@@ -169,7 +173,7 @@ class _CachedDecoder:
 
 
 def _split_heads(projected: Tensor, num_parts: int, num_heads: int) -> Tensor:
-    """(B, T, parts * D) -> (parts, B, H, T, D / H)."""
+    """(B, T, parts * D) -> (parts, B, H, T, D / H). The parts are queries, keys or values."""
     return projected.unflatten(2, (num_parts, num_heads, -1)).permute(2, 0, 3, 1, 4)
 
 
@@ -180,6 +184,7 @@ class _DecoderLayer(nn.Module):
         super().__init__()
         width = config.width
         self._num_heads = config.heads
+        # This gives queries, keys and values, and `context_keys` gives keys and values.
         self.word_keys = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
         self.word_out = nn.Linear(width, width)
         self.context_query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
@@ -199,7 +204,7 @@ class _DecoderLayer(nn.Module):
 
     def forward(self, tokens: Tensor, cache: _LayerCache, beam_mask: Tensor | None) -> Tensor:
         """`tokens` is whole captions, (B, T, D), or with a mask each beam's newest, (B, W, D)."""
-        projected = _split_heads(self.word_keys(tokens), 3, self._num_heads)
+        projected = _split_heads(self.word_keys(tokens), num_parts=3, num_heads=self._num_heads)
         keys_and_values = projected[1:]
         if beam_mask is not None and cache.words is not None:
             keys_and_values = cache.words[..., : beam_mask.shape[3], :]

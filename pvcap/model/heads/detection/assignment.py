@@ -1,11 +1,14 @@
-"""CAGroup3D's label assignment: which box each voxel and each grid cell should predict."""
+"""CAGroup3D's label assignment: which box each voxel and each grid cell should predict.
+
+Each class has a grid of its own, whose cells are the proposals. Shapes: V voxels, P proposals.
+"""
 
 import torch
 from torch import Tensor
 
 from pvcap.model.records import DetectionTargets, Voxels
 
-_CELLS_PER_BOX = 18
+_CELLS_PER_BOX = 18  # how many of its most central cells a box claims
 
 
 def assign_voxels(voxels: Voxels, targets: DetectionTargets) -> Tensor:

@@ -1,6 +1,7 @@
 """CAGroup3D's first stage (Wang et al., 2022), which is PVCap's detector.
 
 Voxels vote for centres, and each class groups the voxels and their votes on a grid of its own.
+Shapes: V voxels, P proposals, which are the cells of those grids, and C classes.
 """
 
 from dataclasses import dataclass
@@ -91,6 +92,7 @@ class CAGroupHead(DetectionHead):
         for layer in (self.semantic, self.out, offset_layer):
             nn.init.normal_(layer.weight, std=0.01)
         nn.init.constant_(self.semantic.bias, PRIOR_LOGIT)
+        # The seven zeros are for the centerness and the six distances.
         self.out.bias.data = torch.tensor([PRIOR_LOGIT] * num_classes + [0.0] * 7)
         self.register_buffer("cell_sizes", torch.full((num_classes, 3), self._voxel_size))
         self.register_buffer("threshold", torch.tensor(_FIRST_THRESHOLD))
@@ -123,6 +125,7 @@ class CAGroupHead(DetectionHead):
         # A class's members are the voxels that may be of it, and their votes.
         may_be_of_class = semantic_logits.sigmoid() > self.threshold
         may_be_of_class[[rows.start for rows in voxels.scene_slices]] = True  # no grid is empty
+        # Of the member rows, the first V are the votes, and the rest the voxels themselves.
         member_class, member_rows = may_be_of_class.T.repeat(1, 2).nonzero(as_tuple=True)
         member_xyz = torch.cat([votes, local_xyz])[member_rows]
         member_cells = (member_xyz / self.cell_sizes[member_class]).long()
@@ -132,7 +135,11 @@ class CAGroupHead(DetectionHead):
         num_scenes = len(voxels.origins)
         member_scene = member_class * num_scenes + voxel_scene.repeat(2)[member_rows]
         grid, cell_of_member = VoxelGrid.from_cells(
-            member_scene, member_cells, voxels.grid.backend, self.spec.num_classes, num_scenes
+            member_scene,
+            member_cells,
+            voxels.grid.backend,
+            num_groups=self.spec.num_classes,
+            scenes_per_group=num_scenes,
         )
         features = self.grouping(member_features, cell_of_member, grid)
 
@@ -175,7 +182,7 @@ class CAGroupHead(DetectionHead):
         vote = smooth_l1_loss(cells.vote_offsets, true_offsets, reduction="none", beta=_VOTE_BETA)
         vote = vote.sum(1) * (targets.object_at >= 0)
 
-        category = focal_loss(cells.class_logits, targets.one_hot(assignment, num_classes))
+        class_loss = focal_loss(cells.class_logits, targets.one_hot(assignment, num_classes))
         positives = (assignment >= 0).nonzero()[:, 0]
         true_boxes = targets.boxes[assignment[positives]]
         centerness = squared_centerness(cells.xyz[positives], true_boxes).sqrt()
@@ -190,7 +197,7 @@ class CAGroupHead(DetectionHead):
         return {
             "semantic": normalised(semantic, box_of_voxel >= 0, voxels.grid.scene),
             "vote": normalised(vote, torch.ones_like(vote), voxels.grid.scene),
-            "class": normalised(category, assignment >= 0, cells.scene),
+            "class": normalised(class_loss, assignment >= 0, cells.scene),
             "quality": normalised(quality, torch.ones_like(quality), cells.scene[positives]),
             "box": normalised(box, centerness, cells.scene[positives]),
         }

@@ -22,9 +22,9 @@ from pvcap.model.records import Detections, DetectionTargets, NetworkOutput, Pro
 
 # Distances are predicted as log((distance + _MAX_OUTSIDE) / _TYPICAL_DISTANCE), in metres.
 _MAX_OUTSIDE = 0.06  # a voxel's centroid may lie this far outside its object's box
-_TYPICAL_DISTANCE = 0.3
-_MIN_SIDE = 0.01
-_BACKGROUND_WEIGHT = 0.9  # of all voxels together, if all were background
+_TYPICAL_DISTANCE = 0.3  # what an output of 0 stands for
+_MIN_SIDE = 0.01  # metres: the least side of a box, and the least value under the log
+_BACKGROUND_WEIGHT = 0.9  # the class loss's total weight, if every voxel were background
 _SIZE_POWER = -0.45  # a voxel's weight, as a power of its object's number of voxels
 
 
@@ -63,6 +63,7 @@ class FacesHead(DetectionHead):
         self._output_widths = [spec.num_classes, 1, 6]  # class, IoU, log distance to each face
         self.out = Linear(config.width, sum(self._output_widths))
         nn.init.normal_(self.out.weight, std=0.01)
+        # The seven zeros are for the IoU and the six distances.
         self.out.bias.data = torch.tensor([PRIOR_LOGIT] * spec.num_classes + [0.0] * 7)
 
     def forward(self, voxels: Voxels) -> Proposals:

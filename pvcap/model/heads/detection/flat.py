@@ -13,8 +13,10 @@ from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.sparse import BatchNorm
 from pvcap.model.records import Detections, DetectionTargets, NetworkOutput, Proposals, Voxels
 
-_SIZE_POWER = -0.75  # so that small objects count nearly as much as large ones
-_AGREEING_IOU = 0.25
+# A voxel's weight, as a power of its object's number of voxels, so that small objects count nearly
+# as much as large ones.
+_SIZE_POWER = -0.75
+_AGREEING_IOU = 0.25  # the overlap at which a proposal agrees with a kept box, in box voting
 _SIZE_FLOOR = 0.2  # metres, added to a side before an error is measured against it
 
 
@@ -46,6 +48,7 @@ class FlatHead(DetectionHead):
         self._output_widths = [spec.num_classes, 1, 3, 3]  # class, IoU, centre offset, log size
         self.out = nn.Linear(config.width, sum(self._output_widths))
         nn.init.normal_(self.out.weight, std=0.01)
+        # Boxes start on their voxels, with sides of exp(-0.5), or 0.6 m.
         self.out.bias.data = torch.tensor([PRIOR_LOGIT] * spec.num_classes + [0.0] * 4 + [-0.5] * 3)
 
     def forward(self, voxels: Voxels) -> Proposals:

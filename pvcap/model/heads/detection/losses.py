@@ -11,7 +11,7 @@ MATCH_IOU = 0.25
 MAX_LOG_SIZE = 5
 """Predicted log distances are cut off here, so that their exponential stays finite."""
 
-_FOCAL_ALPHA = 0.25
+_FOCAL_ALPHA = 0.25  # the weight of a positive. A negative has the rest of 1.
 
 
 def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from pvcap.geometry.instances import assign_votes
 from pvcap.model.records import Detections, NetworkOutput, Voxels
 
 _MIN_FOREGROUND = 0.4  # the least probability that a voxel of a mask is on any object
-_BOX_MARGIN = 0.03  # metres
+_BOX_MARGIN = 0.03  # metres that a point of a mask may lie outside its box
 
 
 def masks_from_votes(
@@ -22,7 +22,7 @@ def masks_from_votes(
     if not len(detections):
         return np.full(len(xyz), -1, np.int32)
     voxels = output.backbone_output
-    unmirrored_view = slice(len(voxels.xyz))
+    unmirrored_view = slice(len(voxels.xyz))  # its proposals precede any mirrored view's
     probabilities = output.proposals.class_probabilities()[unmirrored_view].cpu().numpy()
     votes = output.proposals.boxes[unmirrored_view].cpu().numpy()
     box_of_voxel = assign_votes(votes, probabilities, detections.boxes, detections.class_scores)

@@ -1,4 +1,7 @@
-"""3DJCG's detector: VoteNet's head, with boxes as in FCOS, by the distances to their six faces."""
+"""3DJCG's detector: VoteNet's head, with boxes as in FCOS, by the distances to their six faces.
+
+Seeds are the points that the backbone keeps. Shapes: B scenes, S seeds, P proposals, C classes.
+"""
 
 from dataclasses import dataclass
 
@@ -15,10 +18,10 @@ from pvcap.model.records import DetectionTargets, NetworkOutput, Proposals, Seed
 
 _CLUSTER_RADIUS = 0.3  # metres. A cluster that is this near an object's centre is a positive.
 _VOTES_PER_CLUSTER = 16
-_HUBER_DELTA = 0.15  # metres
+_HUBER_DELTA = 0.15  # metres, where the loss of a face turns from squared to linear
 _OBJECTNESS_WEIGHTS = [0.2, 0.8]  # of negatives, and of positives
-_VOTE_WEIGHT = 10
-_BOX_WEIGHT = 200
+_VOTE_WEIGHT = 10  # of the vote loss
+_BOX_WEIGHT = 200  # of the box loss
 
 
 class VoteNetConfig(NMSHeadConfig):
@@ -112,13 +115,15 @@ class VoteNetHead(DetectionHead):
         objectness_error = cross_entropy(
             torch.stack([torch.zeros_like(objectness), objectness], 1),
             is_positive.long(),
-            objectness.new_tensor(_OBJECTNESS_WEIGHTS),
+            weight=objectness.new_tensor(_OBJECTNESS_WEIGHTS),
             reduction="none",
         )
         true_classes = targets.classes_of(assignment).clamp(min=0)
         class_error = cross_entropy(clusters.class_logits, true_classes, reduction="none")
         true_faces = box_faces(targets.boxes_of(assignment))
-        face_error = huber_loss(box_faces(clusters.boxes), true_faces, "none", delta=_HUBER_DELTA)
+        face_error = huber_loss(
+            box_faces(clusters.boxes), true_faces, reduction="none", delta=_HUBER_DELTA
+        )
         return {
             "vote": _VOTE_WEIGHT * masked_mean(vote_error, targets.object_at >= 0),
             "quality": objectness_error.mean(),

@@ -58,12 +58,12 @@ class CrossAttentionHead(GroundingHead):
     def forward(
         self, proposals: PaddedProposals, sentences: Sequence[Tokens], scene: Tensor
     ) -> GroundingLogits:
-        """Score the `proposals` of its `scene` for each of `sentences`."""
+        """For each of `sentences`, score the `proposals` of the `scene` that it is about."""
         features = proposals.features.index_select(0, scene)
         word_vectors, is_word = self.embedding.encode(sentences, scene.device)
         states, _ = self.reader(word_vectors)
         keys_and_values = self.attention.keys_and_values(self.words(states))
         fused = self.attention(features, keys_and_values, is_word[:, None, None])
         proposal_logits = self.score(fused)[..., 0]
-        last_states = gather_points(states, is_word.sum(1, True) - 1)[:, 0]
+        last_states = gather_points(states, is_word.sum(1, keepdim=True) - 1)[:, 0]
         return GroundingLogits(proposal_logits.float(), self.subject(last_states).float())

@@ -57,8 +57,9 @@ def paste_proposals(proposals: PaddedProposals) -> tuple[PaddedProposals, Tensor
     """
     is_object = proposals.is_foreground
     num_scenes, num_slots = is_object.shape
+    # For each slot, the flat index of the slot that it is copied from: at first, itself.
     sources = torch.arange(num_scenes * num_slots, device=is_object.device).view_as(is_object)
-    donors = sources[is_object]
+    donors = sources[is_object]  # every scene's objects, in order of scene
     num_objects = is_object.sum(1)
     rank_among_free = (~is_object).cumsum(1) - 1
     is_pasted = ~is_object & (rank_among_free < len(donors) - num_objects[:, None])

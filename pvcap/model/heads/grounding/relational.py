@@ -4,6 +4,8 @@
 For "the chair closest to the door", that feature would have to hold the distance to every kind of
 object. Here the sentence picks an anchor and a relation, and each pair of boxes is scored by them.
 
+The subject is the object that a sentence means, and an anchor one that it is placed by: the door.
+
 Shapes: B scenes, M slots for proposals, S sentences, T tokens, R relations, C classes.
 """
 
@@ -25,9 +27,9 @@ from pvcap.model.ops.pair_geometry import PAIR_GEOMETRY_WIDTH, middle_of_boxes, 
 from pvcap.model.records import PaddedProposals, Tokens
 
 _PAIR_WIDTH = 19  # learned features of a pair, beside the given ones
-_NOUN_PRIOR_WEIGHT = 3
-_MIN_CLASS_MATCH = 1e-4
-_IMPOSSIBLE = -1e4  # a logit. Minus infinity would give NaN where every slot has it.
+_NOUN_PRIOR_WEIGHT = 3  # how strongly an anchor's attention is drawn to words that name a class
+_MIN_CLASS_MATCH = 1e-4  # added before the log, to keep it finite
+_MASKED_LOGIT = -1e4  # Minus infinity would give NaN where every slot has it.
 
 
 class RelationalConfig(GroundingHeadConfig):
@@ -77,7 +79,7 @@ class RelationalHead(GroundingHead):
     def forward(
         self, proposals: PaddedProposals, sentences: Sequence[Tokens], scene: Tensor
     ) -> GroundingLogits:
-        """Score the `proposals` of its `scene` for each of `sentences`."""
+        """For each of `sentences`, score the `proposals` of the `scene` that it is about."""
         vectors, is_word = self.embedding.encode(sentences, scene.device)
         vectors = self.dropout(vectors) * is_word[..., None]
         words = self.local_words(vectors.mT).mT.relu()  # each with its neighbours: "trash can"
@@ -97,7 +99,7 @@ class RelationalHead(GroundingHead):
         fits = (class_match + _MIN_CLASS_MATCH).log() + feature_match.float()
 
         is_padding = ~proposals.is_present[scene, None]
-        anchor_log_probs = fits[:, 1:].masked_fill(is_padding, _IMPOSSIBLE).log_softmax(2)
+        anchor_log_probs = fits[:, 1:].masked_fill(is_padding, _MASKED_LOGIT).log_softmax(2)
         pair_logits = self._pair_logits(proposals, self.relation_weights(phrases[:, 1:]), scene)
         relation_logits = (pair_logits + anchor_log_probs[:, :, None]).logsumexp(3)
         return GroundingLogits(fits[:, 0] + relation_logits.sum(1), class_logits[:, 0])
@@ -108,7 +110,7 @@ class RelationalHead(GroundingHead):
         An anchor has no label, and no gradient until its relation is learned too. So its attention
         starts on the words that clearly name a class and that the subject has not taken.
         """
-        logits = self.phrase_attention(tokens).masked_fill(~is_word[..., None], _IMPOSSIBLE)
+        logits = self.phrase_attention(tokens).masked_fill(~is_word[..., None], _MASKED_LOGIT)
         subject = logits[..., :1].softmax(1)
         with torch.no_grad():
             word_classes = self.phrase_class(tokens[..., : self.config.state]).log_softmax(2)
@@ -120,17 +122,18 @@ class RelationalHead(GroundingHead):
         """(S, R, M, M) how well each relation holds from each proposal to each anchor."""
         boxes = proposals.boxes
         num_scenes, num_slots, _ = boxes.shape
+        # Left and right are judged from the middle of the room.
         viewer = middle_of_boxes(boxes, proposals.class_scores.sum(2))
         geometry = pair_geometry(boxes[:, :, None], boxes[:, None], viewer[:, None, None])
         pairs = torch.cat([geometry, self.pair_features(geometry)], 3).flatten(1, 2)
 
         # The sentences are laid out by scene, so that no scene's pairs need be copied for each.
-        slot_in_scene = one_hot(scene, num_scenes).cumsum(0).gather(1, scene[:, None])[:, 0] - 1
+        sentence_in_scene = one_hot(scene, num_scenes).cumsum(0).gather(1, scene[:, None])[:, 0] - 1
         by_scene = relations.new_zeros(
-            num_scenes, int(slot_in_scene.max()) + 1, *relations.shape[1:]
+            num_scenes, int(sentence_in_scene.max()) + 1, *relations.shape[1:]
         )
-        by_scene = by_scene.index_put((scene, slot_in_scene), relations)
+        by_scene = by_scene.index_put((scene, sentence_in_scene), relations)
         logits = (by_scene.flatten(1, 2) @ pairs.mT).view(
             -1, relations.shape[1], num_slots, num_slots
         )
-        return logits.index_select(0, scene * by_scene.shape[1] + slot_in_scene).float()
+        return logits.index_select(0, scene * by_scene.shape[1] + sentence_in_scene).float()

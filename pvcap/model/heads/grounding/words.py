@@ -62,9 +62,10 @@ class PretrainedWords(nn.Module):
     @torch.no_grad()
     def encode(self, sentences: Sequence[Tokens], device: torch.device) -> tuple[Tensor, Tensor]:
         """(S, T, width) vectors on `device` for S `sentences`, and (S, T) which are not padding."""
-        mask = self._tokenizer.mask_token or ""
+        mask_token = self._tokenizer.mask_token or ""  # for the words that training erased
         texts = [
-            " ".join(mask if word == ERASED else word for word in words) for words in sentences
+            " ".join(mask_token if word == ERASED else word for word in words)
+            for words in sentences
         ]
         batch = self._tokenizer(
             texts,
