@@ -131,8 +131,10 @@ class ComponentConfig(Config):
         if kind == self.kind:
             return super()._merge(changes)
         new_fields = self.registry.lookup(kind, may_import=True).config_class.model_fields
-        kept = self.model_dump(include=set(new_fields)) if self.keeps_shared_settings else {}
-        return kept | dict(changes)
+        if not self.keeps_shared_settings:
+            return dict(changes)
+        # Where the old kind has its default, the new kind takes its own.
+        return self.model_dump(include=set(new_fields), exclude_defaults=True) | dict(changes)
 
 
 def explain(error: ValidationError, most: int = 3) -> str:

@@ -38,9 +38,10 @@ class Caption(NamedTuple):
     confidence: float = 1.0
     """From 0 to 1: the teacher model's confidence in a pseudo caption. It is 1 for any other."""
     supplied: tuple[str, ...] = ()
-    """The tokens exactly as the file supplied them, if some are blank, and else empty.
+    """The tokens exactly as the file supplied them, if they differ from `tokens`, and else empty.
 
-    The benchmarks count blank tokens as words.
+    They differ where some are blank, which the benchmarks count as words, and where Nr3D has
+    respelled them.
     """
     names_class: bool = True
     """Whether the sentence mentions its object's class. Some of Nr3D's do not."""

@@ -154,4 +154,4 @@ class RemoteStorage:
             file_system.invalidate_cache()
             yield file_system, root.rstrip("/")
         except Exception as error:  # each back end has its own exception types
-            raise PvcapError(f"{self}: {error or type(error).__name__}") from error
+            raise PvcapError(f"{self}: {str(error) or type(error).__name__}") from error

@@ -107,7 +107,7 @@ def box_voting(
 
     Args:
         boxes: (M, 6) centres and sizes of all the proposals.
-        scores: (M,) their scores.
+        scores: (M,) their scores, which are above 0.
         classes: (M,) their class indices.
         xyz: (M, 3) the location that each box was proposed from.
         kept_rows: (K,) the rows to refine, such as those that NMS kept.

@@ -96,7 +96,8 @@ def score_files(
     protocols = {path: _choose_protocol(path, submissions[path], protocol) for path in paths}
     distinct_protocols = {rules.name: rules for rules in protocols.values()}
     if same_task and len(distinct_protocols) > 1:
-        raise PvcapError(f"{paths[0]} and {paths[-1]} are for different tasks")
+        other = next(path for path in paths if protocols[path].name != protocols[paths[0]].name)
+        raise PvcapError(f"{paths[0]} and {other} are for different tasks")
     results: dict[str | PathLike[str], SplitScores] = {}
     for rules in distinct_protocols.values():
         group = {path: submissions[path] for path in paths if protocols[path] is rules}

@@ -53,7 +53,8 @@ def referred_objects(
     for object_id, row, sentences in described_objects(objects, corpus):
         rows[object_id] = row
         label = sentences[0].label
-        class_name = INDOOR.get(label, label)  # `INDOOR` maps indoor classes to NYU40 labels
+        # `INDOOR` maps indoor classes to NYU40 labels.
+        class_name = label if label in class_names else INDOOR.get(label, label)
         if row >= 0:
             class_ids[object_id] = int(objects.classes[row])
         elif class_name in class_names:

@@ -29,6 +29,8 @@ class GroundingSubmission:
     """For each sentence, the id of the object that was picked, if the file has ids."""
     has_box_lists: bool = False
     """Whether the file is in Multi3DRefer's format."""
+    has_ids: bool = False
+    """Whether the file answers with ids, even if each is null."""
 
     @property
     def keys(self) -> list[SentenceKey]:
@@ -40,7 +42,7 @@ class GroundingSubmission:
         """The protocols that can score these answers. The first is the default."""
         if self.has_box_lists:
             return ("multi3drefer",)
-        if self.object_ids:
+        if self.has_ids:
             return ("referit3d",)
         if self.corners:
             return ("scanrefer", "referit3d")
@@ -85,7 +87,7 @@ def parse_grounding(path: Path, records: list[Any]) -> GroundingSubmission:
         with reading(f"{path}: record {number}", "an answer with an object's id"):
             if record["predicted_id"] not in (None, -1, "-1"):  # which mean that there is no answer
                 object_ids[key] = parse_whole_number(record["predicted_id"], "predicted_id")
-    return GroundingSubmission(object_ids=object_ids)
+    return GroundingSubmission(object_ids=object_ids, has_ids=True)
 
 
 def read_grounding_folder(folder: Path) -> GroundingSubmission:

@@ -147,11 +147,13 @@ class SplitScores:
             content[f"{key}_low"] = low
             content[f"{key}_high"] = high
         content |= self.metadata
-        if self.notes:
-            content["notes"] = " ".join(self.notes)
+        notes = self.notes
         if other_task is not None:
+            notes = (*notes, *other_task.notes)
             for key, value in other_task.as_json().items():
                 content.setdefault(key, value)
+        if notes:
+            content["notes"] = " ".join(dict.fromkeys(notes))
         return content
 
     def with_notes(self, *notes: str) -> "SplitScores":

@@ -59,6 +59,8 @@ def lie_along_mesh_axes(
     Raises:
         PvcapError: If the database does not know the meshes' frames.
     """
+    if not any(len(file.corners_in(name)) for file in submissions for name in truth.scans):
+        return False  # ids need no frame
     matrices = {name: frame_to_scene_matrix(db, name, "mesh") for name in truth.scans}
     if truth.aligned and all(np.array_equal(matrix, np.eye(4)) for matrix in matrices.values()):
         raise PvcapError(

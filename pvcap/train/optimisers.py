@@ -28,7 +28,8 @@ def learning_rate_at(step: int, num_steps: int, stage: StageConfig, lr_scale: fl
     if step < warm_up_steps:
         return peak * (step + 1) / warm_up_steps
     angle = math.pi * (step - warm_up_steps) / max(num_steps - warm_up_steps, 1)
-    return stage.final_rate + (peak - stage.final_rate) * ((1 + math.cos(angle)) / 2)
+    final = min(stage.final_rate, peak)
+    return final + (peak - final) * ((1 + math.cos(angle)) / 2)
 
 
 def make_optimisers(

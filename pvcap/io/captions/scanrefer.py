@@ -9,7 +9,7 @@ import orjson
 
 from pvcap.errors import PvcapError, reading
 from pvcap.io.captions import multi3drefer
-from pvcap.io.captions.fields import parse_whole_number
+from pvcap.io.captions.fields import parse_annotation_id, parse_whole_number
 from pvcap.scene import Caption
 from pvcap.text import tokenize
 from pvcap.text.tokens import split_characters
@@ -97,7 +97,7 @@ def _parse_record(record: Any, corpus: str) -> Caption:
         scene=scene.strip(),
         object_id=object_id,
         corpus=corpus,
-        annotation_id=str(record.get("ann_id", "")).strip(),
+        annotation_id=parse_annotation_id(record.get("ann_id", "")),
         text=text.strip(),
         tokens=tuple(map(sys.intern, tokens)),
         supplied=tuple(file_tokens) if file_tokens and file_tokens != tokens else (),

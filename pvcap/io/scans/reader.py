@@ -177,6 +177,8 @@ def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[S
         return replace(scene, name=scan.name), notes
 
     notes = ["A ScanNet scan, aligned as its own file says."]
+    if hints != ScanHints():
+        notes.append("So the options for up, units and columns do not apply.")
     searched_folders = (folder, *folder.resolve().parents[:2])
     candidates = [searched / scannet.LABEL_MAP for searched in searched_folders]
     label_maps = [path for path in candidates if path.exists()]

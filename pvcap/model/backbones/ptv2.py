@@ -28,7 +28,7 @@ class PTv2Config(BackboneConfig):
     neighbours: int = Field(default=16, ge=1, le=64)
     """How many nearest points each point attends to."""
     first_neighbours: PositiveInt = 8
-    """How many nearest points each point attends to in the first level's encoder."""
+    """The points that each point attends to in the first level's encoder, up to `neighbours`."""
     drop_path: float = Field(default=0.3, ge=0, lt=1)
     """The stochastic depth rate of the deepest block."""
 
