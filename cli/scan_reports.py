@@ -1,6 +1,6 @@
 """What `caption` and `ground` share: reading each scan, and printing and writing the answers."""
 
-import math
+import io
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -10,25 +10,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from pvcap import PvcapError, load, weights
-from pvcap.errors import pluralise
 
 from .app import RUNS_FOLDER
-from .output import as_json, print_json
+from .scan_tables import print_tables
 
 if TYPE_CHECKING:
     from pvcap.io.scans.hints import ScanHints
+    from pvcap.io.scans.reader import ScanFile
     from pvcap.model import Network
-    from pvcap.predict import ScanFile, ScanReport
+    from pvcap.predict import ScanReport
     from pvcap.viz import View
 
 Record = dict[str, Any]
+
+_SUFFIXES = (".json", ".html", ".png", ".csv", ".ply", ".glb")
 
 
 class OutputOptions(NamedTuple):
     """Where the answers go."""
 
     files: Sequence[Path]
-    """Each a `.json`, `.html` or `.png`."""
+    """Each a file of one of the formats, or a folder for PLY files."""
     window: bool
     """Whether to open a window."""
     json: bool
@@ -39,7 +41,11 @@ class OutputOptions(NamedTuple):
     @property
     def picture_files(self) -> list[Path]:
         """The files that show views."""
-        return [path for path in self.files if path.suffix.lower() != ".json"]
+        return self.files_ending_in(".html", ".png")
+
+    def files_ending_in(self, *suffixes: str) -> list[Path]:
+        """The files that have one of these lower-case `suffixes`."""
+        return [path for path in self.files if path.suffix.lower() in suffixes]
 
 
 class ScanTask(NamedTuple):
@@ -65,13 +71,12 @@ def model_task(
 
     The model is `checkpoint` on `device`: by default the user's latest run, or else `indoor`.
     """
-    from pvcap.io.scans.reader import read_scan_with_notes
-    from pvcap.predict import ScanFile
+    from pvcap.io.scans.reader import open_scan
 
     checkpoint = checkpoint or _default_checkpoint()
     _announce(checkpoint)
     return ScanTask(
-        read=lambda path: ScanFile(path, *read_scan_with_notes(path, hints)),
+        read=lambda path: open_scan(path, hints),
         load_model=cache(lambda: load(checkpoint, device)),
         answer=answer,
         source=str(checkpoint),
@@ -84,9 +89,12 @@ def report_on_scans(task: ScanTask, paths: Sequence[Path], options: OutputOption
     A bad file is named, the others go on, and the exit status is then 1.
     """
     from pvcap import viz
+    from pvcap.io.results.records import to_json
     from pvcap.viz.viewer import MADE_BY, max_points_per_scene
 
-    _check_outputs(options)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe's encoding lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
+    files_of_scan = _check_outputs(options, paths)
     needs_views = options.picture_files or options.window
     max_view_points = max_points_per_scene(len(paths)) if needs_views else 0
     # With files to write, printing waits until afterwards, so that a closed pipe cannot lose them.
@@ -94,7 +102,8 @@ def report_on_scans(task: ScanTask, paths: Sequence[Path], options: OutputOption
 
     records: list[Record] = []
     views: list[View] = []
-    for path in paths:
+    written: list[Path] = []
+    for path, own_files in zip(paths, files_of_scan, strict=True):
         try:
             scan = task.read(path)
         except PvcapError as error:
@@ -103,22 +112,24 @@ def report_on_scans(task: ScanTask, paths: Sequence[Path], options: OutputOption
         model = task.load_model()
         try:
             report = task.answer(model, scan, max_view_points)
+            written += [_write_scan_file(report, file) for file in own_files]
         except PvcapError as error:
             records.append(_failure(path, error))
             continue
         records.append(report.record)
         views += report.views
         if prints_at_once:
-            _print_tables(report.record)
+            print_tables(report.record)
 
     content = {"about": MADE_BY, "checkpoint": task.source, "scans": records}
     answered = [record for record in records if "error" not in record]
-    written = _write_files(options, content, views) if answered else []
+    if answered:
+        written += _write_files(options, content, views)
     if options.json:
-        print_json(content)
+        print(to_json(content))
     elif not prints_at_once:
         for record in answered:
-            _print_tables(record)
+            print_tables(record)
     for path in written:
         print(f"Wrote {path}", file=sys.stderr if options.json else sys.stdout)
     if options.window and views:
@@ -131,14 +142,25 @@ def report_on_scans(task: ScanTask, paths: Sequence[Path], options: OutputOption
         raise typer.Exit(1)
 
 
-def _check_outputs(options: OutputOptions) -> None:
+def _check_outputs(options: OutputOptions, scans: Sequence[Path]) -> list[list[Path]]:
+    """Refuse bad outputs before any work is done, and list the files that each scan has alone."""
+    from pvcap.io.results.paths import check_replaceable, is_per_scan, paths_for_scans
     from pvcap.viz.files import check_output_path
     from pvcap.viz.window import require_window
 
-    for path in options.files:
-        check_output_path(path, options.num_views, (".json", ".html", ".png"))
+    files_of_scan: list[list[Path]] = [[] for _ in scans]
+    for output in options.files:
+        if is_per_scan(output):
+            for own_files, path in zip(files_of_scan, paths_for_scans(output, scans), strict=True):
+                check_replaceable(path)
+                own_files.append(path)
+        elif output.suffix.lower() == ".csv":
+            check_replaceable(output)
+        else:
+            check_output_path(output, options.num_views, _SUFFIXES)
     if options.window:
         require_window()
+    return files_of_scan
 
 
 def _default_checkpoint() -> Path:
@@ -160,48 +182,36 @@ def _failure(path: Path, error: PvcapError) -> Record:
     return {"file": str(path), "error": str(error)}
 
 
-def _write_files(options: OutputOptions, content: Record, views: Sequence["View"]) -> list[Path]:
-    """JSON goes first, so that it is saved even if a picture fails."""
-    from pvcap import viz
+def _write_scan_file(report: "ScanReport", path: Path) -> Path:
+    from pvcap.io.results.named_boxes import encode_boxes
+    from pvcap.io.results.paths import check_replaceable
     from pvcap.runtime.files import write_atomically
 
-    json_files = [path for path in options.files if path not in options.picture_files]
+    check_replaceable(path)  # again: it may have been corrected while earlier scans were read
+    if path.suffix.lower() == ".glb":
+        write_atomically(path, encode_boxes(report.record))
+    elif report.write_points is None:
+        raise PvcapError(f"{path}: labelled points need a model's masks, so leave out --boxes.")
+    else:
+        report.write_points(path)
+    return path
+
+
+def _write_files(options: OutputOptions, content: Record, views: Sequence["View"]) -> list[Path]:
+    """Pictures go last, so that the rest is saved even if one fails."""
+    from pvcap import viz
+    from pvcap.io.results.records import to_json
+    from pvcap.io.results.table import encode_table
+    from pvcap.runtime.files import write_atomically
+
+    json_files = options.files_ending_in(".json")
     for path in json_files:
-        write_atomically(path, f"{as_json(content)}\n".encode())
+        write_atomically(path, f"{to_json(content)}\n".encode())
+    csv_files = options.files_ending_in(".csv")
+    for path in csv_files:
+        write_atomically(
+            path, encode_table([scan for scan in content["scans"] if "error" not in scan])
+        )
     for path in options.picture_files:
         viz.save(views, path)
-    return json_files + options.picture_files
-
-
-def _print_tables(record: Record) -> None:
-    from pvcap.metrics.tables import format_rows
-
-    metres_per_unit = math.hypot(*record["transform"][0][:3])
-    decimals = max(round(2 + math.log10(metres_per_unit)), 0)  # to the centimetre
-    print(f"{record['file']}: {' '.join(record['assumed'])}")
-    for answer in record.get("sentences", [record]):
-        if "error" in answer:
-            print(f"Error: {answer['error']}", file=sys.stderr)
-            continue
-        objects = answer["objects"]
-        if "text" not in answer:
-            print(f"Found {pluralise(len(objects), 'object')}.")
-        elif answer["reason"]:
-            guesses = " These are only guesses:" if objects else ""
-            print(f'"{answer["text"]}": nothing fits. {answer["reason"]}{guesses}')
-        else:
-            print(f'"{answer["text"]}"')
-        shows_fits = any(entry.get("fits") for entry in objects)
-        rows = [_table_row(entry, decimals, shows_fits) for entry in objects]
-        print(format_rows(rows, "table") + "\n" if rows else "", flush=True)
-
-
-def _table_row(entry: Record, decimals: int, shows_fits: bool) -> Record:
-    row = {"#": entry["id"], "class": entry["class"], "score": entry["score"]}
-    if shows_fits:
-        row["fits"] = "yes" if entry["fits"] else "no"
-    for key in ("centre", "size"):
-        row[key] = " ".join(f"{length:.{decimals}f}" for length in entry[key])
-    if entry.get("caption"):
-        row["caption"] = entry["caption"]
-    return row
+    return json_files + csv_files + options.picture_files

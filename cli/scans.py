@@ -25,7 +25,12 @@ CheckpointOption = Annotated[
 ]
 OutputFiles = Annotated[
     list[Path] | None,
-    typer.Option("--output", "-o", help="Write a .json, .html or .png. It can be given again."),
+    typer.Option(
+        "--output",
+        "-o",
+        help="Write a .json, .csv, .html or .png; a .ply of labelled points, or a folder of those; "
+        "or a .glb of boxes. It can be given again.",
+    ),
 ]
 RoomHeight = Annotated[
     float | None, typer.Option(help="The scan's true height in metres, if it has no known scale.")

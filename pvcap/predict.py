@@ -1,7 +1,8 @@
 """Answers about a user's own file, in that file's frame and units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +13,13 @@ from pvcap.geometry import assign_points_to_boxes, mean_colours
 from pvcap.geometry.boxes import ANY_CLASS
 from pvcap.geometry.orientation import AXES, direction_name, rotation_to_z
 from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
-from pvcap.io import boxes_in_file
+from pvcap.inventory import Inventory, take_inventory
 from pvcap.io.box_file import BoxFile
+from pvcap.io.results.labelled_points import write_labelled_points
+from pvcap.io.results.records import answers_to, object_records, scan_record
 from pvcap.io.scans.hints import ScanHints
-from pvcap.io.scans.reader import read_scan_with_notes
-from pvcap.results import CaptionResult, GroundingResult
+from pvcap.io.scans.reader import ScanFile, open_scan
+from pvcap.results import GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import tokenize
 from pvcap.viz.splats import downsample_scene
@@ -28,17 +31,6 @@ if TYPE_CHECKING:
 _MAX_USUAL_SIDE_METRES = 15
 
 
-class ScanFile(NamedTuple):
-    """A user's scan, as it was read."""
-
-    path: Path
-    """Its file."""
-    scene: Scene
-    """Its points, upright and in metres."""
-    assumptions: list[str]
-    """What had to be assumed to read it, as sentences."""
-
-
 class ScanReport(NamedTuple):
     """The answers about one scan."""
 
@@ -46,6 +38,8 @@ class ScanReport(NamedTuple):
     """For JSON."""
     views: list[View]
     """For a page, a picture or a window."""
+    write_points: Callable[[Path], None] | None = None
+    """Writes the scan's labelled points to a PLY file. None if the answers have no masks."""
 
 
 def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: Any) -> ScanReport:
@@ -59,11 +53,19 @@ def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: A
     """
     result = model.caption(scan.scene, **options)
     class_names = model.label_set.classes
-    record = _scan_record(scan) | {"objects": _object_records(scan.scene, result, class_names)}
+    inventory = take_inventory(scan.scene, result)
+    record = scan_record(scan, inventory) | {
+        "counts": inventory.counts,
+        "objects": object_records(scan.scene, result, class_names, inventory),
+        "relations": inventory.relations,
+    }
+    write_points = partial(
+        write_labelled_points, scan=scan, inventory=inventory, label_set=model.label_set
+    )
     views = _make_views(scan, [str(scan.path)], [result], class_names, max_view_points)
     min_score = options.get("min_score")
     min_score = model.config.head.min_score if min_score is None else min_score
-    return ScanReport(record, [replace(view, min_score=min_score) for view in views])
+    return ScanReport(record, [replace(view, min_score=min_score) for view in views], write_points)
 
 
 def ground(
@@ -84,7 +86,20 @@ def ground(
     readable = [text for text in texts if not faults[text]] or texts  # if none, the model says why
     results = dict(zip(readable, model.ground(scan.scene, readable, **options), strict=True))
     answers = [faults[text] or results[text] for text in texts]
-    return _grounding_report(scan, texts, answers, model.label_set.classes, max_view_points)
+    candidates = results[readable[0]].candidates
+    assert candidates is not None
+    inventory = take_inventory(scan.scene, candidates)
+    class_names = model.label_set.classes
+    report = _grounding_report(scan, texts, answers, class_names, max_view_points, inventory)
+    ids = [entry["id"] for sentence in report.record["sentences"] for entry in answers_to(sentence)]
+    write_points = partial(
+        write_labelled_points,
+        scan=scan,
+        inventory=inventory,
+        label_set=model.label_set,
+        only_ids=ids,
+    )
+    return report._replace(write_points=write_points)
 
 
 def read_frame_of_boxes(box_file: BoxFile, hints: ScanHints, is_scan: bool, path: Path) -> ScanFile:
@@ -99,7 +114,7 @@ def read_frame_of_boxes(box_file: BoxFile, hints: ScanHints, is_scan: bool, path
     """
     if is_scan:  # turning the scan would leave plain boxes askew to its axes
         align = box_file.transform is not None
-        return ScanFile(path, *read_scan_with_notes(path, hints, align=align))
+        return open_scan(path, hints, align=align)
     if hints.room_height is not None:
         raise PvcapError(f"{path}: --room-height needs the scan. Pass --units.")
     transform = box_file.transform
@@ -161,6 +176,7 @@ def _grounding_report(
     answers: Sequence[GroundingResult | str],
     class_names: Sequence[str],
     max_view_points: int,
+    inventory: Inventory | None = None,
 ) -> ScanReport:
     """An answer that is a string is an error."""
     sentences: list[dict[str, Any]] = []
@@ -172,7 +188,7 @@ def _grounding_report(
             results.append(GroundingResult.empty())
             warnings.append(answer)
             continue
-        objects = _object_records(scan.scene, answer, class_names)
+        objects = object_records(scan.scene, answer, class_names, inventory)
         sentences.append({"text": text, "reason": answer.reason, "objects": objects})
         results.append(answer)
         warning = f"Nothing fits. {answer.reason} " if answer.reason else ""
@@ -181,7 +197,7 @@ def _grounding_report(
         warnings.append(warning.strip())
     views = _make_views(scan, texts, results, class_names, max_view_points)
     views = list(map(_as_answer, views, results, warnings))
-    return ScanReport(_scan_record(scan) | {"sentences": sentences}, views)
+    return ScanReport(scan_record(scan, inventory) | {"sentences": sentences}, views)
 
 
 def _as_answer(view: View, result: GroundingResult, warning: str) -> View:
@@ -195,29 +211,6 @@ def _as_answer(view: View, result: GroundingResult, warning: str) -> View:
     ]
     min_score = float(min([result.scores.max(initial=0) / 2, *result.scores[is_answer]]))
     return replace(view, predicted=boxes, min_score=min_score, is_grounding=True, warning=warning)
-
-
-def _scan_record(scan: ScanFile) -> dict[str, Any]:
-    transform = scan.scene.transform.tolist()
-    return {"file": str(scan.path), "assumed": scan.assumptions, "transform": transform}
-
-
-def _object_records(
-    scene: Scene, result: CaptionResult | GroundingResult, class_names: Sequence[str]
-) -> list[dict[str, Any]]:
-    rows = np.arange(len(result.boxes)) if isinstance(result, CaptionResult) else result.rows
-    columns = {
-        "id": (rows + 1).tolist(),
-        "class": [class_names[category] for category in result.classes],
-        "score": result.scores.astype(float).round(4).tolist(),
-    }
-    if isinstance(result, CaptionResult):
-        columns["caption"] = result.captions
-    else:
-        columns["fits"] = result.is_match.tolist()
-    for name, column in boxes_in_file(scene, result.boxes)._asdict().items():
-        columns[name] = (column.round(6) + 0).tolist()  # adding 0 turns -0.0 into 0.0
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _make_views(

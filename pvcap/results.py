@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pvcap.graph import GraphAnswer, SceneGraph
+from pvcap.graph.storeys import StoreyGraphs
 
 _MIN_GUESS_SHARE = 0.01  # of the best score, for an object that is no match to be listed
 _MATCH_BONUS = 1.0  # in log-probability, for an object that the sentence is true of
@@ -32,12 +33,19 @@ class CaptionResult:
     """Each object's class, by name."""
     instance: np.ndarray
     """(N,) int32: for each of the scene's points, its object's row here, or -1."""
-    _make_graph: Callable[[], SceneGraph] = field(repr=False)
+    storeys: np.ndarray
+    """(K,) each object's storey, from 0 for the lowest."""
+    _make_graph: Callable[[np.ndarray], SceneGraph] = field(repr=False)
 
     @cached_property
     def graph(self) -> SceneGraph:
         """The scene graph of these objects, with the same rows."""
-        return self._make_graph()
+        return self._make_graph(np.arange(len(self.boxes)))
+
+    @cached_property
+    def storey_graphs(self) -> StoreyGraphs:
+        """A scene graph for each storey. Unlike `graph`, they relate nothing through a floor."""
+        return StoreyGraphs(self.storeys, self._make_graph)
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.boxes, self.classes, self.scores, self.captions))
@@ -65,6 +73,8 @@ class GroundingResult:
     """Why no object matches, or an empty string."""
     unknown_words: tuple[str, ...]
     """The sentence's words that the model does not know."""
+    candidates: CaptionResult | None = field(default=None, repr=False)
+    """From a model: all the scene's objects, which `rows` index. Their captions are empty."""
 
     @classmethod
     def from_log_probs(cls, log_probs: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> Self:

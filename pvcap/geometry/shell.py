@@ -25,6 +25,15 @@ _WALL_LAYERS = slice(1, 14)  # clear of the floor and the ceiling
 _LAYERS_ABOVE_FURNITURE = slice(10, 14)
 _MIN_FILLED_LAYERS = 3  # of `_WALL_LAYERS`, for a column to be wall
 
+# For `label_shell`.
+_MIN_HORIZONTAL_NORMAL_Z = 0.7
+_MAX_VERTICAL_NORMAL_Z = 0.6
+_MAX_WARP_METRES = 0.3  # of a scanned floor, from its overall height
+_FLOOR_NOISE_METRES = 0.09  # above the lowest point of its tile
+_WIDE_COLUMN_METRES = 0.2
+_MIN_WALL_TOP_METRES = 1.2
+_MIN_WALL_SPAN_METRES = 0.3
+
 
 def guess_shell(xyz: np.ndarray, is_background: np.ndarray) -> np.ndarray:
     """Label each point as floor, wall, ceiling or other, from geometry alone.
@@ -46,6 +55,46 @@ def guess_shell(xyz: np.ndarray, is_background: np.ndarray) -> np.ndarray:
     is_ceiling = is_background & (heights > _MIN_CEILING_HEIGHT_METRES)
     codes = np.select([is_floor, is_wall, is_ceiling], [FLOOR, WALL, CEILING], OTHER)
     return codes.astype(np.uint8)
+
+
+def label_shell(xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Label the points of one storey as `guess_shell` does, but with the help of their normals.
+
+    Tall furniture counts as wall, so leave out the objects afterwards.
+
+    Args:
+        xyz: (N, 3) points in metres, at least one.
+        normal: (N, 3) unit normals, each of which may face either way.
+
+    Returns:
+        (N,) uint8: `FLOOR`, `WALL`, `CEILING` or `OTHER`.
+    """
+    heights = _heights_above_floor(xyz[:, 2])
+    is_horizontal = abs(normal[:, 2]) > _MIN_HORIZONTAL_NORMAL_Z
+    is_vertical = abs(normal[:, 2]) < _MAX_VERTICAL_NORMAL_Z
+
+    is_low = is_horizontal & (abs(heights) < _MAX_WARP_METRES)
+    tile_bottoms, _ = _ranges_by_cell(xyz, heights, is_low, _FLOOR_TILE_METRES)
+    is_floor = is_low & (heights < tile_bottoms + _FLOOR_NOISE_METRES)
+
+    bottoms, tops = _ranges_by_cell(xyz, heights, is_vertical, _WIDE_COLUMN_METRES)
+    is_tall = (tops > _MIN_WALL_TOP_METRES) & (tops > bottoms + _MIN_WALL_SPAN_METRES)
+    is_wall = is_vertical & is_tall
+    is_ceiling = is_horizontal & (heights > _MIN_CEILING_HEIGHT_METRES)
+    codes = np.select([is_floor, is_wall, is_ceiling], [FLOOR, WALL, CEILING], OTHER)
+    return codes.astype(np.uint8)
+
+
+def _ranges_by_cell(
+    xyz: np.ndarray, heights: np.ndarray, is_counted: np.ndarray, cell_size: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the lowest and the highest counted height in its square of the plan."""
+    cells = _xy_cell_ids(xyz, cell_size)
+    lowest = np.full(cells.max() + 1, np.inf, heights.dtype)
+    highest = -lowest
+    np.minimum.at(lowest, cells[is_counted], heights[is_counted])
+    np.maximum.at(highest, cells[is_counted], heights[is_counted])
+    return lowest[cells], highest[cells]
 
 
 def _heights_above_floor(z: np.ndarray) -> np.ndarray:

@@ -51,7 +51,12 @@ def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            draft.replace(path)
+        except PermissionError as error:  # on Windows, while a spreadsheet or a viewer has it open
+            raise PvcapError(
+                f"{path}: cannot be replaced. If another program has it open, close it there."
+            ) from error
 
 
 @contextmanager

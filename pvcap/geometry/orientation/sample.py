@@ -67,6 +67,10 @@ class UniformSample:
             voxel_size=self.voxel_size,
         )
 
+    def select(self, is_kept: np.ndarray) -> "UniformSample":
+        """Keep only the points for which the (N,) bool `is_kept` is true."""
+        return UniformSample(self.xyz[is_kept], self.normal[is_kept], self.origin, self.voxel_size)
+
     def robust_bounds(self) -> np.ndarray:
         """Compute the (2, 3) low and high corners of `xyz`, ignoring outliers."""
         return np.percentile(self.xyz, ROBUST_MIN_MAX_PERCENTILES, axis=0)

@@ -4,6 +4,7 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry.orientation.sample import UniformSample
+from pvcap.geometry.orientation.stacks import find_stack
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 """The length of each unit, under the name that `--units` takes."""
@@ -23,7 +24,7 @@ def find_scale(upright: UniformSample, room_height: float | None) -> float:
     Args:
         upright: The scan, rotated so that z is up.
         room_height: The scan's true height in metres. With None, the unit is whichever of m, cm
-            and mm gives it the height of a room.
+            and mm gives it, or each of its storeys, the height of a room.
 
     Raises:
         PvcapError: If no unit fits, or if feet fit as well as metres. The message does not name
@@ -35,6 +36,11 @@ def find_scale(upright: UniformSample, room_height: float | None) -> float:
         return room_height / height
 
     remedy = "Say which with --units, or give its true height with --room-height."
+    stack = find_stack(upright, scale=None)
+    if stack is not None:
+        if not stack.is_usual:
+            raise PvcapError(f"its storeys have no usual height in m, cm or mm. {remedy}")
+        return stack.scale
     for unit, (min_height, max_height) in _ROOM_HEIGHT_RANGES.items():
         if not min_height <= height <= max_height:
             continue

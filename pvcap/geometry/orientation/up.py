@@ -12,6 +12,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import voxel_downsample
 from pvcap.geometry.orientation.axes import direction_name, rotation_to_z, snap_to_axis
 from pvcap.geometry.orientation.sample import UniformSample
+from pvcap.geometry.orientation.stacks import find_stack
 
 # Priors and margins are in the units of `_room_score`.
 _AXIS_PRIORS = {"z": 0.25, "y": 0.25, "x": 0.0}  # for the positive axes only
@@ -46,11 +47,12 @@ class _UpCandidate(NamedTuple):
     score_with_prior: float
 
 
-def find_up(sample: UniformSample) -> np.ndarray | None:
+def find_up(sample: UniformSample, scale: float | None = None) -> np.ndarray | None:
     """Estimate a scan's up direction.
 
     Args:
         sample: The scan's evenly spaced points and normals, in its file's frame.
+        scale: The metres in one unit, if they are known. They help to recognise storeys.
 
     Returns:
         (3,) unit vector, snapped to one of the file's axes if it is near one. None if the scan
@@ -60,7 +62,9 @@ def find_up(sample: UniformSample) -> np.ndarray | None:
         PvcapError: If two directions are about as likely. The message does not name the file.
     """
     manhattan_axes = _manhattan_axes(sample.normal)
-    candidates = [_score_candidate(sample, up) for axis in manhattan_axes for up in (axis, -axis)]
+    candidates = [
+        _score_candidate(sample, up, scale) for axis in manhattan_axes for up in (axis, -axis)
+    ]
     candidates.sort(key=lambda candidate: -candidate.score_with_prior)
     best, runner_up = candidates[:2]
     if best.room_score == -np.inf:
@@ -84,8 +88,12 @@ def find_up(sample: UniformSample) -> np.ndarray | None:
     return best.direction
 
 
-def _score_candidate(sample: UniformSample, up: np.ndarray) -> _UpCandidate:
-    room_score = _room_score(sample.rotated(rotation_to_z(up)))
+def _score_candidate(sample: UniformSample, up: np.ndarray, scale: float | None) -> _UpCandidate:
+    upright = sample.rotated(rotation_to_z(up))
+    room_score = _room_score(upright)
+    stack = find_stack(upright, scale)
+    if stack is not None and stack.is_usual:
+        room_score = max(room_score, float(np.mean([_room_score(part) for part in stack.storeys])))
     direction = snap_to_axis(up)
     prior = _AXIS_PRIORS.get(direction_name(direction), _OTHER_PRIOR)
     return _UpCandidate(direction, room_score, score_with_prior=room_score + prior)

@@ -3,15 +3,20 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
-from pvcap.errors import PvcapError, reading
+from pvcap.errors import PvcapError, first_few, reading
 from pvcap.labels import LABEL_SETS, LabelSet
+from pvcap.runtime.files import write_atomically
 
 CLASS_LIST_FILE = "classes.txt"
 """The name that exports give a list of classes."""
 CLASS_LIST_FILES = (CLASS_LIST_FILE, "class_names.txt")
 """The names by which a list of classes is found in a dataset's folder."""
+
+_PRELABEL_MARK = "# The labels of pvcap caption."
+_PRELABEL_HEADING = f"{_PRELABEL_MARK} For a class of your own, add a line with a new number.\n"
 
 # The titles that a table's two columns may have, the preferred one first.
 _ID_HEADERS = ("id", "index", "label_id", "class_id", "value")
@@ -49,6 +54,53 @@ def encode_class_list(label_set: LabelSet) -> bytes:
     """Return the contents of a file that lists the labels of `label_set`, with their ids."""
     lines = [f"{label} {name}\n" for label, name in enumerate(label_set.labels) if name]
     return "".join(lines).encode()
+
+
+def extend_class_list(
+    folder: Path, label_set: LabelSet, names: Sequence[str]
+) -> tuple[LabelSet, list[int]]:
+    """Make sure that a folder of pre-labelled scans has a list of classes with some names.
+
+    A list that is there keeps all its lines, so that the numbers in earlier scans stay right.
+
+    Args:
+        folder: The folder.
+        label_set: The model's labels, with which a new list starts.
+        names: The names of classes of that set, or of labels, such as `floor`.
+
+    Returns:
+        The list as it now is, and the label of each of `names`.
+
+    Raises:
+        PvcapError: If a list is there that pvcap did not start, and it lacks one of the names.
+    """
+    path = folder / CLASS_LIST_FILE
+    if not path.exists():
+        write_atomically(path, _PRELABEL_HEADING.encode() + encode_class_list(label_set))
+    listed = read_class_list(path)
+
+    # A class such as `others` is no label itself, but stands for several.
+    label_name_of = {
+        label_set.classes[category]: name
+        for name, category in zip(label_set.labels, label_set.class_of_label, strict=True)
+        if category >= 0 and label_set.classes[category] not in label_set.labels
+    }
+    names = [label_name_of.get(name, name) for name in names]
+    missing = [name for name in dict.fromkeys(names) if name not in listed.labels]
+    if missing and not is_prelabel_list(path):
+        raise PvcapError(
+            f"{path}: is not pvcap's, and lacks {first_few(missing)}. Write to another folder."
+        )
+    if missing:
+        lines = [f"{label} {name}\n" for label, name in enumerate(missing, len(listed.labels))]
+        write_atomically(path, path.read_bytes().rstrip() + "".join(["\n", *lines]).encode())
+        listed = read_class_list(path)
+    return listed, [listed.labels.index(name) for name in names]
+
+
+def is_prelabel_list(path: Path) -> bool:
+    """Return whether `path` is a list of classes that `extend_class_list` started."""
+    return path.name == CLASS_LIST_FILE and _PRELABEL_MARK.encode() in path.read_bytes()
 
 
 def _read_names(path: Path) -> dict[int, str]:

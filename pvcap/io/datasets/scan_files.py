@@ -24,6 +24,12 @@ class Assumption(Enum):
     """The scan has semantic labels alone."""
     UNLABELLED_INSTANCES_DROPPED = "some instances have no label, and so make no object"
     """Some of the scan's instances have no semantic label."""
+    UNCORRECTED = "the labels are still a model's own, with no correction"
+    """The scan is as `pvcap caption` wrote it."""
+    INSTANCES_FROM_CORRECTIONS = (
+        "points with a new label and no instance id of their own became objects, or joined one"
+    )
+    """A person changed the labels of some points, and not their instance ids."""
 
     @property
     def invents_object_ids(self) -> bool:

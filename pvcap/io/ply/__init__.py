@@ -1,4 +1,4 @@
-"""The PLY format: read a text or binary file with any elements, and write a binary point cloud.
+"""The PLY format: read a text or binary file with any elements, and write a binary one.
 
 trimesh fails on empty elements and on polygons of several sizes, and plyfile's licence is the GPL.
 """

@@ -1,1 +1,1 @@
-"""Convert a model's results back to the frame and units of the scan's file."""
+"""A model's results in the frame and units of the scan's file: as JSON, CSV, PLY and GLB."""

@@ -64,7 +64,7 @@ def find_frame(
         )
 
     missing_options = _missing_options(hints)
-    up = orientation.find_up(sample) if hints.up is None else np.array(hints.up)
+    up = orientation.find_up(sample, hints.scale) if hints.up is None else np.array(hints.up)
     if up is None:
         if require_room or "--units" not in missing_options:
             raise PvcapError(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from pvcap.io.limits import MAX_POINTS
 from pvcap.io.scans.formats import read_scan_file
 from pvcap.io.scans.frame_finding import find_frame
 from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
-from pvcap.io.scans.surface import ScanSurface
+from pvcap.io.scans.surface import ScanSurface, SurfaceSource
 from pvcap.labels import SCANREFER18
 from pvcap.runtime.progress import log
 from pvcap.scene import Scene
@@ -33,7 +34,22 @@ _NORMAL_VOXEL_METRES = 0.8 * _POINT_SPACING_METRES  # finer detail is mostly noi
 _MAX_FINE_FACE_SQUARE_METRES = 0.003  # a face with sides of about 8 cm
 _MAX_COARSE_AREA_FRACTION = 0.05  # with more of its area in larger faces, a mesh is sampled
 _MAX_SINGLE_ROOM_METRES = 10  # a longer scan's normals face open space, rather than its middle
-_MAX_OFFSET_METRES = 100  # a scan that is farther from the origin is moved there
+
+MAX_OFFSET_METRES = 100
+"""A scan that is farther from the origin is moved there."""
+
+
+class ScanFile(NamedTuple):
+    """A user's scan, as it was read."""
+
+    path: Path
+    """Its file."""
+    scene: Scene
+    """Its points, upright and in metres."""
+    assumptions: list[str]
+    """What had to be assumed to read it, as sentences."""
+    source: SurfaceSource | None = None
+    """The way back from the scene's points to the file's. None if it has no points."""
 
 
 def read_scan(
@@ -88,15 +104,29 @@ def read_scan_with_notes(
     Raises:
         PvcapError: If the file cannot be read, or if its up direction or units are ambiguous.
     """
+    scan = open_scan(path, hints, align=align, require_room=require_room)
+    return scan.scene, scan.assumptions
+
+
+def open_scan(
+    path: Path, hints: ScanHints, *, align: bool = True, require_room: bool = True
+) -> ScanFile:
+    """Read a scan as `read_scan_with_notes` does, and keep the way back to the file's points.
+
+    Args:
+        path: The file or folder.
+        hints: What the user has said about the file.
+        align: As in `read_scan`.
+        require_room: Whether it is an error if the file shows no room and `hints` give no up.
+    """
     if path.is_dir():
         return _read_scannet_folder(path, hints, align)
 
     whole_surface = read_scan_file(path, hints.columns)
     surface = whole_surface
-    if align and surface.faces is None:
-        is_inlier = orientation.inlier_mask(surface.xyz)
-        surface = surface.select_points(is_inlier, reason="that stray far from the rest")
-    max_offset = _MAX_OFFSET_METRES if align else np.inf
+    if align:
+        surface = without_outliers(surface)
+    max_offset = MAX_OFFSET_METRES if align else np.inf
     try:
         frame = find_frame(
             surface, hints, align=align, require_room=require_room, max_offset_metres=max_offset
@@ -110,21 +140,45 @@ def read_scan_with_notes(
         surface = whole_surface
     else:
         transform = frame.matrix
-        surface = _sample_if_coarse(path, surface, transform)
+        surface = sample_if_coarse(path, surface, transform)
 
+    notes = [*frame.notes, *surface.notes]
+    if surface.rgb is None:
+        notes.append("It has no colour.")
+    return ScanFile(path, to_scene(path.stem, surface, transform), notes, surface.find_source())
+
+
+def without_outliers(surface: ScanSurface) -> ScanSurface:
+    """Drop the points of a cloud that stray far from the rest. A mesh's `surface` stays whole."""
+    if surface.faces is not None:
+        return surface
+    is_inlier = orientation.inlier_mask(surface.xyz)
+    return surface.select_points(is_inlier, reason="that stray far from the rest")
+
+
+def to_scene(name: str, surface: ScanSurface, transform: np.ndarray) -> Scene:
+    """Make an unlabelled scene of a surface's points, with normals.
+
+    Args:
+        name: The scene's name.
+        surface: The points, in the file's coordinates.
+        transform: (4, 4) from those coordinates to the scene's.
+    """
     xyz = transform_points(np.ascontiguousarray(surface.xyz), transform)
     normal = surface.known_normals(xyz, transform)
     if normal is None:
         normal = _estimate_cloud_normals(xyz)
-    scene = replace(Scene.unlabelled(path.stem, xyz, surface.rgb, normal), transform=transform)
-    notes = [*frame.notes, *surface.notes]
-    if surface.rgb is None:
-        notes.append("It has no colour.")
-    return scene, notes
+    return replace(Scene.unlabelled(name, xyz, surface.rgb, normal), transform=transform)
 
 
-def _sample_if_coarse(path: Path, surface: ScanSurface, transform: np.ndarray) -> ScanSurface:
-    """Replace a mesh whose vertices are too far apart with points sampled from its faces."""
+def sample_if_coarse(path: Path, surface: ScanSurface, transform: np.ndarray) -> ScanSurface:
+    """Replace a mesh whose vertices are too far apart with points sampled from its faces.
+
+    Args:
+        path: The file to name in an error.
+        surface: Its points or mesh.
+        transform: (4, 4) from the file's coordinates to metres.
+    """
     if surface.faces is None:
         return surface
     metres_per_unit = np.linalg.norm(transform[0, :3])
@@ -156,7 +210,7 @@ def _estimate_cloud_normals(xyz: np.ndarray) -> np.ndarray:
     return voxel_normals[voxel_of_point]
 
 
-def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[Scene, list[str]]:
+def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> ScanFile:
     """Read a ScanNet scan, with its objects if it has annotations and a label map is near.
 
     The label map is ScanNet's table from raw object names to NYU40 labels. It is looked for in the
@@ -173,8 +227,8 @@ def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[S
     if not align or scan.read_alignment() is None:
         # ScanNet's meshes are in metres, with z up.
         mesh_hints = ScanHints(up=hints.up or orientation.AXES["z"], scale=hints.scale or 1.0)
-        scene, notes = read_scan_with_notes(scan.path, mesh_hints, align=align)
-        return replace(scene, name=scan.name), notes
+        mesh = open_scan(scan.path, mesh_hints, align=align)
+        return mesh._replace(path=folder, scene=replace(mesh.scene, name=scan.name))
 
     notes = ["A ScanNet scan, aligned as its own file says."]
     if hints != ScanHints():
@@ -189,4 +243,5 @@ def _read_scannet_folder(folder: Path, hints: ScanHints, align: bool) -> tuple[S
         notes.append(
             f"Its ground truth is left out, since {scannet.LABEL_MAP} is not in or above it."
         )
-    return scan.read(SCANREFER18).scene, notes
+    source = read_scan_file(scan.path, None).find_source()
+    return ScanFile(folder, scan.read(SCANREFER18).scene, notes, source)

@@ -24,6 +24,17 @@ class MeshTexture(NamedTuple):
     """(height, width, 3) uint8 sRGB."""
 
 
+class SurfaceSource(NamedTuple):
+    """The way back from N selected or sampled points to the vertices of their file."""
+
+    surface: "ScanSurface"
+    """The file's own surface."""
+    rows: np.ndarray
+    """(N,) the vertex that each point is, or else the nearest corner of the face that it is on."""
+    is_sampled: bool
+    """Whether the points were sampled from faces."""
+
+
 class ScanSurface(NamedTuple):
     """What every format's reader returns: N points, and for a mesh F triangles."""
 
@@ -41,6 +52,8 @@ class ScanSurface(NamedTuple):
     """The images that colour the faces."""
     notes: Sequence[str] = ()
     """Sentences that tell the user what was left out or changed."""
+    source: "SurfaceSource | None" = None
+    """Where the points came from, if they are no longer the file's own."""
 
     @classmethod
     def from_columns(cls, columns: Mapping[str, np.ndarray]) -> Self:
@@ -57,6 +70,10 @@ class ScanSurface(NamedTuple):
             normal = np.column_stack([columns[name] for name in _NORMAL_COLUMNS])
         xyz = np.column_stack([columns[axis] for axis in "xyz"])
         return cls(xyz, rgb, normal)
+
+    def find_source(self) -> SurfaceSource:
+        """Return `source`, or for a file's own points, a way that leads back to themselves."""
+        return self.source or SurfaceSource(self, np.arange(len(self.xyz)), is_sampled=False)
 
     def checked(self) -> Self:
         """Convert the positions to floats and the faces to int32, or to None if there are none.
@@ -106,6 +123,7 @@ class ScanSurface(NamedTuple):
             is_intact = is_kept[faces].all(axis=1, keepdims=True)
             faces = np.where(is_intact, new_index[faces], 0)
         num_dropped = int((~is_kept).sum())
+        source = self.find_source()
         return self._replace(
             xyz=self.xyz[is_kept],
             rgb=None if self.rgb is None else self.rgb[is_kept],
@@ -113,6 +131,7 @@ class ScanSurface(NamedTuple):
             faces=faces,
             uv=None if self.uv is None else self.uv[is_kept],
             notes=[*self.notes, f"Left out {pluralise(num_dropped, 'point')} {reason}."],
+            source=source._replace(rows=source.rows[is_kept]),
         )
 
     def area_vectors(self) -> np.ndarray:
@@ -159,7 +178,10 @@ class ScanSurface(NamedTuple):
                 start, stop = np.searchsorted(face_of_point, [faces.start, faces.stop])
                 rgb[start:stop] = sample_texture(image, uv[start:stop])
         normal = area_vectors[face_of_point] / areas[face_of_point, None]
-        return ScanSurface(interpolate(self.xyz), rgb, normal, notes=self.notes)
+        nearest_corner = np.choose(np.argmax(barycentric, axis=0), corners)
+        source = self.find_source()
+        source = source._replace(rows=source.rows[nearest_corner], is_sampled=True)
+        return ScanSurface(interpolate(self.xyz), rgb, normal, notes=self.notes, source=source)
 
 
 def sample_texture(image: np.ndarray, uv: np.ndarray) -> np.ndarray:

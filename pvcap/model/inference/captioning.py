@@ -27,13 +27,5 @@ def caption(
             return checked_captions(model, output, detections, objects, beams)
         return best_captions(model, output, detections, beams)
 
-    objects, captions, instance = find_objects(model, scene, min_score, write_captions)
-    return CaptionResult(
-        boxes=objects.boxes,
-        classes=objects.classes,
-        scores=objects.scores,
-        captions=[detokenize(tokens) for tokens in captions],
-        names=[model.label_set.classes[category] for category in objects.classes],
-        instance=instance,
-        _make_graph=objects.graph,
-    )
+    found = find_objects(model, scene, min_score, write_captions)
+    return found.result(model.label_set.classes, [detokenize(tokens) for tokens in found.values])

@@ -8,6 +8,7 @@ import numpy as np
 
 from pvcap.errors import PvcapError, first_few
 from pvcap.graph import MAX_TOKENS, SceneGraph
+from pvcap.graph.storeys import StoreyGraphs
 from pvcap.model.inference.grounding_logits import grounding_logits
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
@@ -49,16 +50,18 @@ def ground(
     def score(output: NetworkOutput, detections: Detections, _: FoundObjects) -> list[np.ndarray]:
         return list(head_logits(model, output, detections, sentences, checked))
 
-    objects, logits, _ = find_objects(model, scene, min_score, score)
-    logits_by_sentence = np.reshape(logits, (len(objects), len(texts))).T
-    graph = objects.graph() if checked else None
+    found = find_objects(model, scene, min_score, score)
+    objects = found.objects
+    candidates = found.result(model.label_set.classes, captions=[""] * len(objects))
+    logits_by_sentence = np.reshape(found.values, (len(objects), len(texts))).T
+    graph = candidates.storey_graphs if checked else None
     results = []
     for text, tokens, sentence_logits in zip(texts, sentences, logits_by_sentence, strict=True):
         result = rank_objects(model, objects, graph, tokens, sentence_logits)
         if result.unknown_words:
             unknown = first_few(result.unknown_words)
             log.warning("In %r, the model does not know: %s.", text[:80], unknown)
-        results.append(result.best(top))
+        results.append(replace(result.best(top), candidates=candidates))
     return results
 
 
@@ -92,7 +95,7 @@ def head_logits(
 def rank_objects(
     model: "Network",
     objects: FoundObjects,
-    graph: SceneGraph | None,
+    graph: SceneGraph | StoreyGraphs | None,
     tokens: Tokens,
     logits: np.ndarray,
 ) -> GroundingResult:

@@ -1,6 +1,6 @@
 """Reading a scene of any size, tile by tile, into one list of objects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from pvcap.model.inference.objects import FoundObjects, find_attributes, listed_
 from pvcap.model.inference.tiles import merge_tiles, split_into_tiles
 from pvcap.model.inputs import prepare_scene
 from pvcap.model.records import Detections, NetworkOutput
+from pvcap.results import CaptionResult
 from pvcap.scene import Scene
 
 if TYPE_CHECKING:
@@ -27,6 +28,21 @@ class SceneObjects(NamedTuple, Generic[T]):
     """What the language head gave for each."""
     instance: np.ndarray
     """(N,) int32: each point's object, or -1."""
+    storeys: np.ndarray
+    """(K,) each object's storey, from 0."""
+
+    def result(self, class_names: Sequence[str], captions: list[str]) -> CaptionResult:
+        """The objects as users get them, with the model's `class_names` and K `captions`."""
+        return CaptionResult(
+            boxes=self.objects.boxes,
+            classes=self.objects.classes,
+            scores=self.objects.scores,
+            captions=captions,
+            names=[class_names[category] for category in self.objects.classes],
+            instance=self.instance,
+            storeys=self.storeys,
+            _make_graph=lambda rows: self.objects.take(rows).graph(),
+        )
 
 
 def find_objects(
@@ -47,6 +63,7 @@ def find_objects(
     per_tile = []
     values: list[T] = []
     tile_of_box: list[int] = []
+    storey_of_box: list[int] = []
     box_of_point = np.full(len(scene.xyz), -1, np.int32)
     for tile_number, tile in enumerate(split_into_tiles(scene)):
         tensors = prepare_scene(tile.scene, model.config)
@@ -63,9 +80,11 @@ def find_objects(
         per_tile.append(objects.take(reported))
         values += [tile_values[row] for row in reported]
         tile_of_box += [tile_number] * len(reported)
+        storey_of_box += [tile.storey] * len(reported)
 
     objects = FoundObjects.concatenate(per_tile)
     tiles = np.array(tile_of_box, np.int64)
     rows, object_of_box = merge_tiles(objects.boxes, objects.classes, objects.scores, tiles)
     instance = np.append(object_of_box, -1).astype(np.int32)[box_of_point]
-    return SceneObjects(objects.take(rows), [values[row] for row in rows], instance)
+    storeys = np.array(storey_of_box, np.int64)[rows]
+    return SceneObjects(objects.take(rows), [values[row] for row in rows], instance, storeys)

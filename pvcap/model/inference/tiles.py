@@ -9,6 +9,7 @@ import numpy as np
 from pvcap.errors import PvcapError, pluralise
 from pvcap.geometry import downsample_to, sort_by_group
 from pvcap.geometry.boxes import pair_iou
+from pvcap.geometry.storeys import find_storeys
 from pvcap.runtime import jit
 from pvcap.runtime.progress import track
 from pvcap.scene import Scene
@@ -40,6 +41,8 @@ class Tile(NamedTuple):
     """The rows of the scan's points that it covers."""
     kept_of_point: np.ndarray
     """For each of those, the point of `scene` that stands for it."""
+    storey: int = 0
+    """The storey that it is in, from 0."""
 
     def reports(self, boxes: np.ndarray) -> np.ndarray:
         """(K,) which of (K, 6) `boxes` have their centre in its core."""
@@ -50,11 +53,25 @@ class Tile(NamedTuple):
 
 
 def split_into_tiles(scene: Scene) -> Iterator[Tile]:
-    """The tiles of a `scene`. Time and memory follow its points, however far apart they lie.
+    """The tiles of a `scene`, storey by storey.
 
     Raises:
-        PvcapError: If it fills more than `MAX_TILES`.
+        PvcapError: If a storey fills more than `MAX_TILES`.
     """
+    is_usable = len(scene.xyz) and np.isfinite(scene.xyz).all()
+    storeys = find_storeys(scene.xyz) if is_usable else None
+    if storeys is None or not len(storeys.cuts):
+        yield from _split_storey(scene)
+        return
+    storey_of_point = storeys.storey_of(scene.xyz[:, 2])
+    for storey in range(len(storeys.floors)):
+        rows = np.flatnonzero(storey_of_point == storey)
+        for tile in _split_storey(scene.with_points(rows)):
+            yield tile._replace(point_indices=rows[tile.point_indices], storey=storey)
+
+
+def _split_storey(scene: Scene) -> Iterator[Tile]:
+    """Time and memory follow the points, however far apart they lie."""
     xy = np.ascontiguousarray(scene.xyz[:, :2].T)
     is_usable = len(scene.xyz) and np.isfinite(xy).all()  # if not, `prepare_scene` will say why
     if not is_usable or np.ptp(xy, axis=1).max() <= MAX_UNTILED_SIDE:
