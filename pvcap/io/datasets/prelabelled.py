@@ -26,6 +26,9 @@ from pvcap.io.scans.reader import MAX_OFFSET_METRES, sample_if_coarse, to_scene,
 from pvcap.io.scans.surface import ScanSurface
 from pvcap.labels import LabelSet
 
+_TEXT_DIGITS = 6  # that CloudCompare keeps of a coordinate in an ASCII file
+_MIN_STEPS_ACROSS = 200  # of the last digit, along a scan's longest side
+
 
 def prelabelled_scans(path: Path, class_list: Path | None, hints: ScanHints) -> Sequence[ScanFiles]:
     """List the scans of one pre-labelled file: one for each storey.
@@ -81,6 +84,7 @@ class PrelabelledScan(ScanFiles):
         surface = surface.select_points(np.isfinite(surface.xyz).all(axis=1), "without coordinates")
         check_point_count(self.path, len(surface.xyz))
         surface = without_outliers(surface)
+        _check_digits(self.path, surface.xyz)
         transform, storey_cuts = self._find_frame(surface)
         surface = sample_if_coarse(self.path, surface, transform)
         scene = replace(to_scene(self.name, surface, transform), aligned=True)
@@ -118,7 +122,7 @@ class PrelabelledScan(ScanFiles):
         if label_name is None:
             raise PvcapError(
                 f"{self.path}: has lost its labels. When CloudCompare opens the pre-labelled file, "
-                "add label and instance to the scalar fields."
+                "keep scalar_label and scalar_instance among the scalar fields."
             )
 
         def read_ids(name: str) -> np.ndarray:
@@ -160,3 +164,15 @@ class PrelabelledScan(ScanFiles):
             raise PvcapError(f"{self.path}: {error}") from None
         assert frame.matrix is not None
         return frame.matrix, np.empty(0)
+
+
+def _check_digits(path: Path, xyz: np.ndarray) -> None:
+    """Refuse a scan far from the origin whose (N, 3) `xyz` have been rounded to few digits."""
+    column = xyz[:, abs(xyz[0]).argmax()].astype(float)
+    step = 10 ** (np.floor(np.log10(max(abs(column).max(), 1))) + 1 - _TEXT_DIGITS)
+    is_coarse = step * _MIN_STEPS_ACROSS > np.ptp(xyz, axis=0).max()
+    if is_coarse and np.allclose(column / step, np.rint(column / step), rtol=0, atol=1e-6):
+        raise PvcapError(
+            f"{path}: its coordinates have only {_TEXT_DIGITS} digits, which so far from the "
+            f"origin are steps of {step:g}. In CloudCompare, save it as BINARY and not as ASCII."
+        )

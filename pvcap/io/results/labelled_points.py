@@ -50,7 +50,15 @@ def write_labelled_points(
     columns = _vertex_columns(surface)
     columns["label"] = label_of_part[part]
     columns["instance"] = np.where(part > OTHER, part - OTHER, -1).astype(np.int32)
-    content = ply_bytes(columns, prelabel_files.UNSIGNED_COMMENT, faces=surface.faces)
+    # Unasked, CloudCompare loads only properties that are named so. In an element of their own,
+    # the copies are out of other programs' way.
+    copies = {f"scalar_{name}": columns[name] for name in ("label", "instance")}
+    content = ply_bytes(
+        columns,
+        prelabel_files.UNSIGNED_COMMENT,
+        faces=surface.faces,
+        elements={"cloudcompare": copies},
+    )
     write_atomically(path, prelabel_files.sign(content))
     if only_ids is None:
         prelabel_files.write_frame(path, scan.scene)
