@@ -154,7 +154,11 @@ class SceneGraph:
                 break
         others.sort(key=lambda pair: pair[0])
         ordered = singling + [sentence for _, sentence in others]
-        return ordered[: max(count, 1)] or [self._describer.bare_sentence(row)]
+        return ordered[: max(count, 1)] or [self.introduce(row)]
+
+    def introduce(self, row: int) -> str:
+        """Return a sentence that only names the object in `row`, such as 'this is a chair.'."""
+        return self._describer.bare_sentence(inputs.checked_row(row, len(self)))
 
     def objection(self, sentence: str | Sequence[str], row: int) -> Objection | None:
         """Check a person's sentence leniently. What boxes cannot judge does not count.

@@ -13,22 +13,24 @@ COLOUR_NAMES = (
 _BLACK, _GRAY, _WHITE, _BROWN, _BEIGE, _RED, _ORANGE, _YELLOW, _GREEN, _BLUE, _PURPLE, _PINK = (
     range(len(COLOUR_NAMES))
 )
-_MIN_SHARE = 0.5  # of an object's points, for their colour to be the object's
 
 
-def object_colours(rgb: np.ndarray, rows: np.ndarray, objects: int) -> list[str | None]:
+def object_colours(
+    rgb: np.ndarray, rows: np.ndarray, objects: int, min_share: float = 0.5
+) -> list[str | None]:
     """Name each object's colour.
 
     Args:
         rgb: (N, 3) uint8 colours of the points.
         rows: (N,) each point's object, or -1.
         objects: The number of objects.
+        min_share: The share of an object's points that must have one colour.
 
     Returns:
-        For each object, the colour of at least half its points, or None if there is none.
+        For each object, that colour, or None if there is none.
     """
     counts = _count_colours(rgb, rows.astype(np.int64), objects)
-    has_majority = counts.max(axis=1) >= np.maximum(_MIN_SHARE * counts.sum(axis=1), 1)
+    has_majority = counts.max(axis=1) >= np.maximum(min_share * counts.sum(axis=1), 1)
     commonest = counts.argmax(axis=1)
     return [
         COLOUR_NAMES[colour] if is_clear else None

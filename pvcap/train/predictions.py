@@ -79,7 +79,7 @@ def predict_scan(
     captions: list[tuple[str, ...]] = [()] * len(detections)
     if caption and checked and model.captioner is not None:
         objects, _ = find_attributes(model, output, detections, scene)
-        captions = checked_captions(model, output, detections, objects, protocol.beams)
+        captions = checked_captions(model, output, detections, objects, scene.xyz, protocol.beams)
     elif caption:
         captions = best_captions(model, output, detections, protocol.beams)
     if corpus == "nr3d" and protocol.splits_nr3d:

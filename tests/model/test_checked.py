@@ -10,8 +10,8 @@ import torch
 import pvcap
 from pvcap import PvcapError
 from pvcap.geometry import box_iou
-from pvcap.graph import SceneGraph
-from pvcap.model.inference.checking import choose_caption
+from pvcap.model.inference.caption_choice import CaptionChooser
+from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.ops.pair_geometry import pair_geometry
 from pvcap.synth import subject_of
 from pvcap.synth.simulation import SimulationSettings, simulate_scene
@@ -19,10 +19,19 @@ from pvcap.text import tokenize
 from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import PRESETS, preset
 
-GRAPH = SceneGraph(
-    ["chair", "table", "bed"],
-    [[1, 0.2, 0.45, 0.5, 0.5, 0.9], [1, 1, 0.4, 1.4, 0.8, 0.8], [8, 6, 0.4, 2, 1.6, 0.8]],
+NAMES = ["chair", "table", "bed"]
+OBJECTS = FoundObjects(
+    boxes=np.array(
+        [[1, 0.2, 0.45, 0.5, 0.5, 0.9], [1, 1.1, 0.4, 1.4, 0.8, 0.8], [8, 6, 0.4, 2, 1.6, 0.8]]
+    ),
+    classes=np.arange(3),
+    scores=np.full(3, 0.9),
+    names=np.array(NAMES, object),
+    class_probabilities=np.array([{name: 1.0} for name in NAMES]),
+    colours=np.array([[30, 60, 160.0]] * 3),
+    colour_names=np.array(["blue"] * 3, object),
 )
+FLOOR = np.mgrid[0:9:0.03, -1:7:0.03, 0:1].reshape(3, -1).T
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +49,9 @@ def found(model, room):
     return model.caption(room)
 
 
-def chosen(*candidates):
-    return " ".join(choose_caption(GRAPH, 0, [tuple(tokenize(text)) for text in candidates]))
+def chosen(*candidates, objects=OBJECTS, xyz=FLOOR):
+    chooser = CaptionChooser(objects, xyz, min_score=0.3)
+    return " ".join(chooser.choose(0, [tuple(tokenize(text)) for text in candidates]))
 
 
 def test_the_first_true_caption_is_taken_else_one_is_repaired_else_the_graph_describes():
@@ -49,7 +59,23 @@ def test_the_first_true_caption_is_taken_else_one_is_repaired_else_the_graph_des
     assert chosen(false, "a chair .", "find the chair near the table .", true) == true
     assert chosen("there is a sink near the bed .").startswith("there is a chair")
     assert "table" in chosen(false) and "bed" not in chosen(false)
-    assert chosen() == chosen("a chair .") == " ".join(tokenize(GRAPH.describe(0)))
+    assert chosen() == chosen("a chair .") == " ".join(tokenize(OBJECTS.graph().describe(0)))
+
+
+def test_a_caption_names_no_anchor_that_is_doubtful_or_behind_a_wall():
+    sentence = "a chair near the table ."
+    assert chosen(sentence) == sentence
+    doubtful = replace(OBJECTS, scores=np.array([0.9, 0.4, 0.9]))
+    assert "table" not in chosen(sentence, objects=doubtful)
+    wall = np.mgrid[-1:4:0.025, 0.58:0.59, 0:2:0.025].reshape(3, -1).T
+    assert "table" not in chosen(sentence, xyz=np.vstack([FLOOR, wall]))
+
+
+def test_a_caption_gives_a_colour_only_if_most_points_have_it():
+    sentence = "a blue chair near the table ."
+    assert chosen(sentence) == chosen("a red chair near the table .") == sentence
+    striped = replace(OBJECTS, colour_names=np.array([""] * 3, object))
+    assert chosen(sentence, objects=striped) == "a chair near the table ."
 
 
 def test_every_caption_agrees_with_its_class_and_with_the_graph(found):
@@ -64,7 +90,7 @@ def test_every_caption_agrees_with_its_class_and_with_the_graph(found):
 
 
 def test_no_caption_rests_on_a_faint_box(model, room, found):
-    everything = model.caption(room, min_score=0.02)
+    everything = model.caption(room, min_score=0.05)
     assert len(everything.boxes) > len(found.boxes)
     sure = replace(everything, boxes=everything.boxes[: len(found.boxes)])
     np.testing.assert_array_equal(sure.boxes, found.boxes)

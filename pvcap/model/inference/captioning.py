@@ -24,7 +24,7 @@ def caption(
         output: NetworkOutput, detections: Detections, objects: FoundObjects
     ) -> list[tuple[str, ...]]:
         if checked:
-            return checked_captions(model, output, detections, objects, beams)
+            return checked_captions(model, output, detections, objects, scene.xyz, beams)
         return best_captions(model, output, detections, beams)
 
     objects, captions, instance = find_objects(model, scene, min_score, write_captions)

@@ -13,6 +13,7 @@ from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.detection import SAME_OBJECT_IOU, classes_and_scores
 from pvcap.model.records import Detections, NetworkOutput
 from pvcap.scene import Scene
+from pvcap.text.colour_names import object_colours
 from pvcap.text.nouns import is_generic
 from pvcap.text.parser import parse
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pvcap.model.network import Network
 
 _MIN_CLASS_PROBABILITY = 0.05  # a class that is less likely is not passed to the graph
+_MIN_COLOUR_SHARE = 0.6  # of a mask's points. It is over half, since a mask is not exact.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,8 @@ class FoundObjects:
     """(K,) mappings from each name that the object may have to its probability."""
     colours: np.ndarray
     """(K, 3) mean RGB from 0 to 255, or NaN where that is unknown."""
+    colour_names: np.ndarray
+    """(K,) strings: the colour that most of the object's points have, or an empty one."""
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -106,7 +110,12 @@ def find_attributes(
             for category, probability in zip(likely, probabilities[likely].tolist(), strict=True)
         }
     colours = np.full((len(names), 3), np.nan)
+    colour_names = np.full(len(names), "", object)
     if scene.rgb is not None:
         colours = mean_colours(scene.rgb, masks, len(names))
-    objects = FoundObjects(detections.boxes, classes, scores, names, class_probabilities, colours)
+        commonest = object_colours(scene.rgb, masks, len(names), _MIN_COLOUR_SHARE)
+        colour_names[:] = [name or "" for name in commonest]
+    objects = FoundObjects(
+        detections.boxes, classes, scores, names, class_probabilities, colours, colour_names
+    )
     return objects, masks
