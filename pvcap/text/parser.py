@@ -34,7 +34,6 @@ def parse(
         Its subject, with the claims about it. Any sequence of tokens has a result.
     """
     chunks, unknown_words = chunk(tokens, scene_nouns)
-    chunks, unknown_words = chunk(tokens, scene_nouns)
     state = ParserState(mark_viewpoints(chunks), subject_noun)
     while state.place < len(state.chunks):
         current = state.take()
