@@ -26,8 +26,8 @@ from benchmarks.language_data import (
     read_simulated,
 )
 from pvcap.graph import SceneGraph
-from pvcap.metrics import protocol, score_captions
-from pvcap.metrics.protocols import marked
+from pvcap.metrics import get_protocol, score_captions
+from pvcap.metrics.protocols import with_markers
 from pvcap.synth import phrases_in, subject_of
 from pvcap.text import detokenize, tokenize
 from pvcap.text.parser import parse
@@ -91,10 +91,10 @@ def describe(rooms: Rooms, sentences: Sentences) -> None:
     graphs = _graphs(examples)
     references = defaultdict(list)
     for example in examples:
-        tokens = example.tokens[: protocol("vote2cap").reference_tokens]
-        references[example.room.scan, example.row].append(marked(tokens))
+        tokens = example.tokens[: get_protocol("vote2cap").reference_tokens]
+        references[example.room.scan, example.row].append(with_markers(tokens))
     descriptions = {(scan, row): graphs[scan].describe(row) for scan, row in references}
-    candidates = [marked(tokenize(text)) for text in descriptions.values()]
+    candidates = [with_markers(tokenize(text)) for text in descriptions.values()]
     scores = score_captions(candidates, list(references.values()))
     print(", ".join(f"{metric}: {100 * value:.1f}" for metric, value in scores.items()))
     print(f"Tokens: {np.mean([len(tokenize(text)) for text in descriptions.values()]):.1f}")
