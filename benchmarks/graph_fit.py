@@ -2,7 +2,8 @@
 
 python -m benchmarks.graph_fit ROOMS SENTENCES... --simulated DB
 
-`benchmarks/language_data.py` describes the folder of rooms.
+`benchmarks/language_data.py` describes the folder of rooms. Run `benchmarks.objection_fit`
+afterwards, since its model rests on these weights.
 """
 
 import json
@@ -19,8 +20,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks.language_data import (
+    NUM_FOLDS,
     Example,
     Room,
+    fold_of,
     is_held_out,
     moved_examples,
     read_examples,
@@ -317,8 +320,8 @@ class Collector:
         return Sample(example, evidence, places[0], len(ranking.candidates.rows))
 
 
-def _distinct(examples: Sequence[Example]) -> list[Example]:
-    """Drop repeats, and keep one wording of each of Sr3D's facts."""
+def distinct_examples(examples: Sequence[Example]) -> list[Example]:
+    """Drop the repeats among `examples`, and keep one wording of each of Sr3D's facts."""
     kept = {}
     for example in random.Random(0).sample(examples, len(examples)):
         wording = example.text
@@ -327,6 +330,48 @@ def _distinct(examples: Sequence[Example]) -> list[Example]:
             wording = str([anchor.noun for claim in claims for anchor in claim.anchors])
         kept[example.room.scan, example.row, example.kind, wording] = example
     return list(kept.values())
+
+
+def simulated_examples(database: Path) -> list[Example]:
+    """Return a fixed sample of the training sentences in a simulated `database`."""
+    examples = list(read_simulated(database, "train", num_rooms=48))
+    return random.Random(0).sample(examples, MAX_SIMULATED_SENTENCES)
+
+
+def _moves(examples: Sequence[Example]) -> list[tuple[Example, Example]]:
+    """Pairs of a person's sentence and a copy of it that was moved to another room."""
+    pairs = []
+    for corpus, copies in MOVED_COPIES.items():
+        sources = [example for example in examples if example.corpus == corpus]
+        for source, moves in zip(sources, moved_examples(sources, copies), strict=True):
+            pairs += [(source, move) for move in moves]
+    return pairs
+
+
+def fit_fold_scorers(examples: Sequence[Example], epochs: int = 8) -> list[dict[str, Any]]:
+    """Fit one scorer for each fold of rooms, on the sentences of the other folds.
+
+    Args:
+        examples: All the sentences. The present weights settle their anchors.
+        epochs: For each scorer.
+
+    Returns:
+        The weights of `NUM_FOLDS` scorers, each as `Scorer` takes them.
+    """
+    collector = Collector(scorer.default_scorer())
+    samples = [(fold_of(e), collector.sample(e, is_moved=False)) for e in examples]
+    for source, move in _moves(examples):
+        samples.append((fold_of(source), collector.sample(move, is_moved=True)))
+    return [
+        train([sample for fold, sample in samples if sample and fold != held_out], epochs)
+        for held_out in range(NUM_FOLDS)
+    ]
+
+
+def write_weights(weights: dict[str, Any]) -> None:
+    """Write all the scene graph's `weights` into the package."""
+    text = json.dumps(weights, separators=(",", ":"))
+    scorer.WEIGHTS_FILE.write_text(text.replace('],"', '],\n"').replace('},"', '},\n"') + "\n")
 
 
 def main(
@@ -338,15 +383,10 @@ def main(
     epochs: Annotated[int, typer.Option(help="In each round.")] = 8,
 ) -> None:
     """Fit the colour classifier and the scorer. The present weights settle the first anchors."""
-    examples = _distinct([example for path in sentences for example in read_examples(rooms, path)])
+    examples = distinct_examples([e for path in sentences for e in read_examples(rooms, path)])
     examples = [example for example in examples if not (hold_out and is_held_out(example))]
-    generated = list(read_simulated(simulated, "train", num_rooms=48))
-    generated = random.Random(0).sample(generated, MAX_SIMULATED_SENTENCES)
-    moved = []
-    for corpus, copies in MOVED_COPIES.items():
-        for moves in moved_examples([e for e in examples if e.corpus == corpus], copies):
-            moved += moves
-    examples += generated
+    moved = [move for _, move in _moves(examples)]
+    examples += simulated_examples(simulated)
     print(Counter(example.corpus for example in examples))
 
     weights = scorer.load_weights()
@@ -356,8 +396,7 @@ def main(
         samples = [collector.sample(example, is_moved=False) for example in examples]
         samples += [collector.sample(example, is_moved=True) for example in moved]
         weights["families"] = train([sample for sample in samples if sample], epochs)
-    text = json.dumps(weights, separators=(",", ":"))
-    scorer.WEIGHTS_FILE.write_text(text.replace('],"', '],\n"') + "\n")
+    write_weights(weights)
 
 
 if __name__ == "__main__":

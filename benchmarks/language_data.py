@@ -24,6 +24,7 @@ from pvcap.db import open_store
 from pvcap.text import tokenize
 
 REFERIT3D_MAX_TOKENS = 24
+NUM_FOLDS = 4
 
 
 class Room(NamedTuple):
@@ -123,9 +124,14 @@ def room_number(example: Example) -> str:
     return example.room.scan.split("_")[0]
 
 
+def fold_of(example: Example) -> int:
+    """Return which of `NUM_FOLDS` folds an `example`'s room is in."""
+    return zlib.crc32(room_number(example).encode()) % NUM_FOLDS
+
+
 def is_held_out(example: Example) -> bool:
     """Return whether an `example` is in the quarter of the rooms that a trial fit leaves out."""
-    return zlib.crc32(room_number(example).encode()) % 4 == 0
+    return fold_of(example) == 0
 
 
 def moved_examples(examples: Sequence[Example], copies: int) -> list[list[Example]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pvcap.graph.layout import softmax
 from pvcap.graph.scorer import WEIGHT_STEP, load_weights
-from pvcap.text.nouns import canonical, name_words
+from pvcap.text.nouns import head_noun, name_words
 
 
 def colour_axes(rgb: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def colour_features(rgb: np.ndarray) -> np.ndarray:
 
 def colour_class(name: str) -> str:
     """Return the key under which the classifier keeps the usual colours of a class `name`."""
-    return "".join(canonical(name_words(name))[-1:])
+    return head_noun(name_words(name))
 
 
 def colour_probabilities(rgb: np.ndarray, names: Sequence[str]) -> np.ndarray:

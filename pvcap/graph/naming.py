@@ -37,6 +37,7 @@ class NameMatch(IntEnum):
 _LOG_LIKELIHOODS = np.array([0, -1.2, -2.2, -1.4, -2.8, -4.0, -4.2, -6.0, -13])  # by NameMatch
 _MIN_LOG_LIKELIHOOD = -7.5  # of a candidate
 _MAX_DEFICIT = 4.6  # of a candidate's log-likelihood, below the best
+_MAX_GENERIC_SHARE = 0.2  # of a scene's objects, for its names to count as fine
 _NAMED_BY_CLASS = SELDOM_MISSED | {"cabinet", "counter", "curtain", "picture", "window", "door"}
 
 
@@ -113,8 +114,11 @@ class NameIndex:
         is_certain = self.probabilities.sum(axis=1) == 0
         self.probabilities[is_certain, self.class_ids[is_certain]] = 1
         self.probabilities /= self.probabilities.sum(axis=1, keepdims=True)
-        self.generic_share = sum(map(is_generic, names)) / max(len(names), 1)
+        # Among ScanRefer's 18 classes a lamp is one of the 'others', but not where it has a name.
+        generic_share = sum(map(is_generic, names)) / max(len(names), 1)
+        self.has_fine_names = generic_share < _MAX_GENERIC_SHARE
         self._nouns = [name_words(name) for name in self.classes if not is_generic(name)]
+        self._class_heads = [head_nouns(name_words(name)) for name in self.classes]
         self._candidates: dict[tuple[str, ...], Candidates] = {}
 
     def nouns_in(self, tokens: Sequence[str]) -> Nouns:
@@ -124,7 +128,7 @@ class NameIndex:
 
     def has_head(self, nouns: frozenset[str]) -> np.ndarray:
         """Return (K,) whether each object's name ends in one of the canonical `nouns`."""
-        by_class = [not nouns.isdisjoint(head_nouns(name_words(name))) for name in self.classes]
+        by_class = [not nouns.isdisjoint(heads) for heads in self._class_heads]
         return np.array(by_class, bool)[self.class_ids]
 
     def candidates(self, noun: tuple[str, ...]) -> Candidates:

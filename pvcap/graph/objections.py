@@ -1,15 +1,22 @@
-"""The lenient check of people's sentences."""
+"""The lenient check of people's sentences.
 
-from typing import Literal
+A logistic regression tells a sentence on its own object from one that was moved to a namesake.
+`python -m benchmarks.objection_fit` fits its weights and its thresholds.
+"""
 
-import numpy as np
+from collections.abc import Mapping
+from functools import cache
+from typing import Literal, NamedTuple
 
-from pvcap.graph.grounding import Ranking
 from pvcap.graph.naming import NameMatch, match_name
-from pvcap.graph.ranking import SELECTING
-from pvcap.graph.relations import FALSE, TRUE, UNSURE
-from pvcap.graph.scorer import PLAUSIBILITY, RANKING
-from pvcap.graph.verification import Verifier
+from pvcap.graph.objection_features import (
+    Features,
+    MeasuredSentence,
+    NeighbourRates,
+    is_superlative,
+)
+from pvcap.graph.relations import FALSE
+from pvcap.graph.scorer import load_weights
 from pvcap.text.claims import Claim, Description
 from pvcap.text.nouns import FURNITURE, KNOWN_NOUNS, OFTEN_MISSED, head_nouns, name_words
 
@@ -17,11 +24,32 @@ Objection = Literal["subject", "neighbour", "relation"]
 """What can be wrong with a sentence."""
 
 _MERELY_NEAR = frozenset(["next", "near", "at", "around", "facing", "with", "mentioned"])
-# Credits are roughly log-odds. These were chosen on ScanRefer's training sentences.
-_VERDICT_CREDITS = {TRUE: 0.4, UNSURE: 0.0, FALSE: -0.8}
 _MAX_SUPERLATIVE_DEFICIT = 1.2  # in log-probability, below the best namesake
-_NAMESAKE_WEIGHT = 0.55
-_MIN_CREDIT = -1.1
+_MAX_SIMPLE_CLAIMS = 2  # a sentence with more is too often misread for one rule to reject it
+
+
+class ObjectionModel(NamedTuple):
+    """The fitted part of the check."""
+
+    weights: Mapping[str, float]
+    """For each feature, by name."""
+    neighbour_rates: NeighbourRates
+    """How often each kind of anchor is near each kind of object."""
+    threshold: float
+    """The log-odds below which a sentence is rejected."""
+    complete_threshold: float
+    """The same, for a scene in which every object has its whole box."""
+
+    def log_odds(self, features: Features) -> float:
+        """Return how much some `features` speak for a sentence being about its object."""
+        weights = self.weights
+        return sum(weights.get(name, 0) * value for name, value in features.items())
+
+
+@cache
+def default_objection_model() -> ObjectionModel:
+    """Return the model that ships with the package."""
+    return ObjectionModel(**load_weights()["objections"])
 
 
 def misnames(description: Description, name: str, is_complete: bool) -> bool:
@@ -41,63 +69,52 @@ def misnames(description: Description, name: str, is_complete: bool) -> bool:
     return level == NameMatch.NONE and is_plain
 
 
-def find_objection(ranking: Ranking, row: int, verifier: Verifier) -> Objection | None:
-    """Return what is wrong with the claims of a sentence, or None.
-
-    Each claim gains or loses credit from the scorer and from the rules. The sentence also loses
-    credit if it fits the object's namesakes better.
+def broken_rule(
+    description: Description, measured: MeasuredSentence, is_complete: bool
+) -> Objection | None:
+    """Return what is so plainly wrong with a sentence that nothing else makes up for it, or None.
 
     Args:
-        ranking: The sentence's scores.
-        row: The object that it should describe, which is among the candidates.
-        verifier: The judge of claims about the scene.
+        description: The parsed sentence.
+        measured: What the boxes show about it.
+        is_complete: Whether every object has its whole box. If not, most rules hold only for a
+            short sentence that the parser understood in full.
     """
-    subject = ranking.description.subject
-    levels = verifier.name_levels(subject.noun)
-    place = np.flatnonzero(ranking.candidates.rows == row)[0]
-    claims = []
-    credits = []
-    rankings = []
-    for claim, evidence, scores in ranking.terms:
-        if claim is None or claim.relation == "colour":
-            continue
-        credit = scores[place, PLAUSIBILITY]
-        is_direct = claim in subject.claims and claim.relation != "mentioned"
-        if is_direct and evidence.factors[PLAUSIBILITY]:
-            verdict = verifier.judge_claim(claim, levels)[row]
-            if verdict == FALSE and claim.relation == "end" and _is_superlative(claim, False):
-                return "relation"
-            credit += _VERDICT_CREDITS[verdict]
-            credit = max(credit, 0.0) if verdict == TRUE else credit
-        if is_direct and verifier.rules_out(claim, row):
+    is_simple = description.is_complete and len(measured.claims) <= _MAX_SIMPLE_CLAIMS
+    is_strict = is_simple or is_complete
+    is_outscored = is_strict and measured.deficit > _MAX_SUPERLATIVE_DEFICIT
+    for measured_claim in measured.claims:
+        claim = measured_claim.claim
+        if is_strict and measured_claim.is_ruled_out:
             return _kind(claim)
-        claims.append(claim)
-        credits.append(credit)
-        rankings.append(scores[:, RANKING])
-    if not claims:
-        return None
-
-    name_fits = ranking.candidates.log_likelihoods
-    is_namesake = name_fits == name_fits[place]
-    is_namesake[place] = False
-    deficits = np.array(rankings)[:, is_namesake] - np.array(rankings)[:, place, None]
-    blames = -np.array(credits)
-    total = sum(credits)
-    if is_namesake.any():
-        total -= _NAMESAKE_WEIGHT * np.log1p(np.exp(deficits.sum(axis=0)).mean())
-        blames += _NAMESAKE_WEIGHT * deficits.mean(axis=1)
-        is_viewed = ranking.description.facing is not None
-        is_unique = any(_is_superlative(claim, is_viewed) for claim in claims)
-        if is_unique and deficits.sum(axis=0).max() > _MAX_SUPERLATIVE_DEFICIT:
+        is_elsewhere_in_row = claim.relation == "end" and measured_claim.verdict == FALSE
+        is_unique = is_superlative(claim, description.facing is not None)
+        if is_unique and (is_outscored or is_elsewhere_in_row):
             return "relation"
-    return _kind(claims[blames.argmax()]) if total < _MIN_CREDIT else None
+    return None
 
 
-def _is_superlative(claim: Claim, is_viewed: bool) -> bool:
-    """Whether a claim can be true of only one of several namesakes."""
-    is_side = is_viewed and claim.relation in ("left", "right") and not claim.anchors
-    is_extreme = any(word.endswith("st") for word in claim.wording.split()[:1])
-    return claim.relation in SELECTING and (claim.rank > 0 or is_side or is_extreme)
+def find_objection(
+    description: Description, measured: MeasuredSentence, model: ObjectionModel, is_complete: bool
+) -> Objection | None:
+    """Return what is wrong with the claims of a sentence, or None.
+
+    Args:
+        description: The parsed sentence.
+        measured: What the boxes show about it.
+        model: Weighs that evidence. The claim that weighs least takes the blame.
+        is_complete: Whether every object has its whole box.
+    """
+    if measured.is_unknowable:
+        return None
+    objection = broken_rule(description, measured, is_complete)
+    if objection is not None:
+        return objection
+    claim_log_odds = [model.log_odds(claim.features) for claim in measured.claims]
+    threshold = model.complete_threshold if is_complete else model.threshold
+    if model.log_odds(measured.features) + sum(claim_log_odds) >= threshold:
+        return None
+    return _kind(measured.claims[claim_log_odds.index(min(claim_log_odds))].claim)
 
 
 def _kind(claim: Claim) -> Objection:

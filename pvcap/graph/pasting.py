@@ -1,7 +1,7 @@
 """Which of a scene's sentences are still true once objects have been pasted into it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -40,11 +40,11 @@ def still_true(
     pasted_nouns = frozenset[str]().union(*(related_nouns(name_words(n)) for n in names[kept:]))
     rows = {id_: row for row, id_ in enumerate(ids[:kept].tolist())}
     can_check = len(ids) <= MAX_OBJECTS
-    if can_check:
-        before = SceneGraph(names[:kept], boxes[:kept])
-        after = SceneGraph(names, boxes)
+    # Many scenes need neither graph, and few need the first.
+    graph_before = cache(lambda: SceneGraph(names[:kept], boxes[:kept]))
+    graph_after = cache(lambda: SceneGraph(names, boxes))
 
-    def holds(caption: Caption) -> bool:
+    def is_still_true(caption: Caption) -> bool:
         row = rows.get(caption.object_id)
         tokens = caption.tokens
         if row is None:
@@ -58,9 +58,12 @@ def still_true(
         # More anchors cannot falsify a relation, unless it is denied. A namesake may fit better.
         if names[row] not in names[kept:] and _NEGATIONS.isdisjoint(tokens):
             return True
-        return after.objection(tokens, row) is None or before.objection(tokens, row) is not None
+        after = graph_after()
+        if after.holds_despite_namesakes(tokens, row) or after.objection(tokens, row) is None:
+            return True
+        return graph_before().objection(tokens, row) is not None
 
-    return tuple(filter(holds, captions))
+    return tuple(filter(is_still_true, captions))
 
 
 @lru_cache(1 << 16)

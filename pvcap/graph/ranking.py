@@ -21,7 +21,7 @@ from pvcap.graph.viewpoints import (
     side_evidence,
 )
 from pvcap.text.claims import Claim, Description, Entity
-from pvcap.text.nouns import OFTEN_MISSED, PARTS, SELDOM_MISSED, canonical, head_nouns
+from pvcap.text.nouns import OFTEN_MISSED, PARTS, SELDOM_MISSED, canonical, head_noun, head_nouns
 
 SELECTING = VIEWED_ATTRIBUTES | {"large", "small", "tall", "short", "long", "narrow"}
 """Relations and attributes that choose among the objects that the other claims leave."""
@@ -30,7 +30,6 @@ SELECTING = VIEWED_ATTRIBUTES | {"large", "small", "tall", "short", "long", "nar
 _CHECKABLE_ATTRIBUTES = frozenset(["wall", "corner", "central", "floor", "middle", "alone"])
 _NEGATION_FACTOR = -0.7
 _MAX_COMPARISONS = 400_000  # candidates x rivals x anchors, to bound the memory
-_MAX_GENERIC_SHARE = 0.2
 _MIN_ANCHORS = 4
 _MAX_BETWEEN_ANCHORS = 12  # on each side
 
@@ -49,8 +48,17 @@ class ScoredClaim(NamedTuple):
     """(C, 2) what it returned."""
 
 
-def _head(entity: Entity) -> str:
-    return "".join(canonical(entity.noun)[-1:])
+def depends_on_namesakes(entity: Entity) -> bool:
+    """Return whether a claim about an `entity` or its anchors selects or denies."""
+    for claim in entity.claims:
+        is_beside_anchor = bool(claim.anchors) and claim.relation in VIEWED_RELATIONS
+        if claim.is_negated or claim.relation == "alone":
+            return True
+        if claim.relation in SELECTING and not is_beside_anchor:
+            return True
+        if any(depends_on_namesakes(anchor) for anchor in claim.anchors):
+            return True
+    return False
 
 
 def _best_fit(candidates: Candidates) -> int:
@@ -78,8 +86,7 @@ class Ranker:
         self._confidences = confidences
         self._scorer = scorer
         self._description = description
-        # Among ScanRefer's 18 classes a lamp is one of the 'others', but not where it has a name.
-        self._has_fine_names = scene.layout.names.generic_share < _MAX_GENERIC_SHARE
+        self._has_fine_names = scene.layout.names.has_fine_names
         self._referents: dict[Entity, Referents | None] = {}
         self._viewpoint = Viewpoint()  # for the claims about the viewpoint's anchors
         self._viewpoint = self._find_viewpoint()
@@ -100,7 +107,7 @@ class Ranker:
         if len(claims) == 1:
             claims = [(claims[0][0], ("only claim",))]
 
-        noun_key = f"noun {_head(subject)}"
+        noun_key = f"noun {head_noun(subject.noun)}"
         name_keys = (
             "*",
             noun_key,
@@ -144,7 +151,7 @@ class Ranker:
             is_elsewhere = entity is not None and entity is not description.subject
             referents.append(self.referents(entity) if entity and is_elsewhere else None)
             if entity and referents[-1]:
-                keys += [role, f"{role} {_head(entity)}"]
+                keys += [role, f"{role} {head_noun(entity.noun)}"]
             elif entity:
                 keys.append(f"{role} absent" if is_elsewhere else f"{role} subject")
         return Viewpoint(referents[0], referents[1], tuple(keys) or ("no viewpoint",))
@@ -176,7 +183,9 @@ class Ranker:
             if stage and terms:
                 builder.narrow(np.sum([term.scores[:, RANKING] for term in terms], axis=0))
             for claim, contexts in stage:
-                evidence = self._evidence(builder, claim, (*contexts, f"noun {_head(entity)}"))
+                evidence = self._evidence(
+                    builder, claim, (*contexts, f"noun {head_noun(entity.noun)}")
+                )
                 terms.append(self._scored(claim, evidence._replace(factors=_factors(claim))))
         return terms
 
@@ -206,7 +215,10 @@ class Ranker:
             return builder.of_words(keys)
         anchor = present[0]
         anchors = self._likeliest(anchor, limit)
-        contexts += (f"anchor {_head(anchor)}", "plural" if anchor.is_plural else "singular")
+        contexts += (
+            f"anchor {head_noun(anchor.noun)}",
+            "plural" if anchor.is_plural else "singular",
+        )
         fit = _best_fit(self._scene.layout.names.candidates(anchor.noun))
         if fit >= NameMatch.FAMILY:  # the anchor itself may be absent
             contexts += (f"fit={fit}", f"doubtful={_absence_keys(claim, ())[0]}")
@@ -259,7 +271,7 @@ def _absence_keys(claim: Claim, contexts: tuple[str, ...]) -> tuple[str, ...]:
         kind = "large"
     else:
         kind = "small" if heads & OFTEN_MISSED else "known"
-    keys: tuple[str, ...] = (f"absent {kind}", f"absent noun {_head(anchor)}")
+    keys: tuple[str, ...] = (f"absent {kind}", f"absent noun {head_noun(anchor.noun)}")
     keys += (f"absent for {claim.relation.replace('right', 'left')}",)
     if claim.wording == "in room":
         keys += ("absent room",)

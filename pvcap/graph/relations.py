@@ -33,6 +33,8 @@ _AT_WALLS = _HUNG | _nouns(
 )
 _WITH_A_FRONT = _AT_WALLS - _nouns("door frame, switch, clock, nightstand, bed") | {"sofa", "desk"}
 
+_PLACES = frozenset(["floor", "hung", "wall", "corner", "central"])
+
 TOUCHING_METRES = 0.1
 NEXT_TO_METRES = 0.45
 NEAR_METRES = 1.0
@@ -63,8 +65,9 @@ class RelationRules:
 
     def __init__(self, layout: BoxLayout) -> None:
         self._layout = layout
-        self._is = layout.names.has_head
+        self._has_head = layout.names.has_head
         self._tables: dict[str, np.ndarray] = {}
+        self._places: dict[str, np.ndarray] = {}
 
     def between(self, rows: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         """Return (C, P) verdicts on C `rows` lying between P pairs of `firsts` and `seconds`."""
@@ -99,7 +102,9 @@ class RelationRules:
         if relation in ("on", "above", "under", "supports"):
             is_lower = (layout.offsets[..., 2] < 0) & (layout.high[:, 2, None] < layout.high[:, 2])
             is_lower &= layout.low[:, 2, None] < layout.low[:, 2] + 0.02
-            is_lower &= ~(self._is(TABLES)[:, None] & self._is(SEATS))  # a chair may be pushed in
+            is_lower &= ~(
+                self._has_head(TABLES)[:, None] & self._has_head(SEATS)
+            )  # a chair may be pushed in
             is_out |= is_lower if relation in ("on", "above") else is_lower.T
         return is_out
 
@@ -122,7 +127,9 @@ class RelationRules:
             case "next":
                 return is_beside & (layout.gaps <= NEXT_TO_METRES)
             case "at" | "around":
-                return self._is(SEATS)[:, None] & self._is(TABLES) & (layout.gaps <= 0.2)
+                return (
+                    self._has_head(SEATS)[:, None] & self._has_head(TABLES) & (layout.gaps <= 0.2)
+                )
             case "by":
                 return layout.gaps <= NEXT_TO_METRES
             case "near":
@@ -152,11 +159,11 @@ class RelationRules:
         layout = self._layout
         rise = layout.low[:, 2, None] - layout.low[:, 2]
         clearances = layout.clearances
-        on_top = self._is(_FLAT_TOPPED) & (clearances > -0.2) & (clearances < 0.1)
+        on_top = self._has_head(_FLAT_TOPPED) & (clearances > -0.2) & (clearances < 0.1)
         on_top &= rise > np.minimum(0.25, layout.sizes[:, 2] / 3)
-        within = self._is(_STEPPED) & (rise > 0.25) & (clearances < 0.1)
-        within &= ~self._is(TABLES) | (layout.elevations[:, None] > 0.6)
-        is_loose = ~self._is(_NEVER_RESTING)[:, None] & (
+        within = self._has_head(_STEPPED) & (rise > 0.25) & (clearances < 0.1)
+        within &= ~self._has_head(TABLES) | (layout.elevations[:, None] > 0.6)
+        is_loose = ~self._has_head(_NEVER_RESTING)[:, None] & (
             layout.volumes[:, None] < 2 * layout.volumes
         )
         shares = layout.footprint_shares * ((on_top | within) & is_loose)
@@ -166,10 +173,12 @@ class RelationRules:
 
     @cached_property
     def _is_set_in(self) -> np.ndarray:
-        is_fitted = self._is(_nouns("sink"))[:, None] & self._is(_nouns("counter, cabinet, vanity"))
+        is_fitted = self._has_head(_nouns("sink"))[:, None] & self._has_head(
+            _nouns("counter, cabinet, vanity")
+        )
         is_at_top = np.abs(self._layout.high[:, 2, None] - self._layout.high[:, 2]) < 0.35
         is_set = is_fitted & self._is_level & is_at_top & (self._layout.footprint_shares > _MOSTLY)
-        is_counter = self._is(_nouns("counter"))
+        is_counter = self._has_head(_nouns("counter"))
         is_in_counter = (is_set & is_counter).any(axis=1, keepdims=True)
         return is_set & (is_counter | ~is_in_counter)  # the cabinet is then below it
 
@@ -185,7 +194,11 @@ class RelationRules:
         is_lower = layout.high[:, 2, None] < np.minimum(
             layout.high[:, 2], 0.8 + layout.low[:, 2].min()
         )
-        is_within = self._is(TABLES) & (layout.footprint_shares > 0.8) & ~self._is(SEATS)[:, None]
+        is_within = (
+            self._has_head(TABLES)
+            & (layout.footprint_shares > 0.8)
+            & ~self._has_head(SEATS)[:, None]
+        )
         return (
             is_within & is_lower & (layout.clearances < -0.4) & (layout.elevations[:, None] < 0.2)
         )
@@ -198,7 +211,7 @@ class RelationRules:
         is_aside = (layout.bearings > _SIDE_DEGREES[0]) & (layout.bearings < _SIDE_DEGREES[1])
         is_neighbour = self._is_level & self._is_apart & (layout.gaps <= NEAR_METRES)
         # A door far inside the bounds joins two rooms, and then their middle is nobody's viewpoint.
-        if (layout.axis_wall_gaps.min(axis=1)[self._is(_DOORS)] > _INNER_DOOR_METRES).any():
+        if (layout.axis_wall_gaps.min(axis=1)[self._has_head(_DOORS)] > _INNER_DOOR_METRES).any():
             is_in_view &= np.linalg.norm(layout.fronts, axis=1) > 0.85
             is_in_view &= (layout.fronts * unit(layout.from_centre)).sum(axis=1) < -0.5
         return is_aside & is_neighbour & is_in_view & is_in_view[:, None]
@@ -207,7 +220,7 @@ class RelationRules:
     def _is_in_front(self) -> np.ndarray:
         layout = self._layout
         offsets = layout.offsets[..., :2]
-        has_front = self._is(_WITH_A_FRONT) & (np.linalg.norm(layout.fronts, axis=1) > 0.85)
+        has_front = self._has_head(_WITH_A_FRONT) & (np.linalg.norm(layout.fronts, axis=1) > 0.85)
         normals = np.abs(unit(layout.fronts))
         depths = (offsets * unit(layout.fronts)).sum(axis=2)
         sideways = np.abs(offsets * normals[:, ::-1]).sum(axis=2)
@@ -220,21 +233,35 @@ class RelationRules:
 
         The places are 'floor', 'hung', 'wall', 'corner' and 'central'. Any other is `UNSURE`.
         """
+        if name not in self._places:
+            self._places[name] = self._judge_place(name)
+            self._places[name].flags.writeable = False
+        return self._places[name]
+
+    def _judge_place(self, name: str) -> np.ndarray:
+        if name not in _PLACES:
+            return np.zeros(len(self._layout.xy), np.int8)
         layout = self._layout
         wall_gaps = layout.axis_wall_gaps
         is_resting = layout.resting.max(axis=1) > 0.5
         # A side of the bounds is known to be a wall only if something that needs one is there.
-        is_wall = (layout.wall_gaps[self._is(_AT_WALLS)] < 0.15).any(axis=0)
+        is_wall = (layout.wall_gaps[self._has_head(_AT_WALLS)] < 0.15).any(axis=0)
         known_gaps = np.where(is_wall, layout.wall_gaps, np.inf)
         known_gaps = np.minimum(known_gaps[:, :2], known_gaps[:, 2:])
         is_raised = (layout.elevations > 0.3) & ~is_resting
-        is_mounted = self._is(_OFTEN_HUNG) & (known_gaps.min(axis=1) < 0.14)
-        is_hung = (is_raised & (self._is(_HUNG) | is_mounted)) | self._is(_nouns("curtain"))
-        is_door = self._is(_DOORS)
+        is_mounted = self._has_head(_OFTEN_HUNG) & (known_gaps.min(axis=1) < 0.14)
+        is_hung = (is_raised & (self._has_head(_HUNG) | is_mounted)) | self._has_head(
+            _nouns("curtain")
+        )
+        is_door = self._has_head(_DOORS)
         match name:
             case "floor":
                 is_down = (
-                    (layout.elevations < 0.1) & ~is_resting & ~is_hung & ~is_door & ~self._is(_HUNG)
+                    (layout.elevations < 0.1)
+                    & ~is_resting
+                    & ~is_hung
+                    & ~is_door
+                    & ~self._has_head(_HUNG)
                 )
                 return verdicts(is_down, layout.elevations > 0.65)
             case "hung":
@@ -245,11 +272,12 @@ class RelationRules:
                 is_central = np.linalg.norm(layout.from_centre, axis=1) < 0.5
                 is_cornered = (known_gaps.max(axis=1) < 0.25) & ~is_hung & ~is_door
                 return verdicts(is_cornered, is_central & (wall_gaps.min(axis=1) > 0.5))
-            case "central":
+            case _:  # central
                 extent = np.ptp(layout.room_bounds, axis=0)
                 is_central = (np.abs(layout.from_centre) < extent / 5).all(axis=1)
-                is_clear = (wall_gaps.min(axis=1) > 0.85) & ~self._is(_AT_WALLS)
+                is_clear = (wall_gaps.min(axis=1) > 0.85) & ~self._has_head(_AT_WALLS)
                 is_clear &= (layout.elevations < 0.3) & (layout.sizes.max(axis=1) > 0.5)
-                is_clear &= ~(layout.floor_gaps[:, self._is(_HUNG | {"door"})] < 0.8).any(axis=1)
+                is_clear &= ~(layout.floor_gaps[:, self._has_head(_HUNG | {"door"})] < 0.8).any(
+                    axis=1
+                )
                 return verdicts(is_central & is_clear, is_hung)
-        return np.zeros(len(wall_gaps), np.int8)

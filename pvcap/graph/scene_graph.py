@@ -15,9 +15,11 @@ from pvcap.graph.features import SceneFeatures
 from pvcap.graph.grounding import GraphAnswer, Ranking, explain_absence, no_match, to_grounding
 from pvcap.graph.layout import BoxLayout
 from pvcap.graph.meanings import match_meaning
-from pvcap.graph.naming import Candidates, NameIndex, NameMatch
-from pvcap.graph.objections import Objection, find_objection, misnames
-from pvcap.graph.ranking import Ranker
+from pvcap.graph.naming import Candidates, NameIndex, NameMatch, match_name
+from pvcap.graph.objection_features import SentenceMeasurer
+from pvcap.graph.objections import Objection, default_objection_model, find_objection, misnames
+from pvcap.graph.ranking import Ranker, depends_on_namesakes
+from pvcap.graph.relations import TRUE
 from pvcap.graph.repair import Repairer
 from pvcap.graph.scorer import default_scorer
 from pvcap.graph.verification import Verifier
@@ -171,9 +173,32 @@ class SceneGraph:
         description = self._parse_about(inputs.checked_tokens(sentence), row)
         if misnames(description, self.names[row], self._is_complete):
             return "subject"
-        if self._verifier.is_placed(description, row):
+        if self._verifier.confirms_placement(description, row):
             return None
-        return find_objection(self._rank(description, row), row, self._verifier)
+        model = default_objection_model()
+        measurer = SentenceMeasurer(self._scene.layout, self._verifier, model.neighbour_rates)
+        measured = measurer.measure(self._rank(description, row), row)
+        return find_objection(description, measured, model, self._is_complete)
+
+    def holds_despite_namesakes(self, sentence: str | Sequence[str], row: int) -> bool:
+        """Check quickly that a sentence does not depend on what other objects have its noun.
+
+        Args:
+            sentence: English text, or its tokens.
+            row: The object that it should describe.
+
+        Returns:
+            Whether it compares, orders and denies nothing, and one of its claims is plainly true
+            of that object. A sentence that gives only colours or a kind of room passes too.
+        """
+        row = inputs.checked_row(row, len(self))
+        subject = self._parse_about(inputs.checked_tokens(sentence), row).subject
+        if depends_on_namesakes(subject):
+            return False
+        levels = self._verifier.name_levels(subject.noun)
+        claims = [claim for claim in subject.claims if claim.relation not in ("colour", "room")]
+        verdicts = (self._verifier.judge_claim(claim, levels)[row] for claim in claims)
+        return not claims or TRUE in verdicts
 
     def confirms(self, sentence: str | Sequence[str], row: int) -> bool:
         """Check a generated caption strictly.
@@ -220,10 +245,9 @@ class SceneGraph:
         description = self._parse(tokens)
         if not self._is_complete:
             nouns = (description.subject.noun, *description.nouns)
-            levels = self._verifier.name_levels
-            fitting = next((n for n in nouns if levels(n)[row] < NameMatch.NONE), nouns[0])
-            if fitting != nouns[0]:
-                return self._parse(tokens, fitting)
+            for noun in nouns:
+                if not noun or match_name(noun, self.names[row]) < NameMatch.NONE:
+                    return description if noun == nouns[0] else self._parse(tokens, noun)
         return description
 
     def _rank(self, description: Description, row: int) -> Ranking:

@@ -39,6 +39,7 @@ class Verifier:
         self._layout = scene.layout
         self.is_complete = is_complete
         self._levels: dict[tuple[str, ...], np.ndarray] = {}
+        self._noun_verdicts: dict[tuple[tuple[str, ...], int, bool], np.ndarray] = {}
 
     def name_levels(self, noun: tuple[str, ...]) -> np.ndarray:
         """Return (K,) the `NameMatch` of a `noun` with each object's name."""
@@ -74,7 +75,7 @@ class Verifier:
             return bool(level <= NameMatch.SIBLING)
         return bool(level > NameMatch.SYNONYM or anchor.determiner != "the" or anchor.claims)
 
-    def is_placed(self, description: Description, row: int) -> bool:
+    def confirms_placement(self, description: Description, row: int) -> bool:
         """Return whether all of a `description` but its colours is plainly true of `row`."""
         subject = description.subject
         levels = self.name_levels(subject.noun)
@@ -117,7 +118,7 @@ class Verifier:
         else:
             anchors = self._anchor_verdicts(claim.anchors[0], levels)
             verdict = np.minimum(self.rules.holds(_rule_name(claim)), anchors).max(axis=1)
-            if self._may_lack_box(claim.anchors[0]):
+            if self.may_lack_box(claim.anchors[0]):
                 verdict = np.maximum(verdict, UNSURE)
         return -verdict if claim.is_negated else verdict
 
@@ -127,7 +128,7 @@ class Verifier:
             return False
         slack = 1 if self.is_complete else _SLACK
         for anchor in claim.anchors:
-            if self._may_lack_box(anchor) or (anchor.modifiers and not self.is_complete):
+            if self.may_lack_box(anchor) or (anchor.modifiers and not self.is_complete):
                 continue
             is_anchor = self.name_levels(anchor.noun) < NameMatch.NONE
             if not is_anchor.any() and not self.is_complete:
@@ -143,7 +144,8 @@ class Verifier:
             return all(is_there) and bool(self._judge_between(claim)[row] == FALSE)
         return False
 
-    def _may_lack_box(self, entity: Entity) -> bool:
+    def may_lack_box(self, entity: Entity) -> bool:
+        """Return whether an `entity` can well be in the room although no box has its name."""
         heads = head_nouns(entity.noun)
         if not heads or not entity.is_known or heads & SPACES:
             return True
@@ -157,12 +159,9 @@ class Verifier:
         With `source_levels` it is (K, K) or (K,): a claim that may be about either object is true
         if it is true of one.
         """
-        levels = self.name_levels(anchor.noun)
-        verdict = verdicts(levels <= NameMatch.BROADER, levels == NameMatch.NONE)
-        if (levels <= NameMatch.BROADER).any():  # 'the desk' is no table, if there is a desk
-            verdict[levels > NameMatch.SIBLING] = FALSE
-        if anchor.modifiers or anchor.count > (levels <= NameMatch.BROADER).sum():
-            verdict = np.minimum(verdict, UNSURE)
+        verdict = self._judge_noun(anchor)
+        if not anchor.claims:
+            return verdict
         for claim, of_anchor in zip(anchor.claims, self.judge(anchor), strict=True):
             if claim.is_ambiguous and source_levels is not None:
                 of_source = self.judge_claim(claim, source_levels)[:, None]
@@ -171,6 +170,21 @@ class Verifier:
                 of_anchor = np.maximum(of_anchor, of_source)
             verdict = np.minimum(verdict, of_anchor)
         return verdict
+
+    def _judge_noun(self, anchor: Entity) -> np.ndarray:
+        """(K,) read-only: whether each object is the anchor, leaving aside the claims about it."""
+        key = anchor.noun, anchor.count, bool(anchor.modifiers)
+        if key not in self._noun_verdicts:
+            levels = self.name_levels(anchor.noun)
+            is_named = levels <= NameMatch.BROADER
+            verdict = verdicts(is_named, levels == NameMatch.NONE)
+            if is_named.any():  # 'the desk' is no table, if there is a desk
+                verdict[levels > NameMatch.SIBLING] = FALSE
+            if anchor.modifiers or anchor.count > is_named.sum():
+                verdict = np.minimum(verdict, UNSURE)
+            verdict.flags.writeable = False
+            self._noun_verdicts[key] = verdict
+        return self._noun_verdicts[key]
 
     def _judge_between(self, claim: Claim) -> np.ndarray:
         first = self._anchor_verdicts(claim.anchors[0])
@@ -181,14 +195,14 @@ class Verifier:
             return np.zeros_like(first)
         table = self.rules.between(np.arange(len(first)), firsts, seconds)
         table = np.minimum(table, np.minimum(first[firsts], second[seconds]))
-        is_open = any(self._may_lack_box(anchor) for anchor in claim.anchors)
+        is_open = any(self.may_lack_box(anchor) for anchor in claim.anchors)
         return table.max(axis=1, initial=UNSURE if is_open else FALSE)
 
     def _judge_distance(self, claim: Claim, levels: np.ndarray) -> np.ndarray:
         anchors = self._anchor_verdicts(claim.anchors[0])
         best = anchors.max()
         if best == FALSE:
-            return anchors * (not self._may_lack_box(claim.anchors[0]))
+            return anchors * (not self.may_lack_box(claim.anchors[0]))
         is_anchor = (anchors == best) & ~np.eye(len(anchors), dtype=bool)
         sign = 1 if claim.relation == "farthest" else -1
         by_centre, by_gap = (

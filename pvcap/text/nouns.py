@@ -251,6 +251,11 @@ def canonical(words: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(result))
 
 
+def head_noun(words: tuple[str, ...]) -> str:
+    """Return the last canonical word of a noun's `words`: 'table' for 'coffee tables'."""
+    return "".join(canonical(words)[-1:])
+
+
 @lru_cache(1 << 14)
 def head_nouns(words: tuple[str, ...]) -> frozenset[str]:
     """Return the canonical nouns that `words` end in: 'coffee table' and 'table'."""

@@ -141,3 +141,34 @@ def test_bad_arguments_are_named():
         contradicts("a chair", 0, NAMES * 300, np.tile(BOXES, (300, 1)))
     with pytest.raises(PvcapError, match="no object 8"):
         contradicts("a chair", 8, NAMES, BOXES)
+
+
+def test_one_wrong_claim_is_forgiven_among_several_that_fit():
+    graph = SceneGraph(NAMES, BOXES)
+    row = NAMES.index("trash can")
+    wrong = "the trash can is next to the table."
+    right = "it is between the bookcase and the sofa. it is near the picture."
+    assert graph.objection(wrong, row) == "neighbour"
+    assert graph.objection(f"{wrong} {right}", row) is None
+    assert SceneGraph(NAMES, BOXES, complete=True).objection(f"{wrong} {right}", row) == "neighbour"
+
+
+def test_among_coarse_names_any_of_the_others_may_be_the_anchor():
+    names = ["table", "chair", "others", "sofa", "picture", "others", "bookshelf", "chair"]
+    assert not contradicts("the bookshelf is to the left of a radiator", 6, names, BOXES)
+    assert contradicts("the bookshelf is to the left of a radiator", 6, NAMES, BOXES)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "holds"),
+    [
+        ("a brown chair in the office", True),
+        ("the chair is at the table", True),
+        ("the chair is next to the sofa", False),
+        ("the large chair at the table", False),
+        ("the chair at the table on the left", False),
+        ("the chair at the table, with no lamp on it", False),
+    ],
+)
+def test_only_a_sentence_that_compares_nothing_holds_despite_namesakes(sentence, holds):
+    assert SceneGraph(NAMES, BOXES).holds_despite_namesakes(sentence, 1) is holds
