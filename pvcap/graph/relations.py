@@ -250,9 +250,9 @@ class RelationRules:
         known_gaps = np.minimum(known_gaps[:, :2], known_gaps[:, 2:])
         is_raised = (layout.elevations > 0.3) & ~is_resting
         is_mounted = self._has_head(_OFTEN_HUNG) & (known_gaps.min(axis=1) < 0.14)
-        is_hung = (is_raised & (self._has_head(_HUNG) | is_mounted)) | self._has_head(
-            _nouns("curtain")
-        )
+        is_hung = is_raised & (self._has_head(_HUNG) | is_mounted)
+        is_across_room = np.array(["shower" in name for name in layout.names.names])
+        is_hung |= self._has_head(_nouns("curtain")) & ~is_across_room
         is_door = self._has_head(_DOORS)
         match name:
             case "floor":

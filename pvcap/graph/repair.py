@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from pvcap.graph.describing import Describer, is_plural_name
+from pvcap.graph.describing import Describer, is_plural_name, with_article
 from pvcap.graph.naming import NameMatch
 from pvcap.graph.verification import Verifier
 from pvcap.text.claims import Claim, Description, Entity, Span
@@ -82,9 +82,10 @@ class Repairer:
         if self._verifier.is_named(subject, self._row):
             return tokens
         noun = self._describer.nouns[self._row]
+        was_plural = subject.is_plural or is_plural_name(" ".join(subject.noun))
         for span in sorted(subject.noun_spans, reverse=True):
             tokens = _replaced(tokens, span, tuple(noun.split()))
-        if is_plural_name(noun) == subject.is_plural:
+        if is_plural_name(noun) == was_plural:
             return tokens
         subject = self._parse(tokens).subject
         forms = _SINGULAR_TO_PLURAL if is_plural_name(noun) else _PLURAL_TO_SINGULAR
@@ -194,8 +195,15 @@ class Repairer:
         elif sentence_start > 0:
             yield tokens[:sentence_start] + tokens[sentence_end + 1 :]
         elif tokens[0] in ("the", "this", "these") and start > 1:  # 'the chair is red.'
-            opening = ("these", "are") if subject.is_plural else ("this", "is")
-            yield (*opening, "the", *tokens[1:start], *tokens[end:])
+            noun_phrase = " ".join(tokens[1:start])
+            opening = "these are" if is_plural_name(tokens[start - 1]) else "this is"
+            is_superlative = any(word.endswith("est") for word in tokens[1 : start - 1])
+            noun_phrase = (
+                f"the {noun_phrase}"
+                if is_superlative
+                else with_article(noun_phrase, tokens[start - 1])
+            )
+            yield (*f"{opening} {noun_phrase}".split(), *tokens[end:])
 
 
 def _reworded(tokens: Tokens, span: Span, phrase: str) -> Tokens:

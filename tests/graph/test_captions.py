@@ -117,3 +117,15 @@ def test_the_simulator_agrees(db, rooms):
     assert np.mean(is_listed) > 0.8
     assert np.mean(is_confirmed) > 0.6
     assert np.mean(is_grounded) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("sentence", "repaired"),
+    [
+        ("these are some clothes near the door.", "this is a picture near the door."),
+        ("the box is red. it is near the door.", "this is a picture. it is near the door."),
+    ],
+)
+def test_a_repair_is_grammatical(sentence, repaired):
+    graph = SceneGraph(["picture", "door"], [[0, 0, 1.5, 0.5, 0.05, 0.5], [1, 0, 1, 0.9, 0.1, 2]])
+    assert detokenize(graph.repair(sentence, 0)) == repaired
