@@ -57,6 +57,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - how-to/caption-scans.md
+      - how-to/label-scans.md
       - how-to/scene-graph.md
       - how-to/build-database.md
       - how-to/simulate.md
@@ -73,6 +74,7 @@ nav:
       - reference/conventions.md
       - reference/data-layouts.md
       - reference/scan-files.md
+      - reference/exports.md
       - reference/commands.md
       - reference/formats.md
       - reference/stores.md

@@ -41,6 +41,7 @@ _FURNITURE_METRES = 1.2  # above a floor. Lower tops hide the floor, and so stan
 _PLAN_CELL_METRES = 0.25
 _MAX_WARP_METRES = 0.25  # of a scanned floor, up or down
 _MAX_SLAB_METRES = 0.6  # from a ceiling to the floor above
+_MIN_ROOM_SQUARE_METRES = 2.0  # a narrower space is a shaft or a chimney
 _MIN_CLOSED_SHARE = 0.6  # of the plan within the walls
 _MIN_BARE_FLOOR_SHARE = 0.2  # of the closed part
 _OUTLINE_ANGLES = np.arange(8) * np.pi / 8  # the walls' outline has two sides across each
@@ -146,13 +147,16 @@ def _closes_off(
     along = tops[:, :2] @ directions
     tops = tops[((along > low) & (along < high)).all(axis=1)]
 
-    _, cell_of_point = voxel_downsample(tops * [1, 1, 0], max(_PLAN_CELL_METRES, 2 * spacing))
+    cell_size = max(_PLAN_CELL_METRES, 2 * spacing)
+    _, cell_of_point = voxel_downsample(tops * [1, 1, 0], cell_size)
     heights = tops[:, 2] - level
     num_seen = len(np.unique(cell_of_point))
     num_closed = len(np.unique(cell_of_point[heights > -_MAX_SLAB_METRES]))
     num_bare = len(np.unique(cell_of_point[abs(heights) < _MAX_WARP_METRES]))
     return (
-        num_closed > _MIN_CLOSED_SHARE * num_seen and num_bare > _MIN_BARE_FLOOR_SHARE * num_closed
+        num_closed * cell_size**2 > _MIN_ROOM_SQUARE_METRES
+        and num_closed > _MIN_CLOSED_SHARE * num_seen
+        and num_bare > _MIN_BARE_FLOOR_SHARE * num_closed
     )
 
 

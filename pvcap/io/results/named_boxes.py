@@ -18,7 +18,8 @@ from pvcap.io.results.records import Record, answers_to, metres_per_unit
 
 _GENERATOR = "pvcap"
 _TURNED_ON_IMPORT = (".glb", ".gltf", ".obj")
-_TURNED_IF_Y_IS_UP = (".usdz", ".zip")  # a stage that names its up axis, and any mesh in an archive
+# A USD stage names its up axis, and an archive may hold any format.
+_TURNED_IF_Y_IS_UP = (".usdz", ".usd", ".usda", ".usdc", ".zip")
 _Z_UP_TO_Y_UP = [-np.sqrt(0.5), 0, 0, np.sqrt(0.5)]  # a quaternion: x, y, z, w
 _PROPERTY_KEYS = ("id", "class", "score", "caption", "storey", "colour_name", "on")
 _OPACITY = 0.35
