@@ -79,8 +79,10 @@ def measure_simulated(model: Network, num_scans: int) -> None:
         scene = Scene.unlabelled("room", mesh.xyz, mesh.rgb, None)
         result = model.caption(scene, checked=False, beams=1)
         inventory = take_inventory(scene, result)
-        if len(rooms) == 1 and not rooms[0].obstacles:
-            area_ratios.append(inventory.storeys[0].floor_area / rooms[0].area)
+        if len(rooms) == 1:
+            x, y = np.array([wall.pose[:2] for wall in rooms[0].walls]).T
+            true_area = abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2
+            area_ratios.append(inventory.storeys[0].floor_area / true_area)
         items = [item for room in rooms for item in room.items]
         true_boxes = group_boxes(mesh.xyz, mesh.instance.astype(np.int32), len(items))
         item_of_row = {row: items[k] for row, k in matches(result.boxes, true_boxes).items()}
@@ -93,7 +95,7 @@ def measure_simulated(model: Network, num_scans: int) -> None:
                 said = item_of_row.get(on - 1) if isinstance(on, int) else on
                 supports["right" if said == truth else "wrong"] += 1
     print(f"supports: {dict(supports)}")
-    print(f"floor area over the room's, in rectangular rooms: {np.sort(area_ratios).round(2)}")
+    print(f"floor area over the room's, in single rooms: {np.sort(area_ratios).round(2)}")
 
 
 def main() -> None:

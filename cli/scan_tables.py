@@ -34,13 +34,13 @@ def print_tables(scan: Mapping[str, Any]) -> None:
 
 
 def _describe_storey(storey: Mapping[str, Any], is_alone: bool) -> str:
-    subject = "The room" if is_alone else f"Storey {storey['storey']}"
+    subject = "The scan" if is_alone else f"Storey {storey['storey']}"
     if storey["elevation_m"]:
         subject += f", {storey['elevation_m']:.1f} m up,"
     length, width, height = storey["size_m"]
     return (
-        f"{subject} is {length:.1f} by {width:.1f} m, with {storey['floor_area_m2']:,.1f} square "
-        f"metres of floor, and is scanned up to {height:.1f} m."
+        f"{subject} covers {length:.1f} by {width:.1f} m, with {storey['floor_area_m2']:,.1f} square "
+        f"metres of floor, up to a height of {height:.1f} m."
     )
 
 
