@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pvcap.errors import PvcapError, first_few
+from pvcap.errors import PvcapError
 from pvcap.geometry import assign_points_to_boxes, mean_colours
 from pvcap.geometry.boxes import ANY_CLASS
 from pvcap.geometry.orientation import AXES, direction_name, rotation_to_z
@@ -19,8 +19,7 @@ from pvcap.io.scans.reader import read_scan_with_notes
 from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import tokenize
-from pvcap.viz.splats import downsample_scene
-from pvcap.viz.view import View
+from pvcap.viz.view import View, downsample_views
 
 if TYPE_CHECKING:
     from pvcap.model import Network
@@ -165,36 +164,20 @@ def _grounding_report(
     """An answer that is a string is an error."""
     sentences: list[dict[str, Any]] = []
     results = []
-    warnings = []
     for text, answer in zip(texts, answers, strict=True):
         if isinstance(answer, str):
             sentences.append({"text": text, "error": answer})
             results.append(GroundingResult.empty())
-            warnings.append(answer)
             continue
         objects = _object_records(scan.scene, answer, class_names)
         sentences.append({"text": text, "reason": answer.reason, "objects": objects})
         results.append(answer)
-        warning = f"Nothing fits. {answer.reason} " if answer.reason else ""
-        if answer.unknown_words:
-            warning += f"The model does not know: {first_few(answer.unknown_words)}."
-        warnings.append(warning.strip())
     views = _make_views(scan, texts, results, class_names, max_view_points)
-    views = list(map(_as_answer, views, results, warnings))
-    return ScanReport(_scan_record(scan) | {"sentences": sentences}, views)
-
-
-def _as_answer(view: View, result: GroundingResult, warning: str) -> View:
-    """The answers stand out. It shows at first those, and any box half as likely as the best."""
-    is_answer = result.is_match.copy()
-    if not result.reason:
-        is_answer[:1] = True
-    boxes = [
-        box._replace(faint=not stands_out, note=f"Object {row + 1}.")
-        for box, stands_out, row in zip(view.predicted or (), is_answer, result.rows, strict=True)
+    views = [
+        replace(view, warning=sentence.get("error", view.warning))
+        for view, sentence in zip(views, sentences, strict=False)  # there may be no views
     ]
-    min_score = float(min([result.scores.max(initial=0) / 2, *result.scores[is_answer]]))
-    return replace(view, predicted=boxes, min_score=min_score, is_grounding=True, warning=warning)
+    return ScanReport(_scan_record(scan) | {"sentences": sentences}, views)
 
 
 def _scan_record(scan: ScanFile) -> dict[str, Any]:
@@ -229,9 +212,9 @@ def _make_views(
 ) -> list[View]:
     if not max_points:
         return []
-    scene = downsample_scene(scan.scene, max_points)
     note = " ".join(scan.assumptions)
-    return [
-        replace(View.of(scene, result, class_names, title=title), note=note)
+    views = [
+        replace(View.of(scan.scene, result, class_names, title=title), note=note)
         for title, result in zip(titles, results, strict=True)
     ]
+    return downsample_views(views, max_points)

@@ -12,7 +12,8 @@ import numpy as np
 from pvcap.metrics import SplitGroundTruth, SplitScores
 from pvcap.metrics.grounding import ChosenBox, GroundingAccumulator, SentenceOutcome
 from pvcap.scene import Scene
-from pvcap.viz.view import BoxAnnotation, View
+from pvcap.viz.annotations import BoxAnnotation
+from pvcap.viz.view import View
 
 # Indices into the palette of class colours.
 _RED = 2

@@ -28,7 +28,7 @@ _TEXT_INDENT = 62
 
 
 class _LegendEntry(NamedTuple):
-    number: int
+    number: int | None
     colour: Colour
     lines: list[str]
 
@@ -63,22 +63,22 @@ def _draw_panel(view: View) -> Image.Image:
         faint=[row for row, annotation in enumerate(annotations) if annotation.faint],
     )
     entries = [
-        _LegendEntry(number, class_colour(annotation.class_id), _wrap(annotation.caption))
-        for number, annotation in enumerate(annotations[:MAX_LABELS], 1)
+        _LegendEntry(annotation.object_id, class_colour(annotation.class_id), _wrap(annotation.caption))
+        for annotation in annotations[:MAX_LABELS]
         if annotation.caption.strip()
     ]
     return _add_legend(picture, entries) if entries else picture
 
 
 def _box_labels(view: View) -> list[str]:
-    """A number and a name for each of the first boxes; or for bare detections, a name and score."""
+    """The labels of the first boxes. Those of bare detections have their scores too."""
     annotations = view.shown
     labelled = annotations[:MAX_LABELS]
     has_captions = any(annotation.caption for annotation in annotations)
-    if view.predicted is not None and not has_captions:
-        labels = [f"{annotation.name} {annotation.score:.2f}" for annotation in labelled]
+    if view.predicted is not None and not has_captions and not view.is_grounding:
+        labels = [f"{annotation.label}, {annotation.score:.2f}" for annotation in labelled]
     else:
-        labels = [f"{number} {annotation.name}" for number, annotation in enumerate(labelled, 1)]
+        labels = [annotation.label for annotation in labelled]
     return labels + [""] * (len(annotations) - len(labels))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pvcap.geometry import assign_points_to_boxes, downsample_to
+from pvcap.geometry import assign_points_to_boxes
 from pvcap.geometry.boxes import ANY_CLASS
 from pvcap.scene import Scene
 
@@ -29,6 +29,8 @@ class Splats(NamedTuple):
     """(N, 3) positions, in metres."""
     rgb: np.ndarray
     """(N, 3) uint8 colours, shaded."""
+    brightness: np.ndarray
+    """(N,) the light on each point, by which its colour was multiplied."""
     radius: np.ndarray
     """(N,) radii in metres, at which the discs just close the surface."""
     wall_normal: np.ndarray
@@ -47,6 +49,7 @@ class Splats(NamedTuple):
         """
         rgb = np.full(scene.xyz.shape, _DEFAULT_GREY, np.uint8) if scene.rgb is None else scene.rgb
         wall_normal = np.zeros((len(rgb), 2), np.float32)
+        brightness = np.ones(len(rgb), np.float32)
         ceiling = np.inf
         if scene.normal is not None and len(scene.xyz):
             brightness = _AMBIENT_LIGHT + _DIFFUSE_LIGHT * np.abs(scene.normal @ _LIGHT_DIRECTION)
@@ -56,25 +59,12 @@ class Splats(NamedTuple):
             wall_normal = scene.normal[:, :2] * (is_background & ~is_level)[:, None]
             ceiling = _find_ceiling(scene.xyz[:, 2], is_level & is_background)
         radius = _RADIUS_PER_SPACING * _point_spacing(scene)
-        return cls(scene.xyz, rgb, radius, wall_normal, ceiling)
+        return cls(scene.xyz, rgb, brightness, radius, wall_normal, ceiling)
 
     @property
     def is_below_ceiling(self) -> np.ndarray:
         """(N,) bool: the points that are left when the ceiling is cut away."""
         return self.xyz[:, 2] < self.ceiling
-
-
-def downsample_scene(scene: Scene, max_points: int) -> Scene:
-    """Thin a scene's points evenly, if it has too many to draw.
-
-    Args:
-        scene: The scene.
-        max_points: The most points to keep.
-    """
-    if len(scene.xyz) <= max_points:
-        return scene
-    kept_rows, _ = downsample_to(scene.xyz, max_points)
-    return scene.with_points(kept_rows)
 
 
 def _find_background(scene: Scene, boxes: ArrayLike) -> np.ndarray:

@@ -23,6 +23,11 @@ _PALETTE = (
     *((0, 135, 150), (205, 40, 145), (125, 120, 0), (25, 35, 115), (125, 20, 55), (100, 100, 240)),
     *((15, 70, 50), (160, 105, 160), (190, 95, 95), (0, 145, 215), (30, 30, 30), (85, 100, 115)),
 )
+# Vivid ones, for colouring points by object. None is near the viewer's grey, or its amber highlight.
+_OBJECT_PALETTE = (
+    *((31, 102, 196), (205, 40, 40), (25, 130, 60), (125, 60, 170), (0, 135, 150), (205, 40, 145)),
+    *((125, 120, 0), (120, 72, 30), (25, 35, 115), (200, 85, 20), (100, 100, 240), (125, 20, 55)),
+)
 # A path along all of a box's edges, as indices into the corners that `box_corners` gives.
 _OUTLINE_CORNERS = [0, 1, 2, 3, 0, 4, 5, 1, 5, 6, 2, 6, 7, 3, 7, 4]
 
@@ -34,6 +39,23 @@ def class_colour(class_id: int) -> Colour:
         class_id: The class's index. Colours come round again after 18 classes.
     """
     return _PALETTE[class_id % len(_PALETTE)]
+
+
+def object_colours(boxes: np.ndarray) -> list[Colour]:
+    """Choose a colour for each object, such that those which share one are far apart.
+
+    Args:
+        boxes: (K, 6) centres and sizes.
+    """
+    # From each box to the nearest one that has each colour so far.
+    distances = np.full((len(boxes), len(_OBJECT_PALETTE)), np.inf)
+    colours = []
+    for row, centre in enumerate(boxes[:, :3]):
+        choice = distances[row].argmax()
+        colours.append(_OBJECT_PALETTE[choice])
+        to_centre = np.linalg.norm(boxes[:, :3] - centre, axis=1)
+        distances[:, choice] = np.minimum(distances[:, choice], to_centre)
+    return colours
 
 
 def box_outlines(boxes: ArrayLike) -> np.ndarray:

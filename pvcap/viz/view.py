@@ -1,40 +1,25 @@
-"""What every picture, page and window shows: a scene, with annotated boxes.
-
-A corpus is one source of captions, such as `scanrefer`. The teacher is a frozen copy of a model,
-which captions the scenes that are made by pasting objects from other scans into a room.
-"""
+"""What every picture, page and window shows: a scene, with annotated boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from pvcap.class_map import class_map
-from pvcap.db.frame_captions import TEACHER_CORPUS
-from pvcap.labels import LabelSet
+from pvcap.errors import first_few
+from pvcap.geometry import downsample_to
+from pvcap.graph import MAX_OBJECTS
+from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
+from pvcap.viz.annotations import (
+    FIRST_ID,
+    BoxAnnotation,
+    annotate_ground_truth,
+    annotate_predictions,
+    mark_answers,
+)
 
-
-class BoxAnnotation(NamedTuple):
-    """One box to draw, with its words."""
-
-    box: np.ndarray
-    """(6,) centre and size, in metres."""
-    class_id: int
-    """The class index, which decides the colour."""
-    class_name: str
-    """The class by which the viewer filters the box, and matches it with the ground truth."""
-    name: str
-    """The text of the box's label: the dataset's raw name, or the model's class."""
-    caption: str = ""
-    """A sentence about the object."""
-    score: float | None = None
-    """A prediction's score, from 0 to 1. None for the ground truth."""
-    note: str = ""
-    """Small print under the caption, such as the scan that a pasted object came from."""
-    faint: bool = False
-    """Whether the box is drawn thin and grey, so that the others stand out."""
+_MIN_SHOWN_SHARE = 0.5  # of the best score, for a guess to be seen at first
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +42,13 @@ class View:
     min_score: float = 0
     """Predictions below this score are hidden at first in the viewer, and left out of a picture."""
     is_grounding: bool = False
-    """Whether the title is a sentence, to which the first prediction is the answer."""
+    """Whether the title is a sentence, and the predictions are its answers and guesses."""
     warning: str = ""
     """A warning to show with the heading, such as the words that the model does not know."""
+    instance: np.ndarray | None = None
+    """(N,) the id of each point's prediction, or -1. If None, a box has the points inside it."""
+    relations: Sequence[tuple[int, str, int]] | None = None
+    """(id, relation, id) triples among the predictions, or None if they are not known."""
 
     @classmethod
     def of(
@@ -79,32 +68,51 @@ class View:
                 (K, 6) `boxes`, (K,) `classes`, (K,) `scores` and, optionally, K `captions`.
             classes: The names of the model's classes, if those are not the scene's.
             title: The heading. By default the scene's name.
-            corpus: The corpus to take the objects' sentences from. By default any.
+            corpus: The source of the objects' sentences, such as `scanrefer`. By default any.
         """
         view = cls(
             scene,
             title=scene.name if title is None else title,
-            known=_annotate_ground_truth(scene, corpus),
+            known=annotate_ground_truth(scene, corpus),
         )
         if found is None:
             return view
-        model_classes = classes or scene.label_set.classes
-        scene_classes = _to_scene_classes(model_classes, scene)
-        captions = getattr(found, "captions", [""] * len(found.boxes))
-        predicted = [
-            BoxAnnotation(
-                box,
-                class_id=int(class_id),
-                class_name=scene_classes[class_id],
-                name=model_classes[class_id],
-                caption=caption,
-                score=float(score),
-            )
-            for box, class_id, score, caption in zip(
-                found.boxes, found.classes, found.scores, captions, strict=True
-            )
-        ]
+        predicted = annotate_predictions(scene, found, classes or scene.label_set.classes)
+        if isinstance(found, GroundingResult):
+            return view._with_answers(mark_answers(predicted, found), found)
+        if isinstance(found, CaptionResult):
+            return view._with_objects(predicted, found)
         return replace(view, predicted=predicted)
+
+    def _with_objects(self, predicted: Sequence[BoxAnnotation], result: CaptionResult) -> Self:
+        """Add the result's relations, and its points unless the scene has since been thinned."""
+        instance = None
+        if len(result.instance) == len(self.scene.xyz):
+            instance = np.where(result.instance < 0, -1, result.instance + FIRST_ID)
+        relations = None
+        if len(predicted) <= MAX_OBJECTS:
+            relations = [
+                (row + FIRST_ID, phrase, anchor + FIRST_ID)
+                for row, phrase, anchor in result.graph.relations
+            ]
+        return replace(self, predicted=predicted, instance=instance, relations=relations)
+
+    def _with_answers(self, predicted: Sequence[BoxAnnotation], result: GroundingResult) -> Self:
+        """Show at first the answers and the likelier guesses, and say what is amiss."""
+        is_answer = np.array([not annotation.faint for annotation in predicted], bool)
+        min_guess_score = _MIN_SHOWN_SHARE * result.scores.max(initial=0)
+        min_score = float(result.scores[is_answer].min(initial=min_guess_score))
+        warnings = []
+        if result.reason:
+            warnings += ["Nothing fits.", result.reason]
+        if result.reason and predicted:
+            warnings.append("The boxes are only guesses.")
+        if result.unknown_words:
+            warnings.append(f"The model does not know: {first_few(result.unknown_words)}.")
+        warning = " ".join(warnings)
+        return replace(
+            self, predicted=predicted, min_score=min_score, is_grounding=True, warning=warning
+        )
 
     @property
     def shown(self) -> Sequence[BoxAnnotation]:
@@ -126,41 +134,18 @@ class View:
         return render_iframe([self])
 
 
-def _annotate_ground_truth(scene: Scene, corpus: str | None) -> list[BoxAnnotation]:
-    """A scene's objects, each with the teacher's caption if it has one, or else its first."""
-    objects = scene.objects
-    annotations = []
-    for row, captions in enumerate(objects.caption_rows(corpus)):
-        notes = []
-        source_scan, source_id = objects.source[row]
-        if source_scan != scene.name:
-            notes.append(f"From {source_scan}, object {source_id}.")
-        pseudo_captions = [caption for caption in captions if caption.corpus == TEACHER_CORPUS]
-        if pseudo_captions:
-            captions = pseudo_captions
-            notes.append(f"The teacher's caption, with confidence {captions[0].confidence:.2f}.")
-        class_id = int(objects.classes[row])
-        annotations.append(
-            BoxAnnotation(
-                objects.boxes[row],
-                class_id,
-                class_name=scene.label_set.classes[class_id],
-                name=objects.names[row],
-                caption=captions[0].text if captions else "",
-                note=" ".join(notes),
-            )
-        )
-    return annotations
+def downsample_views(views: Sequence[View], max_points: int) -> list[View]:
+    """Thin a scene's points evenly, if it has too many to draw.
 
-
-def _to_scene_classes(model_classes: Sequence[str], scene: Scene) -> Sequence[str]:
-    """For each of a model's classes, the name of the scene's matching class, or else its own."""
-    if not scene.labelled:
-        return model_classes
-    mapping = class_map(LabelSet.named(model_classes, background=()), scene.label_set)
-    if mapping is None:
-        return model_classes
+    Args:
+        views: At least one view, all of the same scene. Those returned share theirs too.
+        max_points: The most points to keep.
+    """
+    if len(views[0].scene.xyz) <= max_points:
+        return list(views)
+    rows, _ = downsample_to(views[0].scene.xyz, max_points)
+    scene = views[0].scene.with_points(rows)
     return [
-        scene.label_set.classes[class_id] if class_id >= 0 else name
-        for class_id, name in zip(mapping, model_classes, strict=True)
+        replace(view, scene=scene, instance=None if view.instance is None else view.instance[rows])
+        for view in views
     ]

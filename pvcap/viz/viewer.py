@@ -1,21 +1,18 @@
 """The interactive viewer: one HTML page on deck.gl that needs nothing else.
 
-This module packs the data. The page is `viewer.html`, and its scripts are in `js/`.
+The page is `viewer.html`, its scripts are in `js/`, and `packing.py` packs their data.
 """
 
-import base64
 import html
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import jinja2
-import numpy as np
 
-from pvcap.scene import Scene
-from pvcap.viz.splats import Splats, downsample_scene
-from pvcap.viz.style import AZIMUTH_DEGREES, ELEVATION_DEGREES, box_outlines, class_colour
-from pvcap.viz.view import BoxAnnotation, View
+from pvcap.viz.packing import order_by_object, pack_cloud, pack_view
+from pvcap.viz.style import AZIMUTH_DEGREES, ELEVATION_DEGREES
+from pvcap.viz.view import View, downsample_views
 
 MADE_BY = "Made by pvcap"
 """A signature near the start of each file that pvcap draws. Only such a file is ever replaced."""
@@ -23,10 +20,6 @@ MADE_BY = "Made by pvcap"
 _POINTS_PER_PAGE = 1_500_000
 _MIN_POINTS_PER_SCENE = 50_000
 _MAX_POINTS_PER_SCENE = 1_000_000
-
-# js/points.js undoes these two quantisations: steps across the scene, and steps round a circle.
-_POSITION_STEPS = 65535
-_WALL_DIRECTION_STEPS = 254
 
 
 def max_points_per_scene(num_scenes: int) -> int:
@@ -48,17 +41,23 @@ def render_page(views: Sequence[View]) -> str:
     """
     from pydeck.io.html import cdn_picker
 
-    scenes = list({id(view.scene): view.scene for view in views}.values())
-    clouds = []
-    for scene in scenes:
-        boxes = np.concatenate([view.boxes for view in views if view.scene is scene])
-        small_scene = downsample_scene(scene, max_points_per_scene(len(scenes)))
-        clouds.append(_pack_cloud(small_scene, boxes))
+    places_by_scene: dict[int, list[int]] = {}
+    for place, view in enumerate(views):
+        places_by_scene.setdefault(id(view.scene), []).append(place)
+    max_points = max_points_per_scene(len(places_by_scene))
+    clouds: list[dict[str, Any]] = []
+    packed_views = {}
+    for places in places_by_scene.values():
+        scene_views = downsample_views([views[place] for place in places], max_points)
+        order = order_by_object(scene_views)
+        for place, view in zip(places, scene_views, strict=True):
+            packed_views[place] = pack_view(view, len(clouds), order)
+        clouds.append(pack_cloud(scene_views, order))
     content = {
         "azimuth": AZIMUTH_DEGREES,
         "elevation": ELEVATION_DEGREES,
         "clouds": clouds,
-        "views": [_pack_view(view, scenes.index(view.scene)) for view in views],
+        "views": [packed_views[place] for place in range(len(views))],
     }
     return render_template(
         "viewer.html",
@@ -94,66 +93,3 @@ def render_template(name: str, **variables: Any) -> str:
 def _jinja_environment() -> jinja2.Environment:
     """The templates' environment. It is cached, so that each template is compiled once."""
     return jinja2.Environment(loader=jinja2.PackageLoader("pvcap.viz", ""), autoescape=True)
-
-
-def _pack_cloud(scene: Scene, boxes: np.ndarray) -> dict[str, Any]:
-    """A scene's points for the page, quantised to eleven bytes each, in base64.
-
-    In an unlabelled scene, the points inside the (K, 6) `boxes` are never taken for a wall.
-    """
-    splats = Splats.from_scene(scene, boxes)
-    xyz = splats.xyz if len(splats.xyz) else np.zeros((1, 3))
-    origin = xyz.min(axis=0)
-    step = np.ptp(xyz, axis=0).clip(1e-3) / _POSITION_STEPS
-
-    # A wall's direction is a code from 1 to 255 round the circle. 0 is for a point on no wall.
-    is_wall = splats.wall_normal.any(axis=1)
-    turns = np.arctan2(splats.wall_normal[:, 1], splats.wall_normal[:, 0]) / (2 * np.pi) % 1
-    wall_direction = np.where(is_wall, 1 + turns * _WALL_DIRECTION_STEPS, 0)
-    radius_millimetres = (splats.radius * 1000).clip(1, 255)
-    return {
-        "origin": origin.tolist(),
-        "step": step.tolist(),
-        "bounds": np.percentile(xyz, (0.1, 99.9), axis=0).tolist(),  # without stray points
-        "ceiling": splats.ceiling if np.isfinite(splats.ceiling) else None,
-        "xyz": _to_base64(((splats.xyz - origin) / step).round().astype("<u2")),
-        "rgb": _to_base64(splats.rgb),
-        "radius": _to_base64(radius_millimetres.astype(np.uint8)),
-        "wallDirection": _to_base64(wall_direction.astype(np.uint8)),
-    }
-
-
-def _to_base64(array: np.ndarray) -> str:
-    return base64.b64encode(array.tobytes()).decode()
-
-
-def _pack_view(view: View, cloud_index: int) -> dict[str, Any]:
-    return {
-        "cloud": cloud_index,
-        "title": view.title,
-        "note": view.note,
-        "warning": view.warning,
-        "isGrounding": view.is_grounding,
-        "minScore": view.min_score,
-        "predicted": None if view.predicted is None else _pack_annotations(view.predicted),
-        "known": _pack_annotations(view.known),
-    }
-
-
-def _pack_annotations(annotations: Sequence[BoxAnnotation]) -> list[dict[str, Any]]:
-    """Boxes for the page, to the millimetre."""
-    outlines = box_outlines([annotation.box for annotation in annotations])
-    return [
-        {
-            "box": annotation.box.astype(float).round(3).tolist(),
-            "outline": outline.astype(float).round(3).tolist(),
-            "colour": class_colour(annotation.class_id),
-            "className": annotation.class_name,
-            "name": annotation.name,
-            "caption": annotation.caption,
-            "score": annotation.score,
-            "note": annotation.note,
-            "faint": annotation.faint,
-        }
-        for annotation, outline in zip(annotations, outlines, strict=True)
-    ]

@@ -76,8 +76,8 @@ def _show_view(open3d: Any, view: View, visualiser: Any) -> None:
     _add_points(open3d, view, visualiser)
     if view.shown:
         _add_boxes(open3d, view, visualiser)
-    for number, annotation in enumerate(view.shown, 1):
-        visualiser.add_3d_label(annotation.box[:3], f"{number} {annotation.name}")
+    for annotation in view.shown:
+        visualiser.add_3d_label(annotation.box[:3], annotation.label)
     _aim_camera(view.scene.xyz, visualiser)
     visualiser.title = f"pvcap: {view.title}"
 

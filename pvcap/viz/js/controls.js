@@ -36,8 +36,36 @@ function handleListKey({ key }) {
   const indexOfKey = { ArrowDown: index + 1, ArrowUp: index - 1, Home: 0, End: filtered.length - 1 };
   const annotation = filtered[indexOfKey[key]];
   if (!annotation) return false;
+  focusRow(annotation);
+  return true;
+}
+
+// Selects a box, and gives its row the keyboard's focus.
+function focusRow(annotation) {
   annotation.row.focus({ preventScroll: true });
-  select(annotation);
+  if (annotation !== selected) select(annotation);
+}
+
+// Goes from the search box to the first box found, and tells whether the key does that.
+function handleSearchKey({ key, isComposing }) {
+  const goesToList = ["Enter", "ArrowDown"].includes(key) && !isComposing && filtered.length > 0;
+  if (goesToList) focusRow(filtered[0]);
+  return goesToList;
+}
+
+// Acts on the keys that work anywhere on the page, and tells whether it did.
+// Escape clears the search from inside its box, and elsewhere first the selection.
+function handlePageKey({ key, target }) {
+  const search = byId("search");
+  if (key === "/" && target !== search) {
+    search.focus({ preventScroll: true });
+    search.select();
+    return true;
+  }
+  if (key !== "Escape") return false;
+  if (search.value && (target === search || !selected)) clearSearch();
+  else if (selected) select(null);
+  else return false;
   return true;
 }
 
@@ -47,7 +75,8 @@ function annotationAtPixel(x, y) {
   if (label) return label.annotation;
   const picked = mainDeck.pickObject({ x, y, radius: PICK_RADIUS_PIXELS });
   if (!picked) return null;
-  return picked.object ?? annotationAtPoint(cloud, picked.index, filtered);
+  if (picked.object) return picked.object;
+  return annotations[owners[picked.index] - 1] ?? annotationAtPoint(cloud, picked.index, filtered);
 }
 
 // Selects what was clicked on, unless the click ends a drag.
@@ -56,7 +85,7 @@ function handleStageClick({ offsetX: x, offsetY: y }) {
   stage.focus({ preventScroll: true });
   if (!lastPointerDown) return;
   const dragPixels = Math.hypot(x - lastPointerDown.offsetX, y - lastPointerDown.offsetY);
-  if (dragPixels <= MAX_CLICK_DRAG_PIXELS) select(annotationAtPixel(x, y));
+  if (dragPixels <= MAX_CLICK_DRAG_PIXELS) follow(annotationAtPixel(x, y));
 }
 
 // Draws for the stage's new size.
@@ -67,9 +96,8 @@ function handleResize() {
 
 onKeys(stage, handleStageKey);
 onKeys(byId("list"), handleListKey);
-document.addEventListener("keydown", ({ key }) => {
-  if (key === "Escape") select(null);
-});
+onKeys(byId("search"), handleSearchKey);
+onKeys(document, handlePageKey);
 stage.addEventListener("pointerdown", (event) => (lastPointerDown = event), { capture: true });
 stage.addEventListener("click", handleStageClick);
 stage.addEventListener("contextmenu", (event) => event.preventDefault());
@@ -77,9 +105,16 @@ stage.addEventListener("contextmenu", (event) => event.preventDefault());
 byId("view").append(...content.views.map(({ title }) => new Option(title)));
 byId("view").hidden = content.views.length === 1;
 byId("view").onchange = () => openView(byId("view").selectedIndex);
-for (const id of ["show", "class", "score", "ceiling", "walls", "labels"]) {
-  byId(id).oninput = applyFilters;
-}
+for (const id of ["show", "class", "score", "search"]) byId(id).oninput = applyFilters;
+for (const id of ["walls", "labels"]) byId(id).oninput = draw;
+byId("ceiling").oninput = () => {
+  updateCutHeight();
+  draw();
+};
+byId("colours").oninput = () => {
+  chosenColours = byId("colours").value;
+  applyFilters();
+};
 byId("reset").onclick = resetView;
 byId("save").onclick = () =>
   savePng({ stage, camera, layers: makeLayers(), labels, title: view.title });

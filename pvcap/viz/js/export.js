@@ -40,7 +40,7 @@ function legendLines(labels) {
   return labels
     .map(({ annotation }) => annotation)
     .filter((annotation) => annotation.caption)
-    .sort((a, b) => a.sortKey - b.sortKey)
+    .sort((a, b) => a.slot - b.slot)
     .flatMap((annotation) => {
       const lines = wrapText(`${annotation.label}: ${annotation.caption}`, EXPORT.legendWidth);
       return lines.map((text) => ({ text, colour: annotation.drawnColour }));

@@ -18,12 +18,13 @@ function hasRoom(label, placed, viewport) {
 }
 
 // Lists the labels that a box could get, best first: its name, then its number alone, each at the
-// middle of its top, at its centre, and at its top corners.
+// middle of its top, at its top corners, and at its centre.
 function candidateLabels(annotation, viewport) {
   const [x, y, z, , , height] = annotation.box;
-  const anchors = [[x, y, z + height / 2], [x, y, z], ...annotation.outline.slice(0, 4)];
+  const anchors = [[x, y, z + height / 2], ...annotation.outline.slice(0, 4), [x, y, z]];
   const pixels = anchors.map((anchor) => viewport.project(anchor));
-  return [annotation.label.slice(0, MAX_LABEL_LETTERS), annotation.number].flatMap((text) => {
+  const texts = [annotation.label.slice(0, MAX_LABEL_LETTERS), annotation.number].filter(Boolean);
+  return texts.flatMap((text) => {
     const width = Math.ceil(measuringContext.measureText(text).width) + 2 * LABEL.padding;
     return pixels.map(([column, row]) => ({
       annotation,

@@ -6,8 +6,8 @@ const dashExtension = new deck.PathStyleExtension({ dash: true });
 const GROUPS = ["predicted", "known"]; // a view's two lists of boxes; "known" is the ground truth
 const FAINT_COLOUR = [110, 115, 122];
 const LINE_WIDTH_PIXELS = { bold: 4.5, normal: 2, thin: 1.2 };
-const UNSELECTED_OPACITY = 90; // of 255
-const SCROLL_MARGIN_PIXELS = 40;
+const UNRELATED_OPACITY = 45; // of 255
+const SCROLL_MARGIN_PIXELS = 12;
 
 let view; // the one of content.views that is open
 let cloud; // its points, unpacked
@@ -16,6 +16,8 @@ let annotations = []; // all of the view's boxes
 let filtered = []; // those that pass the filters
 let selected; // one of those, or null
 let labels = []; // the labels on the screen
+let owners; // for each point, the `slot` of the box that it belongs to, or 0
+let chosenColours; // "scan" or "object", once the user has chosen
 let isCameraFitted = true; // until the user zooms or moves, the scan follows the window's size
 
 const mainDeck = new deck.Deck({
@@ -27,11 +29,34 @@ const mainDeck = new deck.Deck({
   onError: (error) => (byId("hint").textContent = `This page needs WebGL 2: ${error.message}`),
 });
 
-// Returns the boxes to draw: the selected one first, then the others that reach below the cut.
+// Tells whether points take their objects' colours, and not the scan's.
+function isColouredByObject() {
+  return byId("colours").value === "object";
+}
+
+// Returns the selected box and then those related to it, whatever the filters; or none.
+function emphasised() {
+  return selected ? [selected, ...relatedTo(selected)] : [];
+}
+
+// Returns the boxes to draw: the emphasised ones first, then the others that reach below the cut.
 function drawnAnnotations() {
   const isBelowCut = ({ box }) => box[2] - box[5] / 2 < byId("ceiling").valueAsNumber;
-  const others = filtered.filter((annotation) => isBelowCut(annotation) && annotation !== selected);
-  return selected ? [selected, ...others] : others;
+  return [...new Set([...emphasised(), ...filtered.filter(isBelowCut)])];
+}
+
+// Colours the points for the filters and the selection. It does not draw.
+function recolourPoints() {
+  const instances = { predicted: view.instance, known: cloud.instance };
+  owners = findOwners(cloud, instances, [...new Set([...filtered, ...emphasised()])], selected);
+  const scheme = {
+    isByObject: isColouredByObject(),
+    hasColour: cloud.rgb !== null,
+    selected,
+    related: relatedTo(selected),
+  };
+  const paints = [null, ...annotations].map((annotation) => paintFor(annotation, scheme));
+  setAttribute(cloud, "getFillColor", paintPoints(cloud, owners, paints), 3);
 }
 
 // Returns the width of a box's lines, in pixels.
@@ -40,10 +65,11 @@ function lineWidth(annotation) {
   return annotation.isThin ? LINE_WIDTH_PIXELS.thin : LINE_WIDTH_PIXELS.normal;
 }
 
-// Makes deck.gl's layers for the current state: the points, and the boxes over them.
+// Makes deck.gl's layers for the current state: the points, then the boxes, then the relations.
 function makeLayers() {
   const orbit = byId("walls").checked ? camera.rotationOrbit : null;
-  const opacity = (annotation) => (selected && annotation !== selected ? UNSELECTED_OPACITY : 255);
+  const clear = emphasised();
+  const opacity = (annotation) => (!selected || clear.includes(annotation) ? 255 : UNRELATED_OPACITY);
   return [
     pointLayer(cloud, `points-${view.cloud}`, orbit, byId("ceiling").valueAsNumber),
     new deck.PathLayer({
@@ -60,14 +86,17 @@ function makeLayers() {
       parameters: { depthCompare: "always" },
       extensions: [dashExtension],
     }),
+    ...relationLayers(selected),
   ];
 }
 
 // Draws the picture and its labels again.
 function draw() {
   mainDeck.setProps({ viewState: camera, layers: makeLayers() });
-  const wantsLabel = (annotation) => byId("labels").checked || annotation === selected;
-  labels = placeLabels(drawnAnnotations().filter(wantsLabel), viewportOf(camera, stage));
+  // Beside relations, other labels would hide the lines.
+  let labelled = selected?.relations.length ? emphasised() : drawnAnnotations();
+  if (!byId("labels").checked) labelled = selected ? [selected] : [];
+  labels = placeLabels(labelled, viewportOf(camera, stage));
   byId("tags").replaceChildren(...labels.map(labelElement));
 }
 
@@ -86,15 +115,42 @@ function resetCamera() {
   isCameraFitted = true;
 }
 
-// Scrolls the side panel to one of the list's rows, if that is out of sight.
+// Scrolls the side panel to one of the list's rows, if that is out of sight or under the search box.
 // Not with scrollIntoView, which would also scroll a page that holds this one.
 function scrollToRow(row) {
-  const panel = byId("list").parentNode;
+  const panel = byId("panel");
   const rowRect = row.getBoundingClientRect();
-  const panelRect = panel.getBoundingClientRect();
-  if (rowRect.top < panelRect.top || rowRect.bottom > panelRect.bottom) {
-    panel.scrollBy(0, rowRect.top - panelRect.top - SCROLL_MARGIN_PIXELS);
+  const { top, bottom } = panel.getBoundingClientRect();
+  const clearTop = top + byId("finder").offsetHeight;
+  if (rowRect.top < clearTop || rowRect.height > bottom - clearTop) {
+    panel.scrollBy(0, rowRect.top - clearTop);
+  } else if (rowRect.bottom > bottom) {
+    const spare = rowRect.top - clearTop;
+    panel.scrollBy(0, Math.min(rowRect.bottom - bottom + SCROLL_MARGIN_PIXELS, spare));
   }
+}
+
+// Selects a box even if the filters hide it, as a related one may be.
+function follow(annotation) {
+  if (annotation && !filtered.includes(annotation)) reveal([annotation]);
+  select(annotation);
+}
+
+// Follows a relation from its button. That is then replaced, so the keyboard's focus moves on.
+function followButton(annotation) {
+  follow(annotation);
+  byId("relations").focus({ preventScroll: true });
+}
+
+// Lists the selected box's relations, if its group's are known.
+function listRelations() {
+  const hasGraph = Boolean(selected && triplesOf(selected.group));
+  byId("relations").hidden = !hasGraph;
+  if (!hasGraph) return;
+  byId("subject").textContent = `Relations of ${selected.label}`;
+  const entries = selected.relations.map((each) => relationElement(each, selected, followButton));
+  byId("links").replaceChildren(...(entries.length ? entries : ["None were found."]));
+  byId("relations").scrollTop = 0;
 }
 
 // Selects a box and brings it into sight, in the picture and in the list. Null selects none.
@@ -105,6 +161,8 @@ function select(annotation) {
     other.row.setAttribute("aria-selected", other === annotation);
     other.row.tabIndex = other === tabStop ? 0 : -1;
   }
+  listRelations();
+  recolourPoints();
   if (annotation) {
     scrollToRow(annotation.row);
     moveCamera(cameraShowing(camera, annotation, stage));
@@ -113,89 +171,31 @@ function select(annotation) {
   }
 }
 
-// Styles a box and its row: in its class's colour, or beside the ground truth in its verdict's.
-function restyle(annotation, isComparing) {
-  annotation.isThin = annotation.faint || (isComparing && annotation.verdict === "found");
-  annotation.isDashed = annotation.faint || (isComparing && annotation.group === "known");
-  if (isComparing) annotation.drawnColour = VERDICT_COLOURS[annotation.verdict];
-  else annotation.drawnColour = annotation.faint ? FAINT_COLOUR : annotation.colour;
-
-  const { row, note, reason } = annotation;
-  row.style.setProperty("--colour", `rgb(${annotation.drawnColour})`);
-  row.querySelector(".tag").classList.toggle("hollow", annotation.isDashed);
-  row.querySelector(".note").textContent = `${note} ${reason ?? ""}`.trim();
+// Returns the relations within one of the view's groups of boxes, or null if they are not known.
+function triplesOf(group) {
+  return group === "predicted" ? view.relations : cloud.relations;
 }
 
-// Tells whether a box passes the class filter, whose first option is for all classes.
-function passesClass(annotation) {
-  return byId("class").selectedIndex === 0 || annotation.className === byId("class").value;
-}
-
-// Tells whether a box passes the score filter. The ground truth has no score, and always does.
-function passesScore(annotation) {
-  return (annotation.score ?? 1) >= byId("score").valueAsNumber;
-}
-
-// Tells whether a box is of the group that is shown: predictions, the ground truth, or both.
-function passesGroup(annotation) {
-  return [annotation.group, "both"].includes(byId("show").value);
-}
-
-// Matches the predictions that pass the score filter with the ground truth, and shows the counts.
-function updateVerdicts() {
-  const confident = annotations.filter(passesScore);
-  const inGroup = (group) => confident.filter((annotation) => annotation.group === group);
-  assignVerdicts(inGroup("predicted"), inGroup("known"));
-  const counted = confident.filter(passesClass);
-  for (const verdict of ["right", "wrong", "missed"]) {
-    byId(verdict).value = counted.filter((annotation) => annotation.verdict === verdict).length;
-  }
-}
-
-// Brings the list, the counts and the picture into line with the controls.
-function applyFilters() {
-  const hasVerdicts = !byId("show").parentNode.hidden && !view.isGrounding;
-  if (hasVerdicts) updateVerdicts();
-  const isComparing = hasVerdicts && byId("show").value === "both";
-  byId("verdicts").hidden = !hasVerdicts;
-  byId("verdicts").classList.toggle("legend", isComparing);
-
-  const inShownGroup = annotations.filter(passesGroup);
-  filtered = inShownGroup.filter(passesClass).filter(passesScore);
-  for (const annotation of annotations) annotation.row.hidden = true;
-  for (const annotation of filtered) {
-    annotation.row.hidden = false;
-    restyle(annotation, isComparing);
-  }
-
-  const cutHeight = byId("ceiling").value - cloud.bounds[0][2]; // above the floor
-  byId("count").textContent = `${filtered.length} of ${inShownGroup.length} boxes`;
-  byId("score").nextSibling.value = byId("score").valueAsNumber.toFixed(2);
-  byId("ceiling").nextSibling.value = `${cutHeight.toFixed(1)} m`;
-  select(filtered.includes(selected) ? selected : null);
-}
-
-// Completes a box as viewer.py packs it with a number, a label and a row for the list.
-function makeAnnotation(packed, index, group) {
-  const isTruth = group === "known" && view.predicted !== null;
-  const isAnswer = view.isGrounding && group === "predicted" && index === 0;
-  const number = `${isTruth ? "T" : ""}${index + 1}`;
-  const score = packed.score?.toFixed(2) ?? "";
-  const label = isAnswer ? `Answer: ${packed.name}, ${score}` : `${number} ${packed.name}`;
-  const sortKey = isTruth ? index + 1e6 : index; // the ground truth comes after the predictions
+// Completes a box as packing.py packs it with a number, a label and a row for the list.
+function makeAnnotation(packed, group) {
+  const prefix = group === "known" && view.predicted !== null ? "T" : "";
+  const number = packed.id === null ? "" : `${prefix}${packed.id}`;
+  const label = `${prefix}${packed.label}`;
+  const isAnswer = packed.role === "Answer";
 
   const row = byId("row").content.firstElementChild.cloneNode(true);
   row.querySelector(".tag").textContent = label;
-  row.querySelector(".score").textContent = score;
-  row.querySelector(".text").textContent = packed.caption ?? "";
+  if (!packed.role) row.querySelector(".score").textContent = packed.score?.toFixed(2) ?? "";
   row.classList.toggle("answer", isAnswer);
 
-  const annotation = { ...packed, group, number, label, isAnswer, row, sortKey };
-  row.onclick = row.onfocus = () => select(annotation);
+  const annotation = { ...packed, group, number, label, isAnswer, row, relations: [] };
+  row.onclick = () => select(annotation);
+  // A pointer selects only once it is released, since the list may then move under it.
+  row.onfocus = () => row.matches(":focus-visible") && select(annotation);
   return annotation;
 }
 
-// Unpacks the open view's points, and sets the cut and the camera to suit them.
+// Unpacks the open view's points, and sets the cut and the colours to suit them.
 function loadCloud() {
   cloud = unpackCloud(content.clouds[view.cloud]);
   const slider = byId("ceiling");
@@ -203,7 +203,9 @@ function loadCloud() {
   slider.min = cloud.origin[2];
   slider.max = top;
   slider.value = cloud.ceiling ?? top;
-  resetCamera();
+  updateCutHeight();
+  byId("colours").options[0].text = cloud.rgb ? "Scan" : "None";
+  byId("colours").value = chosenColours ?? (cloud.rgb ? "scan" : "object");
 }
 
 // Opens one of content.views. The camera stays if its scan is the same.
@@ -214,18 +216,24 @@ function openView(viewIndex) {
   byId("note").textContent = view.note;
   byId("warning").textContent = view.warning;
 
-  annotations = GROUPS.flatMap((group) =>
-    (view[group] ?? []).map((packed, index) => makeAnnotation(packed, index, group)),
-  );
+  if (isNewCloud) loadCloud();
+
+  annotations = GROUPS.flatMap((group) => {
+    const members = (view[group] ?? []).map((packed) => makeAnnotation(packed, group));
+    linkRelations(members, triplesOf(group) ?? []);
+    return members;
+  });
+  annotations.forEach((annotation, index) => (annotation.slot = index + 1)); // 0 is for no box
   byId("list").replaceChildren(...annotations.map((annotation) => annotation.row));
   const classNames = [...new Set(annotations.map((annotation) => annotation.className))].sort();
   byId("class").replaceChildren(...["All", ...classNames].map((name) => new Option(name, name)));
 
-  byId("score").value = Math.floor(100 * view.minScore) / 100;
-  byId("score").parentNode.hidden = !view.predicted;
+  byId("search").value = "";
+  admitScore(view.minScore);
+  byId("score").parentNode.hidden = !view.predicted?.some(({ score }) => score !== null);
   const hasBothGroups = Boolean(view.predicted && view.known.length);
   byId("show").parentNode.hidden = !hasBothGroups;
   if (!hasBothGroups) byId("show").value = view.predicted ? "predicted" : "known";
-  if (isNewCloud) loadCloud();
+  if (isNewCloud) resetCamera(); // last, since the controls above decide the size of the stage
   applyFilters();
 }

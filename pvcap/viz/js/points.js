@@ -1,34 +1,54 @@
 // A scan's points: unpacking them, and cutting away the walls that hide the room.
 const RADIANS_PER_DEGREE = Math.PI / 180;
 const AXES = [0, 1, 2];
-const WALL_DIRECTION_STEPS = 254; // as in viewer.py
+const WALL_DIRECTION_STEPS = 254; // as in packing.py
 const ORBIT_STEP_DEGREES = 5; // the hidden walls are worked out again only at these steps
 const BACK_FACE_COSINE = 0.1; // a wall whose normal is further along the line of sight is hidden
 const HIDDEN_HEIGHT = 1e9; // above every cut
 const PICK_MARGIN_METRES = 0.03;
 const heightFilter = new deck.DataFilterExtension({ filterSize: 1 });
 
-// Decodes base64 text into a Uint8Array.
+// Decodes base64 text into a Uint8Array. Loops are several times as fast as `from`, here and below.
 function decodeBytes(base64) {
-  return Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
 }
 
-// Turns a cloud as viewer.py packs it into one with positions in metres and deck.gl's attributes.
+// Calls `visit` with the value, the first point and the end of each of `runs`, as [value, count].
+function forEachRun(runs, visit) {
+  let start = 0;
+  for (const [value, count] of runs) visit(value, start, (start += count));
+}
+
+// Turns a cloud as packing.py packs it into one with positions in metres and deck.gl's attributes.
 function unpackCloud(packed) {
+  const { origin, step } = packed;
   const quantised = new Uint16Array(decodeBytes(packed.xyz).buffer);
-  const xyz = Float32Array.from(
-    quantised,
-    (steps, i) => packed.origin[i % 3] + steps * packed.step[i % 3],
-  );
-  const radii = Float32Array.from(decodeBytes(packed.radius), (millimetres) => millimetres / 1000);
-  const attributes = {
-    getPosition: { value: xyz, size: 3 },
-    getFillColor: { value: decodeBytes(packed.rgb), size: 3 },
-    getRadius: { value: radii, size: 1 },
+  const xyz = new Float32Array(quantised.length);
+  for (let i = 0; i < xyz.length; i++) xyz[i] = origin[i % 3] + quantised[i] * step[i % 3];
+  const radii = new Float32Array(xyz.length / 3);
+  forEachRun(packed.radius, (millimetres, start, end) => radii.fill(millimetres / 1000, start, end));
+  return {
+    ...packed,
+    length: radii.length,
+    xyz,
+    rgb: packed.rgb === null ? null : decodeBytes(packed.rgb),
+    brightness: decodeBytes(packed.brightness),
+    wallDirection: decodeBytes(packed.wallDirection),
+    layerData: {
+      length: radii.length,
+      attributes: { getPosition: { value: xyz, size: 3 }, getRadius: { value: radii, size: 1 } },
+    },
+    layerOrbit: undefined, // the camera angle that the walls in `layerData` are hidden for
   };
-  const wallDirection = decodeBytes(packed.wallDirection);
-  // `layerData` is made by pointLayer, for the camera angle `layerOrbit`.
-  return { ...packed, xyz, attributes, wallDirection, layerData: undefined, layerOrbit: undefined };
+}
+
+// Replaces one of the attributes that a cloud is drawn with, by `size` numbers for each point.
+function setAttribute(cloud, name, value, size) {
+  const attributes = { ...cloud.layerData.attributes, [name]: { value, size } };
+  cloud.layerData = { length: cloud.length, attributes }; // deck.gl notices only a new object
 }
 
 // Returns the height that each point is filtered by. A wall that is seen from behind gets one above
@@ -39,9 +59,11 @@ function filterHeights(cloud, orbit) {
     const degrees = ((code - 0.5) / WALL_DIRECTION_STEPS) * 360;
     return Math.sin((degrees + orbit) * RADIANS_PER_DEGREE) > BACK_FACE_COSINE;
   });
-  return Float32Array.from(cloud.wallDirection, (code, i) =>
-    isHidden[code] ? HIDDEN_HEIGHT : cloud.xyz[3 * i + 2],
-  );
+  const heights = new Float32Array(cloud.length);
+  for (let i = 0; i < heights.length; i++) {
+    heights[i] = isHidden[cloud.wallDirection[i]] ? HIDDEN_HEIGHT : cloud.xyz[3 * i + 2];
+  }
+  return heights;
 }
 
 // Makes the deck.gl layer of a cloud's points up to the height `maxZ`. `orbit` is as above.
@@ -49,9 +71,7 @@ function pointLayer(cloud, id, orbit, maxZ) {
   const roundedOrbit =
     orbit === null ? null : ORBIT_STEP_DEGREES * Math.round(orbit / ORBIT_STEP_DEGREES);
   if (roundedOrbit !== cloud.layerOrbit) {
-    const heights = filterHeights(cloud, roundedOrbit);
-    const attributes = { ...cloud.attributes, getFilterValue: { value: heights, size: 1 } };
-    cloud.layerData = { length: heights.length, attributes };
+    setAttribute(cloud, "getFilterValue", filterHeights(cloud, roundedOrbit), 1);
     cloud.layerOrbit = roundedOrbit;
   }
   return new deck.ScatterplotLayer({
