@@ -17,6 +17,10 @@ from pvcap.scene import Scene
 
 FIRST_ID = 1
 """The id of a result's first row, as in the terminal and in JSON."""
+ANSWER = "Answer"
+"""The role of an object that a sentence means."""
+GUESS = "Guess"
+"""The role of an object that a sentence may mean, though it does not fit."""
 
 
 class BoxAnnotation(NamedTuple):
@@ -41,7 +45,7 @@ class BoxAnnotation(NamedTuple):
     object_id: int | None = None
     """A prediction's row in the result of `caption`, from 1; or a true object's id in its scene."""
     role: str = ""
-    """What the box is to a sentence that was grounded: `Answer` or `Guess`."""
+    """What the box is to a sentence that was grounded: `ANSWER` or `GUESS`."""
 
     @property
     def label(self) -> str:
@@ -113,7 +117,7 @@ def annotate_predictions(scene: Scene, found: Any, classes: Sequence[str]) -> li
 def mark_answers(
     annotations: Sequence[BoxAnnotation], result: GroundingResult
 ) -> list[BoxAnnotation]:
-    """Tell the answers to a sentence from the guesses, which are faint.
+    """Tell the answers to a sentence from the guesses, which are faint beside an answer.
 
     The answers are the objects that the sentence is true of. If it was not checked, so that there
     is neither a match nor a reason for the lack of one, the likeliest object is the answer.
@@ -125,8 +129,9 @@ def mark_answers(
     is_answer = result.is_match.copy()
     if not is_answer.any() and not result.reason:
         is_answer[:1] = True
+    has_answer = bool(is_answer.any())
     return [
-        annotation._replace(role="Answer" if fits else "Guess", faint=not fits)
+        annotation._replace(role=ANSWER if fits else GUESS, faint=has_answer and not fits)
         for annotation, fits in zip(annotations, is_answer, strict=True)
     ]
 

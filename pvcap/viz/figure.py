@@ -63,7 +63,9 @@ def _draw_panel(view: View) -> Image.Image:
         faint=[row for row, annotation in enumerate(annotations) if annotation.faint],
     )
     entries = [
-        _LegendEntry(annotation.object_id, class_colour(annotation.class_id), _wrap(annotation.caption))
+        _LegendEntry(
+            annotation.object_id, class_colour(annotation.class_id), _wrap(annotation.caption)
+        )
         for annotation in annotations[:MAX_LABELS]
         if annotation.caption.strip()
     ]
@@ -93,7 +95,7 @@ def _add_legend(picture: Image.Image, entries: Sequence[_LegendEntry]) -> Image.
     legend_height = sum(_LINE_HEIGHT * len(entry.lines) + _ENTRY_GAP for entry in entries)
     height = max(picture.height, legend_height + 2 * _LINE_HEIGHT)
     panel = Image.new("RGB", (picture.width + _LEGEND_WIDTH, height), BACKGROUND_COLOUR)
-    panel.paste(picture, (0, (height - picture.height) // 2))
+    panel.paste(picture, (0, 0))
 
     draw = ImageDraw.Draw(panel)
     font = ImageFont.load_default(_FONT_SIZE)

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pvcap.scene import Scene
 from pvcap.viz.camera import OrthographicCamera
 from pvcap.viz.splats import Splats
-from pvcap.viz.style import FAINT_COLOUR, box_outlines, class_colour
+from pvcap.viz.style import FAINT_COLOUR, Colour, box_outlines, class_colour
 
 PICTURE_SIZE = (760, 600)
 """A picture's width and height in pixels, at a scale of 1."""
@@ -26,6 +26,7 @@ _TITLE_FONT_SIZE = 16
 _LABEL_FONT_SIZE = 12
 _LABEL_HEIGHT = 15
 _LABEL_PADDING = 3
+_PIN_RADIUS = 2.5  # of the dot on the corner that a label belongs to
 
 
 class _Rectangle(NamedTuple):
@@ -97,18 +98,20 @@ def draw_scene(
     font = ImageFont.load_default(_LABEL_FONT_SIZE * scale)
     padding = _LABEL_PADDING * scale
     for row in reversed(labelled_rows):
-        rectangle = _place_label(
+        place = _place_label(
             pixel_outlines[row] / _SUPERSAMPLING,
             width=font.getlength(labels[row]) + 2 * padding,
             height=_LABEL_HEIGHT * scale,
             image_width=image.width,
             occupied=occupied,
         )
-        if rectangle is None:
+        if place is None:
             continue
+        rectangle, corner = place
         occupied.append(rectangle)
         draw.rounded_rectangle(rectangle, radius=2 * scale, fill=colours[row])
         draw.text((rectangle.left + padding, rectangle.top), labels[row], "white", font)
+        _draw_pin(draw, rectangle, corner, colours[row], scale)
     return image
 
 
@@ -121,10 +124,21 @@ def _draw_title(draw: ImageDraw.ImageDraw, title: str, scale: int) -> _Rectangle
     return _Rectangle(*draw.textbbox(position, text, font))
 
 
+def _draw_pin(
+    draw: ImageDraw.ImageDraw, label: _Rectangle, corner: list[float], colour: Colour, scale: int
+) -> None:
+    """Tie a label to a corner of its box, with a line and a dot."""
+    x, y = corner
+    nearest = (min(max(x, label.left), label.right), min(max(y, label.top), label.bottom))
+    draw.line([nearest, (x, y)], colour, width=scale)
+    radius = _PIN_RADIUS * scale
+    draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour, outline="white")
+
+
 def _place_label(
     outline: np.ndarray, width: float, height: float, image_width: int, occupied: list[_Rectangle]
-) -> _Rectangle | None:
-    """The highest place at one of a box's corners where a label is clear of all `occupied`."""
+) -> tuple[_Rectangle, list[float]] | None:
+    """The highest place by a box where a label is clear of all `occupied`, and the corner there."""
     corners = outline[np.argsort(outline[:, 1])].tolist()
     upward_shifts = (height, 0, 2 * height)
     leftward_shifts = (0, width)
@@ -133,5 +147,5 @@ def _place_label(
         top = max(0, y - upward)
         rectangle = _Rectangle(left, top, left + width, top + height)
         if all(rectangle.is_clear_of(other) for other in occupied):
-            return rectangle
+            return rectangle, [x, y]
     return None

@@ -23,7 +23,7 @@ _PALETTE = (
     *((0, 135, 150), (205, 40, 145), (125, 120, 0), (25, 35, 115), (125, 20, 55), (100, 100, 240)),
     *((15, 70, 50), (160, 105, 160), (190, 95, 95), (0, 145, 215), (30, 30, 30), (85, 100, 115)),
 )
-# Vivid ones, for colouring points by object. None is near the viewer's grey, or its amber highlight.
+# Vivid ones, for colouring points by object. None is near the viewer's grey or amber.
 _OBJECT_PALETTE = (
     *((31, 102, 196), (205, 40, 40), (25, 130, 60), (125, 60, 170), (0, 135, 150), (205, 40, 145)),
     *((125, 120, 0), (120, 72, 30), (25, 35, 115), (200, 85, 20), (100, 100, 240), (125, 20, 55)),

@@ -12,6 +12,7 @@ from pvcap.graph import MAX_OBJECTS
 from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.viz.annotations import (
+    ANSWER,
     FIRST_ID,
     BoxAnnotation,
     annotate_ground_truth,
@@ -99,7 +100,7 @@ class View:
 
     def _with_answers(self, predicted: Sequence[BoxAnnotation], result: GroundingResult) -> Self:
         """Show at first the answers and the likelier guesses, and say what is amiss."""
-        is_answer = np.array([not annotation.faint for annotation in predicted], bool)
+        is_answer = np.array([annotation.role == ANSWER for annotation in predicted], bool)
         min_guess_score = _MIN_SHOWN_SHARE * result.scores.max(initial=0)
         min_score = float(result.scores[is_answer].min(initial=min_guess_score))
         warnings = []

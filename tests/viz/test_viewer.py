@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 from dataclasses import replace
 from itertools import combinations
 from types import SimpleNamespace
@@ -10,41 +9,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pvcap.augment import Mixer
 from pvcap.scene import Caption
 from pvcap.viz import View, save
 
 MARKUP = "</script><img src=x onerror=\"document.title='taken'\"> <!-- {{ 1 }} ü"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def opened(browser):
-    contexts = []
-    faults = []
-
-    def open_(path, **device):
-        device = device or {"viewport": {"width": 900, "height": 600}}
-        contexts.append(browser.new_context(offline=True, **device))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 def picture(frame):
@@ -141,7 +112,17 @@ def test_all_can_be_done_by_keyboard_and_the_browsers_keys_are_left_alone(crowde
     while "stage" not in visited and len(visited) < 12:
         page.keyboard.press("Tab")
         visited.append(page.evaluate("document.activeElement.id"))
-    assert visited == ["view", "class", "ceiling", "walls", "labels", "reset", "save", "stage"]
+    assert visited == [
+        "view",
+        "colours",
+        "class",
+        "ceiling",
+        "walls",
+        "labels",
+        "reset",
+        "save",
+        "stage",
+    ]
     for key in ("Control+c", "Control+f", "a"):
         page.keyboard.press(key)
     assert page.evaluate("cancelled") == []
@@ -154,10 +135,12 @@ def test_all_can_be_done_by_keyboard_and_the_browsers_keys_are_left_alone(crowde
     page.keyboard.press("ArrowLeft")
     assert (picture(page) != before).any(axis=2).mean() > 0.02
 
-    for key in [*["Shift+ArrowDown"] * 12, "Tab", "ArrowDown"]:  # out of sight, then into the list
+    for key in [*["Shift+ArrowDown"] * 12, "Tab", "Tab", "ArrowDown"]:  # away, then into the list
         page.keyboard.press(key)
     expect(page.locator("li").nth(1)).to_have_attribute("aria-selected", "true")
-    expect(page.locator("#tags .tag").first).to_have_text(re.compile("^2 "))
+    expect(page.locator("#tags .tag").first).to_have_text(
+        page.locator("li .tag").nth(1).inner_text()
+    )
     page.keyboard.press("Escape")
     expect(page.locator("li[aria-selected=true]")).to_have_count(0)
 

@@ -115,6 +115,7 @@ byId("colours").oninput = () => {
   chosenColours = byId("colours").value;
   applyFilters();
 };
+byId("mentions").ontoggle = () => select(selected);
 byId("reset").onclick = resetView;
 byId("save").onclick = () =>
   savePng({ stage, camera, layers: makeLayers(), labels, title: view.title });

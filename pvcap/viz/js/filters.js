@@ -51,7 +51,8 @@ function updateVerdicts() {
 // Styles a box: in its class's colour or its own, or beside the ground truth in its verdict's.
 function restyle(annotation, isComparing) {
   annotation.isThin = annotation.faint || (isComparing && annotation.verdict === "found");
-  annotation.isDashed = annotation.faint || (isComparing && annotation.group === "known");
+  annotation.isDashed =
+    annotation.faint || annotation.role === "Guess" || (isComparing && annotation.group === "known");
   if (isComparing) annotation.drawnColour = VERDICT_COLOURS[annotation.verdict] ?? FAINT_COLOUR;
   else if (annotation.faint) annotation.drawnColour = FAINT_COLOUR;
   else annotation.drawnColour = isColouredByObject() ? annotation.ownColour : annotation.colour;
@@ -94,6 +95,7 @@ function updateCount(inShownGroup) {
   button.onclick = () => {
     if (searchedFor.length) reveal(searchedFor);
     else clearSearch();
+    byId("panel").focus({ preventScroll: true }); // the button is gone
   };
 }
 

@@ -17,14 +17,15 @@ function hasRoom(label, placed, viewport) {
   return isOnScreen && placed.every(isClearOf);
 }
 
-// Lists the labels that a box could get, best first: its name, then its number alone, each at the
-// middle of its top, at its top corners, and at its centre.
-function candidateLabels(annotation, viewport) {
+// Lists the labels that a box could get, best first: its name unless `isBrief`, then its number
+// alone, each at the middle of its top, at its top corners, and at its centre.
+function candidateLabels(annotation, viewport, isBrief) {
   const [x, y, z, , , height] = annotation.box;
   const anchors = [[x, y, z + height / 2], ...annotation.outline.slice(0, 4), [x, y, z]];
   const pixels = anchors.map((anchor) => viewport.project(anchor));
-  const texts = [annotation.label.slice(0, MAX_LABEL_LETTERS), annotation.number].filter(Boolean);
-  return texts.flatMap((text) => {
+  const name = annotation.label.slice(0, MAX_LABEL_LETTERS);
+  const texts = isBrief ? [annotation.number] : [name, annotation.number];
+  return texts.filter(Boolean).flatMap((text) => {
     const width = Math.ceil(measuringContext.measureText(text).width) + 2 * LABEL.padding;
     return pixels.map(([column, row]) => ({
       annotation,
@@ -37,11 +38,12 @@ function candidateLabels(annotation, viewport) {
 }
 
 // Returns the labels to show. Earlier annotations choose first, and one with no room gets none.
-function placeLabels(annotations, viewport) {
+// With `isBrief`, each is a number alone.
+function placeLabels(annotations, viewport, isBrief) {
   measuringContext.font = LABEL.font;
   const placed = [];
   for (const annotation of annotations.slice(0, MAX_LABELS)) {
-    const candidates = candidateLabels(annotation, viewport);
+    const candidates = candidateLabels(annotation, viewport, isBrief);
     const label = candidates.find((candidate) => hasRoom(candidate, placed, viewport));
     if (label) placed.push(label);
   }

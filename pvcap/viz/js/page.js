@@ -7,6 +7,8 @@ const GROUPS = ["predicted", "known"]; // a view's two lists of boxes; "known" i
 const FAINT_COLOUR = [110, 115, 122];
 const LINE_WIDTH_PIXELS = { bold: 4.5, normal: 2, thin: 1.2 };
 const UNRELATED_OPACITY = 45; // of 255
+const HALO_PIXELS = 2.5; // added to a line's width, for its white edge
+const NARROW_STAGE_PIXELS = 480;
 const SCROLL_MARGIN_PIXELS = 12;
 
 let view; // the one of content.views that is open
@@ -70,20 +72,31 @@ function makeLayers() {
   const orbit = byId("walls").checked ? camera.rotationOrbit : null;
   const clear = emphasised();
   const opacity = (annotation) => (!selected || clear.includes(annotation) ? 255 : UNRELATED_OPACITY);
+  const outlines = {
+    getPath: (annotation) => annotation.outline,
+    widthUnits: "pixels",
+    billboard: true,
+    jointRounded: true,
+    parameters: { depthCompare: "always" },
+  };
   return [
     pointLayer(cloud, `points-${view.cloud}`, orbit, byId("ceiling").valueAsNumber),
+    // A sentence's few boxes must be seen at once, against any colour.
     new deck.PathLayer({
+      ...outlines,
+      id: "box-halos",
+      data: drawnAnnotations().filter((annotation) => annotation.role),
+      getColor: (annotation) => [...WHITE, opacity(annotation)],
+      getWidth: (annotation) => lineWidth(annotation) + HALO_PIXELS,
+    }),
+    new deck.PathLayer({
+      ...outlines,
       id: "boxes",
       data: drawnAnnotations().reverse(), // the last is drawn on top
-      getPath: (annotation) => annotation.outline,
       getColor: (annotation) => [...annotation.drawnColour, opacity(annotation)],
       getWidth: lineWidth,
       getDashArray: (annotation) => (annotation.isDashed ? [6, 5] : [0, 0]),
-      widthUnits: "pixels",
-      billboard: true,
-      jointRounded: true,
       pickable: true,
-      parameters: { depthCompare: "always" },
       extensions: [dashExtension],
     }),
     ...relationLayers(selected),
@@ -93,10 +106,12 @@ function makeLayers() {
 // Draws the picture and its labels again.
 function draw() {
   mainDeck.setProps({ viewState: camera, layers: makeLayers() });
-  // Beside relations, other labels would hide the lines.
-  let labelled = selected?.relations.length ? emphasised() : drawnAnnotations();
+  // Other objects' labels would hide the lines of relations, and on a phone so would names.
+  const hasLines = shownRelations(selected).length > 0;
+  let labelled = hasLines ? emphasised() : drawnAnnotations();
   if (!byId("labels").checked) labelled = selected ? [selected] : [];
-  labels = placeLabels(labelled, viewportOf(camera, stage));
+  const isBrief = hasLines && stage.clientWidth < NARROW_STAGE_PIXELS;
+  labels = placeLabels(labelled, viewportOf(camera, stage), isBrief);
   byId("tags").replaceChildren(...labels.map(labelElement));
 }
 
@@ -142,17 +157,6 @@ function followButton(annotation) {
   byId("relations").focus({ preventScroll: true });
 }
 
-// Lists the selected box's relations, if its group's are known.
-function listRelations() {
-  const hasGraph = Boolean(selected && triplesOf(selected.group));
-  byId("relations").hidden = !hasGraph;
-  if (!hasGraph) return;
-  byId("subject").textContent = `Relations of ${selected.label}`;
-  const entries = selected.relations.map((each) => relationElement(each, selected, followButton));
-  byId("links").replaceChildren(...(entries.length ? entries : ["None were found."]));
-  byId("relations").scrollTop = 0;
-}
-
 // Selects a box and brings it into sight, in the picture and in the list. Null selects none.
 function select(annotation) {
   selected = annotation;
@@ -161,7 +165,8 @@ function select(annotation) {
     other.row.setAttribute("aria-selected", other === annotation);
     other.row.tabIndex = other === tabStop ? 0 : -1;
   }
-  listRelations();
+  byId("relations").hidden = !(annotation && triplesOf(annotation.group));
+  if (annotation) listRelations(annotation, followButton);
   recolourPoints();
   if (annotation) {
     scrollToRow(annotation.row);
@@ -169,71 +174,4 @@ function select(annotation) {
   } else {
     draw();
   }
-}
-
-// Returns the relations within one of the view's groups of boxes, or null if they are not known.
-function triplesOf(group) {
-  return group === "predicted" ? view.relations : cloud.relations;
-}
-
-// Completes a box as packing.py packs it with a number, a label and a row for the list.
-function makeAnnotation(packed, group) {
-  const prefix = group === "known" && view.predicted !== null ? "T" : "";
-  const number = packed.id === null ? "" : `${prefix}${packed.id}`;
-  const label = `${prefix}${packed.label}`;
-  const isAnswer = packed.role === "Answer";
-
-  const row = byId("row").content.firstElementChild.cloneNode(true);
-  row.querySelector(".tag").textContent = label;
-  if (!packed.role) row.querySelector(".score").textContent = packed.score?.toFixed(2) ?? "";
-  row.classList.toggle("answer", isAnswer);
-
-  const annotation = { ...packed, group, number, label, isAnswer, row, relations: [] };
-  row.onclick = () => select(annotation);
-  // A pointer selects only once it is released, since the list may then move under it.
-  row.onfocus = () => row.matches(":focus-visible") && select(annotation);
-  return annotation;
-}
-
-// Unpacks the open view's points, and sets the cut and the colours to suit them.
-function loadCloud() {
-  cloud = unpackCloud(content.clouds[view.cloud]);
-  const slider = byId("ceiling");
-  const top = cloud.origin[2] + 65536 * cloud.step[2]; // one step above the highest point
-  slider.min = cloud.origin[2];
-  slider.max = top;
-  slider.value = cloud.ceiling ?? top;
-  updateCutHeight();
-  byId("colours").options[0].text = cloud.rgb ? "Scan" : "None";
-  byId("colours").value = chosenColours ?? (cloud.rgb ? "scan" : "object");
-}
-
-// Opens one of content.views. The camera stays if its scan is the same.
-function openView(viewIndex) {
-  const isNewCloud = content.views[viewIndex].cloud !== view?.cloud;
-  view = content.views[viewIndex];
-  byId("title").textContent = view.title;
-  byId("note").textContent = view.note;
-  byId("warning").textContent = view.warning;
-
-  if (isNewCloud) loadCloud();
-
-  annotations = GROUPS.flatMap((group) => {
-    const members = (view[group] ?? []).map((packed) => makeAnnotation(packed, group));
-    linkRelations(members, triplesOf(group) ?? []);
-    return members;
-  });
-  annotations.forEach((annotation, index) => (annotation.slot = index + 1)); // 0 is for no box
-  byId("list").replaceChildren(...annotations.map((annotation) => annotation.row));
-  const classNames = [...new Set(annotations.map((annotation) => annotation.className))].sort();
-  byId("class").replaceChildren(...["All", ...classNames].map((name) => new Option(name, name)));
-
-  byId("search").value = "";
-  admitScore(view.minScore);
-  byId("score").parentNode.hidden = !view.predicted?.some(({ score }) => score !== null);
-  const hasBothGroups = Boolean(view.predicted && view.known.length);
-  byId("show").parentNode.hidden = !hasBothGroups;
-  if (!hasBothGroups) byId("show").value = view.predicted ? "predicted" : "known";
-  if (isNewCloud) resetCamera(); // last, since the controls above decide the size of the stage
-  applyFilters();
 }
