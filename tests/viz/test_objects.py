@@ -98,7 +98,8 @@ def test_points_take_their_masks_colours_even_when_thinned(room, show, monkeypat
 
     page.mouse.click(*pixel_of(page, 2))
     expect(page.locator("li[aria-selected=true] .tag")).to_have_text("3 chair")
-    assert colours(page)[:2] == [table, (255, 176, 0)]
+    _, selected, faded = colours(page)
+    assert selected == (255, 176, 0) and min(faded) > max(heater)
 
 
 def test_a_scan_without_colour_or_masks_is_coloured_by_box(room, show):

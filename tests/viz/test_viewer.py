@@ -210,7 +210,7 @@ def test_a_saved_picture_has_the_title_and_the_captions_of_what_is_drawn(crowded
 
 def test_a_grounding_page_sets_the_answer_apart_and_keeps_warnings(shell, rooms, opened, tmp_path):
     long = "the zorblax door " + "that is next to the wall " * 8
-    shell(f"pvcap ground {rooms}/scans/scene0004_00 '{long}' xyzzy -o found.html", status=1)
+    shell(f"pvcap ground {rooms}/scans/scene0004_00 '{long}' the -o found.html", status=1)
     page = opened(tmp_path / "found.html")
     expect(page.locator("h1")).to_have_text(long)
     assert page.evaluate("title.scrollWidth <= title.clientWidth")
