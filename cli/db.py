@@ -16,7 +16,8 @@ def build(
     folder: Annotated[
         Path,
         typer.Argument(
-            help="Scans: raw ScanNet, .npy arrays, Pointcept's, mmdetection3d's, PLY or Zarr."
+            help="Scans: ScanNet, S3DIS, 3RScan or ARKitScenes as downloaded, .npy arrays, "
+            "Pointcept's, mmdetection3d's, PLY or Zarr."
         ),
     ],
     output: Annotated[
@@ -26,8 +27,9 @@ def build(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Read only this layout: scannet, votenet, pointcept, mmdet3d, ply, zarr, boxes, "
-            "or your own as my_package:MyReader. By default all are tried.",
+            help="Read only this layout: scannet, votenet, 3rscan, arkitscenes, scannetpp, "
+            "pointcept, mmdet3d, s3dis, ply, zarr, boxes, or your own as my_package:MyReader. "
+            "By default all are tried.",
         ),
     ] = None,
     captions: Annotated[
@@ -42,7 +44,8 @@ def build(
     label_set: Annotated[
         str | None,
         typer.Option(
-            help="scanrefer18, scannet18, scannet200, s3dis or indoor. By default, what fits."
+            help="scanrefer18, scannet18, scannet200, scannetpp, s3dis, arkitscenes or indoor. "
+            "By default, what fits."
         ),
     ] = None,
     classes: Annotated[
@@ -59,6 +62,14 @@ def build(
     ] = False,
     up: Up = None,
     units: Units = None,
+    spacing: Annotated[
+        float | None,
+        typer.Option(
+            metavar="METRES",
+            help="Thin the scans to this spacing. 0 keeps every point.  "
+            "[default: 0.02 for S3DIS, ScanNet++ and ARKitScenes, and else 0]",
+        ),
+    ] = None,
     val: Annotated[
         list[str] | None,
         typer.Option(
@@ -91,6 +102,7 @@ def build(
         multiview=multiview or not no_multiview,
         up=up,
         units=units,
+        spacing=spacing,
         val=val or (),
         hold_out=hold_out,
         skip_bad=skip_bad,

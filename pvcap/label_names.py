@@ -52,6 +52,28 @@ power strip, calendar, poster, potted plant, luggage, mattress
 SCANNET200 = tuple(name.strip() for name in _SCANNET200_TEXT.split(","))
 """ScanNet200's labels, in the benchmark's order."""
 
+_SCANNETPP_TEXT = """
+wall, ceiling, floor, table, door, ceiling lamp, cabinet, blinds, curtain, chair, storage cabinet,
+office chair, bookshelf, whiteboard, window, box, window frame, monitor, shelf, doorframe, pipe,
+heater, kitchen cabinet, sofa, windowsill, bed, shower wall, trash can, book, plant, blanket, tv,
+computer tower, kitchen counter, refrigerator, jacket, electrical duct, sink, bag, picture,
+pillow, towel, suitcase, backpack, crate, keyboard, rack, toilet, paper, printer, poster,
+painting, microwave, board, shoes, socket, bottle, bucket, cushion, basket, shoe rack, telephone,
+file folder, cloth, blind rail, laptop, plant pot, exhaust fan, cup, coat hanger, light switch,
+speaker, table lamp, air vent, clothes hanger, kettle, smoke detector, container, power strip,
+slippers, paper bag, mouse, cutting board, toilet paper, paper towel, pot, clock, pan, tap, jar,
+soap dispenser, binder, bowl, tissue box, whiteboard eraser, toilet brush, spray bottle,
+headphones, stapler, marker
+"""
+SCANNETPP = tuple(name.strip() for name in _SCANNETPP_TEXT.split(","))
+"""The 100 labels of ScanNet++'s semantic benchmark, in the order that Pointcept has them in."""
+
+ARKITSCENES = (
+    *("cabinet", "refrigerator", "shelf", "stove", "bed", "sink", "washer", "toilet", "bathtub"),
+    *("oven", "dishwasher", "fireplace", "stool", "chair", "table", "tv_monitor", "sofa"),
+)
+"""The 17 classes of ARKitScenes's detection benchmark, in its order."""
+
 _INDOOR_CLASSES_BY_NYU40_LABEL = {
     "cabinet": "cabinet, file cabinet",
     "bed": "bed",

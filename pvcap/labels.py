@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from pvcap.errors import PvcapError, first_few
-from pvcap.label_names import INDOOR, NYU40, S3DIS, SCANNET20, SCANNET200
+from pvcap.label_names import ARKITSCENES, INDOOR, NYU40, S3DIS, SCANNET20, SCANNET200, SCANNETPP
 
 MAX_LABEL = 32_767
 """The highest label id, since `Scene.semantic` is int16."""
@@ -133,6 +133,14 @@ class LabelSet:
         """The label of an unlabelled point: 0 if the set reserves it for that, and else -1."""
         return 0 if self.labels[0].lower() in _UNLABELLED_NAMES else -1
 
+    def require_nyu40(self, source: object) -> None:
+        """Raise a `PvcapError` unless this set is over NYU40's labels, which `source` has."""
+        if self.labels != NYU40:
+            raise PvcapError(
+                f"{source}: has ScanNet's NYU40 labels, "
+                f"which the label set {self.name} does not use"
+            )
+
     def classify(self, labels: np.ndarray) -> np.ndarray:
         """Convert labels to classes.
 
@@ -193,6 +201,10 @@ LABEL_SETS = {
         LabelSet.named(("unannotated", *_DEFAULT_BACKGROUND, *INDOOR), name="indoor"),
         LabelSet.named(SCANNET200, name="scannet200"),
         LabelSet.named(S3DIS, background=(*_DEFAULT_BACKGROUND, "beam", "column"), name="s3dis"),
+        LabelSet.named(
+            SCANNETPP, background=(*_DEFAULT_BACKGROUND, "shower wall"), name="scannetpp"
+        ),
+        LabelSet.named(("unannotated", *_DEFAULT_BACKGROUND, *ARKITSCENES), name="arkitscenes"),
     )
 }
 """The built-in label sets, by name."""

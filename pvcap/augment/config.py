@@ -29,8 +29,8 @@ class MixConfig(Config):
     counts: CountingRule | dict[str, Annotated[int, Field(ge=0, le=100)]] | None = None
     """How many objects of each class a frame asks for. `per_class`: the same number of each.
     `database`: those of a training scan of about the room's size. `balanced`: as many as that, with
-    rare classes favoured. Or a table of counts by class name. The default is `per_class` in the
-    paper mode, and `database` in the plausible mode."""
+    rare classes favoured. Or a table of counts by name: a class's, or objects' own, such as
+    `pillow`. The default is `per_class` in the paper mode, and `database` in the plausible mode."""
     per_class: int = Field(default=1, ge=1, le=100)
     """The number of objects of each class, when `counts` is `per_class`."""
     objects: int | None = Field(default=None, ge=0, le=MAX_OBJECTS)

@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pvcap.augment.config import MixConfig
+from pvcap.augment.names import look_up_classes
 from pvcap.augment.paper import place_randomly
 from pvcap.augment.plausible import ObjectPoses, RoomGeometry, place_plausibly
-from pvcap.augment.sampler import ObjectSampler, look_up_classes
+from pvcap.augment.sampler import ObjectSampler
 from pvcap.db import FrameLayout, Store
 from pvcap.db.placements import NO_BACKGROUND
 from pvcap.errors import PvcapError
@@ -82,8 +83,8 @@ class PaperMode:
             rng: The frame's generator.
         """
         config = self._config
-        wanted_classes = self._sampler.sample_classes(target.box, rng)
-        rows = self._sampler.sample_objects(wanted_classes, rng)
+        wanted_pools = self._sampler.sample_pools(target.box, rng)
+        rows = self._sampler.sample_objects(wanted_pools, rng)
         position_draws = rng.random((len(rows), config.attempts, 3))
         boxes = self._boxes[rows]
         yaws = scales = None
@@ -111,7 +112,7 @@ class PaperMode:
             shifts=shifts[is_placed],
             yaws=None if yaws is None else yaws[is_placed],
             scales=None if scales is None else scales[is_placed],
-            rejected=tuple(wanted_classes[~is_placed].tolist()),
+            rejected=self._sampler.classes_of(wanted_pools[~is_placed]),
         )
 
 
@@ -173,12 +174,12 @@ class PlausibleMode:
             depth_maps=room.faces[state],
         )
 
-        wanted_classes = self._sampler.sample_classes(target.box, rng)
+        wanted_pools = self._sampler.sample_pools(target.box, rng)
         seed = int(rng.random() * 2**53)  # all 53 random bits of a float64
         rows, yaws, scales, shifts, is_placed = place_plausibly(
-            wanted_classes,
-            self._sampler.rows_by_class,
-            self._sampler.class_starts,
+            wanted_pools,
+            self._sampler.rows_by_pool,
+            self._sampler.pool_starts,
             self._database,
             _read_only(geometry),
             existing,
@@ -193,7 +194,7 @@ class PlausibleMode:
             yaws=yaws,
             scales=scales,
             patched=not target.furnished,  # fill the holes that removed objects leave
-            rejected=tuple(wanted_classes[~is_placed].tolist()),
+            rejected=self._sampler.classes_of(wanted_pools[~is_placed]),
         )
 
     def _object_poses(

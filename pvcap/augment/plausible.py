@@ -1,8 +1,9 @@
 """The plausible mode's kernel: it places each object with the kind of support that it had.
 
-This is rejection sampling. An object is drawn for each wanted class, and the largest go first. Each
+This is rejection sampling. An object is drawn from each wanted pool, and the largest go first. Each
 tries random poses that suit its support (see `pose_sampling`) until one is free of collisions. The
-classes that found no place then draw another object, for a few rounds.
+pools whose object found no place then give another, for a few rounds. A pool is the objects of one
+class, or of one name.
 
 A pose is an upright box in metres (see `POSE_DTYPE`), and its elevation is the height of its
 underside above the floor. An object's host is the object that it rests on. Its partner is its host,
@@ -68,9 +69,9 @@ class RoomGeometry(NamedTuple):
 
 @kernel
 def place_plausibly(
-    wanted_classes: np.ndarray,
-    rows_by_class: np.ndarray,
-    class_starts: np.ndarray,
+    wanted_pools: np.ndarray,
+    rows_by_pool: np.ndarray,
+    pool_starts: np.ndarray,
     database: ObjectPoses,
     room: RoomGeometry,
     existing: ObjectPoses,
@@ -78,12 +79,12 @@ def place_plausibly(
     max_scale: float,
     seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Try to add one object of each wanted class to a room.
+    """Try to add one object from each wanted pool to a room.
 
     Args:
-        wanted_classes: (M,) class of each object to add.
-        rows_by_class: The rows of `database` that may be used, sorted by class.
-        class_starts: (C + 1,) offsets of each class in `rows_by_class`.
+        wanted_pools: (M,) pool of each object to add.
+        rows_by_pool: The rows of `database` that may be used, one pool after another.
+        pool_starts: (P + 1,) offsets of each pool in `rows_by_pool`.
         database: The objects to draw from.
         room: The room to furnish.
         existing: The objects that are in the room already.
@@ -97,7 +98,7 @@ def place_plausibly(
     """
     rng = np.full(1, seed, np.uint64)  # the state of `uniform`
     origin = plan_origin(room.box)
-    num_wanted = len(wanted_classes)
+    num_wanted = len(wanted_pools)
     num_existing = len(existing.poses)
 
     # The room's objects: the existing ones, then the new. The candidate is at `num_placed`.
@@ -117,9 +118,9 @@ def place_plausibly(
     drawn_rows = np.empty(num_wanted, np.int64)
     priorities = np.empty(num_wanted)
     for _ in range(_NUM_ROUNDS):
-        for k, class_id in enumerate(wanted_classes):
-            start, end = class_starts[class_id], class_starts[class_id + 1]
-            drawn_rows[k] = rows_by_class[start + int(uniform(rng, 0.0, end - start))]
+        for k, pool in enumerate(wanted_pools):
+            start, end = pool_starts[pool], pool_starts[pool + 1]
+            drawn_rows[k] = rows_by_pool[start + int(uniform(rng, 0.0, end - start))]
             priorities[k] = _SKIP if is_placed[k] else _priority(database.poses[drawn_rows[k]])
 
         for _ in range(num_wanted):

@@ -1,6 +1,8 @@
-"""Choosing which classes a frame asks for, and drawing objects of those classes.
+"""Choosing which kinds of object a frame asks for, and drawing objects of those kinds.
 
-A frame is a scene that the mixer makes: a real scan's room with objects from other scans.
+A frame is a scene that the mixer makes: a real scan's room with objects from other scans. A pool is
+the objects that one draw chooses from. Each class is a pool, under its own index. The objects of a
+name that `counts` asks for, such as `pillow`, are a further one.
 """
 
 from collections.abc import Iterable
@@ -9,6 +11,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from pvcap.augment.config import MAX_OBJECTS, MixConfig
+from pvcap.augment.names import find_class, find_named_objects
 from pvcap.db import Store
 from pvcap.errors import PvcapError, first_few
 from pvcap.geometry import sort_by_group
@@ -44,29 +47,8 @@ def select_source_scans(db: Store, patterns: Iterable[str] | None) -> np.ndarray
     return is_source
 
 
-def look_up_classes(db: Store, names: Iterable[str], setting: str) -> list[int]:
-    """Return the index of each named class in a database's label set.
-
-    Args:
-        db: The database.
-        names: Class names.
-        setting: The setting that gave the names, for the error message.
-
-    Raises:
-        PvcapError: If a name is not a class.
-    """
-    classes = db.label_set.classes
-    unknown = set(names) - set(classes)
-    if unknown:
-        raise PvcapError(
-            f"{setting}: {db.label_set.name} has no class '{min(unknown)}'. "
-            f"Choose from {first_few(classes, 40)}."
-        )
-    return [classes.index(name) for name in names]
-
-
 class ObjectSampler:
-    """Samples a frame's classes as `MixConfig.counts` says, and then objects of those classes.
+    """Samples a frame's pools as `MixConfig.counts` says, and then an object from each.
 
     Args:
         db: The database.
@@ -74,24 +56,27 @@ class ObjectSampler:
         is_usable: A bool for each row of the object table: whether that object may be pasted.
 
     Attributes:
-        rows_by_class: The usable rows of the object table, sorted by class.
-        class_starts: (C + 1,) offsets of each class in `rows_by_class`.
+        rows_by_pool: The usable rows of the object table, one pool after another.
+        pool_starts: (P + 1,) offsets of each pool in `rows_by_pool`.
         class_counts: (C,) number of usable objects of each class.
     """
 
     def __init__(self, db: Store, config: MixConfig, is_usable: np.ndarray) -> None:
         self._config = config
         self._rule = config.effective_counts
+        self._is_usable = is_usable
         rows = np.flatnonzero(is_usable)
         classes = db.object_table.category[rows]
-        order, self.class_starts = sort_by_group(classes, len(db.label_set.classes))
-        self.rows_by_class = rows[order]
-        self.class_counts = np.diff(self.class_starts)
+        order, self.pool_starts = sort_by_group(classes, len(db.label_set.classes))
+        self.rows_by_pool = rows[order]
+        self.class_counts = np.diff(self.pool_starts)
+        self._pool_sizes = self.class_counts
+        self._class_of_pool = np.arange(len(self.class_counts))
         self._available_classes = np.flatnonzero(self.class_counts)
 
-        self._fixed_classes = None
+        self._fixed_pools = None
         if isinstance(self._rule, dict):
-            self._fixed_classes = self._expand_counts(db, self._rule)
+            self._fixed_pools = self._expand_counts(db, self._rule)
 
         # A class's chance goes by its number of objects, or if balanced, by one over the root.
         exponent = -0.5 if self._rule == "balanced" else 1
@@ -109,8 +94,8 @@ class ObjectSampler:
         self._scan_areas = areas[by_area]
         self._scan_classes = [scan_classes[k] for k in by_area]
 
-    def sample_classes(self, room_box: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return the class of each object that a frame asks for, in a random order.
+    def sample_pools(self, room_box: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the pool of each object that a frame asks for, in a random order.
 
         Args:
             room_box: (6,) centre and size of the room to furnish.
@@ -118,8 +103,8 @@ class ObjectSampler:
         """
         if self._rule == "per_class":
             return rng.permutation(self._available_classes).repeat(self._config.per_class)
-        if self._fixed_classes is not None:
-            return rng.permutation(self._fixed_classes)
+        if self._fixed_pools is not None:
+            return rng.permutation(self._fixed_pools)
 
         scan_classes = self._classes_of_similar_scan(room_box[3] * room_box[4], rng)
         num_objects = self._config.objects
@@ -130,24 +115,44 @@ class ObjectSampler:
         draws = rng.random(num_objects) * self._cumulative_weights[-1]
         return self._available_classes[self._cumulative_weights.searchsorted(draws)]
 
-    def sample_objects(self, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return the object table's row for one random object of each class.
+    def sample_objects(self, pools: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the object table's row for one random object from each pool.
 
         Args:
-            classes: (K,) classes that have usable objects.
+            pools: (K,) pools that have usable objects.
             rng: The frame's generator.
         """
-        draws = (rng.random(len(classes)) * self.class_counts[classes]).astype(np.int64)
-        return self.rows_by_class[self.class_starts[classes] + draws]
+        draws = (rng.random(len(pools)) * self._pool_sizes[pools]).astype(np.int64)
+        return self.rows_by_pool[self.pool_starts[pools] + draws]
+
+    def classes_of(self, pools: np.ndarray) -> tuple[int, ...]:
+        """Return the class of each of these (K,) `pools`."""
+        return tuple(self._class_of_pool[pools].tolist())
 
     def _expand_counts(self, db: Store, counts: dict[str, int]) -> np.ndarray:
-        """Turn a table of counts by class name into one class for each object."""
-        classes = np.array(look_up_classes(db, counts, "counts"), np.int64)
-        classes = classes.repeat(list(counts.values()))
-        missing = {db.label_set.classes[k] for k in classes if not self.class_counts[k]}
-        if missing:
-            raise PvcapError(f"counts: {db.path} has no {min(missing)} that can be pasted")
-        return classes
+        """Turn a table of counts by name into one pool for each object."""
+        pools = []
+        for name, count in counts.items():
+            pool = find_class(db, name)
+            if pool is None:
+                pool = self._add_pool(db, find_named_objects(db, name, "counts"))
+            if count and not self._pool_sizes[pool]:
+                raise PvcapError(
+                    f"counts: {db.path} has no {name} that can be pasted, "
+                    "in the training scans that the mixer may use"
+                )
+            pools += [pool] * count
+        return np.array(pools, np.int64)
+
+    def _add_pool(self, db: Store, is_member: np.ndarray) -> int:
+        """Add a pool of the usable objects that a mask over the object table marks."""
+        rows = np.flatnonzero(is_member & self._is_usable)
+        commonest_class = np.bincount(db.object_table.category[is_member]).argmax()
+        self.rows_by_pool = np.concatenate([self.rows_by_pool, rows])
+        self.pool_starts = np.append(self.pool_starts, len(self.rows_by_pool))
+        self._pool_sizes = np.diff(self.pool_starts)
+        self._class_of_pool = np.append(self._class_of_pool, commonest_class)
+        return len(self._class_of_pool) - 1
 
     def _classes_of_similar_scan(self, area: float, rng: np.random.Generator) -> np.ndarray:
         """Return the classes of the objects in a random scan of about this floor area.

@@ -30,6 +30,8 @@ from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 
 _SCANS_PER_WORKER = 64  # the fewest that repay starting a process
+_MIN_SPACING_METRES = 0.001
+_MAX_SPACING_METRES = 0.5
 
 
 def build_database(
@@ -45,6 +47,7 @@ def build_database(
     multiview: str | PathLike[str] | bool = True,
     up: UpOption = None,
     units: UnitsOption = None,
+    spacing: float | None = None,
     val: Sequence[str] = (),
     hold_out: float = 0.2,
     skip_bad: bool = False,
@@ -70,6 +73,8 @@ def build_database(
             goes without.
         up: The up direction of PLY files, as in `read_scan`.
         units: The units of PLY files, as in `read_scan`.
+        spacing: Keep one point of each object in each voxel of this side, in metres. 0 keeps every
+            point. The default is 0.02 for S3DIS, ScanNet++ and ARKitScenes, and else 0.
         val: The names of all the validation scans. They may have wildcards.
         hold_out: The share of the rooms to validate on, from 0 to 1, if no scan is marked for it.
         skip_bad: Whether to finish without the scans that cannot be read.
@@ -86,6 +91,11 @@ def build_database(
     """
     if not 0 <= hold_out <= 1:
         raise PvcapError(f"hold_out is a share of the rooms, from 0 to 1, not {hold_out}.")
+    if spacing and not _MIN_SPACING_METRES <= spacing <= _MAX_SPACING_METRES:
+        raise PvcapError(
+            f"spacing is in metres, from {_MIN_SPACING_METRES} to {_MAX_SPACING_METRES}, "
+            f"or 0 to keep every point. It cannot be {spacing:g}."
+        )
     caption_files = [captions] if isinstance(captions, str | PathLike) else captions
     options = DatasetOptions(
         caption_files=[Path(path) for path in caption_files],
@@ -93,6 +103,7 @@ def build_database(
         label_set=_choose_label_set(label_set, classes),
         multiview=multiview if isinstance(multiview, bool) else Path(multiview),
         hints=ScanHints.parse(up, units),
+        spacing=spacing,
         reader=reader,
     )
     val_patterns = [val] if isinstance(val, str) else val

@@ -42,9 +42,11 @@ def make_database_manifest(
     scenes = SceneTable.concatenate([scan.scenes for scan in scans])
     is_labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
     # Rescans and copies of one room share a split. Copies are found by their signatures.
-    room_by_scan = rooms_of(scenes.name.tolist(), point_signatures(scenes))
+    known_rooms = {scan.name: scan.room for scan in index.scans if scan.room}
+    room_by_scan = rooms_of(scenes.name.tolist(), point_signatures(scenes), known_rooms)
+    missing_room_list = next(filter(None, (scan.missing_room_list for scan in index.scans)), None)
     splits, split_notes = assign_splits(
-        is_labelled, index.splits, hold_out, index.has_train_list, room_by_scan
+        is_labelled, index.splits, hold_out, index.has_train_list, room_by_scan, missing_room_list
     )
     scenes = replace(scenes, split=text_column(splits.values()), part=np.arange(len(scans)))
     _compare_with_earlier(storage, scenes, splits)
@@ -146,6 +148,9 @@ def _reader_notes(scans: Sequence[StoredScan]) -> list[str]:
         f"In {pluralise(num_scans, 'scan')}, {assumption.value}."
         for assumption, num_scans in assumptions.items()
     ]
+    for note in dict.fromkeys(note for scan in scans for note in scan.notes):
+        names = [scan.name for scan in scans if note in scan.notes]
+        notes.append(f"In {pluralise(len(names), 'scan')} ({first_few(names, limit=3)}), {note}.")
     affected = [scan.name for scan in scans if scan.num_invalid_labels]
     if affected:
         num_points = sum(scan.num_invalid_labels for scan in scans)

@@ -5,6 +5,7 @@ and of the code that read it.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,6 +45,7 @@ class StoredScan(NamedTuple):
         duplicate_ids: For each object that its files list twice, from the id dropped to the kept.
         assumption: What its reader had to assume, if anything.
         num_invalid_labels: How many of its points had a label outside the label set.
+        notes: What else its reader has to tell the user.
         captions: The captions that came with its scene, and not from a caption file.
         receipt: The group of its receipt, if it was read from files.
         is_reused: Whether an earlier build stored it, so that it was not read again.
@@ -57,6 +59,7 @@ class StoredScan(NamedTuple):
     duplicate_ids: dict[int, int]
     assumption: Assumption | None
     num_invalid_labels: int
+    notes: list[str]
     captions: list[Caption]
     receipt: Group | None = None
     is_reused: bool = False
@@ -88,6 +91,7 @@ def store_scan(contents: ScanContents, storage: Storage) -> StoredScan:
         duplicate_ids=dict(contents.duplicate_ids),
         assumption=contents.assumption,
         num_invalid_labels=contents.num_invalid_labels,
+        notes=list(contents.notes),
         captions=[caption._replace(scene=scene.name) for caption in scene.objects.caption_table],
     )
 
@@ -115,6 +119,8 @@ def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan
         contents = scan.read(label_set)
     except PvcapError as error:
         return _without_traceback(error)
+    if scan.thinning is not None:
+        contents = replace(contents, scene=scan.thinning.apply(contents.scene))
     stored = store_scan(contents, storage)
     data = _encode_receipt(_to_record(stored))
     storage.write_folder(receipt_path, {METADATA_FILE: data})
@@ -133,7 +139,8 @@ def _input_checksum(scan: ScanFiles, label_set: LabelSet) -> str:
     files, settings = scan.inputs()
     with reading(scan.path, "readable"):
         file_digests = [(path.name, file_digest(path)) for path in files]
-    return checksum([_code_checksum(), scan.name, scan.labelled, label_set, file_digests, settings])
+    choices = [scan.labelled, scan.thinning, label_set, settings]
+    return checksum([_code_checksum(), scan.name, file_digests, choices])
 
 
 @cache
@@ -154,6 +161,7 @@ def _to_record(scan: StoredScan) -> dict[str, Any]:
         "aliases": list(scan.duplicate_ids.items()),
         "remark": scan.assumption.value if scan.assumption else "",
         "strays": scan.num_invalid_labels,
+        "notes": scan.notes,
     }
     if scan.captions:
         record["captions"] = [caption._asdict() for caption in scan.captions]
@@ -180,6 +188,7 @@ def _from_record(record: dict[str, Any]) -> StoredScan:
         duplicate_ids=dict(record["aliases"]),
         assumption=Assumption(record["remark"]) if record["remark"] else None,
         num_invalid_labels=record["strays"],
+        notes=record["notes"],
         captions=captions,
     )
 

@@ -42,7 +42,9 @@ def summarise(store: Store) -> dict[str, Any]:
         "bytes": sum(group.size for group in manifest.groups),
         "notes": list(manifest.notes),
     }
-    if manifest.database is not None:  # a frame store
+    if manifest.database is None:
+        summary["names"] = dict(Counter(store.object_table.name).most_common())
+    else:  # a frame store
         # In each frame, the objects that are kept from its scan come before the pasted ones.
         index_in_frame = np.arange(len(categories)) - store.first_object[:-1].repeat(scenes.objects)
         num_kept = 0 if scenes.kept is None else scenes.kept.repeat(scenes.objects)

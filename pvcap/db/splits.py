@@ -39,12 +39,15 @@ def point_signatures(scenes: SceneTable) -> list[str]:
     ]
 
 
-def rooms_of(names: Sequence[str], signatures: Sequence[str]) -> dict[str, str]:
-    """Group scans into rooms. Scans share one if their names say so, or their points are the same.
+def rooms_of(
+    names: Sequence[str], signatures: Sequence[str], known_rooms: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """Group scans into rooms, by their names, by their points, and by what their dataset says.
 
     Args:
         names: The scans' names.
         signatures: Their `point_signatures`.
+        known_rooms: The room of each scan for which the dataset names one.
 
     Returns:
         The name of each scan's room.
@@ -56,11 +59,13 @@ def rooms_of(names: Sequence[str], signatures: Sequence[str]) -> dict[str, str]:
             room = parent[room]
         return room
 
-    first_room_by_signature: dict[str, str] = {}
-    for name, signature in zip(names, signatures, strict=True):
-        if signature:
-            first_room = first_room_by_signature.setdefault(signature, room_of(name))
-            parent[find_root(room_of(name))] = find_root(first_room)
+    dataset_rooms = [(known_rooms or {}).get(name, "") for name in names]
+    for keys in (signatures, dataset_rooms):  # scans with the same key show the same room
+        first_room_by_key: dict[str, str] = {}
+        for name, key in zip(names, keys, strict=True):
+            if key:
+                first_room = first_room_by_key.setdefault(key, room_of(name))
+                parent[find_root(room_of(name))] = find_root(first_room)
     return {name: find_root(room_of(name)) for name in names}
 
 
@@ -70,6 +75,7 @@ def assign_splits(
     hold_out: float,
     has_train_list: bool,
     room_by_scan: Mapping[str, str] | None = None,
+    missing_room_list: str | None = None,
 ) -> tuple[dict[str, str], list[str]]:
     """Decide each scan's split.
 
@@ -79,6 +85,8 @@ def assign_splits(
         hold_out: The share of the rooms to validate on, if no scan is marked for validation.
         has_train_list: Whether `known_splits` names every room that is meant for training.
         room_by_scan: The result of `rooms_of`. By default, only names tell rooms apart.
+        missing_room_list: The file that would tell rooms apart, if the dataset lacks it. Then
+            none is held out, since its rescans might be trained on.
 
     Returns:
         Each scan's split, and notes on what was decided.
@@ -126,7 +134,15 @@ def assign_splits(
             f"In no split list, so put in {unlisted_split} and not trained on: "
             f"{first_few(unlisted)}."
         )
-    if "val" not in splits.values():
+    if missing_room_list:
+        outcome = "a room may be in two splits"
+        if "val" not in splits.values():
+            outcome = "no validation scans were chosen"
+        notes.append(
+            f"Nothing says which scans show the same room, so {outcome}. "
+            f"Put the dataset's {missing_room_list} in its folder."
+        )
+    elif "val" not in splits.values():
         train_scans = [scan for scan, split in splits.items() if split == "train"]
         val_scans, hold_out_notes = _hold_out_rooms(train_scans, find_room, hold_out)
         splits |= dict.fromkeys(val_scans, "val")

@@ -2,6 +2,7 @@
 
 from pvcap.io.datasets.reader import DATASET_READERS, DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import Assumption, ScanContents, ScanFiles, ScanInputs
+from pvcap.io.datasets.thinning import Thinning
 
 __all__ = [
     "DATASET_READERS",
@@ -11,4 +12,5 @@ __all__ = [
     "ScanContents",
     "ScanFiles",
     "ScanInputs",
+    "Thinning",
 ]

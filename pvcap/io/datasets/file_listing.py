@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pvcap.errors import PvcapError
+from pvcap.io.datasets import arkitscenes, rscan
 from pvcap.io.datasets.scan_names import SCANNET_NAME
 from pvcap.io.datasets.scannet import MESH
 
@@ -42,9 +43,11 @@ def list_files(root: Path) -> Iterator[Path]:
             continue
         visited.add(real_folder)
 
+        folder_name = Path(folder).name
+        if {folder_name + arkitscenes.MESH, rscan.ANNOTATED_MESH, rscan.TEXTURED_MESH} & {*names}:
+            subfolders.clear()  # those of such a scan hold only its video frames
         wanted = sorted(name for name in subfolders if not _is_skipped(name))
         subfolders[:] = [name for name in wanted if not name.endswith(".zarr")]
-        folder_name = Path(folder).name
         if not names and not subfolders and SCANNET_NAME.fullmatch(folder_name):
             yield Path(folder, folder_name + MESH)  # `MESH` ends the mesh's file name
         yield from paths

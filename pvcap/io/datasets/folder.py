@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from pvcap.io.datasets.discovery import discover_scans, make_readers
 from pvcap.io.datasets.file_listing import list_files
 from pvcap.io.datasets.generated import GENERATED_MARKER_FILE, GENERATED_NOTE
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
-from pvcap.io.datasets.scan_files import ScanFiles
+from pvcap.io.datasets.scan_files import ScanFiles, WrappedScan
+from pvcap.io.datasets.thinning import Thinning
 from pvcap.io.scans.hints import ScanHints
 from pvcap.label_names import NYU40
 from pvcap.labels import LabelSet
@@ -34,6 +35,7 @@ class DatasetOptions:
         label_set: The scans' label set.
         multiview: The file of multiview features. True looks for one, and False goes without.
         hints: The up direction and the units of PLY files.
+        spacing: The side in metres of the voxels to thin the scans by. 0 keeps every point.
         reader: The only reader to try, or its name. By default every built-in one is tried.
         names_val_scans: Whether the user names the validation scans, so that no convention applies.
     """
@@ -43,6 +45,7 @@ class DatasetOptions:
     label_set: LabelSet | None = None
     multiview: Path | bool = True
     hints: ScanHints = field(default_factory=ScanHints)
+    spacing: float | None = None
     reader: str | DatasetReader | None = None
     names_val_scans: bool = False
 
@@ -149,7 +152,18 @@ def _find_scans(
     if feature_file is not None:
         scans = multiview.attach_features(scans, feature_file)
         notes.append(f"Multiview features are from {feature_file.name}.")
+    if options.spacing is not None:
+        thinning = Thinning(options.spacing) if options.spacing else None
+        scans = [_with_thinning(scan, thinning) for scan in scans]
+    thinnings = dict.fromkeys(scan.thinning for scan in scans if scan.thinning)
+    notes += [thinning.note for thinning in thinnings]
     return scans, notes
+
+
+def _with_thinning(scan: ScanFiles, thinning: Thinning | None) -> ScanFiles:
+    if isinstance(scan, WrappedScan):
+        scan = replace(scan, inner=_with_thinning(scan.inner, thinning))
+    return replace(scan, thinning=thinning)
 
 
 def _infer_splits(

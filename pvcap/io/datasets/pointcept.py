@@ -31,6 +31,9 @@ from pvcap.label_names import NYU40, SCANNET20, SCANNET200
 from pvcap.labels import LabelSet
 from pvcap.scene import POINT_ARRAYS, Scene
 
+NUM_LABEL_COLUMNS = 3
+"""The labels and instance ids that a point has in ScanNet++. The first is the main one."""
+
 _COORDINATES_FILE = "coord.npy"
 _SCAN_FILE = re.compile(r"(coord|segment\d*)\.npy")
 # By a label set's tuple of label names, the array that holds its labels.
@@ -67,6 +70,11 @@ def _segment20_to_nyu40(path: Path, segment: np.ndarray) -> np.ndarray:
     return _NYU40_OF_SEGMENT[np.maximum(segment, -1)]
 
 
+def _load_main_column(path: Path) -> np.ndarray:
+    array = load_npy(path)
+    return array[:, 0] if array.shape[1:] == (NUM_LABEL_COLUMNS,) else array
+
+
 class PointceptReader(DatasetReader):
     """Finds scans that are stored as Pointcept's folders."""
 
@@ -74,6 +82,8 @@ class PointceptReader(DatasetReader):
 
     def find_scans(self, folder: DatasetFolder) -> Sequence[ScanFiles]:
         """List the scans in `folder`. One that is for training or validation must have labels."""
+        if any(isinstance(scan, PointceptScan) for scan in folder.earlier_scans):
+            return []  # they are of ScanNet++, whose reader left its chunks out
         scan_folders = [path.parent for path in folder.files if _SCAN_FILE.fullmatch(path.name)]
         scans = []
         for scan_folder in dict.fromkeys(scan_folders):
@@ -166,7 +176,7 @@ class PointceptScan(ScanFiles):
         label_set = scene.label_set
         num_points = len(scene.xyz)
         is_nyu40 = label_set.labels == NYU40
-        segment = load_npy(segment_file)
+        segment = _load_main_column(segment_file)
         if is_nyu40:
             segment = point_labels.clean_ids(
                 segment_file, segment, num_points, keep_below=len(SCANNET20)
@@ -184,7 +194,7 @@ class PointceptScan(ScanFiles):
                 num_invalid_labels=num_invalid,
             )
 
-        instance = checked_integers(instance_file, load_npy(instance_file), num_points)
+        instance = checked_integers(instance_file, _load_main_column(instance_file), num_points)
         if is_nyu40 and _NYU40_ARRAY in scene.extras:
             extras = dict(scene.extras)
             semantic = checked_integers(self.folder, extras.pop(_NYU40_ARRAY), num_points)

@@ -21,7 +21,7 @@ class DatasetFolder:
     Attributes:
         root: The folder, as the user named it.
         files: The absolute path of every file under it, in a fixed order. Hidden files, folders
-            of ScanNet's video frames and the insides of `.zarr` folders are left out.
+            of video frames and the insides of `.zarr` folders are left out.
         splits: The split of each scan that ScanNet's split lists or a caption file name.
         earlier_scans: What the readers before this one in `DATASET_READERS` have found. It is
             empty when the user chose the reader.
@@ -35,6 +35,12 @@ class DatasetFolder:
     def requires_labels(self, scan_name: str) -> bool:
         """Return whether the scan called `scan_name` is listed for training or validation."""
         return self.splits.get(scan_name, "test") != "test"
+
+    def find_files(self, *names: str) -> list[Path]:
+        """Return the files with one of these `names` under the folder, or else those beside it."""
+        beside = (self.root.resolve().parent / name for name in names)
+        inside = [path for path in self.files if path.name in names]
+        return inside or [path for path in beside if path.is_file()]
 
 
 class DatasetReader(ABC):
@@ -90,8 +96,12 @@ DATASET_READERS: Registry[DatasetReader] = Registry(
     {
         "scannet": "pvcap.io.datasets.scannet:ScanNetReader",
         "votenet": "pvcap.io.datasets.votenet_arrays:VoteNetReader",
+        "3rscan": "pvcap.io.datasets.rscan:RScanReader",
+        "arkitscenes": "pvcap.io.datasets.arkitscenes:ARKitScenesReader",
+        "scannetpp": "pvcap.io.datasets.scannetpp:ScanNetPPReader",
         "pointcept": "pvcap.io.datasets.pointcept:PointceptReader",
         "mmdet3d": "pvcap.io.datasets.mmdet3d:MMDet3DReader",
+        "s3dis": "pvcap.io.datasets.s3dis:S3DISReader",
         "ply": "pvcap.io.datasets.labelled_ply:LabelledPlyReader",
         "zarr": "pvcap.io.datasets.zarr_group:ZarrGroupReader",
         "boxes": "pvcap.io.datasets.boxes:BoxFileReader",

@@ -1,12 +1,13 @@
 """One scan of a dataset: its files on disk, and what reading them gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from pvcap.io.datasets.thinning import Thinning
 from pvcap.labels import LabelSet
 from pvcap.scene import Scene
 
@@ -18,6 +19,10 @@ class Assumption(Enum):
     """The scan has boxes with object ids, and no instance masks."""
     CROPPED_BY_BOXES_WITHOUT_IDS = "objects were cropped by their boxes, which have no ids"
     """The scan has boxes without object ids, and no instance masks."""
+    CROPPED_BY_TURNED_BOXES = (
+        "objects were cropped by their turned boxes, and floor, walls and ceiling were guessed"
+    )
+    """The scan has oriented boxes, and no labels."""
     CLUSTERED_BY_LABEL = (
         "there are no instance ids, so touching points of one label count as one object"
     )
@@ -42,12 +47,14 @@ class ScanContents:
             to the id that was kept.
         assumption: What the reader had to assume, if anything. The database's notes report it.
         num_invalid_labels: How many points had a label outside the label set, and so have none.
+        notes: Anything else to tell the user. Each completes the note 'In 2 scans (a, b), …'.
     """
 
     scene: Scene
     duplicate_ids: Mapping[int, int] = field(default_factory=dict)
     assumption: Assumption | None = None
     num_invalid_labels: int = 0
+    notes: Sequence[str] = ()
 
 
 class ScanInputs(NamedTuple):
@@ -76,6 +83,12 @@ class ScanFiles(ABC):
         label_set: The label set that its files are known to use, or that set's name. With None,
             the user must give one, or the dataset's folder must have a `classes.txt`.
         split: `train`, `val` or `test`, if the layout records that. Split lists overrule it.
+        room: The name of the room that it shows, if its own name does not tell. The scans of one
+            room are never split between training and validation.
+        missing_room_list: The name of the file that would give `room`, if the dataset lacks it.
+            The build then asks for that file, and holds out no scans by chance.
+        thinning: How the build thins the scan's points, unless the user gives a spacing. By
+            default it keeps them all.
     """
 
     name: str
@@ -84,6 +97,9 @@ class ScanFiles(ABC):
     _: KW_ONLY
     label_set: str | LabelSet | None = None
     split: str | None = None
+    room: str | None = None
+    missing_room_list: str | None = None
+    thinning: Thinning | None = None
 
     @abstractmethod
     def read(self, label_set: LabelSet) -> ScanContents:
@@ -130,6 +146,9 @@ class WrappedScan(ScanFiles):
             inner.labelled,
             label_set=inner.label_set,
             split=inner.split,
+            room=inner.room,
+            missing_room_list=inner.missing_room_list,
+            thinning=inner.thinning,
             inner=inner,
             **fields,
         )

@@ -177,11 +177,7 @@ class ScanNetScan(ScanFiles):
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the aligned mesh and its objects. `label_set` must be one over NYU40's labels."""
-        if label_set.labels != NYU40:
-            raise PvcapError(
-                f"{self.path}: has ScanNet's NYU40 labels, "
-                f"which the label set {label_set.name} does not use"
-            )
+        label_set.require_nyu40(self.path)
         alignment = self.read_alignment()
         transform = np.eye(4) if alignment is None else alignment
         surface, _ = read_surface(self.path)
