@@ -26,6 +26,7 @@ from pvcap.io.datasets import (
 from pvcap.io.datasets.file_listing import list_files
 from pvcap.labels import LabelSet
 from pvcap.scene import Caption
+from tests.io import field_layouts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NAMES = ["scene0000_00", "scene0001_00"]
@@ -58,15 +59,29 @@ def write_boxes(db, rooms, folder):
 
 
 def write_export(format):
-    return lambda db, rooms, folder: export(db, folder, format, len(NAMES))
+    def write(db, rooms, folder):
+        export(db, folder, format, len(NAMES))
+
+    return write
+
+
+def write_each(write_scan, *paths):
+    return lambda db, rooms, folder: [
+        write_scan(folder / path, db[name]) for path, name in zip(paths, NAMES, strict=True)
+    ]
 
 
 # Every entry of DATASET_READERS needs a function here that writes the scans NAMES in its layout.
+# If the layout changes their names, labels or ids, it returns the scenes that are then wanted.
 LAYOUT_WRITERS = {
     "scannet": write_scannet,
     "votenet": write_export("votenet"),
+    "3rscan": write_each(field_layouts.write_3rscan_scan, "0cac75b0-8d6f", "0cac75b1-8d6f"),
+    "arkitscenes": write_each(field_layouts.write_arkitscenes_video, "40753679", "40753686"),
+    "scannetpp": write_each(field_layouts.write_scannetpp_scan, "0a5c013435", "7b6477cb95"),
     "pointcept": write_export("pointcept"),
     "mmdet3d": write_mmdet3d,
+    "s3dis": write_each(field_layouts.write_s3dis_room, "Area_1/WC_1", "Area_2/WC_1"),
     "ply": write_export("ply"),
     "zarr": write_export("zarr"),
     "boxes": write_boxes,
@@ -75,24 +90,24 @@ LAYOUT_WRITERS = {
 
 @pytest.fixture(scope="module", params=list(DATASET_READERS))
 def layout(request, db, rooms, tmp_path_factory):
-    """A reader's name, and a folder in its layout."""
+    """A reader's name, a folder in its layout, and the scenes that it holds, by name."""
     assert request.param in LAYOUT_WRITERS, f"Add a writer of the layout {request.param}."
     folder = tmp_path_factory.mktemp("layout") / "data"
-    LAYOUT_WRITERS[request.param](db, rooms, folder)
-    return request.param, folder
+    scenes = LAYOUT_WRITERS[request.param](db, rooms, folder) or [db[name] for name in NAMES]
+    return request.param, folder, {scene.name: scene for scene in scenes}
 
 
-def test_a_reader_finds_whole_scans_that_survive_pickling(layout, db):
-    name, folder = layout
+def test_a_reader_finds_whole_scans_that_survive_pickling(layout):
+    name, folder, wanted_scenes = layout
     reader = DATASET_READERS.lookup(name)()
     assert reader.looks_for and isinstance(reader.config, reader.config_class)
     assert list(reader.find_scans(DatasetFolder(folder, []))) == []
     scans = reader.find_scans(DatasetFolder(folder, list(list_files(folder))))
-    assert sorted(scan.name for scan in scans) == NAMES
+    assert sorted(scan.name for scan in scans) == list(wanted_scenes)
     for scan in pickle.loads(pickle.dumps(scans)):
         assert scan.labelled and scan.missing_files() == []
-        scene = scan.read(db.label_set).scene
-        wanted = db[scan.name]
+        wanted = wanted_scenes[scan.name]
+        scene = replace(scan, thinning=None).read(wanted.label_set).scene
         assert (scene.name, scene.label_set) == (wanted.name, wanted.label_set)
         assert (scene.xyz.dtype, scene.instance.dtype) == (np.float32, np.int32)
         assert (scene.semantic.dtype, scene.objects.boxes.dtype) == (np.int16, np.float32)
@@ -104,7 +119,7 @@ def test_a_reader_finds_whole_scans_that_survive_pickling(layout, db):
 
 
 def test_naming_a_reader_builds_what_the_sweep_does_and_reads_nothing_twice(layout, build, caplog):
-    name, folder = layout
+    name, folder, _ = layout
     swept = build(folder).manifest
     with caplog.at_level("INFO", "pvcap"):
         assert build(folder, reader=name).manifest == swept
