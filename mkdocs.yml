@@ -91,6 +91,7 @@ nav:
       - results/pseudocap.md
       - results/scene-graph.md
       - results/geometry.md
+      - results/datasets.md
       - results/scoring.md
       - results/speed.md
   - API:

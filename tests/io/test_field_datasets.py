@@ -221,12 +221,25 @@ def test_arkitscenes_points_belong_to_the_smallest_turned_box(db, data, build):
     assert (built[0].instance == wanted).all()
     assert built[0].objects.names == ("sink", "cabinet", "tv_monitor")
     assert ((label_names(built[0]) == "floor") == (xyz[:, 2] == 0)).all()
-    assert "some boxes hold no points" in notes(built)
+    assert "some boxes hold no points" in notes(built) and "classes were left out" in notes(built)
 
     boxes[0]["segments"]["obbAligned"]["normalizedAxes"] = [1] * 9
     layouts.write_arkitscenes_files(data / "41", xyz, np.full(xyz.shape, 9, np.uint8), boxes)
     with pytest.raises(PvcapError, match=r"41_3dod_annotation\.json: .* right angles"):
         build(data)
+
+
+def test_arkitscenes_boxes_turn_with_the_room_and_low_walls_are_found(db, data, build):
+    scene = db[0].with_points(db[0].xyz[:, 2] < db[0].xyz[:, 2].min() + 1.4)
+    row = np.flatnonzero(scene.objects.boxes[:, 2] < 1)[0]
+    centre, size = scene.objects.boxes[row].reshape(2, 3)
+    box = layouts.arkit_box("bed", layouts.turned(centre, 30).tolist(), (size + 0.02).tolist(), 30)
+    layouts.write_arkitscenes_files(data / "41", layouts.turned(scene.xyz, 30), scene.rgb, [box])
+    got = build(data, spacing=0)[0]
+    np.testing.assert_allclose(got.xyz, scene.xyz, atol=0.1)
+    is_inside = (abs(scene.xyz - centre) <= size / 2 + 0.0101).all(axis=1)
+    assert ((got.instance == 0) == (is_inside & (label_names(got) != "floor"))).all()
+    assert (label_names(got)[scene.semantic == 1] == "wall").mean() > 0.5
 
 
 def test_arkitscenes_videos_of_one_visit_share_a_split(db, data, build):

@@ -15,17 +15,14 @@ import numpy as np
 import orjson
 
 from pvcap.errors import reading
-from pvcap.geometry import guess_shell, shell
 from pvcap.io.datasets.ply_points import read_surface, scene_from_surface
 from pvcap.io.datasets.reader import DatasetFolder, DatasetReader
 from pvcap.io.datasets.scan_files import Assumption, ScanContents, ScanFiles, ScanInputs
 from pvcap.io.datasets.thinning import DENSE_SCAN_THINNING
-from pvcap.io.datasets.turned_boxes import TurnedBox, assign_points_to_turned_boxes
+from pvcap.io.datasets.turned_boxes import TurnedBox, objects_from_turned_boxes
 from pvcap.io.datasets.wall_alignment import align_with_walls
 from pvcap.io.limits import check_object_count
-from pvcap.io.masks import with_objects
 from pvcap.labels import LABEL_SETS, LabelSet
-from pvcap.scene import Scene
 
 MESH = "_3dod_mesh.ply"
 """What follows a video's id in the name of its mesh."""
@@ -34,13 +31,21 @@ _ANNOTATION = "_3dod_annotation.json"
 _VIDEO_TABLES = ("metadata.csv", "3dod_train_val_splits.csv", "raw_train_val_splits.csv")
 _SPLIT_OF_FOLD = {"Training": "train", "Validation": "val"}
 _LABEL_SET = LABEL_SETS["arkitscenes"]
-_LABEL_OF_SHELL_PART = {shell.FLOOR: "floor", shell.WALL: "wall", shell.CEILING: "ceiling"}
 _WORD_SEPARATOR = re.compile(r"[ /-]")  # the benchmark reads each as an underscore
 
 
 class _Video(NamedTuple):
     visit: str
     fold: str
+
+
+class _Annotation(NamedTuple):
+    """The K boxes of a video that are of the benchmark's classes."""
+
+    ids: list[int]  # each box's place in the file
+    names: list[str]
+    boxes: list[TurnedBox]
+    has_other_classes: bool
 
 
 class ARKitScenesReader(DatasetReader):
@@ -82,14 +87,17 @@ class ARKitScenesReader(DatasetReader):
 
 def _read_video_table(path: Path) -> dict[str, _Video]:
     video_by_id = {}
-    with reading(path, "ARKitScenes's table of videos, with commas", csv.Error, AttributeError):
-        rows = csv.DictReader(path.read_text("utf-8-sig").strip().splitlines())
+    with reading(path, "ARKitScenes's table of videos, with commas", csv.Error):
+        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(" \t,")]
+        rows = csv.DictReader(lines, restval="")
         rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
         for row in rows:
             # pandas saves ids as 421069.0 if their column has gaps.
             video_id = row["video_id"].strip().removesuffix(".0")
             visit = row["visit_id"].strip().removesuffix(".0")
             fold = row["fold"].strip().capitalize()
+            if fold not in _SPLIT_OF_FOLD:
+                raise ValueError(f"the fold of {video_id} is {fold!r}, not Training or Validation")
             if not visit.isdecimal():  # NA. Any two of these videos may show the same room.
                 visit = f"unknown ({fold})"
             video_by_id[video_id] = _Video(f"visit {visit}", fold)
@@ -109,18 +117,20 @@ class ARKitScenesScan(ScanFiles):
 
     def read(self, label_set: LabelSet) -> ScanContents:
         """Read the aligned mesh and its objects. Labels carry over to `label_set` by name."""
-        box_by_id, names = self._read_boxes()
+        annotation = _read_annotation(self._annotation_file)
         surface, _ = read_surface(self.path)
         scene = align_with_walls(scene_from_surface(self.name, surface, np.eye(4)))
         scene = replace(scene, label_set=_LABEL_SET)
-        if not box_by_id:
-            note = "the annotators drew no boxes or skipped the scan, so it is unlabelled"
-            return ScanContents(scene.with_label_set(label_set), notes=[note])
-
-        box_of_point = assign_points_to_turned_boxes(surface.xyz, list(box_by_id.values()))
-        scene = _add_objects(scene, box_of_point, np.array(list(box_by_id)), names)
         notes = []
-        if len(scene.objects) < len(box_by_id):
+        if annotation.has_other_classes:
+            notes.append("boxes that are of none of the benchmark's classes were left out")
+        if not annotation.boxes:
+            notes.append("the annotation is empty or marked as skipped, so there are no labels")
+            return ScanContents(scene.with_label_set(label_set), notes=notes)
+
+        boxes = [box.transformed(scene.transform) for box in annotation.boxes]
+        scene = objects_from_turned_boxes(scene, boxes, annotation.ids, annotation.names)
+        if len(scene.objects) < len(annotation.boxes):
             notes.append("some boxes hold no points, and so make no object")
         return ScanContents(
             scene.with_label_set(label_set),
@@ -132,37 +142,23 @@ class ARKitScenesScan(ScanFiles):
     def _annotation_file(self) -> Path:
         return self.path.with_name(self.name + _ANNOTATION)
 
-    def _read_boxes(self) -> tuple[dict[int, TurnedBox], list[str]]:
-        """The boxes of the benchmark's classes, by their place in the file, and their names."""
-        path = self._annotation_file
-        box_by_id = {}
-        names = []
-        with reading(path, "an ARKitScenes annotation", AttributeError):
-            annotation = orjson.loads(path.read_text("utf-8-sig"))
-            entries = [] if annotation.get("skipped") else annotation["data"]
-            check_object_count(path, len(entries))
-            for object_id, entry in enumerate(entries):
-                name = _WORD_SEPARATOR.sub("_", entry["label"])
-                if name in _LABEL_SET.classes:
-                    box = entry["segments"]["obbAligned"]  # `obb` is in another frame and unit
-                    box_by_id[object_id] = TurnedBox.parse(
-                        box["centroid"], box["axesLengths"], box["normalizedAxes"]
-                    )
-                    names.append(name)
-        return box_by_id, names
 
-
-def _add_objects(
-    scene: Scene, box_of_point: np.ndarray, ids: np.ndarray, names: Sequence[str]
-) -> Scene:
-    """Make an object of each box's points but for the floor's, and guess the rest of the room."""
-    shell_part = guess_shell(scene.xyz, is_background=box_of_point < 0)
-    semantic = np.full(len(scene.xyz), _LABEL_SET.no_label, np.int16)
-    for part, label_name in _LABEL_OF_SHELL_PART.items():
-        semantic[shell_part == part] = _LABEL_SET.labels.index(label_name)
-
-    box_of_point = np.where(shell_part == shell.FLOOR, -1, box_of_point)
-    box_labels = np.array([_LABEL_SET.labels.index(name) for name in names])
-    is_in_box = box_of_point >= 0
-    semantic[is_in_box] = box_labels[box_of_point[is_in_box]]
-    return with_objects(scene, box_of_point, semantic, ids, _LABEL_SET.classify(box_labels), names)
+def _read_annotation(path: Path) -> _Annotation:
+    ids = []
+    names = []
+    boxes = []
+    with reading(path, "an ARKitScenes annotation", AttributeError):
+        content = orjson.loads(path.read_text("utf-8-sig"))
+        entries = [] if content.get("skipped") else content["data"]
+        check_object_count(path, len(entries))
+        for object_id, entry in enumerate(entries):
+            name = _WORD_SEPARATOR.sub("_", str(entry["label"]).strip().lower())
+            if name not in _LABEL_SET.classes:
+                continue
+            box = entry["segments"]["obbAligned"]  # in the mesh's frame, unlike `obb`
+            ids.append(object_id)
+            names.append(name)
+            boxes.append(
+                TurnedBox.parse(box["centroid"], box["axesLengths"], box["normalizedAxes"])
+            )
+    return _Annotation(ids, names, boxes, has_other_classes=len(boxes) < len(entries))
