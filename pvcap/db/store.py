@@ -223,7 +223,7 @@ class Store:
         return self.cache.room(part, lambda: pack_scene(self[row]).measure_room(self.label_set))
 
     def poses(self, row: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the objects' poses and height maps: `poses` and `tops` of `room(row)` alone."""
+        """Return only the `poses` and `tops` (height maps) of the `room` of the scan at `row`."""
         if not self.manifest.rooms:
             room = self.room(row)
             return room.poses, room.tops

@@ -229,8 +229,8 @@ def test_arkitscenes_points_belong_to_the_smallest_turned_box(db, data, build):
         build(data)
 
 
-def test_arkitscenes_boxes_turn_with_the_room_and_low_walls_are_found(db, data, build):
-    scene = db[0].with_points(db[0].xyz[:, 2] < db[0].xyz[:, 2].min() + 1.4)
+def test_arkitscenes_boxes_turn_with_the_room(db, data, build):
+    scene = db[0]
     row = np.flatnonzero(scene.objects.boxes[:, 2] < 1)[0]
     centre, size = scene.objects.boxes[row].reshape(2, 3)
     box = layouts.arkit_box("bed", layouts.turned(centre, 30).tolist(), (size + 0.02).tolist(), 30)
@@ -239,7 +239,18 @@ def test_arkitscenes_boxes_turn_with_the_room_and_low_walls_are_found(db, data, 
     np.testing.assert_allclose(got.xyz, scene.xyz, atol=0.1)
     is_inside = (abs(scene.xyz - centre) <= size / 2 + 0.0101).all(axis=1)
     assert ((got.instance == 0) == (is_inside & (label_names(got) != "floor"))).all()
-    assert (label_names(got)[scene.semantic == 1] == "wall").mean() > 0.5
+
+
+def test_arkitscenes_walls_are_found_though_they_were_scanned_only_to_the_waist(data, build):
+    rng = np.random.default_rng(0)
+    floor = rng.random((8000, 3)) * [3, 3, 0]
+    wall = rng.random((6000, 3)) * [3, 0, 0.95] + [0, 0, 0.2]
+    side_of_a_bin = rng.random((600, 3)) * [0.4, 0, 0.4] + [1, 1, 0.2]
+    xyz = np.concatenate([floor, wall, side_of_a_bin])
+    boxes = [layouts.arkit_box("bed", [2, 2, 0.5], [1, 1, 0.2])]
+    layouts.write_arkitscenes_files(data / "41", xyz, np.full(xyz.shape, 9, np.uint8), boxes)
+    wanted = np.repeat(["floor", "wall", "unannotated"], [8000, 6000, 600])
+    assert (label_names(build(data, spacing=0)[0]) == wanted).all()
 
 
 def test_arkitscenes_videos_of_one_visit_share_a_split(db, data, build):

@@ -63,7 +63,7 @@ class ARKitScenesReader(DatasetReader):
         )
         if not meshes:
             return []
-        video_by_id = {}
+        video_by_id: dict[str, _Video] = {}
         for table in folder.find_files(*_VIDEO_TABLES):
             video_by_id |= _read_video_table(table)
 

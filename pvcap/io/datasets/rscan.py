@@ -53,7 +53,7 @@ class RScanReader(DatasetReader):
         meshes = [path for path in folder.files if path.name in (ANNOTATED_MESH, TEXTURED_MESH)]
         if not meshes:
             return []
-        listing_by_scan = {}
+        listing_by_scan: dict[str, _Listing] = {}
         for room_list in folder.find_files(_ROOM_LIST):
             listing_by_scan |= _read_room_list(room_list)
 
