@@ -39,8 +39,8 @@ def _describe_storey(storey: Mapping[str, Any], is_alone: bool) -> str:
         subject += f", {storey['elevation_m']:.1f} m up,"
     length, width, height = storey["size_m"]
     return (
-        f"{subject} covers {length:.1f} by {width:.1f} m, with {storey['floor_area_m2']:,.1f} square "
-        f"metres of floor, up to a height of {height:.1f} m."
+        f"{subject} covers {length:.1f} by {width:.1f} m, with {storey['floor_area_m2']:,.1f} "
+        f"square metres of floor, up to a height of {height:.1f} m."
     )
 
 

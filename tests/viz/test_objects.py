@@ -42,7 +42,8 @@ def room():
         captions=CAPTIONS,
         names=NAMES,
         instance=np.where(rows == HEATER, -1, rows),
-        _make_graph=lambda: SceneGraph(NAMES, BOXES),
+        storeys=np.zeros(len(BOXES), int),
+        _make_graph=lambda _: SceneGraph(NAMES, BOXES),
     )
     return Scene.unlabelled("room", xyz, rgb, None), result, rows
 
