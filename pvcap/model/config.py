@@ -104,12 +104,12 @@ class ModelConfig(Config):
             raise ValueError("name each input once")
         if self.caption.colour_shortcut and "colour" not in self.inputs:
             raise ValueError("caption.colour_shortcut needs colour among the inputs")
-        if self.caption.neighbours and issubclass(self.backbone.implementation, PointBackbone):
-            raise ValueError("3DJCG's caption head has its neighbours as its context already")
         needed = self.head.implementation.backbone_type
         if not issubclass(self.backbone.implementation, needed):
             raise ValueError(
                 f"the {self.head.kind} head needs a {needed.__name__}, "
                 f"which {self.backbone.kind} is not"
             )
+        if self.caption.neighbours and issubclass(self.backbone.implementation, PointBackbone):
+            raise ValueError("3DJCG's caption head has its neighbours as its context already")
         return self

@@ -39,10 +39,12 @@ class GRUCaptioner(CaptionHead):
     def __init__(self, config, spec):
         super().__init__(config, spec)
         self.embedding = nn.Embedding(spec.vocabulary_size, spec.feature_width)
+        self.context = nn.Linear(spec.context_width, spec.feature_width)
         self.gru = nn.GRU(spec.feature_width, 16, batch_first=True)
         self.out = nn.Linear(16, spec.vocabulary_size)
 
     def forward(self, features, context, word_ids):
+        features = features + self.context(context.mean(1))
         inputs = torch.cat([features[:, None], self.embedding(word_ids[:, :-1])], 1)
         return self.out(self.gru(inputs)[0])
 

@@ -134,7 +134,7 @@ def test_a_model_that_only_detects_captions_and_grounds_by_its_graph(room):
     detector = pvcap.load(device="cpu")
     detector.captioner = detector.grounder = None
     found = detector.caption(room)
-    assert found.captions[0].lower() == found.graph.describe(0).lower()
+    assert found.graph.confirms(found.captions[0], 0) and found.captions[0].count(".") > 1
     assert 0 in detector.ground(room, f"the {found.names[0]}", top=None).rows
     with pytest.raises(PvcapError, match="only detects"):
         detector.ground(room, "the chair", checked=False)

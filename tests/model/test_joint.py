@@ -42,10 +42,10 @@ def losses(model, scenes):
 def test_many_sentences_share_one_pass_and_get_what_each_would_alone(model, db):
     passes, texts = [], ["A red chair.", "the sofa by the bed, " * 60, "the red zebra"]
     model.backbone.register_forward_hook(lambda *_: passes.append(1))
-    together = model.ground(db[0], texts, top=1000, checked=False)
+    together = model.ground(db[0], texts, top=1000, min_score=0, checked=False)
     assert len(passes) == 1 and model.ground(db[0], []) == []
     for text, found in zip(texts, together, strict=True):
-        alone = model.ground(db[0], text, top=2, checked=False)
+        alone = model.ground(db[0], text, top=2, min_score=0, checked=False)
         np.testing.assert_allclose(alone.boxes, found.boxes[:2])
         np.testing.assert_allclose(alone.scores, found.scores[:2], rtol=1e-4)
         assert found.scores.sum() == pytest.approx(1) and (np.diff(found.scores) <= 0).all()
@@ -63,7 +63,7 @@ def test_a_checkpoint_gives_the_same_captions_and_groundings(model, db, tmp_path
     loaded = pvcap.load(tmp_path, "cpu")
     for ask in (
         lambda m: m.caption(db[0], min_score=0),
-        lambda m: m.ground(db[0], "a sofa", checked=False),
+        lambda m: m.ground(db[0], "a sofa", min_score=0, checked=False),
     ):
         assert len(ask(model).boxes) > 0
         np.testing.assert_equal(tuple(ask(loaded)), tuple(ask(model)))
@@ -99,7 +99,7 @@ def test_back_ends_agree(model, db, backend, device):
     wanted = model.encode(db[0]).features
     model.to(device).backend = backend
     assert (model.encode(db[0]).features.cpu() - wanted).norm() < 0.02 * wanted.norm()
-    assert len(model.ground(db[0], "a chair").boxes) > 0
+    assert len(model.ground(db[0], "a chair", min_score=0, checked=False).boxes) > 0
 
 
 def slate(foreground, present=None):

@@ -112,6 +112,7 @@ def test_back_ends_agree_on_the_whole_network(model, db, backend, device):
 
 
 def test_every_weight_gets_a_gradient(model, db):
+    model.head.out.bias.data[:19] = 0.5  # so that an untrained head finds neighbours
     sum(losses(model, [db[0], db[1]]).values()).backward()
     assert [
         name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()

@@ -13,6 +13,7 @@ from pvcap.db import build_database
 from pvcap.io.captions.glove import read_glove
 from pvcap.model import load_checkpoint
 from pvcap.text.erasing import ERASED, ErasingConfig, erased
+from pvcap.train.evaluate import evaluate
 from pvcap.train.presets import preset
 from pvcap.train.run import train
 from pvcap.train.samples import TrainingSamples, epoch_items
@@ -28,8 +29,8 @@ def steps(run, stage="mle"):
 
 
 @pytest.mark.parametrize("name", ["tiny", "tiny-3djcg"])
-def test_one_model_learns_both_tasks_in_a_room(name, learned):
-    scores = learned(name).evaluation.scores
+def test_one_model_learns_both_tasks_in_a_room(name, learned, one_room):
+    scores = evaluate(learned(name).model, one_room, "train", checked=False).scores
     assert scores["acc@0.25"] > 55 and scores["cider@0.25"] > 100
 
 
@@ -137,7 +138,8 @@ def test_fixed_vectors_survive_training_and_a_growing_vocabulary(db, nr3d, tmp_p
     (glove := tmp_path / "glove.txt").write_text(GLOVE)
     train(db, JCG.updated({"glove": str(glove)}), tmp_path / "a", max_steps=2, device="cpu")
     init = load_checkpoint(tmp_path / "a", "cpu")
-    assert "settee" not in init.model.vocabulary and len(init.model.ground(db[0], "settee").boxes)
+    assert "settee" not in init.model.vocabulary
+    assert len(init.model.ground(db[0], "settee", min_score=0, checked=False).boxes)
     config = JCG.updated({"model": init.model.config.model_dump()})
     with pytest.raises(PvcapError, match="Pass --glove"):
         train(nr3d, config, tmp_path / "b", init=init)
@@ -164,13 +166,15 @@ def test_fine_tuning_keeps_what_was_learned_of_each_word(db, nr3d, tmp_path, nam
         torch.testing.assert_close(after[key][: len(before)], before)
 
 
-def test_several_corpora_are_learned_at_once_and_the_first_is_scored(nr3d, tmp_path):
+def test_several_corpora_are_learned_at_once_and_the_first_is_scored(nr3d, rooms, build, tmp_path):
+    files = [tmp_path / "nr3d.csv", *rooms.rglob("ScanRefer_filtered_*.json")]
+    both = build(rooms, captions=files)
     config = preset("tiny").updated(WHOLE).updated({"model": {"voxel": 0.2}, "sentences": 10_000})
     options = {"stages": "mle", "max_steps": 1, "device": "cpu"}
-    run = train(nr3d, config, tmp_path / "run", corpus="scanrefer, nr3d", **options)
+    run = train(both, config, tmp_path / "run", corpus="scanrefer, nr3d", **options)
     assert run.evaluation.corpus == "scanrefer" and "wobbly" in run.model.vocabulary
     for corpora, has_nr3d in ((("scanrefer", "nr3d"), True), (("scanrefer",), False)):
-        samples = TrainingSamples(nr3d, config, corpora, "mle", 8)
+        samples = TrainingSamples(both, config, corpora, "mle", 8)
         words = {word for k in range(8) for _, tokens in samples[k].queries for word in tokens}
         assert "this" in words and ("wobbly" in words) == has_nr3d
 

@@ -73,7 +73,7 @@ class CaptionChooser:
             [moved.graph() for moved in _with_moved_faces(context)] if row in self._listed else []
         )
 
-        best = tuple(tokenize(graph.introduce(graph_row)))
+        best: Tokens = tuple(tokenize(graph.introduce(graph_row)))
         most_passes = -1
         for tokens in _sentences(context.graph(), candidates):
             claims = parse(tokens).subject.claims
