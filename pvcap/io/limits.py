@@ -8,6 +8,12 @@ MAX_POINTS = 20_000_000
 """The most points in one scan."""
 MAX_SCAN_BYTES = 4 << 30
 """The size of the largest scan file."""
+MAX_TRIANGLES = 2 * MAX_POINTS
+"""The most triangles in a binary STL file, which does not declare its points."""
+MAX_MESH_PARTS = 200_000
+"""The most prims and instances in a USD file."""
+MAX_ARCHIVE_FILES = 100_000
+"""The most files in a zipped scan."""
 MAX_OBJECT_ID = 1_000_000
 """The largest object id. Ids index look-up tables, so they must stay small."""
 MAX_OBJECTS = 10_000

@@ -95,6 +95,7 @@ DATASET_READERS: Registry[DatasetReader] = Registry(
         "ply": "pvcap.io.datasets.labelled_ply:LabelledPlyReader",
         "zarr": "pvcap.io.datasets.zarr_group:ZarrGroupReader",
         "boxes": "pvcap.io.datasets.boxes:BoxFileReader",
+        "scans": "pvcap.io.datasets.unlabelled_scans:UnlabelledScanReader",
     },
 )
 """pvcap's readers, by name. A scan in several layouts is read from the first that is whole."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry.orientation import AXES, METRES_PER_UNIT
+from pvcap.io.scans.surface import ScanSurface
 
 UpOption = str | Sequence[float] | np.ndarray | None
 """An up direction as a user gives it: an axis such as "-y", a vector, or "X,Y,Z"."""
@@ -58,6 +59,15 @@ class ScanHints(NamedTuple):
             room_height=room_height,
             columns=column_names,
         )
+
+
+class HintedSurface(NamedTuple):
+    """A file's surface, with what is known of its up direction and its units."""
+
+    surface: ScanSurface
+    """The points or the mesh, in the file's own axes and units."""
+    hints: ScanHints
+    """From a format's reader, what the file states. From `read_hinted_scan`, the user's too."""
 
 
 def _split_list(text: str) -> list[str]:

@@ -1,8 +1,9 @@
-"""What OBJ and glTF share: several parts with a material each, and further files beside them.
+"""What OBJ, glTF and USD share: several parts with a material each, and further files beside them.
 
 A part is a piece of a file's geometry that has one material. A frame is a coordinate frame.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,23 @@ import numpy as np
 from pvcap.errors import first_few, pluralise
 from pvcap.io.scans.surface import MeshTexture, ScanSurface
 
-_DEFAULT_GREY = 128  # for a part without colour, among parts that have some
+DEFAULT_GREY = 128
+"""Each channel of a point without colour, among points that have some."""
+SUFFIXES_WITH_SIDECARS = (".obj", ".gltf", ".glb", ".ply", ".usd", ".usda", ".usdc")
+"""The formats whose files may name further files."""
+
+_SIDECAR = re.compile(r".*\.(mtl|bin|jpe?g|png|webp|bmp|tga|tiff?|usd[acz]?)", re.IGNORECASE)
+# An app's export of all its data also has the camera's frames, which are many and are no textures.
+_CAMERA_FRAME = re.compile(r"(.*/)?(keyframes/.*|(frame|depth|conf)_\d{5}\.\w+)")
+
+
+def is_sidecar(name: str) -> bool:
+    """Tell whether a file may be a mesh's material, texture, buffer or layer.
+
+    Args:
+        name: The file's path, with forward slashes.
+    """
+    return bool(_SIDECAR.fullmatch(name)) and not _CAMERA_FRAME.fullmatch(name)
 
 
 class SidecarFiles:
@@ -100,7 +117,7 @@ def merge_parts(parts: Sequence[MeshPart], missing_files: Sequence[str]) -> Scan
         linear = part.transform[:3, :3]  # without the translation
         xyz.append(part.xyz @ linear.T + part.transform[:3, 3])
         if part.rgb is None:
-            rgb.append(np.full(part.xyz.shape, _DEFAULT_GREY, np.uint8))
+            rgb.append(np.full(part.xyz.shape, DEFAULT_GREY, np.uint8))
         else:
             rgb.append(part.rgb)
         uv.append(np.zeros((len(part.xyz), 2)) if part.uv is None else part.uv)
@@ -128,6 +145,26 @@ def merge_parts(parts: Sequence[MeshPart], missing_files: Sequence[str]) -> Scan
         textures=textures,
         notes=notes,
     )
+
+
+def unique_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Find a table's distinct rows, in sorted order. `np.unique(axis=0)` is several times slower.
+
+    Args:
+        columns: (N,) arrays, with N above 0. The first one sorts first.
+
+    Returns:
+        (U,) the index of each distinct row's first use, and (N,) each row's place among those.
+    """
+    order = np.lexsort(columns[::-1])
+    is_first = np.zeros(len(order), bool)
+    is_first[0] = True
+    for column in columns:
+        ordered = column[order]
+        is_first[1:] |= ordered[1:] != ordered[:-1]
+    places = np.empty(len(order), np.int32)
+    places[order] = is_first.cumsum() - 1
+    return order[is_first], places
 
 
 def count_vertices(parts: Sequence[MeshPart]) -> int:

@@ -13,7 +13,7 @@ from pvcap.io.limits import check_point_count
 from pvcap.io.ply import PlyMesh, read_ply, triangulate_fan
 from pvcap.io.scans.column_names import find_colours
 from pvcap.io.scans.surface import ScanSurface
-from pvcap.io.scans.textured_meshes import read_textured_mesh
+from pvcap.io.scans.textured_meshes import read_textured_ply
 
 # C stands for colours and N for normals. The counts may follow on the same line.
 _OFF_FIRST_LINE = re.compile(r"(?P<flags>C?N?|NC)OFF\s*(?P<counts>.*)")
@@ -41,7 +41,7 @@ def read_ply_surface(path: Path) -> ScanSurface:
     """
     mesh = read_ply(path)
     if mesh.has_texture and mesh.triangles is not None:
-        return read_textured_mesh(path)
+        return read_textured_ply(path)
     surface = surface_from_ply(mesh).checked()
     face_colours = find_colours(mesh.triangle_properties)
     if surface.rgb is not None or surface.faces is None or face_colours is None:

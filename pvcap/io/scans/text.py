@@ -1,6 +1,7 @@
 """Read a point cloud from text: a point on each line, below any titles, counts and column names."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,6 +18,7 @@ _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNO
 # What is not part of the names in a header line: units such as "(m)", and a leading # or //.
 _UNITS_OR_COMMENT_MARK = re.compile(r" ?[(\[].*?[)\]]|^[#/ ]+")
 _MAX_HEADER_LINES = 100
+_MIN_ROW_BYTES = len("0 0 0\n")
 _COLMAP_COLUMNS = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
 _LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")  # of a seven-column PTS file
 _NUMERIC_COLUMNS = ("x", "y", "z", "r", "g", "b")  # which may not hold text
@@ -63,20 +65,11 @@ def read_text(path: Path, column_names: Sequence[str] | None = None) -> ScanSurf
         numeric_columns = np.flatnonzero(is_numeric).tolist()
 
         rows = _PointRows(file, layout, len(is_numeric), allow_more_cells=bool(column_names))
-        try:
-            table = np.loadtxt(
-                iter(rows),
-                delimiter=layout.separator,
-                usecols=numeric_columns,
-                quotechar='"',
-                ndmin=2,
-                max_rows=MAX_POINTS + 1,
-            )
-        except ValueError:
-            raise ValueError(
-                f"line {rows.line_number:,} should have {len(is_numeric)} columns like line "
-                f"{layout.first_row_number}, and not {rows.line.strip()[:60]!r}"
-            ) from None
+        table = _parse_plain_table(path, layout)
+        if table is None:
+            table = _parse_rows(rows, layout, is_numeric)
+        else:
+            table = table[:, : len(is_numeric)]
 
     check_point_count(path, len(table))
     num_declared = sum(rows.declared_counts)
@@ -86,6 +79,46 @@ def read_text(path: Path, column_names: Sequence[str] | None = None) -> ScanSurf
         return surface_from_table(table)
     numeric_names = [names[column] for column in numeric_columns]
     return ScanSurface.from_columns(dict(zip(numeric_names, table.T, strict=True)))
+
+
+def _parse_plain_table(path: Path, layout: _TextLayout) -> np.ndarray | None:
+    """Parse a file that has only rows of numbers below its header, or else return None.
+
+    Given a path, NumPy reads in blocks, three times as fast as lines can pass through Python.
+    """
+    if not all(layout.is_numeric):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that blank lines do not count as rows
+            return np.loadtxt(
+                path,
+                delimiter=layout.separator,
+                comments=None,
+                skiprows=len(layout.header_lines),
+                encoding="utf-8-sig",
+                ndmin=2,
+                max_rows=min(MAX_POINTS, path.stat().st_size // _MIN_ROW_BYTES) + 1,
+            )
+    except ValueError:
+        return None
+
+
+def _parse_rows(rows: "_PointRows", layout: _TextLayout, is_numeric: list[bool]) -> np.ndarray:
+    """Parse the numeric columns a line at a time, which allows for comments, text and commas."""
+    try:
+        return np.loadtxt(
+            iter(rows),
+            delimiter=layout.separator,
+            usecols=np.flatnonzero(is_numeric).tolist(),
+            quotechar='"',
+            ndmin=2,
+            max_rows=MAX_POINTS + 1,
+        )
+    except ValueError:
+        raise ValueError(
+            f"line {rows.line_number:,} should have {len(is_numeric)} columns like line "
+            f"{layout.first_row_number}, and not {rows.line.strip()[:60]!r}"
+        ) from None
 
 
 class _PointRows:

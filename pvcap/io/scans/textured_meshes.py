@@ -1,41 +1,50 @@
-"""Read OBJ files, and PLY files that have a texture, through trimesh."""
+"""Colour a mesh by its material, and read PLY files that have a texture, through trimesh."""
 
-import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pvcap.io.colours import to_uint8_unless_black
 from pvcap.io.limits import check_point_count
 from pvcap.io.scans.mesh_parts import MeshPart, SidecarFiles, count_vertices, merge_parts
 from pvcap.io.scans.surface import ScanSurface, sample_texture
 
-# What trimesh puts in where a file has no colour or no texture.
+# What trimesh puts in, and writes, where a file has no colour or no texture.
 _PLACEHOLDER_RGB = [102, 102, 102]
 _PLACEHOLDER_IMAGE_PIXELS = 2  # along a side
 
 
-def read_textured_mesh(path: Path) -> ScanSurface:
-    """Read a mesh file as one surface, merging its parts, which have a material each.
+def with_material(
+    part: MeshPart, image: Image.Image | None, uv: np.ndarray | None, colour: np.ndarray | None
+) -> MeshPart:
+    """Colour a part by its texture, or else by its own vertices, or else by its material's colour.
 
     Args:
-        path: An OBJ or PLY file. Its materials and textures are looked for beside it.
+        part: A mesh of N vertices, with their colours if they have any.
+        image: The material's texture, if any.
+        uv: (N, 2) texture coordinates with v running upward, if any.
+        colour: (3,) uint8: the material's colour, if any.
+    """
+    if image is not None and uv is not None and min(image.size) > _PLACEHOLDER_IMAGE_PIXELS:
+        pixels = np.asarray(image.convert("RGB"))
+        return part._replace(rgb=sample_texture(pixels, uv), uv=uv, image=pixels)
+    if part.rgb is None and colour is not None and colour.tolist() != _PLACEHOLDER_RGB:
+        return part._replace(rgb=np.tile(colour, (len(part.xyz), 1)))
+    return part
+
+
+def read_textured_ply(path: Path) -> ScanSurface:
+    """Read a PLY mesh with its texture.
+
+    Args:
+        path: A PLY file. Its texture is looked for beside it.
     """
     import trimesh  # on use: it takes longer to import than all of pvcap
 
     sidecars: Any = SidecarFiles(path.parent)
-    if path.suffix.lower() == ".obj":
-        text = io.StringIO(path.read_text(encoding="utf-8-sig", errors="replace"))
-        parsed = trimesh.exchange.obj.load_obj(text, sidecars)
-        geometries = parsed["geometry"].values() if "geometry" in parsed else [parsed]
-        for geometry in geometries:
-            if geometry.get("vertex_colors") is not None:  # trimesh assumes floats run to 1
-                geometry["vertex_colors"] = to_uint8_unless_black(geometry["vertex_colors"])
-        loaded = trimesh.load_scene(parsed | {"process": False})
-    else:
-        loaded = trimesh.load_scene(path, resolver=sidecars, process=False)
-
+    loaded = trimesh.load_scene(path, resolver=sidecars, process=False)
     parts = []
     for node in loaded.graph.nodes_geometry:
         transform, geometry_name = loaded.graph[node]
@@ -45,23 +54,18 @@ def read_textured_mesh(path: Path) -> ScanSurface:
 
 
 def _to_part(transform: np.ndarray, geometry: Any) -> MeshPart:
-    """Convert a trimesh mesh or cloud. Its colours are a texture's, vertices' or material's."""
+    """Convert a trimesh mesh or cloud."""
     xyz = np.asarray(geometry.vertices)
     faces = np.asarray(geometry.faces) if len(getattr(geometry, "faces", ())) else None
     visual = geometry.visual
     rgb = None
     if visual.kind == "texture":
-        image = getattr(visual.material, "image", None)
-        has_image = image is not None and min(image.size) > _PLACEHOLDER_IMAGE_PIXELS
-        if has_image and visual.uv is not None:
-            pixels = np.asarray(visual.material.image.convert("RGB"))
-            rgb = sample_texture(pixels, visual.uv)
-            return MeshPart(transform, xyz, faces, rgb, uv=visual.uv, image=pixels)
         vertex_colours = visual.vertex_attributes.get("color")
         if vertex_colours is not None:
             rgb = to_uint8_unless_black(np.asarray(vertex_colours))
-        elif visual.material.main_color[:3].tolist() != _PLACEHOLDER_RGB:
-            rgb = np.tile(visual.material.main_color[:3], (len(xyz), 1))
-    elif visual.kind is not None and len(visual.vertex_colors) == len(xyz):
+        image = getattr(visual.material, "image", None)
+        part = MeshPart(transform, xyz, faces, rgb)
+        return with_material(part, image, visual.uv, visual.material.main_color[:3])
+    if visual.kind is not None and len(visual.vertex_colors) == len(xyz):
         rgb = np.asarray(visual.vertex_colors[:, :3])
     return MeshPart(transform, xyz, faces, rgb)
