@@ -42,7 +42,7 @@ Ray = Annotated[
     typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: host:port, auto or local."),
 ]
 CheckpointPath = Annotated[
-    Path, typer.Argument(help="A .safetensors file, a run's folder, or indoor.")
+    Path, typer.Argument(help="A .safetensors file, a run's folder, hf://owner/name, or indoor.")
 ]
 Corpus = Annotated[str | None, typer.Option(help="Which captions to use.  [default: scanrefer]")]
 AllowImport = Annotated[

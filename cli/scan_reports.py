@@ -11,6 +11,7 @@ import typer
 
 from pvcap import PvcapError, load, weights
 from pvcap.errors import pluralise
+from pvcap.weights.hub import HubCheckpoint
 
 from .app import RUNS_FOLDER
 from .output import as_json, print_json
@@ -74,7 +75,7 @@ def model_task(
         read=lambda path: ScanFile(path, *read_scan_with_notes(path, hints)),
         load_model=cache(lambda: load(checkpoint, device)),
         answer=answer,
-        source=str(checkpoint),
+        source=on_hub.address if (on_hub := HubCheckpoint.parse(checkpoint)) else str(checkpoint),
     )
 
 
@@ -150,8 +151,9 @@ def _default_checkpoint() -> Path:
 
 
 def _announce(checkpoint: Path) -> None:
-    file = weights.locate(checkpoint)
-    name = f"the included model, {weights.NAME}" if file == weights.PATH else file
+    name = weights.describe(checkpoint)
+    if name == weights.NAME:
+        name = f"the included model, {name}"
     print(f"Using {name}.", file=sys.stderr)
 
 

@@ -15,11 +15,14 @@ from .scan_reports import OutputOptions, ScanTask, model_task, report_on_scans
 if TYPE_CHECKING:
     from pvcap.io.scans.hints import ScanHints
 
-_SCAN_FORMATS = "PLY, OBJ, GLB, OFF, XYZ, PCD, LAS, LAZ, .npy, or a ScanNet scan's folder."
+_SCAN_FORMATS = (
+    "PLY, OBJ, GLB, USDZ, STL, OFF, XYZ, PCD, E57, LAS, LAZ, .npy, a zipped export, "
+    "or a ScanNet scan's folder."
+)
 CheckpointOption = Annotated[
     Path | None,
     typer.Option(
-        help="A .safetensors file, a run's folder, or indoor for the included model.  "
+        help="A .safetensors file, a run's folder, hf://owner/name, or indoor (included).  "
         f"[default: your latest run in {RUNS_FOLDER}, or else indoor]"
     ),
 ]

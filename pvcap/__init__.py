@@ -15,7 +15,8 @@ def load(path: str | PathLike[str] | None = None, device: str | None = None) -> 
     """Open a model, ready for inference.
 
     Args:
-        path: A .safetensors file or a run's folder. By default `indoor`, the included model.
+        path: A .safetensors file, a run's folder, or `hf://owner/name` on the Hugging Face Hub.
+            By default `indoor`, the included model.
         device: Such as `cpu` or `cuda:0`. By default the GPU, if there is one.
     """
     from pvcap import weights

@@ -41,6 +41,13 @@ class Checkpoint(NamedTuple):
     """The settings that it was trained with."""
 
 
+class LoadedCheckpoint(Checkpoint):
+    """A checkpoint that knows where it came from. It unpacks as any other does."""
+
+    source: str | None = None
+    """Such as `indoor`, `hf://owner/name` or `small/model.safetensors`. It is no absolute path."""
+
+
 class _CheckpointHeader(Config):
     """The file's metadata, under the keys that docs/reference/formats.md lists."""
 
@@ -102,27 +109,29 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: boo
     write_atomically(Path(path), data)
 
 
-def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Checkpoint:
+def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> LoadedCheckpoint:
     """Read a checkpoint. The model is in evaluation mode.
 
     It never imports a module. If the model has a part from another package, import that first.
 
     Args:
-        path: A `.safetensors` file, a run's folder, or `indoor` for the included model.
+        path: A `.safetensors` file, a run's folder, `indoor` for the included model, or
+            `hf://owner/name` for one on the Hugging Face Hub, with any `@revision` and `/path`.
         device: Such as `cpu` or `cuda:0`. By default the GPU, if there is one.
 
     Raises:
         PvcapError: If the file is missing, damaged, too new, or needs a module not yet imported.
     """
-    path = weights.locate(path)
-    if not path.exists():
-        raise PvcapError(f"{path}: no such checkpoint. `pvcap train` or `pvcap demo` makes one.")
-    with reading(path, "a pvcap checkpoint", safetensors.SafetensorError, RuntimeError):
-        version, metadata, tensors = _read_verified(path)
+    file = weights.locate(path)
+    name = weights.describe(path)
+    if not file.exists():
+        raise PvcapError(f"{name}: no such checkpoint. `pvcap train` or `pvcap demo` makes one.")
+    with reading(name, "a pvcap checkpoint", safetensors.SafetensorError, RuntimeError):
+        version, metadata, tensors = _read_verified(file, name)
         try:
             model_config = ModelConfig.from_stored(metadata["model"])
         except PvcapError as error:
-            raise PvcapError(f"{path}: {error}") from error
+            raise PvcapError(f"{name}: {error}") from error
         header = _CheckpointHeader.model_validate(metadata | {"model": model_config})
         if version < _FIRST_VERSION_WITH_CHECKSUM:
             _check_sizes(header, tensors)
@@ -130,24 +139,29 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Che
             model = header.make_network()
         model.load_state_dict(tensors)
     model.training_scans = frozenset(header.seen)
-    return Checkpoint(model.to(choose_device(device)).eval(), header.corpus, header.training)
+    model = model.to(choose_device(device)).eval()
+    checkpoint = LoadedCheckpoint(model, header.corpus, header.training)
+    checkpoint.source = weights.public_name(path)
+    return checkpoint
 
 
-def _read_verified(path: Path) -> tuple[int, dict[str, Any], dict[str, torch.Tensor]]:
-    """The file's format version, its header's keys, and its tensors."""
+def _read_verified(path: Path, name: str) -> tuple[int, dict[str, Any], dict[str, torch.Tensor]]:
+    """The file's format version, its header's keys, and its tensors. Errors call it `name`."""
     with safetensors.safe_open(path, "pt") as file:
-        metadata = orjson.loads((file.metadata() or {})["pvcap"])
+        if "pvcap" not in (file.metadata() or {}):
+            raise ValueError("it holds the weights of another library's model")
+        metadata = orjson.loads(file.metadata()["pvcap"])
         version = metadata["format_version"]
         if version not in range(1, FORMAT_VERSION + 1):
             raise PvcapError(
-                f"{path}: has checkpoint format {version}, and this release reads "
+                f"{name}: has checkpoint format {version}, and this release reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade pvcap."
             )
-        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     if version >= _FIRST_VERSION_WITH_CHECKSUM:
         stored_checksum = metadata.pop("checksum")
         if stored_checksum != _checksum(metadata, tensors):
-            raise PvcapError(f"{path}: is damaged: its contents do not match its checksum")
+            raise PvcapError(f"{name}: is damaged: its contents do not match its checksum")
     del metadata["format_version"]
     return version, metadata, tensors
 

@@ -11,7 +11,7 @@ from pvcap.db import Store
 from pvcap.db.groups import checksum
 from pvcap.db.storage import is_url
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.model import ModelConfig
+from pvcap.model import Checkpoint, ModelConfig, Network
 from pvcap.train.config import MACHINE_SETTINGS, TrainConfig
 
 
@@ -32,6 +32,8 @@ class RunPlan(Config):
     """The frame store's, if there is one."""
     data: str
     """A checksum of both stores, with their captions."""
+    started_from: str | None = None
+    """The name of the checkpoint that the run started from, for its model card."""
 
     @classmethod
     def of(
@@ -42,8 +44,15 @@ class RunPlan(Config):
         frames: Store | None,
         corpus: str | None,
         max_steps: int | None,
+        start: Checkpoint | Network | None = None,
     ) -> Self:
-        """The plan for `train`'s `db`, `config`, `stages`, `frames`, `corpus` and `max_steps`."""
+        """The plan for `train`'s `db`, `config`, `stages`, `frames`, `corpus` and `max_steps`.
+
+        `start` is its `init` or its `model`, if it was given either.
+        """
+        started_from = None
+        if start is not None:
+            started_from = getattr(start, "source", None) or "a model made in Python"
         contents = [
             [store.fingerprint, *(group.path for group in store.manifest.captions.values())]
             for store in (db, frames)
@@ -57,6 +66,7 @@ class RunPlan(Config):
             db=str(db.storage),
             frames=str(frames.storage) if frames else None,
             data=checksum(contents),
+            started_from=started_from,
         )
 
     @classmethod
@@ -86,7 +96,7 @@ class RunPlan(Config):
     def _fixed_values(self) -> dict[str, Any]:
         """All that must stay the same when the run resumes."""
         settings = self.config.model_dump(exclude=MACHINE_SETTINGS)
-        return self.model_dump(exclude={"config", "db", "frames"}) | settings
+        return self.model_dump(exclude={"config", "db", "frames", "started_from"}) | settings
 
 
 def _present_location(store: str, run_folder: Path) -> str:

@@ -93,7 +93,7 @@ def train(
     job = join_job(device)
     folder = RunFolder(Path(output), job)
 
-    plan = RunPlan.of(db, config, stages, frames, corpus, max_steps)
+    plan = RunPlan.of(db, config, stages, frames, corpus, max_steps, init or model)
     earlier_plan = folder.plan() if resume else None
     is_resumed = earlier_plan is not None
     if earlier_plan is not None:

@@ -20,6 +20,7 @@ from pvcap.runtime.files import lock_folder, remove_drafts, write_atomically
 from pvcap.train.config import STAGES
 from pvcap.train.distributed import SINGLE_PROCESS, Job
 from pvcap.train.evaluate import Evaluation
+from pvcap.train.model_card import render_model_card, write_model_card
 from pvcap.train.plan import RunPlan
 from pvcap.viz.report import StageRecord, render_report
 
@@ -66,6 +67,11 @@ class RunFolder:
     def report(self) -> Path:
         """The page with scores, curves and examples."""
         return self.path / "report.html"
+
+    @property
+    def card(self) -> Path:
+        """The model card, for the Hugging Face Hub."""
+        return self.path / "README.md"
 
     @property
     def start(self) -> Path:
@@ -152,6 +158,8 @@ class RunFolder:
         """Record the `plan` and the weights at the `start`."""
         self.job.barrier()  # every process has looked at the folder as it was
         if self.job.is_main:
+            if self.model.exists() and (earlier := self.plan()):  # a stage is added to that run
+                plan = plan.model_copy(update={"started_from": earlier.started_from})
             with reading(self.path, "a folder"):
                 save_checkpoint(start, self.start)
                 self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
@@ -228,7 +236,7 @@ class RunFolder:
     def write_results(
         self, evaluation: Evaluation, db: Store, extras: Mapping[str, ExtraFigure] | None = None
     ) -> None:
-        """Write the metrics and the report of an `evaluation` on `db`, with any `extras` by key."""
+        """Write the metrics, report and card of an `evaluation` on `db`, with `extras` by key."""
         if not self.job.is_main:
             return
         extras = extras or {}
@@ -250,6 +258,10 @@ class RunFolder:
             grounding=evaluation.grounding,
         )
         self._write(self.report.name, page.encode())
+        if plan := self.plan():
+            stages = [stage for stage in STAGES if self.record(stage).exists()]
+            card = render_model_card(self.path.resolve().name, plan, stages, db, evaluation)
+            write_model_card(self.card, card)
 
     def _write(self, name: str, data: bytes) -> None:
         write_atomically(self.path / name, data)

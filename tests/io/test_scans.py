@@ -152,7 +152,7 @@ def test_text_as_people_save_it(tmp_path, text):
     ("name", "content", "cause"),
     [
         ("a.ply", b"", "is empty"),
-        ("a.e57", b"x", "ends in one of"),
+        ("a.fbx", b"x", "ends in one of"),
         ("a.ply", b"ply\nformat ascii 1.0\nelement vertex 900000000\n", "limit is 20,000,000"),
         ("a.pcd", b"FIELDS x y z\nPOINTS 900000000\nDATA binary\n", "limit is 20,000,000"),
         ("a.off", b"OFF\n900000000 0 0\n", "limit is 20,000,000"),

@@ -147,26 +147,6 @@ def merge_parts(parts: Sequence[MeshPart], missing_files: Sequence[str]) -> Scan
     )
 
 
-def unique_rows(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Find a table's distinct rows, in sorted order. `np.unique(axis=0)` is several times slower.
-
-    Args:
-        columns: (N,) arrays, with N above 0. The first one sorts first.
-
-    Returns:
-        (U,) the index of each distinct row's first use, and (N,) each row's place among those.
-    """
-    order = np.lexsort(columns[::-1])
-    is_first = np.zeros(len(order), bool)
-    is_first[0] = True
-    for column in columns:
-        ordered = column[order]
-        is_first[1:] |= ordered[1:] != ordered[:-1]
-    places = np.empty(len(order), np.int32)
-    places[order] = is_first.cumsum() - 1
-    return order[is_first], places
-
-
 def count_vertices(parts: Sequence[MeshPart]) -> int:
     """Count the vertices of several parts together.
 

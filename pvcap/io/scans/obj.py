@@ -4,8 +4,9 @@ A corner is one face's use of a vertex. It names a position, and perhaps a textu
 normal, which the file lists apart under the keywords `v`, `vt` and `vn`.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,18 @@ from pvcap.io.scans.mesh_parts import (
     SidecarFiles,
     count_vertices,
     merge_parts,
-    unique_rows,
 )
 from pvcap.io.scans.obj_statements import ObjStatements, Polygons
 from pvcap.io.scans.surface import ScanSurface
 from pvcap.io.scans.textured_meshes import with_material
+from pvcap.io.scans.welding import unique_index_rows, unique_value_rows
 
 _LIST_KEYWORDS = ("v", "vt", "vn")  # in the order of a corner's indices
+_WELDING_DECIMALS = {"v": 8, "vt": 4, "vn": 2}  # to which values must agree, as in trimesh
 _NO_INDEX = -1
+
+_Indices = dict[str, np.ndarray]
+"""For some corners or vertices, their (N,) indices from 0 into each list, by its keyword."""
 
 
 def read_obj(path: Path) -> ScanSurface:
@@ -40,27 +45,29 @@ def read_obj(path: Path) -> ScanSurface:
     """
     statements = ObjStatements(path)
     list_lines = [statements.find(keyword) for keyword in _LIST_KEYWORDS]
-    vertex_lines, uv_lines, _ = list_lines
+    vertex_lines, uv_lines, normal_lines = list_lines
     check_point_count(path, len(vertex_lines))
     table = statements.read_numbers(vertex_lines, widths=(6, 3))
     xyz = table[:, :3]
     rgb = to_uint8_unless_black(table[:, 3:]) if table.shape[1] == 6 else None
     sidecars = SidecarFiles(path.parent)
     materials = _read_materials(statements, sidecars)
-    uv = None
-    if len(uv_lines) and any("image" in material for material in materials.values()):
-        uv = statements.read_numbers(uv_lines, widths=(2,))
+    uv = statements.read_numbers(uv_lines, widths=(2, 1)) if len(uv_lines) else np.empty((0, 2))
+    if uv.shape[1] == 1:  # v is optional
+        uv = np.pad(uv, ((0, 0), (0, 1)))
+    read_normals = cache(partial(statements.read_numbers, normal_lines, widths=(3,)))
 
     parts = []
     for name, face_lines in _split_by_material(statements):
         groups = list(statements.read_faces(face_lines))
         if not groups:
             continue
-        indices, faces = _share_vertices(_list_corners(groups, list_lines), len(xyz))
-        part_rgb = None if rgb is None else rgb.take(indices[0], axis=0)
-        part = MeshPart(np.eye(4), xyz.take(indices[0], axis=0), faces, part_rgb)
-        has_uv = len(indices) > 1 and 0 <= indices[1].min() <= indices[1].max() < len(uv_lines)
-        part_uv = uv.take(indices[1], axis=0) if uv is not None and has_uv else None
+        corners = _list_corners(groups, list_lines)
+        vertices, faces = _share_vertices(corners)
+        vertices, faces = _weld(vertices, faces, xyz, uv, read_normals)
+        part_rgb = None if rgb is None else rgb.take(vertices["v"], axis=0)
+        part_uv = uv.take(vertices["vt"], axis=0) if "vt" in vertices else None
+        part = MeshPart(np.eye(4), xyz.take(vertices["v"], axis=0), faces, part_rgb)
         material = materials.get(name, {})
         parts.append(with_material(part, material.get("image"), part_uv, _plain_colour(material)))
     parts = parts or [MeshPart(np.eye(4), xyz, None, rgb)]
@@ -102,45 +109,70 @@ def _split_by_material(statements: ObjStatements) -> Iterator[tuple[str, np.ndar
         yield name, np.concatenate(material_runs)
 
 
-def _list_corners(groups: Sequence[Polygons], list_lines: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Split faces into T triangles, and count their corners' indices from 0.
+def _list_corners(groups: Sequence[Polygons], list_lines: Sequence[np.ndarray]) -> _Indices:
+    """Split faces into triangles, and list their corners' indices, three for each triangle.
 
-    Returns:
-        (3 T,) indices of positions; and of texture coordinates and normals, if all corners have any.
+    Texture coordinates and normals are left out unless every corner names one that exists.
     """
     num_lists = min(group.indices.shape[2] for group in groups)
-    corners = []
-    for list_index, lines in enumerate(list_lines[:num_lists]):
+    corners = {}
+    for column, lines in enumerate(list_lines[:num_lists]):
         triangles = []
         for group in groups:
-            numbers = group.indices[:, :, list_index]
+            numbers = group.indices[:, :, column]
             indices = numbers - 1
-            if numbers.min() < 0:  # these count back from the face's own line
+            if indices.min() < _NO_INDEX:  # negative numbers count back from the face's own line
                 num_earlier = np.searchsorted(lines, group.lines)[:, None]
                 indices = np.where(numbers < 0, num_earlier + numbers, indices)
             triangles.append(triangulate_fan(indices))
-        corners.append(np.concatenate(triangles).ravel())
+        indices = np.concatenate(triangles).ravel()
+        if 0 <= indices.min() <= indices.max() < len(lines):
+            corners[_LIST_KEYWORDS[column]] = indices
+    if "v" not in corners:
+        raise ValueError("a face names a vertex that it does not have")
     return corners
 
 
-def _share_vertices(
-    corners: Sequence[np.ndarray], num_positions: int
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Make one vertex of the corners that agree in all their indices.
-
-    Returns:
-        (N,) indices of the vertices in each of the file's lists, and (T, 3) faces.
-    """
-    positions, *attributes = corners
-    if not 0 <= positions.min() <= positions.max() < num_positions:
-        raise ValueError("a face names a vertex that it does not have")
-    corner_of_position = np.full(num_positions, _NO_INDEX, np.int32)
+def _share_vertices(corners: _Indices) -> tuple[_Indices, np.ndarray]:
+    """Make one vertex of the corners that agree in all their indices. Also return (T, 3) faces."""
+    positions = corners["v"] - corners["v"].min()
+    corner_of_position = np.full(positions.max() + 1, _NO_INDEX, np.int32)
     corner_of_position[positions] = np.arange(len(positions), dtype=np.int32)
-    if all((indices[corner_of_position][positions] == indices).all() for indices in attributes):
+    attributes = [indices for keyword, indices in corners.items() if keyword != "v"]
+    if all(
+        (indices[corner_of_position].take(positions) == indices).all() for indices in attributes
+    ):
         # Each position is used in one way only, so nothing needs sorting.
         is_used = corner_of_position != _NO_INDEX
         kept = corner_of_position[is_used]
         vertex_of_corner = (is_used.cumsum(dtype=np.int32) - 1).take(positions)
     else:
-        kept, vertex_of_corner = unique_rows(corners)
-    return [indices[kept] for indices in corners], vertex_of_corner.reshape(-1, 3)
+        kept, vertex_of_corner = unique_index_rows(list(corners.values()))
+    return _select(corners, kept), vertex_of_corner.reshape(-1, 3)
+
+
+def _weld(
+    vertices: _Indices,
+    faces: np.ndarray,
+    xyz: np.ndarray,
+    uv: np.ndarray,
+    read_normals: Callable[[], np.ndarray],
+) -> tuple[_Indices, np.ndarray]:
+    """Join vertices whose values agree, as where each triangle lists its own three."""
+
+    def rounded_columns(keyword: str, values: np.ndarray) -> list[np.ndarray]:
+        scaled = values.take(vertices[keyword], axis=0) * 10.0 ** _WELDING_DECIMALS[keyword]
+        return list(scaled.round().T)
+
+    columns = rounded_columns("v", xyz)
+    if "vt" in vertices:
+        columns += rounded_columns("vt", uv)
+    kept, places = unique_value_rows(columns)
+    if "vn" in vertices and (vertices["vn"][kept][places] != vertices["vn"]).any():
+        # The normals may mark a sharp edge. Otherwise they are not needed, and are never parsed.
+        kept, places = unique_value_rows(columns + rounded_columns("vn", read_normals()))
+    return _select(vertices, kept), places.take(faces)
+
+
+def _select(indices: _Indices, rows: np.ndarray) -> _Indices:
+    return {keyword: column[rows] for keyword, column in indices.items()}

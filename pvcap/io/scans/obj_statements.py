@@ -13,7 +13,7 @@ import numpy as np
 _INDENT = re.compile(rb"^[ \t]+", re.MULTILINE)
 _NEWLINE = ord("\n")
 _SPACE = ord(" ")  # tabs and line ends come before it
-_PADDING = b"\n" * 8  # so that a keyword can be looked for on the last line
+_MAX_INDEX = np.iinfo(np.int32).max - 1
 _INDICES_IN_CORNER = 3  # at most: of a position, a texture coordinate and a normal
 
 
@@ -39,7 +39,7 @@ class ObjStatements:
             text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if b"\\" in text:
             text = text.replace(b"\\\n", b" ")  # a line that goes on
-        self._index_lines(text + _PADDING)
+        self._index_lines(text if text.endswith(b"\n") else text + b"\n")
         if np.isin(self._first_bytes, list(b" \t")).any():
             self._index_lines(_INDENT.sub(b"", self._text))
 
@@ -47,13 +47,13 @@ class ObjStatements:
         self._text = text
         self._bytes = np.frombuffer(text, np.uint8)
         line_ends = np.flatnonzero(self._bytes == _NEWLINE)
-        self._starts = np.concatenate([[0], line_ends[:-1] + 1])
-        self._first_bytes = self._bytes[self._starts]
+        self._starts = np.append(0, line_ends + 1)  # the last one is the text's end
+        self._first_bytes = self._bytes[self._starts[:-1]]
 
     def find(self, keyword: str) -> np.ndarray:
         """Return the indices of the lines that start with `keyword`, in ascending order."""
         lines = np.flatnonzero(self._first_bytes == ord(keyword[0]))
-        for offset, letter in enumerate(keyword[1:], 1):
+        for offset, letter in enumerate(keyword[1:], 1):  # no match runs past a line's end
             lines = lines[self._bytes[self._starts[lines] + offset] == ord(letter)]
         return lines[self._bytes[self._starts[lines] + len(keyword)] <= _SPACE]
 
@@ -125,17 +125,20 @@ class ObjStatements:
         if b"#" in text:
             text = re.sub(rb"#.*", b"", text)
         slashes_per_face = b"".join(corners).count(b"/")
-        num_slashes = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("/"))
-        if len(corners) < 3 or num_slashes != slashes_per_face * len(lines):
+        has_as_many_slashes = _count(text, "/") == slashes_per_face * len(lines)
+        if len(corners) < 3 or not has_as_many_slashes or _count(text, "f") != len(lines):
             raise ValueError("the faces differ in form")
         if b"//" in corners[0]:
             text = text.replace(b"//", b"/0/")
-        # Each keyword becomes a column of zeros. Without `usecols`, NumPy checks the rows' lengths.
+        # Each keyword becomes a 0. The zeros form a column only if all the lines are as long.
         text = text.translate(bytes.maketrans(b"/f", b" 0"))
-        table = np.loadtxt(io.BytesIO(text), np.int32, comments=None, ndmin=2)
+        table = np.fromstring(text, np.int64, sep=" ").reshape(len(lines), -1)
+        if table[:, 0].any() or max(-table.min(), table.max()) > _MAX_INDEX:
+            raise ValueError("the faces differ in length, or an index is far too large")
+        table = table.astype(np.int32)
         indices = table[:, 1:].reshape(len(lines), len(corners), -1)
-        if indices.shape[2] > _INDICES_IN_CORNER:
-            raise ValueError("a corner has too many numbers")
+        if not 1 <= indices.shape[2] <= _INDICES_IN_CORNER:
+            raise ValueError("a corner has too few numbers, or too many")
         return Polygons(lines, indices)
 
     def _parse_numbers(self, text: bytes, available: int, widths: tuple[int, ...]) -> np.ndarray:
@@ -169,6 +172,11 @@ class ObjStatements:
         starts = self._starts[lines[first_in_run]].tolist()
         stops = self._starts[lines[last_in_run] + 1].tolist()
         return b"".join([self._text[start:stop] for start, stop in zip(starts, stops, strict=True)])
+
+
+def _count(text: bytes, character: str) -> int:
+    """As `bytes.count`, but several times faster."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
 def _fitting_width(available: int, widths: tuple[int, ...]) -> int:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.io.limits import MAX_TRIANGLES, check_point_count
-from pvcap.io.scans.mesh_parts import unique_rows
+from pvcap.io.limits import MAX_TRIANGLES
 from pvcap.io.scans.surface import ScanSurface
+from pvcap.io.scans.welding import unique_value_rows
 
 _TITLE_BYTES = 80  # in a binary file. Like a text file, the title may start with "solid".
 _HEADER_BYTES = 84  # the title, and the number of triangles
@@ -25,7 +25,7 @@ def read_stl(path: Path) -> ScanSurface:
 
     Raises:
         ValueError: If the file is malformed.
-        PvcapError: If it is empty or too large.
+        PvcapError: If it is too large.
     """
     with path.open("rb") as file:
         start = file.read(_BYTES_TO_INSPECT)
@@ -33,10 +33,10 @@ def read_stl(path: Path) -> ScanSurface:
     is_binary = b"\0" in start
     parsed = _parse_binary(path, start) if is_binary else _parse_text(path)
     solids = parsed["geometry"].values() if "geometry" in parsed else [parsed]
-    if not solids:
-        check_point_count(path, 0)
+    if not any(len(solid["vertices"]) for solid in solids):
+        raise ValueError("it has no triangles")
     corners = np.concatenate([solid["vertices"] for solid in solids])
-    first_corners, vertex_of_corner = unique_rows(list(corners.T))
+    first_corners, vertex_of_corner = unique_value_rows(list(corners.T))
     return ScanSurface(corners[first_corners], faces=vertex_of_corner.reshape(-1, 3))
 
 

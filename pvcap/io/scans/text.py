@@ -18,7 +18,6 @@ _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNO
 # What is not part of the names in a header line: units such as "(m)", and a leading # or //.
 _UNITS_OR_COMMENT_MARK = re.compile(r" ?[(\[].*?[)\]]|^[#/ ]+")
 _MAX_HEADER_LINES = 100
-_MIN_ROW_BYTES = len("0 0 0\n")
 _COLMAP_COLUMNS = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
 _LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")  # of a seven-column PTS file
 _NUMERIC_COLUMNS = ("x", "y", "z", "r", "g", "b")  # which may not hold text
@@ -97,7 +96,7 @@ def _parse_plain_table(path: Path, layout: _TextLayout) -> np.ndarray | None:
                 skiprows=len(layout.header_lines),
                 encoding="utf-8-sig",
                 ndmin=2,
-                max_rows=min(MAX_POINTS, path.stat().st_size // _MIN_ROW_BYTES) + 1,
+                max_rows=MAX_POINTS + 1,
             )
     except ValueError:
         return None

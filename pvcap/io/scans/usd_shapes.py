@@ -11,9 +11,10 @@ import numpy as np
 
 from pvcap.io.colours import linear_to_srgb_uint8
 from pvcap.io.ply import triangulate_fan
-from pvcap.io.scans.mesh_parts import MeshPart, unique_rows
+from pvcap.io.scans.mesh_parts import MeshPart
 from pvcap.io.scans.surface import sample_texture
 from pvcap.io.scans.usd_materials import TIME, Material, MaterialReader
+from pvcap.io.scans.welding import unique_index_rows, unique_value_rows
 
 SHAPE_TYPES = ("Mesh", "Cube", "Points")
 """The types of prim that are read. RoomPlan's parametric exports are made of cubes."""
@@ -56,7 +57,7 @@ def read_shape(prim: Any, transform: np.ndarray, materials: MaterialReader) -> I
         vertex_rows = polygons.vertex_of_corner[corners]
         value_rows = value_of_corner[corners]
         # A vertex is duplicated for the corners that colour it differently.
-        kept, new_vertex_of_corner = unique_rows([vertex_rows, value_rows])
+        kept, new_vertex_of_corner = unique_index_rows([vertex_rows, value_rows])
         faces = None if is_cloud else new_vertex_of_corner.reshape(-1, 3)
         if faces is not None and is_left_handed:
             faces = faces[:, ::-1]
@@ -150,7 +151,7 @@ def _read_primvar(
             rows = polygons.vertex_of_corner
     if rows.max() >= len(values):
         raise ValueError(f"{prim.GetPath()} has too few values of {name}")
-    distinct, distinct_row = unique_rows(list(values.T))
+    distinct, distinct_row = unique_value_rows(list(values.T))
     return values[distinct], distinct_row[rows]
 
 
