@@ -64,6 +64,7 @@ nav:
       - how-to/other-frameworks.md
       - how-to/train.md
       - how-to/long-runs.md
+      - how-to/share-models.md
       - how-to/score.md
       - how-to/s3-and-ray.md
       - how-to/python.md

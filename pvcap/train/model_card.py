@@ -110,7 +110,7 @@ def _header(name: str, plan: RunPlan, db: Store, evaluation: Evaluation) -> str:
         "task": {"type": "object-detection"},
         "dataset": {"name": db_name, "type": db.label_set.name, "split": evaluation.split},
         "metrics": [
-            {"type": key, "name": column_title(key), "value": round(score, 2)}
+            {"type": key, "name": _score_title(key), "value": round(score, 2)}
             for key, score in evaluation.scores.items()
         ],
     }
@@ -162,8 +162,13 @@ def _score_paragraphs(evaluation: Evaluation) -> list[str]:
     for key, score in evaluation.scores.items():
         ends = evaluation.intervals.get(key)
         interval = f"{ends[0]:.2f} to {ends[1]:.2f}" if ends else ""
-        rows.append({"Score": column_title(key), "Value": score, "95% interval": interval})
+        rows.append({"Score": _score_title(key), "Value": score, "95% interval": interval})
     return [summary, format_rows(rows, "markdown")]
+
+
+def _score_title(key: str) -> str:
+    is_grounding = key.startswith(("acc", "f1"))  # whose titles, such as "Overall", do not say so
+    return f"Grounding, {column_title(key)}" if is_grounding else column_title(key)
 
 
 def _settings(plan: RunPlan) -> str:

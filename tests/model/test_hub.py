@@ -153,7 +153,7 @@ def test_every_command_takes_an_address(hub, one_room, shell):
     assert "Using hf://lab/rooms." in result.stderr
     assert json.loads(result.stdout)["checkpoint"] == "hf://lab/rooms"
     shell(f"pvcap eval hf://lab/rooms --db {one_room.path} --split train --no-meteor")
-    shell(f"pvcap-mix build --db {one_room.path} -n 1")
+    shell(f"pvcap-mix build {one_room.path} -n 1")
     shell("pvcap label hf://lab/rooms")
     shell(f"pvcap train --db {one_room.path} --init hf://lab/rooms --stages mle --max-steps 1 -o b")
     assert ModelCard.load("b/README.md").data.base_model == "lab/rooms"
