@@ -16,6 +16,7 @@ from pvcap import PvcapError
 from pvcap.geometry import downsample_to, voxel_downsample
 from pvcap.geometry.orientation import AXES, rotation_to_z
 from pvcap.io import boxes_in_file, read_scan
+from pvcap.io.scans.formats import read_scan_file
 from pvcap.io.scans.hints import ScanHints
 from pvcap.io.scans.reader import read_scan_with_notes
 
@@ -173,6 +174,16 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(PvcapError, match=f"{name}.*{cause}"):
         read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize("white", [1, 255, 65535])
+def test_the_range_of_colours_is_judged_over_the_whole_file(tmp_path, white):
+    table = np.zeros((40_000, 6))
+    table[:, 3:] = white / 255  # so dark that on its own it could pass for another range
+    table[-2:, 3:] = [[np.nan] * 3, [white] * 3]
+    np.save(tmp_path / "a.npy", table)
+    rgb = read_scan_file(tmp_path / "a.npy", None).rgb
+    assert (rgb[:-2] == 1).all() and rgb[-2:].tolist() == [[0] * 3, [255] * 3]
 
 
 def test_a_missing_extra_names_its_command(tmp_path, monkeypatch):

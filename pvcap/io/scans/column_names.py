@@ -1,11 +1,11 @@
 """Recognise coordinates, colours and normals among a file's named columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pvcap.io.colours import to_uint8_unless_black
+from pvcap.io.colours import to_uint8, to_uint8_unless_black
 
 _CANONICAL_NAMES = {
     "red": "r",
@@ -24,6 +24,7 @@ _CANONICAL_NAMES = {
 # A Gaussian splat's colour is 0.5 plus its f_dc times the spherical harmonic of degree 0.
 _SPLAT_COLOUR_COLUMNS = ("f_dc_0", "f_dc_1", "f_dc_2")
 _SPHERICAL_HARMONIC_0 = 0.28209479
+_ROWS_IN_BLOCK = 1 << 14
 
 
 def canonical_name(column_name: str) -> str:
@@ -62,8 +63,30 @@ def find_colours(columns: Mapping[str, np.ndarray]) -> np.ndarray | None:
     """
     renamed = canonical_columns(columns)
     if all(channel in renamed for channel in "rgb"):
-        return to_uint8_unless_black(np.column_stack([renamed[channel] for channel in "rgb"]))
+        return convert_channels([renamed[channel] for channel in "rgb"])
     if all(name in columns for name in _SPLAT_COLOUR_COLUMNS):
         coefficients = np.column_stack([columns[name] for name in _SPLAT_COLOUR_COLUMNS])
         return to_uint8_unless_black((0.5 + _SPHERICAL_HARMONIC_0 * coefficients).clip(0, 1))
     return None
+
+
+def convert_channels(channels: Sequence[np.ndarray]) -> np.ndarray | None:
+    """Convert colours as `to_uint8_unless_black` does, without large copies of float columns.
+
+    Args:
+        channels: (N,) red, green and blue, in any range that `to_uint8` takes.
+
+    Returns:
+        (N, 3) uint8, or None if every point is black.
+    """
+    num_points = len(channels[0])
+    if channels[0].dtype.kind != "f" or num_points <= _ROWS_IN_BLOCK:
+        return to_uint8_unless_black(np.column_stack(channels))
+    # With the extremes of the whole in each block, all blocks are taken to have the same range.
+    extremes = np.array([[np.fmin.reduce(column), np.fmax.reduce(column)] for column in channels])
+    rgb = np.empty((num_points, 3), np.uint8)
+    for start in range(0, num_points, _ROWS_IN_BLOCK):
+        rows = slice(start, start + _ROWS_IN_BLOCK)
+        block = np.hstack([extremes, [column[rows] for column in channels]])
+        rgb[rows] = to_uint8(block.T)[extremes.shape[1] :]
+    return rgb if rgb.any() else None

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from pvcap.io.colours import to_uint8_unless_black
 from pvcap.io.limits import check_point_count
 from pvcap.io.ply import triangulate_fan
+from pvcap.io.scans.column_names import convert_channels
 from pvcap.io.scans.mesh_parts import (
     MeshPart,
     SidecarFiles,
@@ -49,7 +49,7 @@ def read_obj(path: Path) -> ScanSurface:
     check_point_count(path, len(vertex_lines))
     table = statements.read_numbers(vertex_lines, widths=(6, 3))
     xyz = table[:, :3]
-    rgb = to_uint8_unless_black(table[:, 3:]) if table.shape[1] == 6 else None
+    rgb = convert_channels(list(table.T[3:])) if table.shape[1] == 6 else None
     sidecars = SidecarFiles(path.parent)
     materials = _read_materials(statements, sidecars)
     uv = statements.read_numbers(uv_lines, widths=(2, 1)) if len(uv_lines) else np.empty((0, 2))
@@ -77,7 +77,7 @@ def read_obj(path: Path) -> ScanSurface:
 
 def _read_materials(statements: ObjStatements, sidecars: Any) -> dict[str, dict[str, Any]]:
     """Read the MTL files. A material may have an `image`, and a `diffuse` colour from 0 to 1."""
-    materials = {}
+    materials: dict[str, dict[str, Any]] = {}
     for name in dict.fromkeys(map(statements.argument, statements.find("mtllib"))):
         from trimesh.exchange.obj import parse_mtl  # on use: trimesh is slow to import
 

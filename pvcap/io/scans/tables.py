@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pvcap.io.colours import to_uint8_unless_black
 from pvcap.io.limits import check_point_count
+from pvcap.io.scans.column_names import convert_channels
 from pvcap.io.scans.surface import ScanSurface
 
 _MAX_NPY_HEADER_BYTES = 1 << 16
@@ -68,7 +68,7 @@ def surface_from_table(table: np.ndarray) -> ScanSurface:
                 "Name them with --columns, as in x,y,z,intensity,r,g,b."
             )
         attributes = attributes[:, colour_starts[0] : colour_starts[0] + 3]
-    rgb = to_uint8_unless_black(attributes) if attributes.shape[1] == 3 else None
+    rgb = convert_channels(list(attributes.T)) if attributes.shape[1] == 3 else None
     return ScanSurface(table[:, :3], rgb, normal)
 
 
