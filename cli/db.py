@@ -27,7 +27,7 @@ def build(
         typer.Option(
             metavar="NAME",
             help="Read only this layout: scannet, votenet, pointcept, mmdet3d, ply, zarr, boxes, "
-            "or your own as my_package:MyReader. By default all are tried.",
+            "scans, or your own as my_package:MyReader. By default all are tried.",
         ),
     ] = None,
     captions: Annotated[

@@ -57,6 +57,12 @@ def write_boxes(db, rooms, folder):
             path.unlink()
 
 
+def write_unlabelled(db, rooms, folder):
+    folder.mkdir()
+    for name in NAMES:
+        np.savetxt(folder / f"{name}.xyz", db[name].xyz, "%.4f")
+
+
 def write_export(format):
     return lambda db, rooms, folder: export(db, folder, format, len(NAMES))
 
@@ -70,6 +76,7 @@ LAYOUT_WRITERS = {
     "ply": write_export("ply"),
     "zarr": write_export("zarr"),
     "boxes": write_boxes,
+    "scans": write_unlabelled,
 }
 
 
@@ -90,11 +97,13 @@ def test_a_reader_finds_whole_scans_that_survive_pickling(layout, db):
     scans = reader.find_scans(DatasetFolder(folder, list(list_files(folder))))
     assert sorted(scan.name for scan in scans) == NAMES
     for scan in pickle.loads(pickle.dumps(scans)):
-        assert scan.labelled and scan.missing_files() == []
+        assert scan.labelled == (name != "scans") and scan.missing_files() == []
         scene = scan.read(db.label_set).scene
         wanted = db[scan.name]
         assert (scene.name, scene.label_set) == (wanted.name, wanted.label_set)
         assert (scene.xyz.dtype, scene.instance.dtype) == (np.float32, np.int32)
+        if not scan.labelled:
+            continue
         assert (scene.semantic.dtype, scene.objects.boxes.dtype) == (np.int16, np.float32)
         assert scene.objects.ids.tolist() == wanted.objects.ids.tolist()
         assert scene.objects.classes.tolist() == wanted.objects.classes.tolist()
