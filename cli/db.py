@@ -28,8 +28,8 @@ def build(
         typer.Option(
             metavar="NAME",
             help="Read only this layout: scannet, votenet, 3rscan, arkitscenes, scannetpp, "
-            "pointcept, mmdet3d, s3dis, ply, zarr, boxes, or your own as my_package:MyReader. "
-            "By default all are tried.",
+            "pointcept, mmdet3d, s3dis, ply, zarr, boxes, scans, or your own as "
+            "my_package:MyReader. By default all are tried.",
         ),
     ] = None,
     captions: Annotated[
