@@ -9,8 +9,8 @@ from pvcap.geometry.barriers import Barriers
 from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
 from pvcap.graph.colours import colour_probabilities
 from pvcap.graph.relations import NEAR_METRES
+from pvcap.graph.repair import Tokens
 from pvcap.model.inference.objects import FoundObjects
-from pvcap.model.records import Tokens
 from pvcap.text import tokenize
 from pvcap.text.claims import Claim
 from pvcap.text.colour_names import COLOUR_NAMES
@@ -73,7 +73,7 @@ class CaptionChooser:
             [moved.graph() for moved in _with_moved_faces(context)] if row in self._listed else []
         )
 
-        best: Tokens = tuple(tokenize(graph.introduce(graph_row)))
+        best = tuple(tokenize(graph.introduce(graph_row)))
         most_passes = -1
         for tokens in _sentences(context.graph(), candidates):
             claims = parse(tokens).subject.claims

@@ -9,7 +9,7 @@ from pvcap.errors import PvcapError
 from pvcap.model.inference.caption_choice import CaptionChooser
 from pvcap.model.inference.decoding import search_captions
 from pvcap.model.inference.objects import FoundObjects
-from pvcap.model.records import Detections, NetworkOutput, Tokens
+from pvcap.model.records import Detections, NetworkOutput
 
 if TYPE_CHECKING:
     from pvcap.model.network import Network
@@ -23,7 +23,7 @@ def checked_captions(
     objects: FoundObjects,
     xyz: np.ndarray,
     beams: int,
-) -> list[Tokens]:
+) -> list[tuple[str, ...]]:
     """The tokens of a caption for each box that agrees with its class and with the other boxes.
 
     Only boxes above the model's default threshold count as other boxes, so that no caption rests
@@ -39,7 +39,7 @@ def checked_captions(
     """
     if beams < 1:
         raise PvcapError(f"Search needs at least one beam, not {beams}.")
-    candidates: list[list[Tokens]] = [[] for _ in range(len(objects))]
+    candidates: list[list[tuple[str, ...]]] = [[] for _ in range(len(objects))]
     if model.captioner is not None:
         prompt = model.prompt_for(output, detections)
         for row, found in enumerate(search_captions(model, prompt, model.search, beams, beams)):
