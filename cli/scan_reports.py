@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import typer
 
 from pvcap import PvcapError, load, weights
+from pvcap.weights.hub import HubCheckpoint
 
 from .app import RUNS_FOLDER
 from .scan_tables import print_tables
@@ -79,7 +80,7 @@ def model_task(
         read=lambda path: open_scan(path, hints),
         load_model=cache(lambda: load(checkpoint, device)),
         answer=answer,
-        source=str(checkpoint),
+        source=on_hub.address if (on_hub := HubCheckpoint.parse(checkpoint)) else str(checkpoint),
     )
 
 
@@ -172,8 +173,9 @@ def _default_checkpoint() -> Path:
 
 
 def _announce(checkpoint: Path) -> None:
-    file = weights.locate(checkpoint)
-    name = f"the included model, {weights.NAME}" if file == weights.PATH else file
+    name = weights.describe(checkpoint)
+    if name == weights.NAME:
+        name = f"the included model, {name}"
     print(f"Using {name}.", file=sys.stderr)
 
 

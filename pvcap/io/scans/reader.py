@@ -21,7 +21,7 @@ from pvcap.geometry import (
     voxel_downsample,
 )
 from pvcap.io.limits import MAX_POINTS
-from pvcap.io.scans.formats import read_scan_file
+from pvcap.io.scans.formats import read_hinted_scan, read_scan_file
 from pvcap.io.scans.frame_finding import find_frame
 from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
 from pvcap.io.scans.surface import ScanSurface, SurfaceSource
@@ -122,7 +122,7 @@ def open_scan(
     if path.is_dir():
         return _read_scannet_folder(path, hints, align)
 
-    whole_surface = read_scan_file(path, hints.columns)
+    whole_surface, hints = read_hinted_scan(path, hints)
     surface = whole_surface
     if align:
         surface = without_outliers(surface)

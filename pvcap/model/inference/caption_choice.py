@@ -9,8 +9,8 @@ from pvcap.geometry.barriers import Barriers
 from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
 from pvcap.graph.colours import colour_probabilities
 from pvcap.graph.relations import NEAR_METRES
+from pvcap.graph.repair import Tokens
 from pvcap.model.inference.objects import FoundObjects
-from pvcap.model.records import Tokens
 from pvcap.text import tokenize
 from pvcap.text.claims import Claim
 from pvcap.text.colour_names import COLOUR_NAMES
