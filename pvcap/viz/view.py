@@ -8,7 +8,6 @@ import numpy as np
 
 from pvcap.errors import first_few
 from pvcap.geometry import downsample_to
-from pvcap.graph import MAX_OBJECTS
 from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.viz.annotations import (
@@ -90,12 +89,10 @@ class View:
         instance = None
         if len(result.instance) == len(self.scene.xyz):
             instance = np.where(result.instance < 0, -1, result.instance + FIRST_ID)
-        relations = None
-        if len(predicted) <= MAX_OBJECTS:
-            relations = [
-                (row + FIRST_ID, phrase, anchor + FIRST_ID)
-                for row, phrase, anchor in result.graph.relations
-            ]
+        relations = [
+            (row + FIRST_ID, phrase, anchor + FIRST_ID)
+            for row, phrase, anchor in result.storey_graphs.relations
+        ]
         return replace(self, predicted=predicted, instance=instance, relations=relations)
 
     def _with_answers(self, predicted: Sequence[BoxAnnotation], result: GroundingResult) -> Self:

@@ -105,9 +105,8 @@ def test_ground_ranks_boxes_for_each_sentence(saved, run, one_room):
     printed = run(f"{line} -o a.html -o a.png " + " ".join(f'"{text}"' for text in texts)).stdout
     assert "y up, in mm" in printed and texts[-1] in printed and Path("a.png").exists()
     [scan] = json.loads(Path("a.json").read_text())["scans"]
-    assert [(own["text"], len(own["objects"])) for own in scan["sentences"]] == [
-        (text, 2) for text in texts
-    ]
+    assert [sentence["text"] for sentence in scan["sentences"]] == texts
+    assert {len(sentence["objects"]) for sentence in scan["sentences"]} == {1, 2}
     best = boxes_of([own["objects"][0] for own in scan["sentences"]], FRAMES["all"])
     assert (box_iou(best, truth.boxes).diagonal() > 0.25).mean() > 0.6
 
@@ -138,7 +137,7 @@ def test_the_latest_run_or_the_included_model_is_the_default_and_mistakes_are_na
     assert "was kept" in shell("pvcap caption a.npy -o texture.png", 1).stderr
     for _ in range(2):
         shell("pvcap caption a.npy -o a.png -o a.html -o a.json")
-    mixed = shell("pvcap ground a.npy 'the Stuhl' 'a mauve door'", 1)
+    mixed = shell("pvcap ground a.npy 'the Stuhl' 'a mauve door' --unchecked", 1)
     assert "no word of 'the Stuhl'" in mixed.stderr and "not know: mauve" in mixed.stderr
     assert "door" in mixed.stdout
     assert "--up is one of" in shell("pvcap caption a.npy --up Z+", 1).stderr
@@ -158,7 +157,7 @@ def test_a_floor_is_read_in_tiles_and_no_object_twice(learned, one_room):
     found = model.caption(floor, beams=1)
     hits = (box_iou(found.boxes, boxes) > 0.25) & (found.classes[:, None] == truth.classes)
     assert hits.sum(axis=0).max() == 1 and hits.any(axis=0).mean() > 0.9
-    meant = model.ground(floor, room.objects.captions[0][0], top=1000)
+    meant = model.ground(floor, room.objects.captions[0][0], top=1000, checked=False)
     assert meant.scores.sum() == pytest.approx(1)
     assert ((box_iou(meant.boxes, boxes) > 0.5).sum(axis=0) <= 1).all()
 

@@ -146,6 +146,11 @@ def test_instances_are_placed_and_what_is_hidden_is_left_out(save):
     assert surface.notes == ["Left out 1 shape (Sphere)."]
 
 
+def test_read_scan_takes_the_stated_axis_and_units(save):
+    path = save(f'def Mesh "m" {{ {POLYGONS} }}', metadata='upAxis = "Y"\nmetersPerUnit = 2')
+    assert np.ptp(read_scan(path, align=False).xyz, axis=0) == pytest.approx([5, 0, 2], abs=0.1)
+
+
 def test_cubes_as_roomplan_writes_them(save):
     cube = """def Cube "%s" {
         double size = 1
