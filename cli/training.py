@@ -38,7 +38,10 @@ def train(
         typer.Option(help="Whose sentences to learn, such as scanrefer,nr3d. The first is scored."),
     ] = None,
     init: Annotated[
-        Path | None, typer.Option(help="A checkpoint to start from. It brings its own settings.")
+        Path | None,
+        typer.Option(
+            help="A checkpoint to go on from, with its settings; or indoor, to fine-tune."
+        ),
     ] = None,
     pretrained: Annotated[
         Path | None, typer.Option(help="A Pointcept SpUNet checkpoint for the backbone.")
@@ -89,7 +92,7 @@ def train(
     )
     run = launch(request, DEFAULT_DB, RUNS_FOLDER)
     if run.folder.job.is_main:
-        print_run(run)
+        print_run(run, [f"\n{run.comparison}\n"] if run.comparison else [])
 
 
 def settings(

@@ -1,9 +1,12 @@
 """Mapping the included model's classes onto other label sets, and grouping them into families."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from pvcap.label_names import INDOOR, NYU40
 from pvcap.labels import LABEL_SETS, LabelSet
+from pvcap.text.nouns import canonical, name_words
 
 # What other datasets call some of the `indoor` classes.
 _SYNONYMS = {
@@ -21,18 +24,20 @@ _CATCH_ALL_CLASSES = ("others", "other", "clutter", "object")
 
 
 def is_indoor(label_set: LabelSet) -> bool:
-    """Test whether a label set has the classes of `indoor`, the included model's set.
+    """Test whether a label set starts with the classes of `indoor`, the included model's set.
+
+    Fine-tuning may have added further classes after those.
 
     Args:
         label_set: The set to test. Its name does not matter.
     """
-    return label_set.classes == LABEL_SETS["indoor"].classes
+    return label_set.classes[: len(INDOOR)] == LABEL_SETS["indoor"].classes
 
 
 def class_map(source: LabelSet, target: LabelSet) -> np.ndarray | None:
     """Map one label set's classes onto another's.
 
-    There is a map from any set to itself, and from `indoor` to any set.
+    There is a map from any set to itself, and from `indoor`, with any added classes, to any set.
 
     Args:
         source: The set to map from, such as a model's, with C classes.
@@ -46,20 +51,45 @@ def class_map(source: LabelSet, target: LabelSet) -> np.ndarray | None:
     if not is_indoor(source):
         return None
     if target.labels == NYU40:
-        nyu40_labels = [NYU40.index(INDOOR[name]) for name in source.classes]
+        nyu40_labels = [NYU40.index(_nyu40_label(name)) for name in source.classes]
         return target.classify(np.array(nyu40_labels))
-    class_of_name = {
-        name.lower().replace("_", " "): class_id for class_id, name in enumerate(target.classes)
-    }
-    return np.array([_closest_class(name, class_of_name) for name in source.classes])
+    return np.array([_closest_class(name, target.classes) for name in source.classes])
 
 
-def _closest_class(indoor_name: str, class_of_name: dict[str, int]) -> int:
+def _nyu40_label(name: str) -> str:
+    return INDOOR.get(name, name if name in NYU40 else "otherprop")
+
+
+def _closest_class(name: str, classes: tuple[str, ...]) -> int:
     """The class of that name, or of a synonym, or of its NYU40 label, or a catch-all, or -1."""
-    for name in (indoor_name, _SYNONYMS.get(indoor_name), INDOOR[indoor_name], *_CATCH_ALL_CLASSES):
-        if name in class_of_name:
-            return class_of_name[name]
+    for wanted in (name, _SYNONYMS.get(name, name), _nyu40_label(name), *_CATCH_ALL_CLASSES):
+        class_id = find_class(wanted, classes)
+        if class_id >= 0:
+            return class_id
     return -1
+
+
+@lru_cache(1 << 14)
+def find_class(name: str, classes: tuple[str, ...]) -> int:
+    """Find a class by its name, or else by a plural or a synonym, as `Fridges` for `refrigerator`.
+
+    Args:
+        name: The name to look for.
+        classes: The classes' names.
+
+    Returns:
+        An index into `classes`, or -1.
+    """
+    if name in classes:
+        return classes.index(name)
+    words = name_words(name)
+    words_of_class = [name_words(class_name) for class_name in classes]
+    if not words:
+        return -1
+    if words in words_of_class:
+        return words_of_class.index(words)
+    nouns = [canonical(class_words) for class_words in words_of_class]
+    return nouns.index(canonical(words)) if canonical(words) in nouns else -1
 
 
 def map_class_scores(class_scores: np.ndarray, mapping: np.ndarray, num_classes: int) -> np.ndarray:
@@ -95,6 +125,7 @@ def best_classes(class_scores: np.ndarray, label_set: LabelSet) -> tuple[np.ndar
         return class_scores.argmax(axis=1), class_scores.max(axis=1)
     # A family shares an NYU40 label, unless that is a catch-all such as `otherprop`.
     family_names = [name if label.startswith("other") else label for name, label in INDOOR.items()]
+    family_names += label_set.classes[len(INDOOR) :]  # an added class is a family of its own
     families, family_of_class = np.unique(family_names, return_inverse=True)
     family_scores = map_class_scores(class_scores, family_of_class, len(families))
     is_in_best_family = family_of_class == family_scores.argmax(axis=1)[:, None]

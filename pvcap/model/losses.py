@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,11 +24,21 @@ class GroundingQuery(NamedTuple):
     """The sentence."""
 
 
+class PartialLabels(NamedTuple):
+    """Labels that are coarser than a model's C classes, or that leave some of those out."""
+
+    objects: np.ndarray
+    """(K, C) bool: the classes that each of a scene's objects may be of."""
+    background: np.ndarray
+    """(C,) bool: the classes that are not labelled, so that any other point may be of them."""
+
+
 def compute_losses(
     model: Network,
     scenes: Sequence[SceneTensors],
     captions: Sequence[Sequence[Tokens]],
     queries: Sequence[Sequence[GroundingQuery]] = (),
+    partial_labels: Sequence[PartialLabels] = (),
 ) -> dict[str, Tensor]:
     """The unweighted losses of one batch.
 
@@ -36,6 +47,7 @@ def compute_losses(
         scenes: The batch, with its true objects.
         captions: For each scene and each of its objects, the caption to learn, or no tokens.
         queries: For each scene, the sentences for the grounding head.
+        partial_labels: For each scene, or for none, what its labels leave open.
 
     Returns:
         The detection head's losses, unless it is frozen; `caption`; and the grounding head's
@@ -44,7 +56,13 @@ def compute_losses(
     batch = match_batch(model, scenes)
     losses = {}
     if any(weight.requires_grad for weight in model.head.parameters()):
-        losses = model.head.losses(batch.output, batch.targets, batch.assignment)
+        targets = batch.targets
+        if partial_labels:
+            rows = [labels.objects for labels in partial_labels]
+            rows += [labels.background[None] for labels in partial_labels]
+            allowed_classes = torch.from_numpy(np.concatenate(rows)).to(model.device)
+            targets = targets._replace(allowed_classes=allowed_classes)
+        losses = model.head.losses(batch.output, targets, batch.assignment)
     # On a CPU, half precision would compile a kernel for every new length of sentence.
     with torch.autocast("cpu", enabled=False):
         proposals = batch.output.proposals

@@ -202,6 +202,11 @@ class DetectionTargets(NamedTuple):
 
     Where a voxel holds points of several objects, it is the smallest.
     """
+    allowed_classes: Tensor | None = None
+    """(K + B, C) bool, if the labels are partial: the classes that each object may be of.
+
+    Then comes a row for each scene, of the classes that its unlabelled points may be of.
+    """
 
     @classmethod
     def for_voxels(cls, scenes: Sequence[SceneTensors], voxels: Voxels) -> Self:

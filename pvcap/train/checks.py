@@ -6,10 +6,11 @@ database's scans, whose objects a teacher model captions.
 
 from collections.abc import Sequence
 
+from pvcap.class_map import is_indoor
 from pvcap.db import Store
 from pvcap.db.packing import EXTRA_PREFIX
 from pvcap.errors import PvcapError, first_few
-from pvcap.model import Network
+from pvcap.model import Checkpoint, Network
 from pvcap.model.inputs import MAX_POINTS
 from pvcap.runtime.progress import log
 from pvcap.train.config import STAGES, TrainConfig
@@ -65,6 +66,22 @@ def check_frames(frames: Store, db: Store, stages: Sequence[str], corpus: str | 
         raise PvcapError(f"{frames.path}: its teacher learned {teacher.corpus}, not {corpus}")
     if "pseudocap" not in stages:
         log.warning("%s is not read: only the pseudocap stage uses frames.", frames.path)
+
+
+def can_fine_tune(model: Network) -> bool:
+    """Whether `model` has the simulator's classes, and can learn from partial labels."""
+    return is_indoor(model.label_set) and model.head.takes_partial_labels
+
+
+def check_fine_tuning(init: Checkpoint | None) -> None:
+    """Refuse to fine-tune without an `init`, or from one that is unlike the included model."""
+    if init is None:
+        raise PvcapError("Fine-tuning starts from a trained model. Pass --init indoor.")
+    if not can_fine_tune(init.model):
+        raise PvcapError(
+            "Fine-tuning needs a model with the classes of indoor and the faces head, as the "
+            "included one has. To train this one further, pass --init without --preset."
+        )
 
 
 def check_classes(model: Network, store: Store) -> None:

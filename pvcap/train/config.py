@@ -62,6 +62,26 @@ class SCSTConfig(StageConfig):
     """The most objects that are taken from one scan in a step."""
 
 
+class FineTuneConfig(Config):
+    """Adapting the included model to a database's scans and classes, without forgetting."""
+
+    enabled: bool = False
+    """Whether the model keeps its own classes and norm statistics, and gains any new classes."""
+    simulated: float = Field(default=0.5, ge=0, lt=1)
+    """The share of the samples that are freshly simulated rooms, with all the model's classes."""
+    pasted: float = Field(default=0.5, ge=0, le=1)
+    """The chance that the mixer pastes objects into a training scan, in the `mle` stage."""
+    head_rate: float = Field(default=10, gt=0)
+    """The detection head's learning rate, as a multiple of the backbone's."""
+    scored_rooms: int = Field(default=16, ge=0, le=1000)
+    """How many other simulated rooms are scored before and after, to show any forgetting."""
+
+    def idle_settings(self) -> dict[str, str]:
+        """All the other settings, unless it is enabled."""
+        names = [] if self.enabled else type(self).model_fields.keys() - {"enabled"}
+        return dict.fromkeys(names, "finetune.enabled is false")
+
+
 class TrainConfig(Config):
     """Everything that decides a run's result, besides its data."""
 
@@ -117,6 +137,8 @@ class TrainConfig(Config):
     """The second stage, with pseudo frames."""
     scst: SCSTConfig = SCSTConfig()
     """The third stage: self-critical sequence training."""
+    finetune: FineTuneConfig = FineTuneConfig()
+    """Fine-tuning on a few scans."""
     augment: AugmentConfig = AugmentConfig()
     """Random mirroring, turning and scaling of each sample."""
     hide_colour: float = Field(default=0.05, ge=0, le=1)

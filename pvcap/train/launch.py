@@ -5,12 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pvcap.db import open_store
+from pvcap import weights
+from pvcap.db import Store, open_store
 from pvcap.errors import PvcapError, reading
 from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.runtime.progress import log
+from pvcap.train.checks import can_fine_tune
 from pvcap.train.config import TrainConfig
 from pvcap.train.distributed import Job, join_job
+from pvcap.train.finetune.settings import finetune_config
 from pvcap.train.plan import RunPlan
 from pvcap.train.presets import preset
 from pvcap.train.run import Run, train
@@ -67,10 +70,13 @@ def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
     if plan is not None:
         request = _completed_from(plan, request)
     init = load_checkpoint(request.init, "cpu") if request.init else None
-    run_name, config = _starting_settings(request.preset, plan, init, job)
+    db = open_store(request.db or default_db)
+    if init is not None and _is_fine_tuning(request, plan, init, db):
+        run_name, config = "finetune", finetune_config(db, init)
+    else:
+        run_name, config = _starting_settings(request.preset, plan, init, job)
     files = {"pretrained": request.pretrained, "glove": request.glove}
     config = config.updated({key: str(path) for key, path in files.items() if path})
-    db = open_store(request.db or default_db)
     config = config.overridden(request.config_file, request.assignments)
     frames = open_store(request.frames) if request.frames else None
 
@@ -110,6 +116,16 @@ def _completed_from(plan: RunPlan, request: RunRequest) -> RunRequest:
         stages=request.stages or ",".join(plan.stages),
         max_steps=request.max_steps or plan.max_steps,
     )
+
+
+def _is_fine_tuning(request: RunRequest, plan: RunPlan | None, init: Checkpoint, db: Store) -> bool:
+    """Whether the fine-tuning preset is named, or suits better than the checkpoint's settings."""
+    if request.preset is not None or plan is not None:
+        return request.preset == "finetune"
+    is_included = request.init is not None and weights.locate(request.init) == weights.PATH
+    was_fine_tuned = init.training.get("finetune", {}).get("enabled", False)
+    has_other_classes = init.model.label_set.classes != db.label_set.classes
+    return can_fine_tune(init.model) and (is_included or was_fine_tuned or has_other_classes)
 
 
 def _starting_settings(

@@ -60,6 +60,9 @@ class SupervisedObjective(Objective):
         if config.detector_rate == 0:
             for part in (model.backbone, model.head):
                 part.eval().requires_grad_(False)
+        if config.finetune.enabled:  # a few scans would spoil the norms' running statistics
+            model.backbone.eval()
+            model.head.eval()
         self._config = config
         self._teacher = teacher
         self._captions_from = config.mle.captions_from if is_first_stage else 0
@@ -74,7 +77,9 @@ class SupervisedObjective(Objective):
         if progress < self._captions_from:
             captions = [[()] * len(sample.captions) for sample in batch]
         queries = [sample.queries for sample in batch] if progress >= self._grounding_from else []
-        losses = compute_losses(self.model, [sample.scene for sample in batch], captions, queries)
+        scenes = [sample.scene for sample in batch]
+        partial_labels = [sample.partial_labels for sample in batch if sample.partial_labels]
+        losses = compute_losses(self.model, scenes, captions, queries, partial_labels)
 
         # `place` and `subject` are grounding's losses. Any name not here is a detection loss.
         weights = {

@@ -41,9 +41,10 @@ def make_optimisers(
         The optimisers, by their keys in a saved state; and by the same keys, what multiplies the
         learning rate of each of their parameter groups.
     """
+    head_rate = config.finetune.head_rate if config.finetune.enabled else 1
     lr_scale_of_part = {
         "backbone": config.detector_rate,
-        "head": config.detector_rate,
+        "head": config.detector_rate * head_rate,
         "enhancement": config.grounding_rate,
         "grounder": config.grounding_rate,
     }

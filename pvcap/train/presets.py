@@ -138,6 +138,23 @@ def indoor_heads() -> TrainConfig:
     return indoor().updated(changes)
 
 
+def finetune() -> TrainConfig:
+    """Adapts the included model to your scans and classes. `--init indoor` takes it by default."""
+    changes = {
+        "finetune": {"enabled": True},
+        "optimiser": "adamw",
+        "detector_rate": 1,
+        "caption_weight": 0.3,
+        "grounding_weight": 0.05,
+        "sentences": 8,
+        "max_voxels": 30_000,
+        "mix": {"counts": "balanced"},
+        "mle": {"epochs": 10, "learning_rate": 2e-4, "warm_up": 0.1},
+        "pseudocap": {"learning_rate": 1e-4},
+    }
+    return indoor_heads().updated(changes)
+
+
 def sparse_unet() -> TrainConfig:
     """PVCap with its wide SparseUNet."""
     return TrainConfig()
@@ -251,6 +268,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "small": small,
     "indoor": indoor,
     "indoor-heads": indoor_heads,
+    "finetune": finetune,
     "large": large,
     "pvcap-sparseunet": sparse_unet,
     "pvcap-ptv2": ptv2,

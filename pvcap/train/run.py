@@ -1,5 +1,6 @@
 """A training run: its stages in order, each followed by a checkpoint and an evaluation."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -15,10 +16,11 @@ from pvcap.model.ops.sparse import choose_backend
 from pvcap.runtime.progress import log
 from pvcap.train import checks
 from pvcap.train.callbacks import Callback
+from pvcap.train.comparison import Comparison, scores_to_compare
 from pvcap.train.config import TrainConfig
 from pvcap.train.corpora import choose_corpora
 from pvcap.train.distributed import Job, join_job
-from pvcap.train.evaluate import Evaluation
+from pvcap.train.evaluate import Evaluation, evaluate
 from pvcap.train.leaks import check_unseen, training_scan_signatures
 from pvcap.train.loggers import TensorBoardLogger
 from pvcap.train.plan import RunPlan
@@ -40,6 +42,8 @@ class Run:
     """The model after the last stage, in evaluation mode."""
     evaluation: Evaluation
     """That model's scores."""
+    comparison: Comparison | None = None
+    """The main scores before and after, if the run started from a checkpoint."""
 
 
 def train(
@@ -69,6 +73,7 @@ def train(
         stages: Any of `mle`, `pseudocap` and `scst`, in that order. By default `config.stages`.
         frames: A store of pseudo frames. By default they come fresh from the mixer.
         init: A checkpoint whose weights are copied into the new model, in place of `model`.
+            It is scored first, and counts as a candidate for the best weights.
         corpus: Whose sentences to learn. By default ScanRefer's, or the database's only corpus.
             Of several, such as `scanrefer,nr3d`, the first is scored.
         max_steps: A cap on each stage. The learning rate's schedule is fitted to it.
@@ -102,8 +107,11 @@ def train(
     checks.check_database(db, config)
     checks.check_stages(stages, has_trained_model=given_model is not None or is_resumed)
     checks.check_batch_size(config, job)
-    if given_model is not None:
+    if config.finetune.enabled and not is_resumed:
+        checks.check_fine_tuning(init)
+    if given_model is not None and not config.finetune.enabled:
         checks.check_classes(given_model, db)
+    if given_model is not None:
         check_unseen(given_model, db, "val")
     if frames is not None:
         checks.check_frames(frames, db, stages, scored_corpus)
@@ -131,7 +139,7 @@ def train(
         trainer = Trainer(db, config, corpora, frames, folder, checkpoint, max_steps, callbacks)
         trainer.dry_run(stages)
         if not is_resumed:
-            folder.begin(plan, checkpoint)
+            _begin(trainer, plan, init)
         evaluation = None
         for stage in stages[len(finished) :]:
             evaluation = trainer.run_stage(stage, is_resumed)
@@ -139,15 +147,46 @@ def train(
         if evaluation is None:  # it was stopped between its last stage and its results
             evaluation = trainer.validate()
             folder.write_results(evaluation, db)
+        comparison = _compare_with_start(trainer, evaluation)
         folder.finish()
-    return Run(folder, model, evaluation)
+    return Run(folder, model, evaluation, comparison)
+
+
+def _begin(trainer: Trainer, plan: RunPlan, init: Checkpoint | None) -> None:
+    """Record the plan. A trained starting model is scored, and is the best so far."""
+    folder = trainer.folder
+    if init is None:
+        folder.begin(plan, trainer.checkpoint)
+        return
+    model = copy.deepcopy(init.model).to(folder.job.device)
+    model.backend = trainer.config.backend
+    evaluation = evaluate(
+        model, trainer.db, trainer.validation_split, trainer.corpus, job=folder.job
+    )
+    scores = scores_to_compare(model, evaluation, trainer.config)
+    log.info("Before training, %s is %.2f.", *evaluation.headline)
+    folder.begin(plan, trainer.checkpoint)
+    folder.keep_if_best(init, evaluation, "start", step=0)
+    folder.save_start_scores(scores)
+
+
+def _compare_with_start(trainer: Trainer, evaluation: Evaluation) -> Comparison | None:
+    """The scores before and after, if the run started from a trained model."""
+    before = trainer.folder.start_scores()
+    if before is None or not trainer.folder.job.is_main:
+        return None
+    after = scores_to_compare(trainer.model, evaluation, trainer.config)
+    comparison = Comparison.of(before, after, evaluation)
+    for warning in comparison.warnings(trainer.folder.weights("best")):
+        log.warning("%s", warning)
+    return comparison
 
 
 def _runnable_stages(
     stages: Sequence[str], db: Store, config: TrainConfig, model: Network | None, num_sentences: int
 ) -> Sequence[str]:
     """The stages, without SCST if there is no caption to improve."""
-    if not num_sentences:
+    if not num_sentences and not config.finetune.enabled:
         log.info("The training scans have no captions, so only the detector is trained.")
     has_captioner = config.model.caption.enabled if model is None else model.captioner is not None
     if not (num_sentences and has_captioner):

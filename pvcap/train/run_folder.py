@@ -27,8 +27,9 @@ PLAN_FILE = "run.json"
 """The name of the file that holds a run's `RunPlan`."""
 
 _STATE_FILE = "resume.pt"  # an unfinished stage's weights, optimisers and history
+_START_SCORES_FILE = "start.json"  # of the checkpoint that the run started from
 # The files of a run that no property or method of `RunFolder` names.
-_OTHER_FILES = PLAN_FILE, "best.json", "best.safetensors", "last.safetensors"
+_OTHER_FILES = PLAN_FILE, _START_SCORES_FILE, "best.json", "best.safetensors", "last.safetensors"
 
 
 class ExtraFigure(NamedTuple):
@@ -155,6 +156,17 @@ class RunFolder:
             with reading(self.path, "a folder"):
                 save_checkpoint(start, self.start)
                 self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
+
+    def save_start_scores(self, scores: Mapping[str, Mapping[str, float]]) -> None:
+        """Record the `scores` of the checkpoint that the run starts from."""
+        if self.job.is_main:
+            self._write(_START_SCORES_FILE, orjson.dumps(scores, option=orjson.OPT_INDENT_2))
+
+    def start_scores(self) -> dict[str, dict[str, float]] | None:
+        """What `save_start_scores` saved, if anything."""
+        path = self.path / _START_SCORES_FILE
+        with reading(path, "a run's starting scores"):
+            return orjson.loads(path.read_bytes()) if path.exists() else None
 
     def finish(self) -> None:
         """Delete what only an unfinished run needs."""

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from torch.utils.data import Dataset
 
-from pvcap.augment import augment
+from pvcap.augment import Mixer, augment
 from pvcap.db import Store
 from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.metrics.splits import described_scans
 from pvcap.model.inputs import crop_scene, prepare_scene
-from pvcap.model.losses import GroundingQuery
+from pvcap.model.losses import GroundingQuery, PartialLabels
 from pvcap.model.records import SceneTensors
 from pvcap.scene import Caption, Objects, Scene
 from pvcap.text import without_colours
@@ -50,6 +50,8 @@ class Sample(NamedTuple):
     """Each object's raw name."""
     queries: list[GroundingQuery]
     """For the grounding head. A pseudo frame has none: its captions need not single things out."""
+    partial_labels: PartialLabels | None = None
+    """In fine-tuning, which of the model's classes its objects and its background may be of."""
 
 
 class EpochItem(NamedTuple):
@@ -78,6 +80,11 @@ def epoch_items(db: Store, config: TrainConfig, stage: str, corpora: Corpora) ->
         num_groups = math.ceil(len(_captions_in(db.objects(scan), corpora)) / config.sentences)
         items += [EpochItem(scan, group) for group in range(num_groups)]
     return items or [EpochItem(scan, None) for scan in scans]
+
+
+def make_mixer(db: Store, config: TrainConfig) -> Mixer:
+    """The mixer of the training scans of `db`, for a run of this `config`."""
+    return Mixer(db, config.mix.updated({"seed": config.mix.seed + config.seed}))
 
 
 def _captions_in(objects: Objects, corpora: Corpora) -> list[Caption]:

@@ -17,6 +17,7 @@ from pvcap.runtime.progress import log
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
 from pvcap.train.corpora import Corpora, captions_by_object, choose_corpora
+from pvcap.train.finetune.classes import with_classes_of
 from pvcap.train.pretrained import read_pretrained_backbone
 
 # So many of GloVe's commonest words are read too, so that grounding knows more than it trained on.
@@ -47,7 +48,8 @@ def build_model(
         config: Its `model`, `seed`, `pretrained` and `glove` are used.
         corpus: Whose sentences give the vocabulary. By default as in `train`.
         init: A checkpoint whose weights are copied. Either language head may be added, dropped
-            or replaced by another kind, and the vocabulary may grow.
+            or replaced by another kind, and the vocabulary may grow. In fine-tuning, so may the
+            classes.
     """
     if init is not None and config.pretrained:
         raise PvcapError("Start from --init or from a pretrained backbone, not both.")
@@ -55,6 +57,11 @@ def build_model(
     backbone_weights = None
     if config.pretrained:
         model_config, backbone_weights = read_pretrained_backbone(db, config)
+
+    label_set = db.label_set
+    if init is not None and config.finetune.enabled:
+        init = init._replace(model=with_classes_of(db, init.model))
+        label_set = init.model.label_set
 
     old_words = init.model.vocabulary.words if init else ()
     sentences = training_sentences(db, choose_corpora(db, corpus))
@@ -72,7 +79,7 @@ def build_model(
         extra_words = [word for word in dict.fromkeys(known_words) if word not in vocabulary]
 
     torch.manual_seed(config.seed)
-    model = make_network(model_config, db.label_set, vocabulary, extra_words)
+    model = make_network(model_config, label_set, vocabulary, extra_words)
     if word_vectors:
         _copy_word_vectors(model, word_vectors)
     if backbone_weights is not None:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from pvcap import metrics
-from pvcap.augment import Mixer
 from pvcap.db import Store
 from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.errors import pluralise
@@ -24,11 +23,12 @@ from pvcap.train.callbacks import Callback
 from pvcap.train.config import TrainConfig
 from pvcap.train.corpora import Corpora
 from pvcap.train.evaluate import Evaluation, evaluate
+from pvcap.train.finetune.samples import FineTuningSamples
 from pvcap.train.objectives import Objective, SupervisedObjective
 from pvcap.train.predictions import predict_scan
 from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.run_folder import RunFolder
-from pvcap.train.samples import StoredFrames, TrainingSamples, epoch_items
+from pvcap.train.samples import StoredFrames, TrainingSamples, epoch_items, make_mixer
 from pvcap.train.scst import CiderReward, SelfCriticalObjective
 from pvcap.train.stage import Stage
 
@@ -106,7 +106,7 @@ class Trainer:
         make_frame = self._frame_source() if name == "pseudocap" else None
         teacher = self._teacher() if name == "pseudocap" else None
         num_samples = num_steps * config.batch_size
-        samples = TrainingSamples(self.db, config, self.corpora, name, num_samples, make_frame)
+        samples = self._samples(name, num_samples, make_frame)
         stage = Stage(name, self._objective(name, teacher), samples, config, self.folder.job)
         state = self.folder.saved_state(name) if resume else None
         if state:
@@ -146,6 +146,14 @@ class Trainer:
             callback.on_validation(stage.name, step, evaluation)
         return evaluation
 
+    def _samples(
+        self, stage: str, length: int, make_frame: Callable[[int], Scene] | None
+    ) -> TrainingSamples:
+        arguments = self.db, self.config, self.corpora, stage, length, make_frame
+        if self.config.finetune.enabled:
+            return FineTuningSamples(*arguments, label_set=self.model.label_set)
+        return TrainingSamples(*arguments)
+
     def _objective(self, stage: str, teacher: Teacher | None) -> Objective:
         if stage == "scst":
             reward = CiderReward(self.db, self.corpus, self.model.vocabulary)
@@ -156,8 +164,7 @@ class Trainer:
         """From an index to a pseudo frame."""
         if self.frames:
             return StoredFrames(self.frames, self.config.seed)
-        mix = self.config.mix
-        mixer = Mixer(self.db, mix.updated({"seed": mix.seed + self.config.seed}))
+        mixer = make_mixer(self.db, self.config)
         return partial(mixer.frame, sentences=False)  # the teacher gives them
 
     def _teacher(self) -> Teacher | None:

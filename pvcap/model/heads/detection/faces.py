@@ -51,6 +51,7 @@ class FacesHead(DetectionHead):
     """
 
     config_class = FacesHeadConfig
+    takes_partial_labels = True
 
     def __init__(self, config: FacesHeadConfig, spec: DetectionSpec) -> None:
         super().__init__(config, spec)
@@ -92,11 +93,8 @@ class FacesHead(DetectionHead):
         positives, weights = weighted_positives(assignment, _SIZE_POWER)
         objects = assignment[positives]
 
-        # The background is one more class, whose logit is always 0.
-        labels = torch.full_like(assignment, self.spec.num_classes)
-        labels[positives] = targets.classes[objects]
-        entropy = cross_entropy(pad(proposals.class_logits, (0, 1)), labels, reduction="none")
-        class_weights = torch.full_like(entropy, _BACKGROUND_WEIGHT / len(labels))
+        entropy = self._class_entropy(proposals, targets, assignment)
+        class_weights = torch.full_like(entropy, _BACKGROUND_WEIGHT / len(entropy))
         class_weights = class_weights.index_copy(0, positives, weights)
 
         true_boxes = targets.boxes[objects]
@@ -114,6 +112,22 @@ class FacesHead(DetectionHead):
             "box": (1 - iou + 3 * distance_error) @ weights,
             "quality": quality_error @ weights,
         }
+
+    def _class_entropy(
+        self, proposals: Proposals, targets: DetectionTargets, assignment: Tensor
+    ) -> Tensor:
+        """(P,) minus the log of the probability of each proposal's class, or allowed classes."""
+        # The background is one more class, whose logit is always 0.
+        logits = pad(proposals.class_logits, (0, 1))
+        is_background = assignment < 0
+        if targets.allowed_classes is None:
+            labels = targets.classes_of(assignment).masked_fill(
+                is_background, self.spec.num_classes
+            )
+            return cross_entropy(logits, labels, reduction="none")
+        rows = torch.where(is_background, len(targets.classes) + proposals.scene, assignment)
+        is_allowed = torch.cat([targets.allowed_classes[rows], is_background[:, None]], 1)
+        return logits.logsumexp(1) - logits.masked_fill(~is_allowed, -torch.inf).logsumexp(1)
 
     def suppress(self, candidates: Detections, xyz: np.ndarray, num_views: int) -> Detections:
         """Gather the `candidates` from `xyz`, in `num_views`, that agree on a box and a class."""

@@ -61,6 +61,8 @@ class DetectionHead(nn.Module, ABC):
     """This kind's settings."""
     backbone_type: ClassVar[type] = VoxelBackbone
     """The backbones whose output it takes: `Voxels`, or for `PointBackbone`, `Seeds`."""
+    takes_partial_labels: ClassVar[bool] = False
+    """Whether its losses heed `DetectionTargets.allowed_classes`, as fine-tuning needs."""
     num_views: int = 1
     """In how many mirrored views, up to 4, a scene is read outside training."""
 

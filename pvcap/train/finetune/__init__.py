@@ -1,0 +1,1 @@
+"""Fine-tuning the included model on a few scans, with their own classes."""
