@@ -62,6 +62,7 @@ nav:
       - how-to/simulate.md
       - how-to/mix.md
       - how-to/other-frameworks.md
+      - how-to/finetune.md
       - how-to/train.md
       - how-to/long-runs.md
       - how-to/score.md
@@ -88,6 +89,7 @@ nav:
       - results/index.md
       - The included model: results/indoor.md
       - results/training.md
+      - results/finetuning.md
       - results/pseudocap.md
       - results/scene-graph.md
       - results/geometry.md

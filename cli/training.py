@@ -39,9 +39,7 @@ def train(
     ] = None,
     init: Annotated[
         Path | None,
-        typer.Option(
-            help="A checkpoint to go on from, with its settings; or indoor, to fine-tune."
-        ),
+        typer.Option(help="A checkpoint to go on from; or indoor, to fine-tune that model."),
     ] = None,
     pretrained: Annotated[
         Path | None, typer.Option(help="A Pointcept SpUNet checkpoint for the backbone.")

@@ -73,7 +73,9 @@ class FineTuneConfig(Config):
     """The chance that the mixer pastes objects into a training scan, in the `mle` stage."""
     head_rate: float = Field(default=10, gt=0)
     """The detection head's learning rate, as a multiple of the backbone's."""
-    scored_rooms: int = Field(default=16, ge=0, le=1000)
+    start_share: float = Field(default=0.5, ge=0, lt=1)
+    """After `mle`, the detector is averaged with the starting one, which has this weight."""
+    scored_rooms: int = Field(default=12, ge=0, le=1000)
     """How many other simulated rooms are scored before and after, to show any forgetting."""
 
     def idle_settings(self) -> dict[str, str]:

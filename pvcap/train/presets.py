@@ -147,9 +147,10 @@ def finetune() -> TrainConfig:
         "caption_weight": 0.3,
         "grounding_weight": 0.05,
         "sentences": 8,
+        "drop_points": 0.2,
         "max_voxels": 30_000,
         "mix": {"counts": "balanced"},
-        "mle": {"epochs": 10, "learning_rate": 2e-4, "warm_up": 0.1},
+        "mle": {"epochs": 10, "learning_rate": 3e-4, "warm_up": 0.1},
         "pseudocap": {"learning_rate": 1e-4},
     }
     return indoor_heads().updated(changes)

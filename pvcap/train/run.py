@@ -139,7 +139,10 @@ def train(
         trainer = Trainer(db, config, corpora, frames, folder, checkpoint, max_steps, callbacks)
         trainer.dry_run(stages)
         if not is_resumed:
-            _begin(trainer, plan, init)
+            folder.begin(checkpoint)
+            if init is not None:
+                _score_start(trainer, init)
+            folder.save_plan(plan)
         evaluation = None
         for stage in stages[len(finished) :]:
             evaluation = trainer.run_stage(stage, is_resumed)
@@ -152,22 +155,15 @@ def train(
     return Run(folder, model, evaluation, comparison)
 
 
-def _begin(trainer: Trainer, plan: RunPlan, init: Checkpoint | None) -> None:
-    """Record the plan. A trained starting model is scored, and is the best so far."""
-    folder = trainer.folder
-    if init is None:
-        folder.begin(plan, trainer.checkpoint)
-        return
-    model = copy.deepcopy(init.model).to(folder.job.device)
+def _score_start(trainer: Trainer, init: Checkpoint) -> None:
+    """Score the checkpoint that the run starts from, as a candidate for the best weights."""
+    job = trainer.folder.job
+    model = copy.deepcopy(init.model).to(job.device)
     model.backend = trainer.config.backend
-    evaluation = evaluate(
-        model, trainer.db, trainer.validation_split, trainer.corpus, job=folder.job
-    )
-    scores = scores_to_compare(model, evaluation, trainer.config)
+    evaluation = evaluate(model, trainer.db, trainer.validation_split, trainer.corpus, job=job)
     log.info("Before training, %s is %.2f.", *evaluation.headline)
-    folder.begin(plan, trainer.checkpoint)
-    folder.keep_if_best(init, evaluation, "start", step=0)
-    folder.save_start_scores(scores)
+    trainer.folder.keep_if_best(init, evaluation, "start", step=0)
+    trainer.folder.save_start_scores(scores_to_compare(model, evaluation, trainer.config))
 
 
 def _compare_with_start(trainer: Trainer, evaluation: Evaluation) -> Comparison | None:

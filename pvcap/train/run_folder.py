@@ -149,13 +149,17 @@ class RunFolder:
             saved[name].equal(given[name].cpu()) for name in saved
         )
 
-    def begin(self, plan: RunPlan, start: Checkpoint) -> None:
-        """Record the `plan` and the weights at the `start`."""
+    def begin(self, start: Checkpoint) -> None:
+        """Record the weights at the `start`."""
         self.job.barrier()  # every process has looked at the folder as it was
         if self.job.is_main:
             with reading(self.path, "a folder"):
                 save_checkpoint(start, self.start)
-                self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
+
+    def save_plan(self, plan: RunPlan) -> None:
+        """Record the `plan`. From then on the run can be resumed."""
+        if self.job.is_main:
+            self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
 
     def save_start_scores(self, scores: Mapping[str, Mapping[str, float]]) -> None:
         """Record the `scores` of the checkpoint that the run starts from."""

@@ -16,13 +16,14 @@ from pvcap.db.frame_captions import TEACHER_CORPUS
 from pvcap.errors import pluralise
 from pvcap.metrics.records import sentences_by_key
 from pvcap.metrics.splits import labelled_scans, load_ground_truth
-from pvcap.model import Checkpoint
+from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.train.callbacks import Callback
 from pvcap.train.config import TrainConfig
 from pvcap.train.corpora import Corpora
 from pvcap.train.evaluate import Evaluation, evaluate
+from pvcap.train.finetune.averaging import average_with_start
 from pvcap.train.finetune.samples import FineTuningSamples
 from pvcap.train.objectives import Objective, SupervisedObjective
 from pvcap.train.predictions import predict_scan
@@ -125,6 +126,9 @@ class Trainer:
                 log.info("%s", teacher.outcomes)
                 teacher.outcomes.warn_if_useless()
             save()  # validating may take long, or fail
+            if config.finetune.enabled and name == "mle":
+                start = load_checkpoint(self.folder.start, "cpu").model
+                average_with_start(self.model, start, config.finetune.start_share)
             evaluation = self._validate_and_record(stage)
         self.folder.save_stage(name, self.checkpoint, stage.history, evaluation)
         return evaluation

@@ -52,6 +52,7 @@ class FacesHead(DetectionHead):
 
     config_class = FacesHeadConfig
     takes_partial_labels = True
+    per_class_weights = ("out.weight", "out.bias")
 
     def __init__(self, config: FacesHeadConfig, spec: DetectionSpec) -> None:
         super().__init__(config, spec)

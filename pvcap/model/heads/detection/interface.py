@@ -63,6 +63,8 @@ class DetectionHead(nn.Module, ABC):
     """The backbones whose output it takes: `Voxels`, or for `PointBackbone`, `Seeds`."""
     takes_partial_labels: ClassVar[bool] = False
     """Whether its losses heed `DetectionTargets.allowed_classes`, as fine-tuning needs."""
+    per_class_weights: ClassVar[tuple[str, ...]] = ()
+    """For fine-tuning, the names of the weights whose first rows are one for each class."""
     num_views: int = 1
     """In how many mirrored views, up to 4, a scene is read outside training."""
 
