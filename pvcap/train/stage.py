@@ -92,7 +92,7 @@ class Stage:
         job = self._job
         remaining = range(len(self.history), self.num_steps)
         indices = batch_indices(remaining, config.batch_size, config.accumulate, job)
-        on_gpu = job.device.type == "cuda"
+        on_gpu = job.device.type != "cpu"
         batches = iter(make_loader(self._samples, indices, config.workers, on_gpu))
         last_save = time.monotonic()
         with (
