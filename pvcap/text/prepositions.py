@@ -42,7 +42,7 @@ def read_relation(state: ParserState, first: Chunk) -> None:
     while True:
         following = state.peek()
         leads_on = state.peek(1).kind == "of"
-        if following.kind == "attributes" and following.entity:
+        if following.kind == "headless" and following.entity:
             parts += following.entity.claims
             (state.anchor or state.topic).modifiers += following.entity.modifiers
         elif not (leads_on and _is_quantifier(following, state.subject_phrase)):

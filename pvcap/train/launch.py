@@ -5,12 +5,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pvcap.db import open_store
+from pvcap import weights
+from pvcap.db import Store, open_store
 from pvcap.errors import PvcapError, reading
 from pvcap.model import Checkpoint, load_checkpoint
 from pvcap.runtime.progress import log
+from pvcap.train.checks import can_fine_tune
 from pvcap.train.config import TrainConfig
 from pvcap.train.distributed import Job, join_job
+from pvcap.train.finetune.settings import finetune_config
 from pvcap.train.plan import RunPlan
 from pvcap.train.presets import preset
 from pvcap.train.run import Run, train
@@ -24,19 +27,19 @@ class RunRequest:
     db: str | None = None
     """The database's path or URL."""
     frames: str | None = None
-    """The path or URL of a store of pseudo frames."""
+    """The path or URL of a store of pseudo frames: scenes mixed from the database's scans."""
     preset: str | None = None
     """A preset's name."""
     config_file: Path | None = None
     """A TOML file of changes to the preset."""
-    assignments: Sequence[str] = ()
+    overrides: Sequence[str] = ()
     """Further changes, such as `mle.epochs=10`."""
     corpus: str | None = None
     """Whose sentences to learn."""
     init: Path | None = None
-    """A checkpoint to start from."""
+    """The checkpoint of a whole pvcap model, to start from."""
     pretrained: Path | None = None
-    """A Pointcept SpUNet checkpoint for the backbone."""
+    """A Pointcept SpUNet checkpoint, for the backbone alone."""
     glove: Path | None = None
     """A text file of word vectors."""
     stages: str | None = None
@@ -62,16 +65,19 @@ def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
     output = request.output
     if request.resume and output is None:
         output = _latest_run(runs_folder)
-    job = join_job(request.device)
+    job = join_job(request.device)  # the processes that train together, or this one alone
     plan = RunFolder(output).plan() if request.resume and output else None
     if plan is not None:
         request = _completed_from(plan, request)
     init = load_checkpoint(request.init, "cpu") if request.init else None
-    run_name, config = _starting_settings(request.preset, plan, init, job)
+    db = open_store(request.db or default_db)
+    if init is not None and _is_fine_tuning(request, plan, init, db):
+        run_name, config = "finetune", finetune_config(db, init)
+    else:
+        run_name, config = _starting_settings(request.preset, plan, init, job)
     files = {"pretrained": request.pretrained, "glove": request.glove}
     config = config.updated({key: str(path) for key, path in files.items() if path})
-    db = open_store(request.db or default_db)
-    config = config.overridden(request.config_file, request.assignments)
+    config = config.overridden(request.config_file, request.overrides)
     frames = open_store(request.frames) if request.frames else None
 
     with ExitStack() as stack:
@@ -112,6 +118,16 @@ def _completed_from(plan: RunPlan, request: RunRequest) -> RunRequest:
     )
 
 
+def _is_fine_tuning(request: RunRequest, plan: RunPlan | None, init: Checkpoint, db: Store) -> bool:
+    """Whether the fine-tuning preset is named, or suits better than the checkpoint's settings."""
+    if request.preset is not None or plan is not None:
+        return request.preset == "finetune"
+    is_included = request.init is not None and weights.locate(request.init) == weights.PATH
+    was_fine_tuned = init.training.get("finetune", {}).get("enabled", False)
+    has_other_classes = init.model.label_set.classes != db.label_set.classes
+    return can_fine_tune(init.model) and (is_included or was_fine_tuned or has_other_classes)
+
+
 def _starting_settings(
     preset_name: str | None, plan: RunPlan | None, init: Checkpoint | None, job: Job
 ) -> tuple[str, TrainConfig]:
@@ -122,8 +138,8 @@ def _starting_settings(
         return "resumed", plan.config
     if init is not None:
         log.info("Using the settings that the starting checkpoint was trained with.")
-        # Not `updated`, which would let the file name a module to import.
-        with reading("the checkpoint's settings", "those of a run"):
+        # `updated` imports any module that the settings name, which a checkpoint must not cause.
+        with reading("the checkpoint's settings", "valid training settings"):
             config = TrainConfig.model_validate(init.training | {"model": init.model.config})
         return "continued", config
     on_gpu = job.device.type == "cuda"

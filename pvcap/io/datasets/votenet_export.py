@@ -20,21 +20,28 @@ class ArrayFormat:
     Attributes:
         vertex_suffix: Ends the name of the vertex file.
         box_suffix: Ends the name of the box file.
-        with_ids: Whether every object has a box with its id, and vertices have normals, as in
-            ScanRefer.
+        with_ids: Whether every object has a box with its id, as in ScanRefer.
+        with_normals: Whether the vertices have normals.
         max_boxes: The most boxes in a scan. The loaders raise an error past this.
     """
 
     vertex_suffix: str
     box_suffix: str
     with_ids: bool
+    with_normals: bool
     max_boxes: int
 
 
-VOTENET = ArrayFormat(votenet_arrays.VERTICES, box_tables.BOXES, with_ids=False, max_boxes=64)
+VOTENET = ArrayFormat(
+    votenet_arrays.VERTICES, box_tables.BOXES, with_ids=False, with_normals=False, max_boxes=64
+)
 """VoteNet's arrays."""
 SCANREFER = ArrayFormat(
-    votenet_arrays.ALIGNED_VERTICES, box_tables.ALIGNED_BOXES, with_ids=True, max_boxes=128
+    votenet_arrays.ALIGNED_VERTICES,
+    box_tables.ALIGNED_BOXES,
+    with_ids=True,
+    with_normals=True,
+    max_boxes=128,
 )
 """ScanRefer's arrays, which Scan2Cap and Vote2Cap-DETR read too."""
 
@@ -54,19 +61,20 @@ def make_box_table(scene: Scene, with_ids: bool, max_boxes: int) -> tuple[Scene,
         max_boxes: The most rows.
 
     Returns:
-        The scene without the objects that come after those rows, and the (K, 7) or (K, 8) table
-        of centre, sizes, label and id.
+        The scene, cut before the first object that would exceed `max_boxes`; and the (K, 7) or
+        (K, 8) table of centre, sizes, label and id.
     """
     objects = scene.objects
     labels = object_labels(scene)
-    rows = np.arange(len(objects))
+    boxed_objects = np.arange(len(objects))
     if not with_ids and scene.label_set.labels == NYU40:
-        rows = rows[SCANNET18.classify(labels) >= 0]
-    if len(rows) > max_boxes:
-        scene = scene.first_objects(rows[max_boxes])
-        rows = rows[:max_boxes]
+        boxed_objects = boxed_objects[SCANNET18.classify(labels) >= 0]
+    if len(boxed_objects) > max_boxes:
+        first_over_limit = boxed_objects[max_boxes]
+        scene = scene.first_objects(first_over_limit)
+        boxed_objects = boxed_objects[:max_boxes]
     num_columns = 8 if with_ids else 7
-    table = np.column_stack([objects.boxes, labels, objects.ids])[rows, :num_columns]
+    table = np.column_stack([objects.boxes, labels, objects.ids])[boxed_objects, :num_columns]
     return scene, table
 
 
@@ -75,7 +83,7 @@ def encode_scene(scene: Scene, array_format: ArrayFormat) -> dict[str, bytes]:
     # Objects that get no box keep their points and masks.
     _, box_table = make_box_table(scene, array_format.with_ids, array_format.max_boxes)
     columns = [scene.xyz, np.zeros_like(scene.xyz) if scene.rgb is None else scene.rgb]
-    if array_format.with_ids:
+    if array_format.with_normals:
         columns.append(estimate_normals(scene.xyz) if scene.normal is None else scene.normal)
     arrays = {array_format.vertex_suffix: np.hstack(columns, dtype=np.float32)}
     if scene.labelled:

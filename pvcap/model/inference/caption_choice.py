@@ -77,7 +77,8 @@ class CaptionChooser:
         most_passes = -1
         for tokens in _sentences(context.graph(), candidates):
             claims = parse(tokens).subject.claims
-            is_suitable = _says_where(claims) and self._is_plain(claims, row)
+            is_suitable = bool(_locations(claims)) and self._is_plain(claims, row)
+            is_suitable &= "also" not in tokens or len(_locations(claims)) > 1
             if not is_suitable or not graph.confirms(tokens, graph_row):
                 continue
             passes = sum(trial.confirms(tokens, 0) for trial in trials)
@@ -110,12 +111,13 @@ class CaptionChooser:
         return context
 
     def _is_plain(self, claims: Sequence[Claim], row: int) -> bool:
-        """Whether the claims give no other colour, no anchor twice, and nothing hard to know."""
+        """Whether the claims give no other colour, nothing twice, and nothing hard to know."""
         colours = {claim.wording for claim in claims if claim.relation == "colour"}
         anchors = [anchor.noun for claim in claims for anchor in claim.anchors]
         # "In front of" needs a box's heading, and "second closest" that no object was missed.
         is_fragile = any(claim.relation == "front" or claim.rank for claim in claims)
-        is_repetitive = len(set(anchors)) < len(anchors)
+        relations = [claim.relation for claim in claims if claim.anchors]
+        is_repetitive = len(set(anchors)) < len(anchors) or len(set(relations)) < len(relations)
         return colours <= {self._objects.colour_names[row]} and not (is_fragile or is_repetitive)
 
 
@@ -134,8 +136,9 @@ def _sentences(graph: SceneGraph, candidates: Sequence[Tokens]) -> Iterator[Toke
         yield tuple(tokenize(sentence))
 
 
-def _says_where(claims: Sequence[Claim]) -> bool:
-    return any(claim.anchors or claim.relation in _PLACES for claim in claims)
+def _locations(claims: Sequence[Claim]) -> list[Claim]:
+    """The claims that say where the object is."""
+    return [claim for claim in claims if claim.anchors or claim.relation in _PLACES]
 
 
 def _with_clear_colours(objects: FoundObjects) -> FoundObjects:

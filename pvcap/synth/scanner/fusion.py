@@ -17,7 +17,7 @@ from pvcap.synth.scanner.volume import (
     BLOCK_VOXELS,
     DISTANCE_SUM,
     NEAREST_FACE,
-    NEARNESS,
+    NEAREST_FACE_SCORE,
     WEIGHT_SUM,
     TSDFVolume,
 )
@@ -125,8 +125,10 @@ def integrate(
             # A voxel remembers the face that it was seen nearest to, by this score. The 1e3 makes
             # every score beat an untouched voxel's 0.
             nearness = np.float32(1e3) - abs(distance) - np.float32(0.3) * abs(depth_gap)
-            is_nearer = nearness > voxels[block, index, NEARNESS]
-            voxels[block, index, NEARNESS] = max(nearness, voxels[block, index, NEARNESS])
+            is_nearer = nearness > voxels[block, index, NEAREST_FACE_SCORE]
+            voxels[block, index, NEAREST_FACE_SCORE] = max(
+                nearness, voxels[block, index, NEAREST_FACE_SCORE]
+            )
             voxels[block, index, NEAREST_FACE] = (
                 np.float32(flat_face_ids[pixel])
                 if is_nearer
@@ -218,7 +220,7 @@ def _allocate_blocks(
     rows, columns, _ = planes.shape
     block_table = volume.block_table
     blocks = volume.blocks
-    num_blocks = volume.num_blocks
+    next_free_row = volume.next_free_row
     size_x, size_y, size_z = block_table.shape
     visible_blocks = np.empty(rows * columns, np.int32)
     num_visible = 0
@@ -247,8 +249,8 @@ def _allocate_blocks(
                 continue
             block = block_table[i, j, k]
             if block == 0:
-                block = num_blocks[0]
-                num_blocks[0] += 1
+                block = next_free_row[0]
+                next_free_row[0] += 1
                 block_table[i, j, k] = block
                 blocks[block, 0] = i
                 blocks[block, 1] = j
