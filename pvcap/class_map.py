@@ -19,6 +19,15 @@ _SYNONYMS = {
     "computer": "computer tower",
     "dispenser": "paper towel dispenser",
     "partition": "divider",
+    "tv": "tv monitor",
+    "monitor": "tv monitor",
+    "washing machine": "washer",
+}
+# The class that a public dataset labels these with, if it has none of their own name.
+_BROADER_CLASSES = {
+    "desk": "table",
+    "bookshelf": "shelf",
+    **dict.fromkeys(["dresser", "nightstand", "wardrobe"], "cabinet"),
 }
 _CATCH_ALL_CLASSES = ("others", "other", "clutter", "object")
 
@@ -53,17 +62,20 @@ def class_map(source: LabelSet, target: LabelSet) -> np.ndarray | None:
     if target.labels == NYU40:
         nyu40_labels = [NYU40.index(_nyu40_label(name)) for name in source.classes]
         return target.classify(np.array(nyu40_labels))
-    return np.array([_closest_class(name, target.classes) for name in source.classes])
+    return np.array([_closest_class(name, target) for name in source.classes])
 
 
 def _nyu40_label(name: str) -> str:
     return INDOOR.get(name, name if name in NYU40 else "otherprop")
 
 
-def _closest_class(name: str, classes: tuple[str, ...]) -> int:
+def _closest_class(name: str, target: LabelSet) -> int:
     """The class of that name, or of a synonym, or of its NYU40 label, or a catch-all, or -1."""
-    for wanted in (name, _SYNONYMS.get(name, name), _nyu40_label(name), *_CATCH_ALL_CLASSES):
-        class_id = find_class(wanted, classes)
+    names = [name, _SYNONYMS.get(name, name), _nyu40_label(name)]
+    if target.name in LABEL_SETS:
+        names.append(_BROADER_CLASSES.get(name, name))
+    for wanted in (*names, *_CATCH_ALL_CLASSES):
+        class_id = find_class(wanted, target.classes)
         if class_id >= 0:
             return class_id
     return -1

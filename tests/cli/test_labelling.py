@@ -1,6 +1,8 @@
 """Pre-label, correct as CloudCompare saves it, and build."""
 
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from pvcap_cli import main
 from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
+import pvcap
 from pvcap import PvcapError
 from pvcap.augment import MixConfig, Mixer
 from pvcap.geometry import box_iou
@@ -40,8 +43,12 @@ def folder(prelabelled, tmp_path):
 
 @pytest.fixture
 def table(folder):
-    """The first scan as CloudCompare holds it: x, y, z, red, green, blue, label and instance."""
-    raw = trimesh.load(folder / "bedroom-scan.ply").metadata["_ply_raw"]
+    return open_as_cloudcompare(folder / "bedroom-scan.ply")
+
+
+def open_as_cloudcompare(path):
+    """A scan as CloudCompare holds it: x, y, z, red, green, blue, label and instance."""
+    raw = trimesh.load(path).metadata["_ply_raw"]
     columns = [raw["vertex"]["data"][name] for name in ("x", "y", "z", "red", "green", "blue")]
     columns += [raw["cloudcompare"]["data"][name] for name in ("scalar_label", "scalar_instance")]
     return np.column_stack(columns)
@@ -148,3 +155,32 @@ def test_a_patch_joins_a_much_larger_neighbour_and_else_is_an_object():
         instance[(x >= start) & (x < end)] = object_id
     ids = reconcile_instances("a", np.c_[x, 0 * x, 0 * x], classes, instance)
     assert ids[[50, 110, 150, 250, 350, 501, 570]].tolist() == [7, 7, -1, 8, 9, -1, 10]
+
+
+def test_the_how_to_page_leads_round_the_whole_loop(shell, db):
+    page = (Path(__file__).parents[2] / "docs" / "how-to" / "label-scans.md").read_text()
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    prelabel, build, train, caption, ground, prelabel_again = lines
+    Path("scans").mkdir()
+    paths = ["scans/hall.ply", "scans/study.ply", "room.ply"]
+    for path, scene in zip(paths, (db[1], db[2], db[4]), strict=True):
+        trimesh.PointCloud(scene.xyz, scene.rgb).export(path)
+
+    shell(prelabel.replace("scans/*.ply", " ".join(paths[:2])) + " --up z")  # the rooms are coarse
+    for path in Path("labelled").glob("*.ply"):
+        table = open_as_cloudcompare(path)
+        table[table[:, 7] == 1, 6] = 72
+        save_as_cloudcompare(path, table)
+    with Path("labelled/classes.txt").open("a") as file:
+        file.write("72 fire extinguisher\n")
+    assert "fire extinguisher" in shell(build).output
+    trained = shell(f"{train} --max-steps 2 --set finetune.scored_rooms=0").output
+    assert "New to the model: fire extinguisher" in trained
+    assert re.search(r"before +after", trained) and Path("tuned/best.safetensors").exists()
+    assert pvcap.load("tuned", "cpu").label_set.classes[-1] == "fire extinguisher"
+
+    assert "this is a" in shell(caption).stdout and Path("room.html").exists()
+    assert "does not know" not in shell(ground).output
+    shell(prelabel_again)
+    assert Path("labelled/classes.txt").read_text().count("fire extinguisher") == 1
+    assert "3 (val 1, train 2)" in shell(build).output
