@@ -19,6 +19,8 @@ from pvcap.text.parser import parse
 # Corpora for grounding have sentences that start so. They are requests, and not captions.
 _COMMANDS = {"find", "choose", "select", "pick", "look"}
 _PLACES = {"corner", "central", "hung", "wall", "floor"}
+# These need a box's heading, or that no object was missed. So does an ordinal.
+_FRAGILE_RELATIONS = {"front"}
 _MIN_TRUST = 0.65  # an anchor's score, times the probability of its class
 _MIN_RELATIVE_TRUST = 0.7  # of the scene's highest, for a detector whose scores are all low
 _POOR_ANCHORS = ("door frame",)  # any gap in a scanned wall looks like one
@@ -102,7 +104,7 @@ class CaptionChooser:
         for position, (other, gap) in enumerate(
             zip(others[nearest], gaps[nearest], strict=True), 1
         ):
-            is_anchor = self._is_trusted[other]
+            is_anchor = self._is_trusted[other] and not _is_small_and_over(boxes[other], boxes[row])
             if is_anchor and gap <= NEAR_METRES:
                 is_anchor = not self._barriers.separate(boxes[row], boxes[other])
             if not is_anchor:
@@ -114,8 +116,7 @@ class CaptionChooser:
         """Whether the claims give no other colour, nothing twice, and nothing hard to know."""
         colours = {claim.wording for claim in claims if claim.relation == "colour"}
         anchors = [anchor.noun for claim in claims for anchor in claim.anchors]
-        # "In front of" needs a box's heading, and "second closest" that no object was missed.
-        is_fragile = any(claim.relation == "front" or claim.rank for claim in claims)
+        is_fragile = any(claim.relation in _FRAGILE_RELATIONS or claim.rank for claim in claims)
         relations = [claim.relation for claim in claims if claim.anchors]
         is_repetitive = len(set(anchors)) < len(anchors) or len(set(relations)) < len(relations)
         return colours <= {self._objects.colour_names[row]} and not (is_fragile or is_repetitive)
@@ -139,6 +140,12 @@ def _sentences(graph: SceneGraph, candidates: Sequence[Tokens]) -> Iterator[Toke
 def _locations(claims: Sequence[Claim]) -> list[Claim]:
     """The claims that say where the object is."""
     return [claim for claim in claims if claim.anchors or claim.relation in _PLACES]
+
+
+def _is_small_and_over(box: np.ndarray, other: np.ndarray) -> bool:
+    """Whether `box` is to `other` as a pillow to a bed, which nobody finds by its pillow."""
+    is_within_footprint = (abs(box[:2] - other[:2]) < other[3:5] / 2).all()
+    return bool(is_within_footprint and box[2] > other[2] and box[3:].prod() < other[3:].prod() / 2)
 
 
 def _with_clear_colours(objects: FoundObjects) -> FoundObjects:
