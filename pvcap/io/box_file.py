@@ -58,6 +58,8 @@ def read_box_file(path: Path) -> BoxFile:
         if path.stat().st_size > MAX_BOX_FILE_BYTES:
             raise PvcapError(f"{path}: is over the limit of {MAX_BOX_FILE_BYTES >> 20} MiB")
         text = path.read_text("utf-8-sig")
+        if not text.strip():
+            raise PvcapError(f"{path}: is empty")
         records, transform = (
             _parse_json(text) if path.suffix.lower() == ".json" else _parse_csv(text)
         )
@@ -117,6 +119,8 @@ def _parse_object(record: Mapping[str, Any]) -> tuple[str, np.ndarray, float, np
     name = _first_present(record, _NAME_KEYS)
     if not isinstance(name, str) or not any(character.isalpha() for character in name):
         raise ValueError("its class must be a name, such as chair")
+    if any(character < " " for character in name.strip()):
+        raise ValueError(f"its class has a control character: {name!r}")
     if "corners" in record:
         corners = _numbers(record["corners"], (8, 3), "corners")
     else:

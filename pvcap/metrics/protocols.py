@@ -13,7 +13,7 @@ from pvcap.errors import PvcapError
 from pvcap.geometry import box_iou, count_points_in_boxes, nms
 from pvcap.scene import Caption
 from pvcap.text import tokenize
-from pvcap.text.tokens import split_characters
+from pvcap.text.tokens import split_as_vote2cap
 
 THRESHOLDS = (0.25, 0.5)
 """The IoU thresholds at which every score is reported."""
@@ -84,7 +84,7 @@ class ScoringProtocol(Config):
     def tokenize(self, text: str, corpus: str | None) -> tuple[str, ...]:
         """Split `text` into tokens, in the way that the references of `corpus` are split."""
         if self.splits_nr3d and corpus == "nr3d":
-            return split_characters(text)
+            return split_as_vote2cap(text)
         return tokenize(text)
 
     def match(self, boxes: np.ndarray, true_boxes: np.ndarray, threshold: float) -> np.ndarray:

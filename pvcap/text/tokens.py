@@ -14,7 +14,7 @@ def tokenize(sentence: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(sentence.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")))
 
 
-def split_characters(sentence: str) -> tuple[str, ...]:
+def split_as_vote2cap(sentence: str) -> tuple[str, ...]:
     """Split a `sentence` as Vote2Cap-DETR does for Nr3D.
 
     A run of a-z and 0-9 is a token, and so is every other character but white space.

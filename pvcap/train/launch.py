@@ -27,19 +27,19 @@ class RunRequest:
     db: str | None = None
     """The database's path or URL."""
     frames: str | None = None
-    """The path or URL of a store of pseudo frames."""
+    """The path or URL of a store of pseudo frames: scenes mixed from the database's scans."""
     preset: str | None = None
     """A preset's name."""
     config_file: Path | None = None
     """A TOML file of changes to the preset."""
-    assignments: Sequence[str] = ()
+    overrides: Sequence[str] = ()
     """Further changes, such as `mle.epochs=10`."""
     corpus: str | None = None
     """Whose sentences to learn."""
     init: Path | None = None
-    """A checkpoint to start from."""
+    """The checkpoint of a whole pvcap model, to start from."""
     pretrained: Path | None = None
-    """A Pointcept SpUNet checkpoint for the backbone."""
+    """A Pointcept SpUNet checkpoint, for the backbone alone."""
     glove: Path | None = None
     """A text file of word vectors."""
     stages: str | None = None
@@ -65,7 +65,7 @@ def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
     output = request.output
     if request.resume and output is None:
         output = _latest_run(runs_folder)
-    job = join_job(request.device)
+    job = join_job(request.device)  # the processes that train together, or this one alone
     plan = RunFolder(output).plan() if request.resume and output else None
     if plan is not None:
         request = _completed_from(plan, request)
@@ -77,7 +77,7 @@ def launch(request: RunRequest, default_db: str, runs_folder: Path) -> Run:
         run_name, config = _starting_settings(request.preset, plan, init, job)
     files = {"pretrained": request.pretrained, "glove": request.glove}
     config = config.updated({key: str(path) for key, path in files.items() if path})
-    config = config.overridden(request.config_file, request.assignments)
+    config = config.overridden(request.config_file, request.overrides)
     frames = open_store(request.frames) if request.frames else None
 
     with ExitStack() as stack:
@@ -138,8 +138,8 @@ def _starting_settings(
         return "resumed", plan.config
     if init is not None:
         log.info("Using the settings that the starting checkpoint was trained with.")
-        # Not `updated`, which would let the file name a module to import.
-        with reading("the checkpoint's settings", "those of a run"):
+        # `updated` imports any module that the settings name, which a checkpoint must not cause.
+        with reading("the checkpoint's settings", "valid training settings"):
             config = TrainConfig.model_validate(init.training | {"model": init.model.config})
         return "continued", config
     on_gpu = job.device.type == "cuda"

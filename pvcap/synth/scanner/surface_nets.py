@@ -3,7 +3,7 @@
 TSDF stands for truncated signed distance field. The volume holds it in blocks of 4³ voxels. A
 voxel's `index` in its block has two bits for each axis, with x highest. A cell is the cube between
 eight neighbouring voxels. A voxel's `NEAREST_FACE` is the face of the scanned world that it was
-seen nearest to, and `NEARNESS` is a score that is higher the nearer that was.
+seen nearest to, and `NEAREST_FACE_SCORE` is a score that is higher the nearer that was.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ from pvcap.synth.scanner.volume import (
     BLOCK_VOXELS,
     DISTANCE_SUM,
     NEAREST_FACE,
-    NEARNESS,
+    NEAREST_FACE_SCORE,
     WEIGHT_SUM,
     TSDFVolume,
 )
@@ -46,7 +46,7 @@ def extract_mesh(volume: TSDFVolume, min_weight: float, max_jump: float) -> tupl
     block_table = volume.block_table
     blocks = volume.blocks
     voxels = volume.voxels
-    num_blocks = volume.num_blocks[0]
+    num_blocks = volume.next_free_row[0]
     max_vertices = num_blocks * BLOCK_VOXELS
     vertex_of_cell = np.full((num_blocks, BLOCK_VOXELS), -1, np.int32)
     sums = np.empty((max_vertices, 5), np.float32)
@@ -77,10 +77,13 @@ def extract_mesh(volume: TSDFVolume, min_weight: float, max_jump: float) -> tupl
                 fraction = distance / (distance - end_distance)
 
                 # The crossing lies on the face of whichever end was nearer to a surface.
-                if voxels[block, index, NEARNESS] > voxels[end_block, end_index, NEARNESS]:
+                if (
+                    voxels[block, index, NEAREST_FACE_SCORE]
+                    > voxels[end_block, end_index, NEAREST_FACE_SCORE]
+                ):
                     end_block = np.uint32(block)
                     end_index = np.uint32(index)
-                nearness = voxels[end_block, end_index, NEARNESS]
+                nearness = voxels[end_block, end_index, NEAREST_FACE_SCORE]
 
                 is_complete = True
                 for corner in range(4):  # the four cells round the edge, anticlockwise
