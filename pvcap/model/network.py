@@ -48,7 +48,8 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         captioner: The `CaptionHead`, or None.
         grounder: The `GroundingHead`, or None.
         grounding_vocabulary: `vocabulary`, followed by `extra_words`.
-        backend: The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`.
+        backend: The kernels to use: `auto`, `torch`, `numba`, `triton`, `triton-sorted` or
+            `spconv`.
         search: The beam search. On a GPU, it may be set to a `GraphedSearch`.
         training_scans: Signatures of the scans that it learned from, so as never to score on them.
     """

@@ -159,8 +159,8 @@ class TrainConfig(Config):
     """Validate this often, as well as after each stage. With 0, only then."""
     save_minutes: float = Field(default=10, ge=0)
     """How often the state that `--resume` needs is saved."""
-    backend: Literal["auto", "torch", "numba", "triton", "spconv"] = "auto"
-    """The sparse convolution's kernels: `auto`, `torch`, `numba`, `triton` or `spconv`."""
+    backend: Literal["auto", "torch", "numba", "triton", "triton-sorted", "spconv"] = "auto"
+    """The sparse kernels: `auto`, `torch`, `numba`, `triton`, `triton-sorted` or `spconv`."""
     workers: int | None = Field(default=None, ge=0)
     """Loader processes. By default none on a CPU, whose cores the network needs."""
 

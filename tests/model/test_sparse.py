@@ -33,6 +33,7 @@ BACKENDS = [
     pytest.param("numba", "cpu"),
     pytest.param("torch", "cuda", marks=pytest.mark.gpu),
     pytest.param("triton", "cuda", marks=pytest.mark.gpu),
+    pytest.param("triton-sorted", "cuda", marks=pytest.mark.gpu),
     pytest.param("spconv", "cuda", marks=pytest.mark.gpu),
 ]
 LAYERS = [
@@ -136,6 +137,11 @@ def test_shapes_that_do_not_fit_are_refused(name, missing_rows, num_channels, ke
         layer(x, grid)
     with pytest.raises(PvcapError, match=message):
         layer.with_norm_relu(x, grid, BatchNorm(4).eval())
+
+
+def test_a_search_of_a_few_offsets_at_a_time_finds_the_same(monkeypatch):
+    monkeypatch.setattr(sparse.torch_backend, "_MAX_SEARCHES_AT_ONCE", 10_000)
+    assert_matches_dense(sparse.Backend(), "cpu", SubmanifoldConv, 5, (3, 5))
 
 
 def test_the_example_in_the_docstring_runs():
@@ -346,6 +352,17 @@ def test_numba_sorts_cells_as_torch_does(table):
 def test_spconv_forward_on_one_cpu_thread(one_thread, layer_class, kernel_size):
     backend = SpconvBackend(pytest.importorskip("spconv.pytorch"))
     assert_matches_dense(backend, "cpu", layer_class, kernel_size, (7, 19), gradients=False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_spconv_follows_the_tf32_setting_of_cudnn(one_thread, monkeypatch):
+    settings = pytest.importorskip("spconv.constants")
+    monkeypatch.setattr(settings, "SPCONV_ALLOW_TF32", False)
+    grid = random_grid(SpconvBackend(pytest.importorskip("spconv.pytorch")), 20)
+    for allowed in (True, False):
+        with torch.backends.cudnn.flags(allow_tf32=allowed), torch.no_grad():
+            SubmanifoldConv(2, 2, 3)(torch.randn(len(grid), 2), grid)
+        assert settings.SPCONV_ALLOW_TF32 is allowed
 
 
 def test_numba_gives_the_same_bits_on_any_number_of_threads(one_thread):

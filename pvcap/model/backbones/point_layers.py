@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from torch import Tensor, nn
 
-from pvcap.model.ops.points import nearest_in_scene
+from pvcap.model.ops.points import nearest_by_grid, nearest_in_scene
 from pvcap.model.ops.sparse import VoxelGrid
 
 # A voxel's jitter along each axis is the hash of its cell, modulo that axis's jitter prime, times
@@ -22,6 +22,8 @@ class VoxelPoints(NamedTuple):
     """The voxels."""
     xyz: Tensor
     """(V, 3) float32, in input voxels from the scene's corner."""
+    cell_size: float = 1
+    """The side of the grid's voxels, in input voxels."""
 
     @classmethod
     def of(cls, grid: VoxelGrid, features: Tensor, channels: Sequence[str]) -> Self:
@@ -44,9 +46,10 @@ class VoxelPoints(NamedTuple):
 
     def nearest(self, queries: "VoxelPoints", count: int) -> Tensor:
         """(Q, `count`) the rows nearest to each of `queries` in its own scene."""
-        return nearest_in_scene(
-            self.xyz, self.grid.scene, queries.xyz, queries.grid.scene, count, use_tree=True
-        )
+        search = (self.xyz, self.grid.scene, queries.xyz, queries.grid.scene, count)
+        if self.xyz.is_cpu:
+            return nearest_in_scene(*search, use_tree=True)
+        return nearest_by_grid(*search, self.cell_size)
 
 
 def max_by(values: Tensor, group: Tensor, num_groups: int) -> Tensor:

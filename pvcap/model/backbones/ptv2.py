@@ -97,7 +97,8 @@ class PTv2(VoxelBackbone):
                 coarse, parent = VoxelGrid.from_cells(points.grid.scene, cells, grid.backend)
                 skips.append((features, parent, neighbours, offsets))
                 features = max_by(self.pools[level](features), parent, len(coarse))
-                points = VoxelPoints(coarse, mean_by(points.xyz, parent, len(coarse)))
+                centroids = mean_by(points.xyz, parent, len(coarse))
+                points = VoxelPoints(coarse, centroids, config.cells[level])
 
         for level in reversed(range(len(skips))):
             skip, parent, neighbours, offsets = skips[level]

@@ -80,7 +80,7 @@ class SparseUNet(VoxelBackbone):
         for stage in self.decoder:
             skip, grid = skips.pop()
             features = stage(features, grid.pooling(2), grid, skip)
-        return features
+        return features.float()  # a back end may have kept them in half precision
 
 
 class _UNetStage(nn.Module):

@@ -94,8 +94,8 @@ class Swin3D(VoxelBackbone):
         """From (V, channels) `features` on `grid` to features at half its resolution."""
         points = VoxelPoints.of(grid, features, self.inputs.channels)
         signals = features[:, self._signal_columns].float()
-        level = _SwinLevel(points, signals, stride=1, window_size=self.config.windows[0])
-        features = self.stem_norm(self.stem(features, grid)).relu_()
+        level = _SwinLevel(points, signals, window_size=self.config.windows[0])
+        features = self.stem_norm(self.stem(features, grid).float()).relu_()
         skips = []
         for depth, blocks in enumerate(self.encoder):
             for index, block in enumerate(blocks.children()):
@@ -120,10 +120,9 @@ class Swin3D(VoxelBackbone):
 class _SwinLevel:
     """The voxels of one resolution. Each has the place, colour and normal of an input voxel."""
 
-    def __init__(self, points: VoxelPoints, signals: Tensor, stride: int, window_size: int) -> None:
+    def __init__(self, points: VoxelPoints, signals: Tensor, window_size: int) -> None:
         self.points = points
         self._signals = signals
-        self._stride = stride
         self._window_size = window_size
 
     @cached_property
@@ -135,15 +134,15 @@ class _SwinLevel:
         return self._partition(shift=self._window_size // 2)
 
     def _partition(self, shift: int) -> Windows:
-        grid, xyz = self.points
-        return Windows.from_grid(grid, xyz / self._stride, self._signals, self._window_size, shift)
+        grid, xyz, stride = self.points
+        return Windows.from_grid(grid, xyz / stride, self._signals, self._window_size, shift)
 
     def halved(self, window_size: int) -> "_SwinLevel":
         """The next level. Each voxel keeps the child that is nearest to its children's mean."""
-        grid, xyz = self.points
+        grid, xyz, stride = self.points
         halving = grid.pooling(2)
         num_coarse = len(halving.coarse)
-        signals = torch.cat([xyz / self._stride, self._signals], 1)
+        signals = torch.cat([xyz / stride, self._signals], 1)
         means = mean_by(signals, halving.parent, num_coarse)
         deviations = (signals - means[halving.parent]).square().sum(1)
         # Two children are always equally far from their mean. Rounding must not choose between
@@ -154,8 +153,8 @@ class _SwinLevel:
             0, halving.parent, sort_keys, "amin", include_self=False
         )
         kept = best_keys % len(grid)  # the row of each coarse voxel's chosen child
-        points = VoxelPoints(halving.coarse, xyz[kept])
-        return _SwinLevel(points, self._signals[kept], 2 * self._stride, window_size)
+        points = VoxelPoints(halving.coarse, xyz[kept], 2 * stride)
+        return _SwinLevel(points, self._signals[kept], window_size)
 
 
 def _projection(in_width: int, out_width: int, bias: bool = True) -> nn.Sequential:

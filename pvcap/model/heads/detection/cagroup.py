@@ -225,6 +225,7 @@ class _ClassAwareGrouping(nn.Module):
     def forward(self, members: Tensor, cell_of_member: Tensor, grid: VoxelGrid) -> Tensor:
         pooling = grid.pooling(_WIDE_STRIDE)
         coarse = pooling.coarse
+        members = members.float()  # half precision would lose too much in the sums
         near = mean_by(members, cell_of_member, len(grid))
         near = elu(self.near_norm(self.near(near, grid), grid))
         wide = mean_by(members, pooling.parent[cell_of_member], len(coarse))

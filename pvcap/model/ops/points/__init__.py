@@ -1,6 +1,7 @@
 """Sampling, grouping and nearest neighbours among points."""
 
 from pvcap.model.ops.points.gathering import gather_points, gather_rows, inverse_distance_mean
+from pvcap.model.ops.points.grid_search import nearest_by_grid
 from pvcap.model.ops.points.neighbours import nearest_in_scene, nearest_neighbours
 from pvcap.model.ops.points.sampling import ball_query, farthest_point_sample
 
@@ -10,6 +11,7 @@ __all__ = [
     "gather_points",
     "gather_rows",
     "inverse_distance_mean",
+    "nearest_by_grid",
     "nearest_in_scene",
     "nearest_neighbours",
 ]

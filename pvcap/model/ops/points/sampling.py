@@ -30,7 +30,7 @@ def farthest_point_sample(xyz: Tensor, count: int, backend: Backend) -> Tensor:
     if backend.name == "numba":
         match_torch_threads()
         kernels.farthest_point_sample(by_axis.numpy(), rows.numpy())
-    elif backend.name == "triton":
+    elif backend.uses_triton:
         from pvcap.model.ops.points import triton_kernels
 
         triton_kernels.farthest_point_sample(by_axis, rows)
@@ -63,7 +63,7 @@ def ball_query(xyz: Tensor, centres: Tensor, radius: float, count: int, backend:
     if backend.name == "numba":
         match_torch_threads()
         kernels.ball_query(xyz.numpy(), centres.numpy(), radius, rows.numpy())
-    elif backend.name == "triton":
+    elif backend.uses_triton:
         from pvcap.model.ops.points import triton_kernels
 
         triton_kernels.ball_query(xyz.mT.contiguous(), centres, radius, rows)

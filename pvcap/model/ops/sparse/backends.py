@@ -14,12 +14,14 @@ from pvcap.model.ops.sparse.numba_backend import NumbaBackend
 from pvcap.model.ops.sparse.spconv_backend import SpconvBackend
 from pvcap.model.ops.sparse.torch_backend import Backend
 
-BackendName = Literal["auto", "torch", "numba", "triton", "spconv"]
+BackendName = Literal["auto", "torch", "numba", "triton", "triton-sorted", "spconv"]
 """The names that `choose_backend` takes."""
 
+_TRITON_REQUIREMENTS = "Triton, a C compiler, and an NVIDIA GPU of the Ampere generation or later"
 _REQUIREMENTS = {
     "numba": "a CPU",
-    "triton": "Triton, a C compiler, and an NVIDIA GPU of the Ampere generation or later",
+    "triton": _TRITON_REQUIREMENTS,
+    "triton-sorted": _TRITON_REQUIREMENTS,
     "spconv": "a CUDA device, and pvcap's `gpu`, `cu126` or `cu120` extra",
 }
 _AMPERE = (8, 0)  # the first compute capability with TF32
@@ -29,8 +31,9 @@ def choose_backend(name: str, device: torch.device) -> Backend:
     """Get a back end by its name. All take the same weights, and agree to within rounding.
 
     Args:
-        name: `torch`, `numba`, `triton`, `spconv` or `auto`. On a CPU, `auto` is `numba`. On CUDA
-            it is the first of `triton`, `spconv` and `torch` that can run, and elsewhere `torch`.
+        name: `torch`, `numba`, `triton`, `triton-sorted`, `spconv` or `auto`. On a CPU, `auto` is
+            `numba`. On CUDA it is the first of `triton`, `spconv` and `torch` that can run, and
+            elsewhere `torch`.
         device: Where the features will be.
 
     Returns:
@@ -55,6 +58,10 @@ def choose_backend(name: str, device: torch.device) -> Backend:
         triton_backend = _load_triton_backend(device)
         if triton_backend is not None:
             return triton_backend
+    if device.type == "cuda" and name == "triton-sorted" and _load_triton_backend(device):
+        from pvcap.model.ops.sparse.sorted_backend import SortedBackend
+
+        return SortedBackend()
     if device.type == "cuda" and name in ("auto", "spconv"):
         spconv_backend = _load_spconv_backend()
         if spconv_backend is not None:

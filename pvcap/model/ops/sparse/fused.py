@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.sparse.kernel_map import KernelMap
+from pvcap.model.ops.sparse.kernel_map import ConvolutionMap
 from pvcap.model.ops.sparse.torch_backend import Backend
 
 
@@ -23,17 +23,22 @@ class FusedBackend(Backend, ABC):
 
     half_dtypes: tuple[torch.dtype, ...] = ()
     """Under autocast to one of these, the kernels get inputs of that type. Otherwise, float32."""
+    rounds_weight = False
+    """Whether `forward_kernel` takes a weight of any type, and rounds it to that of the input."""
 
-    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: ConvolutionMap) -> Tensor:
         """Convolve `x` with `weight` along `kernel_map`, as `Backend.convolve` does."""
         kernel_map.check_shapes(x, weight)
+        return _FusedConvolution.apply(x, weight, kernel_map, self, self.operand_dtype(x))
+
+    def operand_dtype(self, x: Tensor) -> torch.dtype:
+        """The type in which the kernels multiply the features `x`, which autocast decides."""
         dtype = torch.get_autocast_dtype(x.device.type)
-        if not torch.is_autocast_enabled(x.device.type) or dtype not in self.half_dtypes:
-            dtype = torch.float32
-        return _FusedConvolution.apply(x, weight, kernel_map, self, dtype)
+        is_halved = torch.is_autocast_enabled(x.device.type) and dtype in self.half_dtypes
+        return dtype if is_halved else torch.float32
 
     @abstractmethod
-    def forward_kernel(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
+    def forward_kernel(self, x: Tensor, weight: Tensor, kernel_map: Any) -> Tensor:
         """Compute `out[output_row] = Σ x[input_row] @ weight[k]`, without autograd.
 
         Args:
@@ -46,7 +51,7 @@ class FusedBackend(Backend, ABC):
         """
 
     @abstractmethod
-    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: KernelMap) -> Tensor:
+    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: Any) -> Tensor:
         """Compute `grad_weight[k] = Σ outer(x[input_row], grad_out[output_row])`.
 
         Args:
@@ -65,12 +70,13 @@ class _FusedConvolution(torch.autograd.Function):
         ctx: Any,
         x: Tensor,
         weight: Tensor,
-        kernel_map: KernelMap,
+        kernel_map: ConvolutionMap,
         backend: FusedBackend,
         dtype: torch.dtype,
     ) -> Tensor:
         x = x.to(dtype).contiguous()
-        weight = weight.to(dtype)
+        if not backend.rounds_weight:
+            weight = weight.to(dtype)
         ctx.save_for_backward(x, weight)
         ctx.kernel_map = kernel_map
         ctx.backend = backend

@@ -6,6 +6,7 @@ map lists the pairs of an input voxel and an output voxel that each offset of a 
 Shapes: N points, M voxels, C channels.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -148,16 +149,12 @@ class VoxelGrid:
         """
         cache_key = ("pooling", stride)
         if cache_key not in self.cache:
-            coarse, parent = VoxelGrid.from_cells(
-                self.scene,
-                self.cells // stride,
-                self.backend,
-                self.num_groups,
-                self.scenes_per_group,
-            )
-            x, y, z = (self.cells % stride).unbind(1)
-            kernel_offset = (x * stride + y) * stride + z
-            self.cache[cache_key] = Pooling(coarse, parent, kernel_offset, kernel_volume=stride**3)
+            keys, parent = self.backend.pool_cells(self, stride)
+            coarse = VoxelGrid(keys, self.backend, self.num_groups, self.scenes_per_group)
+            # A twin with a cache of its own, since a cycle of references would hold GPU memory.
+            fine = copy(self)
+            fine.cache = {}
+            self.cache[cache_key] = Pooling(coarse, parent, fine, stride)
         return self.cache[cache_key]
 
     def _build_kernel_map(self, kernel_size: int) -> KernelMap:
@@ -188,12 +185,13 @@ class VoxelGrid:
         if self.num_groups > 1:
             device = output_rows.device
             num_offsets = len(pair_counts)
-            first_matrix_of_offset = torch.arange(num_offsets, device=device) * self.num_groups
-            first_matrix_of_pair = first_matrix_of_offset.repeat_interleave(
+            matrices = torch.arange(
+                num_offsets * self.num_groups + 1, dtype=torch.int32, device=device
+            )
+            matrix_of_pair = matrices[: -1 : self.num_groups].repeat_interleave(
                 output_rows.new_tensor(pair_counts), output_size=len(output_rows)
             )
-            matrix_of_pair = first_matrix_of_pair + self.group.index_select(0, output_rows)
-            matrices = torch.arange(num_offsets * self.num_groups + 1, device=device)
+            matrix_of_pair += self.group.int().index_select(0, output_rows)
             pair_counts = torch.searchsorted(matrix_of_pair, matrices).diff().tolist()
         return KernelMap(input_rows, output_rows, pair_counts, num_inputs, num_outputs=len(self))
 
@@ -209,14 +207,25 @@ class Pooling:
     Attributes:
         coarse: The grid with the larger cells.
         parent: (M,) int64 row in `coarse` of the voxel that contains each fine voxel.
-        kernel_offset: (M,) int64 position of each fine voxel in its parent, in x, y, z order.
-        kernel_volume: The number of such positions, which is the stride cubed.
+        fine: The voxels of the grid with the smaller cells.
+        stride: The side of a coarse cell, in fine ones.
     """
 
     coarse: VoxelGrid
     parent: Tensor
-    kernel_offset: Tensor
-    kernel_volume: int
+    fine: VoxelGrid
+    stride: int
+
+    @property
+    def kernel_volume(self) -> int:
+        """The number of fine cells in a coarse one."""
+        return self.stride**3
+
+    @cached_property
+    def kernel_offset(self) -> Tensor:
+        """(M,) int64 position of each fine voxel in its parent, in x, y, z order."""
+        x, y, z = (self.fine.cells % self.stride).unbind(1)
+        return (x * self.stride + y) * self.stride + z
 
     @cached_property
     def kernel_map(self) -> KernelMap:

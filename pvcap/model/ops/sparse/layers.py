@@ -3,7 +3,7 @@
 Shapes: M voxels.
 """
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,9 @@ from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.sparse.norms import BatchNorm
 from pvcap.model.ops.sparse.numba_backend import NumbaBackend
 from pvcap.model.ops.unmodified import is_hooked
+
+if TYPE_CHECKING:
+    from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
 
 class SparseConv(nn.Module):
@@ -53,8 +56,8 @@ class SparseConv(nn.Module):
     ) -> Tensor:
         """Compute `relu(norm(self(x, grid_or_pooling)) + residual)`.
 
-        On the `numba` back end, in evaluation mode and without gradients, all of that is one
-        kernel. The layers run one by one otherwise, and also if this layer or the norm has a hook,
+        On the Numba and Triton back ends, in evaluation mode and without gradients, all of that is
+        fused. The layers run one by one otherwise, and also if this layer or the norm has a hook,
         or the norm is not exactly a `BatchNorm`.
 
         Args:
@@ -85,6 +88,10 @@ class SparseConv(nn.Module):
                 residual=None if residual is None else residual.float(),
             )
 
+        if backend.uses_triton and self._can_fuse(norm):
+            stencil = self._kernel_map(grid_or_pooling)
+            return cast("TritonBackend", backend).infer(x, self.weight, stencil, norm, residual)
+
         x = norm(self(x, grid_or_pooling))
         if residual is not None:
             x.add_(residual)
@@ -96,8 +103,8 @@ class SparseConv(nn.Module):
             return False
         return type(norm) is BatchNorm and not is_hooked(self, norm)
 
-    def _kernel_map(self, grid_or_pooling: Any, /) -> KernelMap:
-        """The map that `forward` follows."""
+    def _kernel_map(self, grid_or_pooling: Any, /) -> Any:
+        """The `ConvolutionMap` that `forward` follows."""
         raise NotImplementedError
 
 
@@ -120,8 +127,8 @@ class SubmanifoldConv(SparseConv):
         """
         return grid.backend.submanifold_conv(x, self.weight, grid, self.kernel_size)
 
-    def _kernel_map(self, grid: VoxelGrid, /) -> KernelMap:
-        return grid.kernel_map(self.kernel_size)
+    def _kernel_map(self, grid: VoxelGrid, /) -> Any:
+        return grid.backend.submanifold_map(grid, self.kernel_size)
 
 
 class StridedConv(SparseConv):
@@ -142,8 +149,8 @@ class StridedConv(SparseConv):
         """
         return pooling.coarse.backend.strided_conv(x, self.weight, pooling)
 
-    def _kernel_map(self, pooling: Pooling, /) -> KernelMap:
-        return pooling.kernel_map
+    def _kernel_map(self, pooling: Pooling, /) -> Any:
+        return pooling.coarse.backend.pooling_map(pooling)
 
 
 class TransposedConv(SparseConv):
@@ -164,8 +171,8 @@ class TransposedConv(SparseConv):
         """
         return pooling.coarse.backend.transposed_conv(x, self.weight, pooling)
 
-    def _kernel_map(self, pooling: Pooling, /) -> KernelMap:
-        return pooling.kernel_map.transposed()
+    def _kernel_map(self, pooling: Pooling, /) -> Any:
+        return pooling.coarse.backend.pooling_map(pooling).transposed()
 
 
 class Linear(nn.Linear):

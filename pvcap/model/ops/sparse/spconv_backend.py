@@ -1,5 +1,6 @@
 """The adapter for spconv, and for spconv-triton, which has the same interface."""
 
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +17,8 @@ class SpconvBackend(Backend):
     spconv's strided layers put their output in an order of their own, so they are not used. A
     kernel as large as its stride is one dense product, which keeps our order and needs no map.
 
+    Like cuDNN's convolutions, spconv's are in TF32 unless `torch.backends.cudnn.allow_tf32` is off.
+
     Args:
         library: The module `spconv.pytorch` or `spconv_triton.pytorch`.
     """
@@ -24,6 +27,7 @@ class SpconvBackend(Backend):
 
     def __init__(self, library: ModuleType) -> None:
         self._library = library
+        self._settings: Any = import_module("..constants", library.__name__)
         self._layers: dict[tuple[int, int, int], torch.nn.Module] = {}
 
     def submanifold_conv(
@@ -33,6 +37,8 @@ class SpconvBackend(Backend):
         # spconv has no weights per group, and reads a 1×1×1 kernel in another layout.
         if grid.num_groups > 1 or kernel_size == 1:
             return super().submanifold_conv(x, weight, grid, kernel_size)
+
+        self._settings.SPCONV_ALLOW_TF32 = torch.backends.cudnn.allow_tf32
 
         # spconv skips the maps that gradients need unless its layer is in training mode.
         needs_gradients = torch.is_grad_enabled()

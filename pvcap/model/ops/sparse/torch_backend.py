@@ -5,11 +5,15 @@ A key is a cell's scene, x, y and z, packed into one int64 by `cell_key`.
 Shapes: N points, M voxels, P pairs, K matrices in a weight (one for each kernel offset and group).
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid, cell_key, mean_by
 from pvcap.model.ops.sparse.kernel_map import KernelMap
+
+_MAX_SEARCHES_AT_ONCE = 1 << 24  # offsets times voxels, which bounds a kernel map's memory
 
 
 class Backend:
@@ -21,6 +25,8 @@ class Backend:
 
     name = "torch"
     """The name by which `choose_backend` knows this back end."""
+    uses_triton = False
+    """Whether this is a `TritonBackend`, which can be asked without importing Triton."""
 
     def submanifold_conv(
         self, x: Tensor, weight: Tensor, grid: VoxelGrid, kernel_size: int
@@ -36,7 +42,7 @@ class Backend:
         Returns:
             (M, out_channels) features.
         """
-        return self.convolve(x, weight, grid.kernel_map(kernel_size))
+        return self.convolve(x, weight, self.submanifold_map(grid, kernel_size))
 
     def strided_conv(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
         """Compute `out[parent] = Σ x[child] @ weight[the child's offset in its parent]`.
@@ -49,7 +55,7 @@ class Backend:
         Returns:
             (coarse voxels, out_channels) features.
         """
-        return self.convolve(x, weight, pooling.kernel_map)
+        return self.convolve(x, weight, self.pooling_map(pooling))
 
     def transposed_conv(self, x: Tensor, weight: Tensor, pooling: Pooling) -> Tensor:
         """Compute `out[child] = x[parent] @ weight[the child's offset in its parent]`.
@@ -62,7 +68,24 @@ class Backend:
         Returns:
             (fine voxels, out_channels) features.
         """
-        return self.convolve(x, weight, pooling.kernel_map.transposed())
+        return self.convolve(x, weight, self.pooling_map(pooling).transposed())
+
+    def submanifold_map(self, grid: VoxelGrid, kernel_size: int) -> Any:
+        """Get the `ConvolutionMap` that this back end follows from a grid to itself.
+
+        Args:
+            grid: The voxels.
+            kernel_size: The side of the kernel, which is odd.
+        """
+        return grid.kernel_map(kernel_size)
+
+    def pooling_map(self, pooling: Pooling) -> Any:
+        """Get the `ConvolutionMap` that this back end follows from a fine grid to a coarse one.
+
+        Args:
+            pooling: The link between them.
+        """
+        return pooling.kernel_map
 
     def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
         """Convolve along any kernel map: gather rows, multiply them, and scatter the products.
@@ -94,6 +117,18 @@ class Backend:
         x, y, z = cells.long().unbind(1)
         return torch.unique(cell_key(scene, x, y, z), return_inverse=True)
 
+    def pool_cells(self, grid: VoxelGrid, stride: int) -> tuple[Tensor, Tensor]:
+        """Merge each cube of a grid's cells into one.
+
+        Args:
+            grid: The M fine voxels.
+            stride: The side of the cube.
+
+        Returns:
+            The sorted keys of the coarse voxels, and the (M,) row of each fine voxel's parent.
+        """
+        return self.unique_cells(grid.scene, grid.cells // stride)
+
     def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
         """Average the rows that share an index, for values that need no gradient.
 
@@ -122,9 +157,16 @@ class Backend:
             The (P,) int32 rows of the neighbours, the (P,) int32 rows of the centres, and the
             number of pairs of each offset. Pairs are sorted by offset, and then by row.
         """
-        neighbour_keys = keys + keys.new_tensor(offset_keys)[:, None]  # (offsets, M)
-        candidates = torch.searchsorted(keys, neighbour_keys).clamp_(max=len(keys) - 1)
-        is_occupied = keys[candidates] == neighbour_keys
-        offsets, centre_rows = is_occupied.nonzero(as_tuple=True)
-        neighbour_rows = candidates[offsets, centre_rows]
-        return neighbour_rows.int(), centre_rows.int(), is_occupied.sum(1).tolist()
+        neighbour_rows = []
+        centre_rows = []
+        counts = []
+        offsets_at_once = max(_MAX_SEARCHES_AT_ONCE // max(len(keys), 1), 1)
+        for chunk in keys.new_tensor(offset_keys).split(offsets_at_once):
+            neighbour_keys = keys + chunk[:, None]  # (offsets, M)
+            candidates = torch.searchsorted(keys, neighbour_keys, out_int32=True)
+            is_occupied = keys[candidates.clamp_(max=len(keys) - 1)] == neighbour_keys
+            offsets, centres = is_occupied.nonzero(as_tuple=True)
+            neighbour_rows.append(candidates[offsets, centres])
+            centre_rows.append(centres.int())
+            counts.append(is_occupied.sum(1))
+        return torch.cat(neighbour_rows), torch.cat(centre_rows), torch.cat(counts).tolist()

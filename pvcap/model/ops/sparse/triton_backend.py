@@ -2,7 +2,7 @@
 
 The plain twins are `Backend.convolve` and the gradient that autograd derives from it.
 
-A kernel map's pairs of an input row and an output row are cut into segments. Each segment lies
+A stencil's pairs of an input row and an output row are cut into segments. Each segment lies
 within one kernel offset, and so uses one matrix of the weight. A Triton program takes one segment
 and one block of channels.
 
@@ -10,18 +10,27 @@ Sums are atomic, so results vary between runs by rounding. Like cuDNN's convolut
 are in TF32 unless `torch.backends.cudnn.allow_tf32` is off, and under autocast in bf16 or fp16.
 """
 
-import numpy as np
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from pvcap.errors import PvcapError
+from pvcap.model.ops.sparse.epilogue import finish
 from pvcap.model.ops.sparse.fused import FusedBackend
+from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.kernel_map import KernelMap
+from pvcap.model.ops.sparse.key_search import halve_keys
+from pvcap.model.ops.sparse.norms import BatchNorm
+from pvcap.model.ops.sparse.pair_lists import pair_lists
+from pvcap.model.ops.sparse.stencil import Stencil
+from pvcap.model.ops.sparse.torch_backend import Backend
 
 _FORWARD_SEGMENT_PAIRS = 128
 _GRADIENT_SEGMENT_PAIRS = 2048
-_DOT_DEPTH = 32  # the size of a block along the axis that a product sums over
+
+DOT_DEPTH = 32
+"""The size of a block along the axis that a product sums over."""
 
 
 class TritonBackend(FusedBackend):
@@ -29,43 +38,119 @@ class TritonBackend(FusedBackend):
 
     name = "triton"
     half_dtypes = (torch.bfloat16, torch.float16)
+    rounds_weight = True
+    uses_triton = True
 
-    def forward_kernel(self, x: Tensor, weight: Tensor, kernel_map: KernelMap) -> Tensor:
-        """Convolve `x` with `weight` along `kernel_map`, without autograd. See `FusedBackend`."""
+    def submanifold_map(self, grid: VoxelGrid, kernel_size: int) -> Stencil:
+        """Get the stencil of `kernel_size` from `grid` to itself. See `Backend`."""
+        odd_size = kernel_size | 1  # the weight of an even size then fails `check_shapes`
+        return _cached_stencil(grid, grid, odd_size, stride=1)
+
+    def pooling_map(self, pooling: Pooling) -> Stencil:
+        """Get the stencil down a `pooling`. See `Backend`."""
+        return _cached_stencil(pooling.fine, pooling.coarse, pooling.stride, pooling.stride)
+
+    def pool_cells(self, grid: VoxelGrid, stride: int) -> tuple[Tensor, Tensor]:
+        """Merge cubes of `stride` cells of `grid`, as `Backend.pool_cells` does."""
+        return halve_keys(grid.keys) if stride == 2 else super().pool_cells(grid, stride)
+
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap | Stencil) -> Tensor:
+        """Convolve `x` with `weight`. A `kernel_map` that is no stencil runs in plain torch."""
+        if isinstance(kernel_map, KernelMap):
+            return Backend.convolve(self, x, weight, kernel_map)
+        return super().convolve(x, weight, kernel_map)
+
+    def infer(
+        self, x: Tensor, weight: Tensor, stencil: Stencil, norm: BatchNorm, residual: Tensor | None
+    ) -> Tensor:
+        """Compute `relu(norm(convolved) + residual)`, without autograd.
+
+        Args:
+            x: (input rows, in_channels) features.
+            weight: (K, in_channels, out_channels).
+            stencil: The rows that each of the K matrices connects.
+            norm: A norm of out_channels, in evaluation mode.
+            residual: Features that broadcast to the output's shape, if any.
+
+        Returns:
+            (output rows, out_channels) features.
+
+        Raises:
+            PvcapError: If the shapes do not fit, since the kernels check no bounds.
+        """
+        stencil.check_shapes(x, weight)
+        _, _, num_outputs = stencil.shape
+        out_channels = weight.shape[2]
+        if norm.num_features != out_channels:
+            raise PvcapError(
+                f"A norm of {norm.num_features} channels follows a sparse convolution of "
+                f"{out_channels}. Give both the same width."
+            )
+        if residual is not None:
+            residual = residual.expand(num_outputs, out_channels)
+        x = x.to(self.operand_dtype(x)).contiguous()
+        return self.forward_kernel(x, weight, stencil, norm, residual)
+
+    def forward_kernel(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        kernel_map: Stencil,
+        norm: BatchNorm | None = None,
+        residual: Tensor | None = None,
+    ) -> Tensor:
+        """Convolve without autograd, and optionally apply a norm, a residual and ReLU.
+
+        Args:
+            x: (input rows, in_channels) features.
+            weight: (K, in_channels, out_channels), of any floating type and strides.
+            kernel_map: The rows that each of the K matrices connects.
+            norm: If given, the result is `relu(norm(convolved) + residual)`.
+            residual: Features of the output's shape. They count only with `norm`.
+
+        Returns:
+            (output rows, out_channels) float32 features.
+        """
         _, in_channels, out_channels = weight.shape
-        out = x.new_zeros(kernel_map.num_outputs, out_channels, dtype=torch.float32)
-        transposed_weight = weight.mT.contiguous()  # TF32 products are twice as fast in this order
-        segments = _segments(kernel_map, _FORWARD_SEGMENT_PAIRS)
-        block_out = _channel_block(out_channels)
-        programs = (len(segments), triton.cdiv(out_channels, block_out))
+        _, _, num_outputs = kernel_map.shape
+        out = x.new_zeros(num_outputs, out_channels, dtype=torch.float32)
+        # TF32 products are twice as fast with the input channels adjacent. But weights for each
+        # group run to hundreds of megabytes, each read by few segments, so they are not copied.
+        is_ready = weight.stride(1) == 1 and weight.dtype == x.dtype
+        if kernel_map.num_groups == 1 and not is_ready:
+            weight = weight.mT.to(x.dtype, copy=True, memory_format=torch.contiguous_format).mT
+        pairs = pair_lists(kernel_map, _FORWARD_SEGMENT_PAIRS)
+        block_out = channel_block(out_channels)
+        programs = (len(pairs.segments), triton.cdiv(out_channels, block_out))
         with torch.cuda.device_of(x):
             _forward_kernel[programs](
                 x,
-                transposed_weight,
+                weight,
                 out,
-                kernel_map.input_rows,
-                kernel_map.output_rows,
-                segments,
+                *pairs,
                 IN_CHANNELS=in_channels,
                 OUT_CHANNELS=out_channels,
+                MATRIX_STRIDE=weight.stride(0),
+                IN_STRIDE=weight.stride(1),
+                OUT_STRIDE=weight.stride(2),
                 BLOCK_PAIRS=_FORWARD_SEGMENT_PAIRS,
-                BLOCK_IN=min(_DOT_DEPTH, _channel_block(in_channels)),
+                BLOCK_IN=min(DOT_DEPTH, channel_block(in_channels)),
                 BLOCK_OUT=block_out,
-                PRECISION=_dot_precision(),
+                PRECISION=dot_precision(),
             )
-        return out
+        return out if norm is None else finish(out[None], out.dtype, norm, residual)
 
-    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: KernelMap) -> Tensor:
+    def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: Stencil) -> Tensor:
         """Sum the outer products of `x` and `grad_out` along `kernel_map`. See `FusedBackend`."""
-        num_offsets = len(kernel_map.pair_counts)
+        num_matrices, _, _ = kernel_map.shape
         in_channels = x.shape[1]
         out_channels = grad_out.shape[1]
-        grad_weight = x.new_zeros(num_offsets, in_channels, out_channels, dtype=torch.float32)
-        segments = _segments(kernel_map, _GRADIENT_SEGMENT_PAIRS)
-        block_in = _channel_block(in_channels)
-        block_out = _channel_block(out_channels)
+        grad_weight = x.new_zeros(num_matrices, in_channels, out_channels, dtype=torch.float32)
+        pairs = pair_lists(kernel_map, _GRADIENT_SEGMENT_PAIRS)
+        block_in = channel_block(in_channels)
+        block_out = channel_block(out_channels)
         programs = (
-            len(segments),
+            len(pairs.segments),
             triton.cdiv(in_channels, block_in),
             triton.cdiv(out_channels, block_out),
         )
@@ -74,26 +159,33 @@ class TritonBackend(FusedBackend):
                 x,
                 grad_out,
                 grad_weight,
-                kernel_map.input_rows,
-                kernel_map.output_rows,
-                segments,
+                *pairs,
                 IN_CHANNELS=in_channels,
                 OUT_CHANNELS=out_channels,
-                BLOCK_PAIRS=_DOT_DEPTH,
+                BLOCK_PAIRS=DOT_DEPTH,
                 BLOCK_IN=block_in,
                 BLOCK_OUT=block_out,
-                PRECISION=_dot_precision(),
+                PRECISION=dot_precision(),
             )
         return grad_weight
 
 
-def _dot_precision() -> str:
+def _cached_stencil(inputs: VoxelGrid, outputs: VoxelGrid, size: int, stride: int) -> Stencil:
+    cache_key = ("stencil", size, stride)
+    if cache_key not in outputs.cache:
+        outputs.cache[cache_key] = Stencil(
+            inputs.keys, outputs.keys, size, stride, outputs.num_groups, outputs.scenes_per_group
+        )
+    return outputs.cache[cache_key]
+
+
+def dot_precision() -> str:
     """TF32, or three TF32 products that together come close to float32."""
     return "tf32" if torch.backends.cudnn.allow_tf32 else "tf32x3"
 
 
-def _channel_block(num_channels: int) -> int:
-    """The widest block of channels that wastes no more than a third of its work on padding."""
+def channel_block(num_channels: int) -> int:
+    """The widest block that wastes at most a third of its work on padding `num_channels`."""
     for block in (128, 64, 32):
         padded_channels = block * -(-num_channels // block)
         if 3 * num_channels >= 2 * padded_channels:
@@ -101,34 +193,19 @@ def _channel_block(num_channels: int) -> int:
     return 16  # the narrowest that `tl.dot` takes
 
 
-def _segments(kernel_map: KernelMap, max_pairs: int) -> Tensor:
-    """(segments, 3) int64: each segment's kernel offset, first pair, and end of pairs."""
-    if max_pairs not in kernel_map.cache:
-        pair_counts = np.array(kernel_map.pair_counts)
-        offset_ends = pair_counts.cumsum()
-        offset_starts = offset_ends - pair_counts
-        segment_counts = -(-pair_counts // max_pairs)  # for each offset, rounded up
-        first_segments = segment_counts.cumsum() - segment_counts
-
-        offsets = np.arange(len(pair_counts)).repeat(segment_counts)
-        index_in_offset = np.arange(len(offsets)) - first_segments[offsets]
-        starts = offset_starts[offsets] + index_in_offset * max_pairs
-        ends = np.minimum(starts + max_pairs, offset_ends[offsets])
-        segments = torch.from_numpy(np.stack([offsets, starts, ends], axis=1))
-        kernel_map.cache[max_pairs] = segments.to(kernel_map.input_rows.device, non_blocking=True)
-    return kernel_map.cache[max_pairs]
-
-
 @triton.jit
 def _forward_kernel(
     x: tl.tensor,
-    transposed_weight: tl.tensor,
+    weight: tl.tensor,
     out: tl.tensor,
     input_rows: tl.tensor,
     output_rows: tl.tensor,
     segments: tl.tensor,
     IN_CHANNELS: tl.constexpr,
     OUT_CHANNELS: tl.constexpr,
+    MATRIX_STRIDE: tl.constexpr,
+    IN_STRIDE: tl.constexpr,
+    OUT_STRIDE: tl.constexpr,
     BLOCK_PAIRS: tl.constexpr,
     BLOCK_IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
@@ -136,14 +213,16 @@ def _forward_kernel(
 ) -> None:
     """Add the products of one segment, for one block of output channels, to `out`.
 
-    `transposed_weight` is (offsets, OUT_CHANNELS, IN_CHANNELS). A segment is one block of pairs.
+    A segment is one block of pairs.
     """
     segment = segments + 3 * tl.program_id(0)
+    if tl.load(segment + 1) >= tl.load(segment + 2):
+        return
     pair = tl.load(segment + 1) + tl.arange(0, BLOCK_PAIRS)
     is_pair = pair < tl.load(segment + 2)
     input_row = tl.load(input_rows + pair, mask=is_pair, other=0).to(tl.int64)[:, None]
     out_channel = (tl.program_id(1) * BLOCK_OUT + tl.arange(0, BLOCK_OUT))[None, :]
-    matrix = transposed_weight + tl.load(segment) * (IN_CHANNELS * OUT_CHANNELS)
+    matrix = weight + tl.load(segment) * MATRIX_STRIDE
     sums = tl.zeros((BLOCK_PAIRS, BLOCK_OUT), tl.float32)
     for start in range(0, IN_CHANNELS, BLOCK_IN):
         in_channel = start + tl.arange(0, BLOCK_IN)
@@ -154,8 +233,10 @@ def _forward_kernel(
         )
         is_weight = (in_channel[:, None] < IN_CHANNELS) & (out_channel < OUT_CHANNELS)
         weight_block = tl.load(
-            matrix + out_channel * IN_CHANNELS + in_channel[:, None], mask=is_weight, other=0.0
-        )
+            matrix + out_channel * OUT_STRIDE + in_channel[:, None] * IN_STRIDE,
+            mask=is_weight,
+            other=0.0,
+        ).to(x_block.dtype)
         sums = tl.dot(x_block, weight_block, sums, input_precision=PRECISION)
     output_row = tl.load(output_rows + pair, mask=is_pair, other=0).to(tl.int64)[:, None]
     tl.atomic_add(
@@ -183,6 +264,8 @@ def _weight_gradient_kernel(
 ) -> None:
     """Add the outer products of one segment to one block of its matrix in `grad_weight`."""
     segment = segments + 3 * tl.program_id(0)
+    if tl.load(segment + 1) >= tl.load(segment + 2):
+        return
     end_pair = tl.load(segment + 2)
     in_channel = (tl.program_id(1) * BLOCK_IN + tl.arange(0, BLOCK_IN))[:, None]
     out_channel = (tl.program_id(2) * BLOCK_OUT + tl.arange(0, BLOCK_OUT))[None, :]
