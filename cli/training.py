@@ -77,7 +77,7 @@ def train(
         frames=frames,
         preset=preset,
         config_file=config,
-        assignments=assignments or (),
+        overrides=assignments or (),
         corpus=corpus,
         init=init,
         pretrained=pretrained,

@@ -34,7 +34,7 @@ class SourceDatabase(Config):
     mix: dict[str, Any]
     """The settings with which the frames were mixed."""
     rejected: dict[str, int] | None = None
-    """How many objects of each class were wanted, and found no place."""
+    """For each class, how many objects the mixer tried to insert and could not fit."""
 
 
 class TeacherRecord(Config):
@@ -64,7 +64,7 @@ class Manifest(Config):
     parts: tuple[Group, ...]
     """The per-point arrays. A part holds one scan, or several frames end to end."""
     rooms: tuple[Group, ...] = ()
-    """In a database, the measured room of each part. Format 1 has none."""
+    """In a database, each part's floor plan, walls and supports. Format 1 has none."""
     receipts: tuple[Group, ...] = ()
     """In a database, the records that let the next build skip the scans that have not changed."""
     captions: dict[int, Group] = Field(default_factory=dict)
@@ -87,11 +87,13 @@ class Manifest(Config):
     @property
     def fingerprint(self) -> str:
         """A checksum of the points, objects, classes and splits, but not of the captions."""
-        label_set = {key: value for key, value in asdict(self.label_set).items() if key != "labels"}
-        # `checksum` sorts keys, but leaves a fragment's in their order.
-        unsorted_label_set = orjson.Fragment(orjson.dumps(label_set))
+        # Released frame stores hold this checksum, so its input must stay as it was: without
+        # `labels`, and unsorted. `checksum` sorts keys, except in JSON that is already encoded.
+        fields = {key: value for key, value in asdict(self.label_set).items() if key != "labels"}
+        label_set_json = orjson.Fragment(orjson.dumps(fields))
+        # A group's path has the checksum of its contents in it.
         group_paths = [group.path for group in (self.scenes, self.objects, *self.parts)]
-        return checksum([unsorted_label_set, *group_paths])
+        return checksum([label_set_json, *group_paths])
 
 
 def read_header(storage: Storage) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def _read(state: ParserState, current: Chunk) -> None:
         _read_viewpoint(state, current)
     elif kind in ("relation", "from", "of", "without"):
         read_relation(state, current)
-    elif kind == "attributes":
+    elif kind == "headless":
         state.place -= 1
         read_relation(state, Chunk("none", "", (), current.span))
     elif kind == "entity":
@@ -102,12 +102,12 @@ def _read_viewpoint(state: ParserState, current: Chunk) -> None:
     if current.meaning == "enter":
         state.viewpoint.setdefault("standing", Entity(("door",)))
     is_outside = False  # at the foot of a bed one faces it, and on it one faces away
-    while state.peek().kind in ("relation", "attributes", "of", "from", "word", "space"):
+    while state.peek().kind in ("relation", "headless", "of", "from", "word", "space"):
         skipped = state.peek()
         if skipped.kind == "space" and state.peek(1).kind not in ("of", "relation"):
             state.take()
             return
-        if skipped.kind == "attributes" and state.peek(1).kind != "of":
+        if skipped.kind == "headless" and state.peek(1).kind != "of":
             return
         is_outside |= skipped.meaning in ("front", "at") or "foot" in skipped.words
         is_outside |= "end" in skipped.words or "front" in skipped.words

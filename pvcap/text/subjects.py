@@ -46,7 +46,7 @@ def mark_viewpoints(chunks: list[Chunk]) -> list[Chunk]:
             chunk.kind in ("enter", "back_to")
             or (chunk.words == ("from",) and before in (*_CLAUSE_STARTS, "facing"))
             or (chunk.words == ("from",) and len(kept) > 1 and kept[-2].kind == "facing")
-            or (chunk.words == ("from",) and follows_side and after.kind != "attributes")
+            or (chunk.words == ("from",) and follows_side and after.kind != "headless")
         ):
             chunk.kind = "standing"
         elif chunk.kind == "relation" and is_about_speaker and before in ("you", "if"):
@@ -145,4 +145,4 @@ def _is_partitive(chunk: Chunk) -> bool:
     """Whether 'of' after this chunk leads to the thing itself: 'a pair of', 'the larger of'."""
     if chunk.kind == "entity":
         return chunk.entity is not None and not chunk.entity.noun
-    return chunk.meaning == "group" or chunk.kind in ("attributes", "word")
+    return chunk.meaning == "group" or chunk.kind in ("headless", "word")

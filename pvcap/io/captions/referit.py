@@ -138,7 +138,7 @@ def _parse_caption(fields: dict[str, str], file_corpus: str | None) -> Caption:
         label=fields["object_name"],
         subset=difficulty(int(stimulus["num_namesakes"])) if stimulus else "",
     )
-    return scanrefer.with_training_tokens(caption)
+    return scanrefer.with_nr3d_retokenized(caption)
 
 
 def _parse_token_list(cell: str) -> list[str]:

@@ -12,7 +12,7 @@ from pvcap.io.captions import multi3drefer
 from pvcap.io.captions.fields import parse_annotation_id, parse_whole_number
 from pvcap.scene import Caption
 from pvcap.text import tokenize
-from pvcap.text.tokens import split_characters
+from pvcap.text.tokens import split_as_vote2cap
 
 CORPUS = "scanrefer"
 """The value of `Caption.corpus` for ScanRefer's sentences."""
@@ -60,17 +60,17 @@ def corpus_from_file_name(path: Path) -> str | None:
     return match[0] if match else None
 
 
-def with_training_tokens(caption: Caption) -> Caption:
+def with_nr3d_retokenized(caption: Caption) -> Caption:
     """Give an Nr3D caption the tokens of its plain text, and keep the file's tokens in `supplied`.
 
-    The tokens in Nr3D's files are respelled, but the default way of scoring uses the text.
+    Nr3D's own tokens have their spelling corrected, but the default way of scoring uses the text.
 
     Args:
         caption: A caption of any corpus. Those of other corpora are returned unchanged.
     """
     if caption.corpus != "nr3d":
         return caption
-    tokens = split_characters(caption.text)
+    tokens = split_as_vote2cap(caption.text)
     if tokens == caption.tokens:
         return caption
     return caption._replace(
@@ -103,4 +103,4 @@ def _parse_record(record: Any, corpus: str) -> Caption:
         supplied=tuple(file_tokens) if file_tokens and file_tokens != tokens else (),
         label=str(record.get("object_name", "")),
     )
-    return with_training_tokens(caption)
+    return with_nr3d_retokenized(caption)

@@ -45,13 +45,14 @@ def read_ply(path: Path) -> PlyMesh:
             for element in header.elements[: last_needed + 1]
             if element.num_rows and element.properties
         ]
-        groups = read_body(file, elements, header.byte_order)
-    if len(groups["vertex"]) > 1:
+        # An element's rows come grouped by the lengths of their lists, such as 3 for triangles.
+        row_groups = read_body(file, elements, header.byte_order)
+    if len(row_groups["vertex"]) > 1:
         raise ValueError("its vertices have lists of several lengths")
 
     triangles = []
     triangle_properties = defaultdict(list)
-    for faces in groups.get("face", ()):
+    for faces in row_groups.get("face", ()):
         polygons = _vertex_indices(faces)
         if polygons is None:
             continue
@@ -61,7 +62,7 @@ def read_ply(path: Path) -> PlyMesh:
             triangle_properties[name].append(np.tile(column, triangles_per_polygon))
     has_triangles = any(len(group) for group in triangles)
     return PlyMesh(
-        vertices=_scalar_columns(groups["vertex"][0]),
+        vertices=_scalar_columns(row_groups["vertex"][0]),
         triangles=np.concatenate(triangles) if has_triangles else None,
         triangle_properties={
             name: np.concatenate(columns) for name, columns in triangle_properties.items()

@@ -17,8 +17,10 @@ BLOCK_VOXELS = BLOCK_SIDE**3
 # The channels of `TSDFVolume.voxels`.
 DISTANCE_SUM = 0
 WEIGHT_SUM = 1
-NEARNESS = 2
+NEAREST_FACE_SCORE = 2  # about 1,000 minus the voxel's distance to that face, or 0 if unseen
 NEAREST_FACE = 3
+_NUM_CHANNELS = 4
+_NUM_BLOCK_COLUMNS = 4  # x, y, z, and the last image
 
 
 class TSDFVolume(NamedTuple):
@@ -32,13 +34,13 @@ class TSDFVolume(NamedTuple):
         voxels: (B, 64, 4) float32. The channels are the weighted sum of the signed distances to a
             surface; the sum of the weights; a score that is higher the nearer a surface was seen;
             and the index of that nearest surface's face in the rendered mesh.
-        num_blocks: (1,) the number of rows in use. It is an array so that kernels can change it.
+        next_free_row: (1,) the row for the next new block. An array, so kernels can change it.
     """
 
     block_table: np.ndarray
     blocks: np.ndarray
     voxels: np.ndarray
-    num_blocks: np.ndarray
+    next_free_row: np.ndarray
 
 
 def empty_volume(size: np.ndarray) -> TSDFVolume:
@@ -51,7 +53,7 @@ def empty_volume(size: np.ndarray) -> TSDFVolume:
     capacity = block_table.size + 1
     return TSDFVolume(
         block_table=block_table,
-        blocks=np.zeros((capacity, 4), np.int32),
-        voxels=np.zeros((capacity, BLOCK_VOXELS, 4), np.float32),
-        num_blocks=np.ones(1, np.int64),
+        blocks=np.zeros((capacity, _NUM_BLOCK_COLUMNS), np.int32),
+        voxels=np.zeros((capacity, BLOCK_VOXELS, _NUM_CHANNELS), np.float32),
+        next_free_row=np.ones(1, np.int64),
     )
