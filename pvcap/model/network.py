@@ -14,7 +14,7 @@ from pvcap.model.config import ModelConfig
 from pvcap.model.heads.captioning import CaptionHead, CaptionSpec
 from pvcap.model.heads.detection import DetectionHead, DetectionSpec
 from pvcap.model.heads.grounding import GroundingHead, GroundingSpec
-from pvcap.model.heads.search import SearchResult, beam_search
+from pvcap.model.heads.search import GraphedSearch, SearchResult
 from pvcap.model.records import (
     BackboneOutput,
     CaptionPrompt,
@@ -49,7 +49,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         grounder: The `GroundingHead`, or None.
         grounding_vocabulary: `vocabulary`, followed by `extra_words`.
         backend: The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`.
-        search: The beam search. On a GPU, it may be set to a `GraphedSearch`.
+        search: The beam search: a `GraphedSearch`. Set it to `beam_search` for no CUDA graphs.
         training_scans: Signatures of the scans that it learned from, so as never to score on them.
     """
 
@@ -66,7 +66,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self.vocabulary = vocabulary
         self.grounding_vocabulary = Vocabulary([*vocabulary.words, *extra_words])
         self.backend = "auto"
-        self.search: Callable[..., SearchResult] = beam_search
+        self.search: Callable[..., SearchResult] = GraphedSearch()
         self.training_scans: frozenset[str] = frozenset()
 
         input_spec = InputSpec(config.channels, config.voxel)

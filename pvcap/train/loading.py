@@ -66,7 +66,7 @@ def make_loader(
         num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),
-        worker_init_fn=_take_signals_only_from_parent,
+        worker_init_fn=take_signals_only_from_parent,
     )
 
 
@@ -84,7 +84,7 @@ def default_workers() -> int:
     return min(_MAX_DEFAULT_WORKERS, max(cores // processes_sharing - 1, 1))
 
 
-def _take_signals_only_from_parent(_: int) -> None:
+def take_signals_only_from_parent(_: int) -> None:
     """Ctrl-C and a scheduler's SIGTERM reach the workers too, before the state is saved.
 
     But Python ends its workers with SIGTERM as well, and would wait for ever if they ignored it.

@@ -5,19 +5,23 @@ is one of its top-level modules, such as `captioner`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator
 
 import torch
 from torch import Tensor, nn
 
 from pvcap.model import Network
 from pvcap.model.losses import compute_losses
-from pvcap.text import without_colours
 from pvcap.train.config import TrainConfig
+from pvcap.train.optimisers import HALF_PRECISION_TYPES
+from pvcap.train.pseudocap.ahead import label_ahead
 from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.samples import Sample
 
 StepMetrics = dict[str, float]
 """The losses and other figures of one step, by name."""
+Batches = Generator[list[Sample], None, None]
+"""A stage's batches. Closing it ends the processes that prepare them."""
 
 
 class Objective(nn.Module, ABC):
@@ -33,6 +37,10 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, StepMetrics]:
         """The loss on `batch`, and metrics to log. The stage's `progress` runs from 0 to 1."""
+
+    def labelled(self, batches: Batches, workers: int) -> Batches:
+        """The `batches` with any labels that `forward` needs, made by so many `workers`."""
+        return batches
 
     def _zero_loss(self, *parts: str) -> Tensor:
         """A 0 that depends on these parts of the model, where it has them."""
@@ -72,7 +80,7 @@ class SupervisedObjective(Objective):
         """The weighted loss on `batch` at this `progress`, and its unweighted terms."""
         config = self._config
         self.model.head.set_training_progress(progress)
-        teacher_metrics = self._caption_pseudo_frames(batch)
+        teacher_metrics = self._teacher_metrics(batch)
         captions = [sample.captions for sample in batch]
         if progress < self._captions_from:
             captions = [[()] * len(sample.captions) for sample in batch]
@@ -98,16 +106,15 @@ class SupervisedObjective(Objective):
         values = torch.stack([loss.float() for loss in losses.values()]).tolist() if losses else []
         return total, dict(zip(losses, values, strict=True)) | teacher_metrics
 
-    def _caption_pseudo_frames(self, batch: list[Sample]) -> StepMetrics:
-        """Put the teacher's captions into the samples. Returns the share of objects with one."""
+    def labelled(self, batches: Batches, workers: int) -> Batches:
+        """The `batches` with the teacher's captions, which so many `workers` check."""
+        if self._teacher is None:
+            return batches
+        dtype = HALF_PRECISION_TYPES.get(self._config.precision)
+        return label_ahead(self._teacher, batches, workers, dtype)
+
+    def _teacher_metrics(self, batch: list[Sample]) -> StepMetrics:
+        """The share of the pseudo frames' objects that have a caption."""
         frames = [sample for sample in batch if sample.is_pseudo]
-        if self._teacher is not None and frames:
-            scenes = [frame.scene for frame in frames]
-            labels = self._teacher.label(scenes, [frame.names for frame in frames])
-            for frame, caption_of_object in zip(frames, labels, strict=True):
-                for row, caption in caption_of_object.items():
-                    frame.captions[row] = caption.tokens
-                    if frame.is_colourless:
-                        frame.captions[row] = without_colours(caption.tokens) or ()
         has_caption = [bool(tokens) for frame in frames for tokens in frame.captions]
         return {"teacher_kept": sum(has_caption) / len(has_caption)} if has_caption else {}

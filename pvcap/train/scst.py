@@ -1,5 +1,6 @@
 """Self-critical sequence training (Rennie et al., 2017), in Vote2Cap-DETR's form."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,8 +8,9 @@ from pvcap.db import Store
 from pvcap.metrics import References
 from pvcap.metrics.records import described_objects
 from pvcap.model import Network
-from pvcap.model.heads.search import beam_search
+from pvcap.model.inference.decoding import search_words
 from pvcap.model.matching import prompts_for_objects
+from pvcap.model.ops.download import download
 from pvcap.text import Vocabulary
 from pvcap.train.config import SCSTConfig
 from pvcap.train.objectives import Objective, StepMetrics
@@ -92,14 +94,17 @@ class SelfCriticalObjective(Objective):
 
         rows = [reference_rows[index] for index in objects]  # among the reward's references
         num_beams = self._config.beams
-        with torch.no_grad():
-            greedy = beam_search(head.eval(), *prompt, beams=1)
-            beams = beam_search(head, *prompt, beams=num_beams, keep=num_beams)
-        baseline = self._reward(greedy.word_ids, rows)
-        has_caption = beams.mean_log_probs.isfinite()  # a search may end with fewer than it keeps
-        advantage = (self._reward(beams.word_ids, rows) - baseline) * has_caption
+        head.eval()
+        greedy = search_words(self.model, prompt, beams=1, keep=1)
+        beams = search_words(self.model, prompt, beams=num_beams, keep=num_beams)
+        # Each object's greedy caption comes first, and then its beams.
+        [all_word_ids] = download(torch.cat([greedy.word_ids, beams.word_ids], 1))
+        rewards = self._reward(torch.from_numpy(all_word_ids), rows)
+        baseline = rewards[:, :1]
+        advantage = (rewards[:, 1:] - baseline).to(self.model.device, non_blocking=True)
+        advantage *= beams.mean_log_probs.isfinite()  # a search may end with fewer than it keeps
 
-        longest = int((beams.word_ids != Vocabulary.PAD).sum(2).max())
+        longest = int(np.sum(all_word_ids[:, 1:] != Vocabulary.PAD, axis=2).max())
         word_ids = beams.word_ids.flatten(0, 1)[:, :longest]
         is_word = word_ids != Vocabulary.PAD
         features, context = (part.repeat_interleave(num_beams, 0) for part in prompt)

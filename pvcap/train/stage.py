@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from statistics import fmean
 from typing import Any
 
@@ -93,16 +93,21 @@ class Stage:
         remaining = range(len(self.history), self.num_steps)
         indices = batch_indices(remaining, config.batch_size, config.accumulate, job)
         on_gpu = job.device.type == "cuda"
-        batches = iter(make_loader(self._samples, indices, config.workers, on_gpu))
+        loader = make_loader(self._samples, indices, config.workers, on_gpu)
+        with _explaining_out_of_memory():  # a teacher starts at once
+            batches = self._objective.labelled(
+                (batch.samples for batch in loader), loader.num_workers
+            )
         last_save = time.monotonic()
         with (
+            closing(batches),
             self._data_parallel() as module,
             Progress(self.name, len(remaining)) as progress,
             _deferred_signals() as signals,
         ):
             for step in remaining:
                 with _explaining_out_of_memory():
-                    micro_batches = [next(batches).samples for _ in range(config.accumulate)]
+                    micro_batches = [next(batches) for _ in range(config.accumulate)]
                     self._step(module, step, micro_batches)
                 progress.advance(self._running_mean())
                 after_step()

@@ -14,7 +14,7 @@ from pvcap.model.heads.captioning.transformer import (
     TransformerCaptionHead,
 )
 from pvcap.model.heads.layers import JointConfig
-from pvcap.model.heads.search import GraphedSearch, beam_search, sample
+from pvcap.model.heads.search import GraphedSearch, RandomStream, beam_search, sample
 from pvcap.text import Vocabulary
 
 LENGTH, WORDS, END = 7, 9, Vocabulary.END
@@ -109,7 +109,7 @@ def test_drawn_captions_follow_the_heads_odds():
     head = TransformerCaptionHead(SMALL, SPEC).eval()
     head.embedding.weight.mul_(15)
     prompt = torch.randn(2, 5), torch.randn(2, 6, 4)
-    words, means = sample(head, *prompt, 1000, torch.Generator().manual_seed(0))
+    words, means = sample(head, *prompt, 1000, [RandomStream(torch.Generator().manual_seed(0), 2)])
     repeated, said = (own.repeat_interleave(1000, 0) for own in prompt), words.flatten(0, 1)
     odds = head(*repeated, said).log_softmax(2)
     wanted = (odds.gather(2, said[..., None])[..., 0] * (said > 0)).sum(1) / (said > 0).sum(1)

@@ -143,7 +143,7 @@ def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, m
     stream = StoredFrames(labelled, seed=0)
     assert sorted(stream(i).name for i in range(20, 40)) == labelled.names
 
-    monkeypatch.delattr(Teacher, "label")
+    monkeypatch.delattr(Teacher, "draft")
     assert any("caption" in step for step in pseudo_only(run, one_room, tmp_path, labelled, device))
 
 
@@ -151,13 +151,13 @@ def test_the_stored_path_needs_no_teacher_in_training(run, one_room, tmp_path, m
 def test_the_live_teacher_supervises_fresh_frames_and_stays_frozen(
     run, one_room, tmp_path, monkeypatch, device
 ):
-    seen, label = [], Teacher.label
+    seen, draft = [], Teacher.draft
 
-    def watched(self, clouds, names):
+    def watched(self, frames):
         seen.append(self.model.backbone.stem.weight.cpu().clone())
-        return label(self, clouds, names)
+        return draft(self, frames)
 
-    monkeypatch.setattr(Teacher, "label", watched)
+    monkeypatch.setattr(Teacher, "draft", watched)
     assert any("caption" in step for step in pseudo_only(run, one_room, tmp_path, None, device))
     assert len(seen) == 4 and all(torch.equal(w, run.model.backbone.stem.weight) for w in seen)
 

@@ -42,7 +42,7 @@ def checked_captions(
     candidates: list[list[tuple[str, ...]]] = [[] for _ in range(len(objects))]
     if model.captioner is not None:
         prompt = model.prompt_for(output, detections)
-        for row, found in enumerate(search_captions(model, prompt, model.search, beams, beams)):
+        for row, found in enumerate(search_captions(model, prompt, beams, beams)):
             candidates[row] = [caption.tokens for caption in found if caption.confidence > 0]
     chooser = CaptionChooser(objects, xyz, model.config.head.min_score)
     return [chooser.choose(row, sentences) for row, sentences in enumerate(candidates)]

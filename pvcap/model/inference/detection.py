@@ -8,6 +8,7 @@ import torch
 
 from pvcap.class_map import best_classes
 from pvcap.model.heads.detection import DetectionHead
+from pvcap.model.ops.download import download
 from pvcap.model.records import Detections, NetworkOutput, SceneTensors
 
 if TYPE_CHECKING:
@@ -44,13 +45,11 @@ def select_detections(
     proposals = output.proposals
     class_scores = proposals.class_scores()
     rows = (class_scores.amax(1) > min(min_score, MIN_SCORE)).nonzero()[:, 0]
-    candidates = Detections(
-        boxes=proposals.boxes[rows].cpu().numpy(),
-        class_scores=class_scores[rows].cpu().numpy(),
-        proposal_indices=rows.cpu().numpy(),
+    columns = proposals.boxes, class_scores, proposals.scene, proposals.xyz
+    indices, boxes, scores, candidate_scene, candidate_xyz = download(
+        rows, *(column[rows] for column in columns)
     )
-    candidate_scene = proposals.scene[rows].cpu().numpy()
-    candidate_xyz = proposals.xyz[rows].cpu().numpy()
+    candidates = Detections(boxes, scores, indices)
 
     detections = []
     for scene in range(output.num_scenes):

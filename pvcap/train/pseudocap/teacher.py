@@ -6,7 +6,8 @@ place among those of its frame.
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +15,15 @@ import torch
 from pydantic import Field
 
 from pvcap.config import Config
-from pvcap.graph import SceneGraph
 from pvcap.metrics import match_boxes
 from pvcap.model import Network
-from pvcap.model.heads.search import sample
-from pvcap.model.inference.decoding import search_captions
+from pvcap.model.inference.decoding import sample_words, search_words, to_arrays
 from pvcap.model.inference.detection import detect
 from pvcap.model.matching import prompts_for_objects
 from pvcap.model.records import CaptionPrompt, SceneTensors
 from pvcap.results import ScoredCaption
 from pvcap.runtime.progress import log
-from pvcap.train.pseudocap.consensus import consensus_indices
+from pvcap.train.pseudocap.choice import DraftChooser, FrameDrafts
 
 # The summary's sentence for each outcome. The last three are the scene graph's objections.
 _OUTCOME_TEXTS = {
@@ -80,10 +79,15 @@ class TeacherOutcomes(Counter[str]):
             )
 
 
-class _AcceptedCaption(NamedTuple):
-    caption: ScoredCaption
-    outcome: str
-    """`kept` or `mended`."""
+class KnownFrame(NamedTuple):
+    """A pseudo frame with K objects."""
+
+    scene: SceneTensors
+    """On any device."""
+    names: Sequence[str]
+    """Each object's name."""
+    boxes: np.ndarray
+    """(K, 6) the scene's boxes, on the host."""
 
 
 class Teacher:
@@ -94,92 +98,80 @@ class Teacher:
         config: How it finds and chooses its captions.
 
     Attributes:
+        chooser: It turns drafts into labels.
         outcomes: What became of every object so far.
     """
 
     def __init__(self, model: Network, config: TeacherConfig) -> None:
         self.model = model.eval().requires_grad_(False)
         self.config = config
+        self.chooser = DraftChooser(config, model.vocabulary)
         self.outcomes = TeacherOutcomes()
 
     def label(
         self, frames: Sequence[SceneTensors], names: Sequence[Sequence[str]]
     ) -> list[dict[int, ScoredCaption]]:
         """For each of `frames`, whose objects have these `names`: the kept captions by row."""
-        labels = []
-        prompts = self._prompts(frames)
-        for frame, frame_names, (rows, prompt) in zip(frames, names, prompts, strict=True):
-            boxes = frame.boxes.cpu().numpy()
-            graph = SceneGraph(frame_names, boxes, complete=True) if self.config.check else None
-            accepted = {}
-            for row, candidates in zip(rows, self._candidates(prompt, boxes), strict=True):
-                if acceptable := self._acceptable(candidates, row, graph):
-                    accepted[row] = acceptable
-            labels.append(self._choose(accepted))
-            self.outcomes["undetected"] += len(frame_names) - len(rows)
-        return labels
+        known_frames = [
+            KnownFrame(frame, frame_names, frame.boxes.cpu().numpy())
+            for frame, frame_names in zip(frames, names, strict=True)
+        ]
+        all_labels = [self.chooser.choose(drafts) for drafts in self.draft(known_frames)]
+        for labels in all_labels:
+            self.outcomes.update(labels.outcomes)
+        return [labels.captions for labels in all_labels]
 
     @torch.no_grad()
-    def _prompts(self, frames: Sequence[SceneTensors]) -> Iterator[tuple[list[int], CaptionPrompt]]:
-        """For each frame: the rows of the objects that can be captioned, and their prompt."""
-        if self.config.known_boxes:
-            # Here objects are numbered through the batch, and these are each frame's first number.
-            first_objects = np.cumsum([0, *(len(frame.boxes) for frame in frames)]).tolist()
-            objects, prompt = prompts_for_objects(self.model, frames, range(first_objects[-1]))
-            starts = np.searchsorted(objects, first_objects)
-            for index in range(len(frames)):
-                in_frame = slice(starts[index], starts[index + 1])
-                rows = [number - first_objects[index] for number in objects[in_frame]]
-                yield rows, prompt.take(in_frame)
-            return
-        output, all_detections = detect(self.model, frames)
+    def draft(self, frames: Sequence[KnownFrame]) -> list[FrameDrafts]:
+        """The network's part of `label`: unchecked captions for all the `frames`, in one batch."""
+        if not frames:
+            return []
+        find = self._known_objects if self.config.known_boxes else self._detected_objects
+        rows, prompt = find(frames)
+        counts = [len(frame_rows) for frame_rows in rows]
+        word_ids, confidences = self._decode(prompt, frames, counts)
+        ends = np.cumsum(counts)[:-1]
+        per_frame = zip(
+            frames, rows, np.split(word_ids, ends), np.split(confidences, ends), strict=True
+        )
+        return [FrameDrafts(frame.names, frame.boxes, *found) for frame, *found in per_frame]
+
+    def _known_objects(self, frames: Sequence[KnownFrame]) -> tuple[list[list[int]], CaptionPrompt]:
+        """For each frame, the rows of the objects that have a proposal; and the prompt of all."""
+        # Here objects are numbered through the batch, and these are each frame's first number.
+        first_objects = np.cumsum([0, *(len(frame.boxes) for frame in frames)]).tolist()
+        scenes = [frame.scene for frame in frames]
+        objects, prompt = prompts_for_objects(self.model, scenes, range(first_objects[-1]))
+        rows = [
+            [number - first for number in objects if first <= number < end]
+            for first, end in pairwise(first_objects)
+        ]
+        return rows, prompt
+
+    def _detected_objects(
+        self, frames: Sequence[KnownFrame]
+    ) -> tuple[list[list[int]], CaptionPrompt]:
+        """For each frame, the rows of the objects that are detected; and the prompt of all."""
+        output, all_detections = detect(self.model, [frame.scene for frame in frames])
+        rows = []
+        proposals = []
         for frame, detections in zip(frames, all_detections, strict=True):
-            matches = match_boxes(detections.boxes, frame.boxes.cpu().numpy(), self.config.min_iou)
-            detected = np.flatnonzero(matches >= 0)
-            prompt = self.model.prompt_for(output, detections.take(matches[detected]))
-            yield detected.tolist(), prompt
+            matches = match_boxes(detections.boxes, frame.boxes, self.config.min_iou)
+            rows.append(np.flatnonzero(matches >= 0).tolist())
+            proposals.append(detections.proposal_indices[matches[matches >= 0]])
+        indices = torch.from_numpy(np.concatenate(proposals)).to(self.model.device)
+        return rows, self.model.caption_prompt(output, indices)
 
-    def _candidates(self, prompt: CaptionPrompt, boxes: np.ndarray) -> list[list[ScoredCaption]]:
-        """For each object of `prompt`, its sampled captions, or its best by beam search."""
+    def _decode(
+        self, prompt: CaptionPrompt, frames: Sequence[KnownFrame], counts: list[int]
+    ) -> list[np.ndarray]:
+        """The word ids and confidences of sampled captions, or of the best by beam search."""
         config = self.config
+        if not any(counts):
+            return [np.empty((0, 0, 0), np.int64), np.empty((0, 0), np.float32)]
         if config.draws:  # seeded by the frame, so that any process would draw the same
-            generator = torch.Generator(self.model.device).manual_seed(zlib.crc32(boxes.tobytes()))
-            return search_captions(self.model, prompt, sample, config.draws, generator)
+            seeds = [zlib.crc32(frame.boxes.tobytes()) for frame in frames]
+            groups = list(zip(seeds, counts, strict=True))
+            return to_arrays(sample_words(self.model, prompt, config.draws, groups))
         num_kept = config.beams if config.check else 1
-        return search_captions(self.model, prompt, self.model.search, config.beams, num_kept)
-
-    def _acceptable(
-        self, candidates: list[ScoredCaption], row: int, graph: SceneGraph | None
-    ) -> list[_AcceptedCaption]:
-        """The candidates that will do: of beams, only the first. If none, a fault is counted."""
-        config = self.config
-        accepted = []
-        first_fault = None
-        for caption in candidates:
-            if not caption.tokens or caption.confidence < config.min_confidence:
-                continue
-            fault = None if graph is None else graph.objection(caption.tokens, row)
-            first_fault = first_fault or fault
-            if not fault:
-                accepted.append(_AcceptedCaption(caption, "kept"))
-            elif graph is not None and config.mend:
-                repaired = graph.repair(caption.tokens, row)
-                if repaired and all(word in self.model.vocabulary for word in repaired):
-                    accepted.append(_AcceptedCaption(caption._replace(tokens=repaired), "mended"))
-            if accepted and not config.draws:
-                break
-        if not accepted:
-            self.outcomes[first_fault or "unsure"] += 1
-        return accepted
-
-    def _choose(self, accepted: dict[int, list[_AcceptedCaption]]) -> dict[int, ScoredCaption]:
-        """One caption for each object: the consensus of sampled ones, or else the first."""
-        choices = [0] * len(accepted)
-        if self.config.draws > 1 and accepted:
-            sentences = [[caption.tokens for caption, _ in group] for group in accepted.values()]
-            choices = consensus_indices(sentences, self.model.vocabulary)
-        chosen = {}
-        for (row, group), choice in zip(accepted.items(), choices, strict=True):
-            chosen[row] = group[choice].caption
-            self.outcomes[group[choice].outcome] += 1
-        return chosen
+        return to_arrays(search_words(self.model, prompt, config.beams, num_kept))

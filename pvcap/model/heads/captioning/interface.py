@@ -83,6 +83,7 @@ class CaptionHead(nn.Module, ABC):
     def __init__(self, config: Any, spec: CaptionSpec) -> None:
         super().__init__()
         self.config = config
+        self.vocabulary_size = spec.vocabulary_size
 
     @abstractmethod
     def forward(self, features: Tensor, context: Tensor, word_ids: Tensor) -> Tensor:
@@ -109,6 +110,14 @@ class CaptionHead(nn.Module, ABC):
         By default `forward` is run afresh for every word. Override this to cache.
         """
         return _RecomputingDecoder(self, features, context)
+
+    def start_static(self, features: Tensor, context: Tensor, beams: int) -> Decoder:
+        """As `start` on `features` and `context`, but for a CUDA graph. Only pvcap's heads need it.
+
+        Each object has so many `beams` from the first word. All that the decoder changes is in
+        attributes that are tensors, whose shapes stay the same. It never waits for the device.
+        """
+        raise NotImplementedError
 
 
 def token_cross_entropy(logits: Tensor, word_ids: Tensor) -> Tensor:

@@ -83,17 +83,23 @@ class RecurrentCaptionHead(CaptionHead):
         """Begin to decode from `features` and `context`."""
         return _RecurrentDecoder(self, features, context)
 
+    def start_static(self, features: Tensor, context: Tensor, beams: int) -> "_RecurrentDecoder":
+        """Begin to decode from `features` and `context`, with so many `beams` for each object."""
+        return _RecurrentDecoder(self, features, context, beams)
+
 
 class _RecurrentDecoder:
     """The head's `Decoder`. Training steps through it too, by setting `last_word`."""
 
-    def __init__(self, head: RecurrentCaptionHead, features: Tensor, context: Tensor) -> None:
+    def __init__(
+        self, head: RecurrentCaptionHead, features: Tensor, context: Tensor, beams: int = 1
+    ) -> None:
         self._head = head
         self._target = head.target(features)[:, None]  # (B, 1, width): the object itself
         self._keys_and_values = head.attention.keys_and_values(head.context(context)).contiguous()
-        self._state = features.new_zeros(len(features), head.config.width)
+        self._state = features.new_zeros(len(features) * beams, head.config.width)
         # The end marker also stands before the first word.
-        self.last_word = torch.full((len(features),), Vocabulary.END, device=features.device)
+        self.last_word = torch.full((len(self._state),), Vocabulary.END, device=features.device)
 
     def logits(self) -> Tensor:
         """(B * W, vocabulary) for the word after `last_word`. This moves the state on."""

@@ -2,16 +2,16 @@
 
 Shapes: B objects, W beams, T tokens, K context rows, H heads, D the width.
 
-While decoding, each word that any of an object's beams has had takes one slot in the cache.
+While decoding, each object's cache has a slot for each position and beam: T * W in all.
 """
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
 import torch
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
+from torch.nn.functional import linear, pad, scaled_dot_product_attention
 
 from pvcap.model.heads.captioning.compiled import CompiledDecoding
 from pvcap.model.heads.captioning.interface import (
@@ -43,14 +43,15 @@ class TransformerCaptionConfig(CaptionHeadConfig):
         return self
 
 
-@dataclass
-class _LayerCache:
-    """One layer's keys and values, each pair stacked in front."""
+class _WordCache(NamedTuple):
+    """What one layer needs to take each beam a word further."""
 
-    context: Tensor
-    """(2, B, H, K, D / H). An object's beams share them."""
-    words: Tensor | None = None
-    """(2, B, H, slots, D / H), while decoding: of every word that any beam has had."""
+    keys_and_values: Tensor
+    """(2, B, H, T, W, D / H) of every word that any beam has had. The layer adds the newest."""
+    position: Tensor
+    """(1,) that of the newest words."""
+    mask: Tensor
+    """(B, 1, W, T * W) which slots hold a beam's words."""
 
 
 class TransformerCaptionHead(CaptionHead):
@@ -92,7 +93,8 @@ class TransformerCaptionHead(CaptionHead):
     def forward(self, features: Tensor, context: Tensor, word_ids: Tensor) -> Tensor:
         """(B, T, vocabulary) the logits of `word_ids`, given `features` and `context`."""
         tokens = torch.cat([self.prefix(features)[:, None], self.embed(word_ids[:, :-1])], 1)
-        return self._logits(tokens + self.positions[: word_ids.shape[1]], self._caches(context))
+        tokens = tokens + self.positions[: word_ids.shape[1]]
+        return self._logits(tokens, self._context_caches(context), [None] * len(self.layers))
 
     def start(self, features: Tensor, context: Tensor) -> Decoder:
         """Begin to decode from `features` and `context`: in Numba if it can, and else in torch."""
@@ -109,11 +111,16 @@ class TransformerCaptionHead(CaptionHead):
         decoder_class = _CachedDecoder if needs_torch else CompiledDecoding
         return decoder_class(self, features, context)
 
+    def start_static(self, features: Tensor, context: Tensor, beams: int) -> Decoder:
+        """Begin to decode from `features` and `context`, with so many `beams` for each object."""
+        return _CachedDecoder(self, features, context, beams)
+
     def embed(self, word_ids: Tensor) -> Tensor:
         """(..., D) the input vector of each of `word_ids`."""
         return self.embedding(word_ids) * self.config.width**0.5
 
-    def _caches(self, context: Tensor) -> list[_LayerCache]:
+    def _context_caches(self, context: Tensor) -> list[Tensor]:
+        """Each layer's (2, B, H, K, D / H) keys and values. An object's beams share them."""
         context = self.context(context)
         caches = []
         for layer in self.layers:
@@ -121,55 +128,65 @@ class TransformerCaptionHead(CaptionHead):
             keys_and_values = _split_heads(
                 layer.context_keys(context), num_parts=2, num_heads=self.config.heads
             )
-            caches.append(_LayerCache(keys_and_values.contiguous()))
+            caches.append(keys_and_values.contiguous())
         return caches
 
     def _logits(
-        self, tokens: Tensor, caches: list[_LayerCache], beam_mask: Tensor | None = None
+        self,
+        tokens: Tensor,
+        context_caches: Iterable[Tensor],
+        word_caches: Iterable[_WordCache | None],
     ) -> Tensor:
         tokens = self.dropout(tokens)
-        for layer, cache in zip(self.layers, caches, strict=True):
-            tokens = layer(tokens, cache, beam_mask)
+        for layer, context, words in zip(self.layers, context_caches, word_caches, strict=True):
+            tokens = layer(tokens, context, words)
         return linear(self.norm(tokens), self.embedding.weight)
 
 
 class _CachedDecoder:
     """Decoding in torch. Keys and values are never reordered: each beam has a mask over them."""
 
-    def __init__(self, head: TransformerCaptionHead, features: Tensor, context: Tensor) -> None:
+    def __init__(
+        self, head: TransformerCaptionHead, features: Tensor, context: Tensor, beams: int = 1
+    ) -> None:
         self._head = head
-        self._caches = head._caches(context)
-        self._position = 0
-        self._newest_tokens = head.prefix(features)[:, None]
-        # (B, W, slots so far): which slots hold a beam's words. The last W are the newest.
-        self._beam_mask = features.new_ones(len(features), 1, 1, dtype=torch.bool)
-        for cache in self._caches:
-            cache.words = torch.empty_like(cache.context[..., :1, :])
+        self._position = features.new_zeros(1, dtype=torch.int64)
+        first_tokens = head.prefix(features).to(head.positions.dtype)  # as words are, in autocast
+        self._newest_tokens = first_tokens[:, None].repeat(1, beams, 1)
+        # Both caches have the layers in front. Unused slots are 0, since no mask can hide a NaN.
+        self._context = torch.stack(head._context_caches(context))
+        slots = head.config.max_tokens, beams
+        self._words = self._context.new_zeros(
+            *self._context.shape[:4], *slots, self._context.shape[-1]
+        )
+        self._mask = features.new_zeros(len(features), beams, *slots, dtype=torch.bool)
 
     def log_probabilities(self) -> Tensor:
-        tokens = self._newest_tokens + self._head.positions[self._position]
-        logits = self._head._logits(tokens, self._caches, self._beam_mask[:, None])
+        num_objects, num_beams, _, num_columns = self._mask.shape
+        columns = torch.arange(num_columns, device=self._mask.device)
+        is_own_slot = columns[:num_beams, None, None] == columns
+        self._mask.index_copy_(2, self._position, is_own_slot.expand(num_objects, -1, -1, -1))
+        mask = self._mask.flatten(2)[:, None]
+        word_caches = [
+            _WordCache(self._words[layer], self._position, mask)
+            for layer in range(len(self._words))
+        ]
+        tokens = self._newest_tokens + self._head.positions.index_select(0, self._position)
+        logits = self._head._logits(tokens, self._context, word_caches)
         return logits.flatten(0, 1).float().log_softmax(1)
 
     def advance(self, beams: Tensor, words: Tensor, objects: Tensor | None) -> None:
-        num_objects = len(self._newest_tokens if objects is None else objects)
-        used_slots = self._beam_mask.shape[2]
+        if objects is not None:
+            self._context = self._context.index_select(2, objects)
+            self._words = self._words.index_select(2, objects)
+        num_objects = self._context.shape[2]
         self._newest_tokens = self._head.embed(words).unflatten(0, (num_objects, -1))
-        self._position += 1
-        num_beams = self._newest_tokens.shape[1]
-        inherited = self._beam_mask.flatten(0, 1)[beams].unflatten(0, (num_objects, -1))
-        newest = torch.eye(num_beams, dtype=torch.bool, device=beams.device)
-        self._beam_mask = torch.cat([inherited, newest.expand(num_objects, -1, -1)], 2)
-
-        slots_to_the_end = used_slots + num_beams * (self._head.config.max_tokens - self._position)
-        for cache in self._caches:
-            assert cache.words is not None
-            if objects is not None:
-                cache.context = cache.context.index_select(1, objects)
-            if objects is not None or used_slots + num_beams > cache.words.shape[3]:
-                kept = cache.words[:, slice(None) if objects is None else objects, :, :used_slots]
-                cache.words = kept.new_empty(*kept.shape[:3], slots_to_the_end, kept.shape[4])
-                cache.words[..., :used_slots, :] = kept
+        self._position = self._position + 1
+        self._mask = self._mask.flatten(0, 1)[beams].unflatten(0, (num_objects, -1))
+        missing_columns = self._mask.shape[1] - self._mask.shape[3]
+        if missing_columns > 0:
+            self._mask = pad(self._mask, (0, missing_columns))
+            self._words = pad(self._words, (0, 0, 0, missing_columns))
 
 
 def _split_heads(projected: Tensor, num_parts: int, num_heads: int) -> Tensor:
@@ -202,19 +219,19 @@ class _DecoderLayer(nn.Module):
                 nn.init.normal_(module.weight, std=0.02)
                 nn.init.zeros_(module.bias)
 
-    def forward(self, tokens: Tensor, cache: _LayerCache, beam_mask: Tensor | None) -> Tensor:
-        """`tokens` is whole captions, (B, T, D), or with a mask each beam's newest, (B, W, D)."""
+    def forward(self, tokens: Tensor, context: Tensor, cache: _WordCache | None) -> Tensor:
+        """`tokens` is whole captions, (B, T, D), or with a cache each beam's newest, (B, W, D)."""
         projected = _split_heads(self.word_keys(tokens), num_parts=3, num_heads=self._num_heads)
-        keys_and_values = projected[1:]
-        if beam_mask is not None and cache.words is not None:
-            keys_and_values = cache.words[..., : beam_mask.shape[3], :]
-            keys_and_values[..., -tokens.shape[1] :, :] = projected[1:]
-        attended = self._attend(
-            projected[0], keys_and_values, attn_mask=beam_mask, is_causal=beam_mask is None
-        )
+        if cache is None:
+            attended = self._attend(projected[0], projected[1:], is_causal=True)
+        else:
+            columns = cache.keys_and_values[..., : tokens.shape[1], :]
+            columns.index_copy_(3, cache.position, projected[1:].unsqueeze(3))
+            slots = cache.keys_and_values.flatten(3, 4)
+            attended = self._attend(projected[0], slots, attn_mask=cache.mask)
         tokens = tokens + self.dropout(self.word_out(attended))
         queries = _split_heads(self.context_query(tokens), 1, self._num_heads)[0]
-        tokens = tokens + self.dropout(self.context_out(self._attend(queries, cache.context)))
+        tokens = tokens + self.dropout(self.context_out(self._attend(queries, context)))
         return tokens + self.dropout(self.feed_forward(tokens))
 
     def _attend(self, queries: Tensor, keys_and_values: Tensor, **masks: Any) -> Tensor:
