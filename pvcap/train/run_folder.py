@@ -159,14 +159,14 @@ class RunFolder:
         """Record the weights at the `start`."""
         self.job.barrier()  # every process has looked at the folder as it was
         if self.job.is_main:
-            if self.model.exists() and (earlier := self.plan()):  # a stage is added to that run
-                plan = plan.model_copy(update={"started_from": earlier.started_from})
             with reading(self.path, "a folder"):
                 save_checkpoint(start, self.start)
 
     def save_plan(self, plan: RunPlan) -> None:
         """Record the `plan`. From then on the run can be resumed."""
         if self.job.is_main:
+            if self.model.exists() and (earlier := self.plan()):  # a stage is added to that run
+                plan = plan.model_copy(update={"started_from": earlier.started_from})
             self._write(PLAN_FILE, plan.model_dump_json(indent=2).encode())
 
     def save_start_scores(self, scores: Mapping[str, Mapping[str, float]]) -> None:

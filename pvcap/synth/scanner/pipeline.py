@@ -57,7 +57,7 @@ def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -
         spacing: The rough distance between vertices, in metres. Flat surfaces get fewer vertices.
         rng: The source of random choices.
     """
-    frequencies = {name: scanner.frequency for name, scanner in SCANNERS.items()}
+    frequencies = {name: scanner.share_of_scans for name, scanner in SCANNERS.items()}
     scanner = SCANNERS[rng.weighted_choice(frequencies)]
     np_rng = rng.spawn_numpy()
     voxel_size = spacing * rng.uniform(*scanner.voxel_scale)
@@ -99,7 +99,7 @@ def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -
     min_component_size = max(3, round(_MIN_COMPONENT_SQUARE_METRES / voxel_size**2))
     kept, faces = filter_vertices(faces, is_scanned, min_component_size)
     return ScanMesh(
-        xyz=_add_drift(xyz.take(kept, axis=0), rng.uniform(*scanner.drift), np_rng),
+        xyz=_add_drift(xyz.take(kept, axis=0), rng.uniform(*scanner.warp_amplitude), np_rng),
         rgb=rgb.take(kept, axis=0).clip(0, 255).astype(np.uint8),
         faces=faces,
         instance=item_of_material.take(material_ids.take(kept)),
