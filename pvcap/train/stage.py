@@ -92,7 +92,7 @@ class Stage:
         job = self._job
         remaining = range(len(self.history), self.num_steps)
         indices = batch_indices(remaining, config.batch_size, config.accumulate, job)
-        on_gpu = job.device.type == "cuda"
+        on_gpu = job.device.type != "cpu"
         loader = make_loader(self._samples, indices, config.workers, on_gpu)
         with _explaining_out_of_memory():  # a teacher starts at once
             batches = self._objective.labelled(
