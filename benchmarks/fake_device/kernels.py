@@ -1,7 +1,7 @@
 """Triton kernels on the stand-in device. Their host code runs as it is, and each is one launch.
 
 A kernel runs in Triton's interpreter, unless `QUICK_FORMS` has a function for it. That function
-gets the kernel's arguments as CPU tensors, and writes what the kernel would write. The kernels
+gets the kernel's arguments by name, on the CPU, and writes what the kernel would write. The kernels
 themselves are checked in `tests/model`.
 """
 
@@ -13,6 +13,7 @@ from torch import Tensor
 from triton.runtime.interpreter import InterpretedFunction
 
 from benchmarks.fake_device.counts import record
+from benchmarks.fake_device.sparse_kernels import SPARSE_FORMS
 from benchmarks.fake_device.tensor import DeviceTensor, on_host
 from pvcap.model.ops.points import kernels as point_kernels
 
@@ -30,50 +31,17 @@ def intercept_triton() -> None:
         if not all(on_device):
             raise ValueError(f"Pointer argument cannot be accessed from Triton in {name}")
         record("launch", name)
-        args = on_host(args)
-        kwargs = {key: on_host(value) for key, value in kwargs.items()}
+        by_name = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
+        by_name = {key: on_host(value) for key, value in by_name.items()}
         with torch.no_grad():
             if name in QUICK_FORMS:
-                return QUICK_FORMS[name](*args, **kwargs)
-            return interpret(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+                return QUICK_FORMS[name](**by_name)
+            return interpret(kernel, grid=grid, warmup=warmup, **by_name)
 
     InterpretedFunction.run = run
 
 
-def _forward(
-    x: Tensor,
-    transposed_weight: Tensor,
-    out: Tensor,
-    input_rows: Tensor,
-    output_rows: Tensor,
-    segments: Tensor,
-    **_: Any,
-) -> None:
-    assert x.dtype == transposed_weight.dtype, "`tl.dot` takes operands of one type"
-    gathered = x.float()[input_rows]
-    products = out.new_empty(len(input_rows), out.shape[1])
-    for offset, start, end in segments.tolist():
-        torch.mm(gathered[start:end], transposed_weight[offset].float().T, out=products[start:end])
-    out.index_add_(0, output_rows.long(), products)
-
-
-def _weight_gradient(
-    x: Tensor,
-    grad_out: Tensor,
-    grad_weight: Tensor,
-    input_rows: Tensor,
-    output_rows: Tensor,
-    segments: Tensor,
-    **_: Any,
-) -> None:
-    assert x.dtype == grad_out.dtype, "`tl.dot` takes operands of one type"
-    gathered = x.float()[input_rows]
-    gradients = grad_out.float()[output_rows]
-    for offset, start, end in segments.tolist():
-        grad_weight[offset].addmm_(gathered[start:end].T, gradients[start:end])
-
-
-def _farthest_points(coordinates: Tensor, _scratch: Tensor, out: Tensor, **_: Any) -> None:
+def _farthest_points(coordinates: Tensor, out: Tensor, **_: Any) -> None:
     point_kernels.farthest_point_sample(coordinates.numpy(), out.numpy())
 
 
@@ -85,8 +53,7 @@ def _ball_query(
 
 
 QUICK_FORMS: dict[str, Callable[..., None]] = {
-    "_forward_kernel": _forward,
-    "_weight_gradient_kernel": _weight_gradient,
+    **SPARSE_FORMS,
     "_farthest_point_kernel": _farthest_points,
     "_ball_query_kernel": _ball_query,
 }
