@@ -11,8 +11,9 @@
 It raises when devices meet, on `.numpy()`, and on a generator of the wrong device. Autocast follows
 CUDA's own lists, and pvcap chooses the back end that it would on an H100.
 
-A launch is one Triton kernel, or one ATen operator that is no view. On CUDA, some operators are
-several kernels. A wait is a read by the host, a shape that depends on values, or a blocking upload.
+A launch is one Triton kernel, one replay of a CUDA graph, or one ATen operator that is no view.
+On CUDA, some operators are several kernels. A wait is a read by the host, a shape that depends on
+values, or a blocking upload.
 
 It knows nothing of time, memory, streams, cuDNN, fused attention or NCCL. It rests on private parts
 of torch, and is tested with torch 2.13.

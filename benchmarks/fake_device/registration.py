@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils import _foreach_utils, backend_registration
 from torch.utils._pytree import tree_leaves
 
+from benchmarks.fake_device import graphs
 from benchmarks.fake_device.tensor import DEVICE_TYPE, DeviceTensor, Generator, map_tensors
 
 _HOPPER = (9, 0)  # the compute capability of an H100
@@ -86,6 +87,7 @@ def _autocast(op: Any, policy: str, *args: Any, **kwargs: Any) -> Any:
 def _pass_for_a_gpu() -> None:
     """Let `fake` be named as a device, and give it the back end that an H100 would get."""
     from pvcap.model.devices import choose_device
+    from pvcap.model.ops import cuda_graph
     from pvcap.model.ops.sparse import choose_backend
 
     def choose_any_device(name: str | None = None) -> torch.device:
@@ -104,6 +106,8 @@ def _pass_for_a_gpu() -> None:
 
     _replace_in_pvcap(choose_device, choose_any_device)
     _replace_in_pvcap(choose_backend, choose_as_for_cuda)
+    _replace_in_pvcap(cuda_graph.graph_stream, graphs.graph_stream)
+    _replace_in_pvcap(cuda_graph.record_graph, graphs.record_graph)
 
 
 def _replace_in_pvcap(function: Callable[..., Any], replacement: Callable[..., Any]) -> None:

@@ -207,4 +207,4 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
     ) -> CaptionPrompt:
         """`caption_prompt` for the `detections` that came of `output`."""
         rows = torch.from_numpy(detections.proposal_indices)
-        return self.caption_prompt(output, rows.to(self.device))
+        return self.caption_prompt(output, rows.to(self.device, non_blocking=True))

@@ -162,7 +162,10 @@ class TrainConfig(Config):
     backend: Literal["auto", "torch", "numba", "triton", "triton-sorted", "spconv"] = "auto"
     """The sparse kernels: `auto`, `torch`, `numba`, `triton`, `triton-sorted` or `spconv`."""
     workers: int | None = Field(default=None, ge=0)
-    """Loader processes. By default none on a CPU, whose cores the network needs."""
+    """Loader processes. By default none on a CPU, whose cores the network needs.
+
+    As many again, up to 4, check the teacher's captions.
+    """
 
     def stage(self, name: str) -> StageConfig:
         """The settings of the stage called `name`."""

@@ -123,12 +123,12 @@ def _batched_streams(
     batches: list[list[RandomStream]] = []
     room = 0  # for more objects in the last batch
     for seed, num_objects in groups:
+        generator = torch.Generator(device).manual_seed(seed)
         for first in range(0, num_objects, _OBJECTS_AT_ONCE):
             size = min(num_objects - first, _OBJECTS_AT_ONCE)
             if size > room or device.type == "cpu":
                 batches.append([])
                 room = _OBJECTS_AT_ONCE
-            generator = torch.Generator(device).manual_seed(seed + first)
             batches[-1].append(RandomStream(generator, size))
             room -= size
     return batches

@@ -159,7 +159,8 @@ class Teacher:
             matches = match_boxes(detections.boxes, frame.boxes, self.config.min_iou)
             rows.append(np.flatnonzero(matches >= 0).tolist())
             proposals.append(detections.proposal_indices[matches[matches >= 0]])
-        indices = torch.from_numpy(np.concatenate(proposals)).to(self.model.device)
+        indices = torch.from_numpy(np.concatenate(proposals))
+        indices = indices.to(self.model.device, non_blocking=True)
         return rows, self.model.caption_prompt(output, indices)
 
     def _decode(

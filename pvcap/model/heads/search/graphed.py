@@ -2,16 +2,14 @@
 
 A graph repeats the same kernels on the same memory, and runs no Python. So here every shape is
 fixed: the batch is padded, no object leaves it, and all the beams are there from the first word.
-The graph takes a few words further, and writes the new state over the old.
-
-Shapes: B objects.
+The graph adds one word, and writes the new state over the old. It is replayed up to the longest
+length, so the host never has to ask whether the captions have ended.
 """
 
-import gc
-import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -21,17 +19,18 @@ from torch.nn.functional import pad
 from pvcap.model.heads.captioning import CaptionHead, Decoder
 from pvcap.model.heads.search.beams import Beams, beam_search
 from pvcap.model.heads.search.sampling import Draws, RandomStream, sample
-from pvcap.model.heads.search.state import GPU_CHECK_INTERVAL, SearchResult, SearchState
+from pvcap.model.heads.search.state import SearchResult, SearchState
+from pvcap.model.ops.cuda_graph import graph_stream, record_graph
 from pvcap.model.ops.unmodified import is_hooked, structure
 
 _MIN_BATCH = 16  # objects. Larger batches are padded to a power of two, so that graphs are few.
-_WARM_UP_WORDS = 2  # every head allows so many
 # A process may capture only one graph at a time, and a graph's memory serves one search at a time.
 _LOCK = threading.Lock()
 
 
 class _Recording(NamedTuple):
-    graph: "torch.cuda.CUDAGraph"
+    add_word: Callable[[], None]
+    """It replays the graph."""
     search: Any
     """The `SearchState` that the graph works on."""
     buffers: list[Tensor]
@@ -39,7 +38,7 @@ class _Recording(NamedTuple):
 
 
 class GraphedSearch:
-    """`beam_search` and `sample`, each as one CUDA graph that is recorded for each size of batch.
+    """`beam_search` and `sample` by a CUDA graph, which is recorded once for each size of batch.
 
     It gives way to those functions where no graph can stand in: off a GPU, in training mode, and
     for a head with hooks or with layers from outside torch and pvcap. The head's weights may
@@ -60,20 +59,14 @@ class GraphedSearch:
         if not _can_record(head, features.device):
             return beam_search(head, features, context, beams, keep)
         max_tokens = head.config.max_tokens
-        words_per_replay = math.gcd(max_tokens, GPU_CHECK_INTERVAL)
 
         def new_search(batch_size: int) -> Beams:
             return Beams(batch_size, beams, keep, max_tokens, features.device, first_width=beams)
 
         with _graph_context(features.device):
-            graph, search, _ = self._start(
-                head, features, context, beams, new_search, words_per_replay
-            )
-            for length in range(words_per_replay, max_tokens + 1, words_per_replay):
-                graph.replay()
-                is_time_to_ask = length % GPU_CHECK_INTERVAL == 0 and length < max_tokens
-                if is_time_to_ask and not search.can_improve[: len(features)].any():
-                    break
+            add_word, search, _ = self._start(head, features, context, beams, new_search)
+            for _position in range(max_tokens):
+                add_word()
             return _unpadded_result(search, len(features))
 
     def sample(
@@ -84,10 +77,7 @@ class GraphedSearch:
         count: int,
         streams: Sequence[RandomStream],
     ) -> SearchResult:
-        """As `sample`, with the same `head`, `features`, `context`, `count` and `streams`.
-
-        It never asks whether all have ended, since one of many draws is nearly always long.
-        """
+        """As `sample`, with the same `head`, `features`, `context`, `count` and `streams`."""
         if not _can_record(head, features.device):
             return sample(head, features, context, count, streams)
         max_tokens = head.config.max_tokens
@@ -96,10 +86,10 @@ class GraphedSearch:
             return Draws(batch_size, count, max_tokens, head.vocabulary_size, features.device)
 
         with _graph_context(features.device):
-            graph, draws, _ = self._start(head, features, context, count, new_search, 1)
-            for _word in range(max_tokens):
+            add_word, draws, _ = self._start(head, features, context, count, new_search)
+            for _position in range(max_tokens):
                 draws.draw_noise(streams)  # outside the graph, which so holds no generator
-                graph.replay()
+                add_word()
             return _unpadded_result(draws, len(features))
 
     def _start(
@@ -109,14 +99,15 @@ class GraphedSearch:
         context: Tensor,
         beams: int,
         new_search: Callable[[int], SearchState],
-        words_per_replay: int,
     ) -> _Recording:
         """A recording that is ready for the first word of these objects."""
-        weights = [(tensor.data_ptr(), tensor.dtype) for tensor in _weights(head)]
-        if (weights, structure(head)) != self._recorded_head:
+        weights = [*head.parameters(), *head.buffers()]
+        head_layout = [(weight.data_ptr(), weight.dtype) for weight in weights], structure(head)
+        if head_layout != self._recorded_head:
             self._recordings.clear()
-            self._recorded_head = weights, structure(head)
+            self._recorded_head = head_layout
 
+        device = features.device
         batch_size = max(_MIN_BATCH, 1 << (len(features) - 1).bit_length())
         num_missing = batch_size - len(features)
         features = pad(features, (0, 0, 0, num_missing))
@@ -130,27 +121,22 @@ class GraphedSearch:
         key = (
             type(search),
             *((tensor.shape, tensor.dtype) for tensor in tensors),
-            torch.is_autocast_enabled(features.device.type),
-            torch.is_inference_mode_enabled(),
-            torch.cuda.current_stream(),
+            torch.is_autocast_enabled(device.type),
+            graph_stream(device),
         )
         if key in self._recordings:
             for buffer, tensor in zip(self._recordings[key].buffers, tensors, strict=True):
                 buffer.copy_(tensor)
         else:
-            graph = _record(search, decoder, words_per_replay, warm_up=new_state())
-            self._recordings[key] = _Recording(graph, search, tensors)
+            work = partial(_add_word_in_place, search, decoder)
+            warm_up = partial(_add_word_in_place, *new_state())
+            self._recordings[key] = _Recording(record_graph(work, warm_up, device), search, tensors)
         return self._recordings[key]
-
-
-def has_cuda_graphs(device: torch.device) -> bool:
-    """Whether `device` can replay a CUDA graph."""
-    return device.type == "cuda"
 
 
 def _can_record(head: CaptionHead, device: torch.device) -> bool:
     """Others' code might wait for the device, or count on being run for every word."""
-    if not has_cuda_graphs(device) or is_hooked(head):
+    if graph_stream(device) is None or is_hooked(head):
         return False
     return all(
         not layer.training and type(layer).__module__.startswith(("torch.nn.modules.", "pvcap."))
@@ -160,44 +146,26 @@ def _can_record(head: CaptionHead, device: torch.device) -> bool:
 
 @contextmanager
 def _graph_context(device: torch.device) -> Iterator[None]:
-    """Autocast stays as it is, but for its cache of cast weights, which a graph would outlive."""
+    """A graph outlives its first call, so it may hold no inference tensors or cached casts."""
     is_autocast = torch.is_autocast_enabled(device.type)
-    autocast = torch.autocast(device.type, enabled=is_autocast, cache_enabled=False)
-    with _LOCK, torch.no_grad(), torch.cuda.device(device), autocast:
+    with (
+        _LOCK,
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast(device.type, enabled=is_autocast, cache_enabled=False),
+    ):
         yield
 
 
-def _record(
-    search: SearchState, decoder: Decoder, num_words: int, warm_up: tuple[SearchState, Decoder]
-) -> "torch.cuda.CUDAGraph":
-    """A graph that takes a search `num_words` further. Recording runs none of its kernels."""
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):  # libraries must set themselves up outside a capture
-        _advance_in_place(*warm_up, _WARM_UP_WORDS)
-    torch.cuda.current_stream().wait_stream(stream)
-    gc.collect()  # freeing an old graph during a capture would spoil it
-    graph = torch.cuda.CUDAGraph()
-    # By default, a loader's thread that pins memory meanwhile would spoil it too.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-        _advance_in_place(search, decoder, num_words)
-    return graph
-
-
-def _advance_in_place(search: SearchState, decoder: Decoder, num_words: int) -> None:
-    """Add some words, and leave the new state in the tensors that held the old."""
+def _add_word_in_place(search: SearchState, decoder: Decoder) -> None:
+    """Add a word, and leave the new state in the tensors that held the old."""
     old_attributes = [(owner, vars(owner).copy()) for owner in (search, decoder)]
-    for _ in range(num_words):
-        parents, new_words = search.extend(decoder.log_probabilities())
-        decoder.advance(parents.flatten(), new_words.flatten(), None)
+    parents, new_words = search.extend(decoder.log_probabilities())
+    decoder.advance(parents.flatten(), new_words.flatten(), None)
     for owner, attributes in old_attributes:
         for name, buffer in attributes.items():
             if getattr(owner, name) is not buffer:
                 setattr(owner, name, buffer.copy_(getattr(owner, name)))
-
-
-def _weights(head: CaptionHead) -> list[Tensor]:
-    return [*head.parameters(), *head.buffers()]
 
 
 def _tensors_of(*owners: object) -> list[Tensor]:

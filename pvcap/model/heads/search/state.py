@@ -10,8 +10,7 @@ from torch import Tensor
 
 from pvcap.text import Vocabulary
 
-GPU_CHECK_INTERVAL = 8
-"""A search on a GPU asks whether it is done after every so many words, since asking is a wait."""
+_GPU_CHECK_INTERVAL = 8  # words. On a GPU, to ask whether a search is done is to wait.
 
 
 class SearchResult(NamedTuple):
@@ -44,4 +43,4 @@ def lowest_word_id(position: Tensor) -> Tensor:
 
 def default_check_interval(device: torch.device) -> int:
     """After how many words a search on `device` asks whether it is done."""
-    return 1 if device.type == "cpu" else GPU_CHECK_INTERVAL
+    return 1 if device.type == "cpu" else _GPU_CHECK_INTERVAL
