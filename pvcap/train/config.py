@@ -164,7 +164,7 @@ class TrainConfig(Config):
     workers: int | None = Field(default=None, ge=0)
     """Loader processes. By default none on a CPU, whose cores the network needs.
 
-    As many again, up to 4, check the teacher's captions.
+    As many again check the teacher's captions.
     """
 
     def stage(self, name: str) -> StageConfig:

@@ -17,9 +17,6 @@ from pvcap.train.pseudocap.choice import DraftChooser, FrameDrafts, FrameLabels
 from pvcap.train.pseudocap.teacher import KnownFrame, Teacher
 from pvcap.train.samples import Sample
 
-# Each costs a batch of the device's memory. Four check a batch of `large` in about 0.1 s.
-_MAX_WORKERS = 4
-
 
 def label_ahead(
     teacher: Teacher, batches: Iterable[list[Sample]], workers: int, dtype: torch.dtype | None
@@ -33,7 +30,7 @@ def label_ahead(
     Args:
         teacher: Its `outcomes` count a batch when that is yielded.
         batches: On the CPU. Their pseudo frames come out on the teacher's device.
-        workers: How many processes check drafts, up to 4. With 0, this one does it on demand.
+        workers: How many processes check drafts. With 0, this one does when a batch is asked for.
         dtype: The half precision that the network runs in, or None.
     """
     device = teacher.model.device
@@ -56,7 +53,7 @@ def label_ahead(
         sampler=map(draft, batches),
         batch_size=None,
         collate_fn=list,
-        num_workers=min(workers, _MAX_WORKERS),
+        num_workers=workers,
         prefetch_factor=1 if workers else None,
         generator=torch.Generator(),
         worker_init_fn=take_signals_only_from_parent,
