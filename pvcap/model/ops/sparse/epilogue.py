@@ -33,7 +33,11 @@ def epilogue_arguments(norm: BatchNorm | None, residual: Tensor | None) -> dict[
 
 
 def finish(
-    partial_sums: Tensor, dtype: torch.dtype, norm: BatchNorm | None, residual: Tensor | None
+    partial_sums: Tensor,
+    dtype: torch.dtype,
+    norm: BatchNorm | None,
+    residual: Tensor | None,
+    clears_sums: bool = False,
 ) -> Tensor:
     """Add up partial sums and apply the epilogue, in one launch.
 
@@ -42,6 +46,7 @@ def finish(
         dtype: The output's type.
         norm: If given, the result is `relu(norm(sums) + residual)`.
         residual: (M, C) features, if any.
+        clears_sums: Whether to leave zeros in `partial_sums`.
 
     Returns:
         (M, C) features.
@@ -56,6 +61,7 @@ def finish(
             num_parts=num_parts,
             num_rows=num_rows,
             CHANNELS=num_channels,
+            CLEARS_SUMS=clears_sums,
             BLOCK=_BLOCK_VALUES,
         )
     return out
@@ -113,6 +119,7 @@ def _finish_kernel(
     num_parts: int,
     num_rows: int,
     CHANNELS: tl.constexpr,
+    CLEARS_SUMS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     position = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
@@ -120,7 +127,11 @@ def _finish_kernel(
     is_output = position < num_values
     sums = tl.zeros((BLOCK,), tl.float32)
     for part in range(num_parts):
-        sums += tl.load(partial_sums + part * num_values + position, mask=is_output, other=0.0)
+        part_sums = partial_sums + part * num_values + position
+        sums += tl.load(part_sums, mask=is_output, other=0.0)
+        if CLEARS_SUMS:
+            tl.debug_barrier()  # the thread that clears a sum need not be the one that reads it
+            tl.store(part_sums, 0.0, mask=is_output)
     store_output(
         sums,
         position,

@@ -61,6 +61,7 @@ class VoxelGrid:
 
     Attributes:
         cache: Kernel maps and poolings, by their kind and size. A back end may add entries.
+        workspace: A back end's buffers. The grids that are pooled from this one share them.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class VoxelGrid:
         self.num_groups: int = num_groups
         self.scenes_per_group: int = scenes_per_group
         self.cache: dict[Any, Any] = {}
+        self.workspace: dict[str, Tensor] = {}
 
     @classmethod
     def from_cells(
@@ -151,6 +153,7 @@ class VoxelGrid:
         if cache_key not in self.cache:
             keys, parent = self.backend.pool_cells(self, stride)
             coarse = VoxelGrid(keys, self.backend, self.num_groups, self.scenes_per_group)
+            coarse.workspace = self.workspace
             # A twin with a cache of its own, since a cycle of references would hold GPU memory.
             fine = copy(self)
             fine.cache = {}

@@ -11,24 +11,42 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pvcap.model.ops.sparse.grid import FIELD_BITS
+from pvcap.model.ops.sparse.grid import FIELD_BITS, FIELD_MASK
 
 _FIELD_BITS = tl.constexpr(FIELD_BITS)
 _CELL_MASK = tl.constexpr((1 << (3 * FIELD_BITS)) - 1)  # selects x, y and z, without the scene
+_FIELD_MASK = tl.constexpr(FIELD_MASK)
+_BLOCK_KEYS = 1024
 
 
-def halve_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Merge each cube of 2 × 2 × 2 cells into one, without unpacking the keys.
+def parent_keys(keys: Tensor, stride: int) -> Tensor:
+    """Divide the cells of some keys by a stride, in one launch.
 
     Args:
-        keys: (M,) int64 keys of the fine voxels.
+        keys: (M,) int64 keys of the fine voxels, contiguous.
+        stride: The side of a coarse cell, in fine ones.
 
     Returns:
-        The sorted keys of the coarse voxels, and the (M,) row of each fine voxel's parent there.
+        (M,) the key of each voxel's parent.
     """
-    lowest_bits = 1 + (1 << FIELD_BITS) + (1 << (2 * FIELD_BITS))
-    even_keys, parent = torch.unique(keys & ~lowest_bits, return_inverse=True)
-    return even_keys - ((even_keys & _CELL_MASK.value) >> 1), parent
+    parents = torch.empty_like(keys)
+    with torch.cuda.device_of(keys):
+        _parent_keys_kernel[(triton.cdiv(len(keys), _BLOCK_KEYS),)](
+            keys, parents, len(keys), STRIDE=stride, BLOCK=_BLOCK_KEYS
+        )
+    return parents
+
+
+@triton.jit(do_not_specialize=["num_keys"])
+def _parent_keys_kernel(
+    keys: tl.tensor, parents: tl.tensor, num_keys: int, STRIDE: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
+    row = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    key = tl.load(keys + row, mask=row < num_keys, other=0)
+    parent = key - (key & _CELL_MASK)
+    for shift in tl.static_range(0, 3 * _FIELD_BITS, _FIELD_BITS):
+        parent += (((key >> shift) & _FIELD_MASK) // STRIDE) << shift
+    tl.store(parents + row, parent, mask=row < num_keys)
 
 
 @triton.jit

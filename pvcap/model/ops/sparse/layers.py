@@ -99,9 +99,9 @@ class SparseConv(nn.Module):
 
     def _can_fuse(self, norm: BatchNorm) -> bool:
         """Whether the norm is a fixed scale and shift, and nothing needs the layers called."""
-        if norm.training or torch.is_grad_enabled():
+        if norm.training or torch.is_grad_enabled() or type(norm) is not BatchNorm:
             return False
-        return type(norm) is BatchNorm and not is_hooked(self, norm)
+        return norm.affine and norm.track_running_stats and not is_hooked(self, norm)
 
     def _kernel_map(self, grid_or_pooling: Any, /) -> Any:
         """The `ConvolutionMap` that `forward` follows."""

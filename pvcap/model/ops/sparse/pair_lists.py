@@ -17,37 +17,33 @@ from pvcap.model.ops.sparse.grid import cell_key
 from pvcap.model.ops.sparse.key_search import find_column, has_key, lower_bound
 from pvcap.model.ops.sparse.stencil import MAX_SMALL_VOLUME, Stencil
 
-_BLOCK = 256  # the centres, matrices or segments that one program takes
+_BLOCK = 256  # the centres or matrices that one program takes
 
 
 class PairLists(NamedTuple):
-    """The pairs of a stencil, sorted by matrix and then by row, and cut into segments."""
+    """The pairs of a stencil, sorted by matrix and then by row."""
 
     input_rows: Tensor
     """int32 row of the input of each pair. Entries after the last pair are undefined."""
     output_rows: Tensor
     """int32 row of the output, likewise."""
-    segments: Tensor
-    """(segments, 3) int64: each one's matrix, first pair, and end of pairs. Some are empty."""
+    matrix_starts: Tensor
+    """(K + 1,) int64 first pair of each matrix, and then the number of pairs. It may be strided."""
+
+    def count_segments(self, segment_pairs: int) -> int:
+        """The number of programs that `find_segment` needs, with so many `segment_pairs` each."""
+        return len(self.input_rows) // segment_pairs + len(self.matrix_starts) - 1
 
 
-def pair_lists(stencil: Stencil, segment_pairs: int) -> PairLists:
-    """List a stencil's pairs, or take them from its cache.
-
-    Args:
-        stencil: The voxels to connect.
-        segment_pairs: The most pairs in a segment.
-    """
-    cache = stencil.cache
-    with torch.cuda.device_of(stencil.centre_keys):
-        if "pairs" not in cache:
-            cache["pairs"] = _find_pairs(stencil)
-        neighbour_rows, centre_rows, matrix_starts = cache["pairs"]
-        if segment_pairs not in cache:
-            cache[segment_pairs] = _cut_segments(matrix_starts, len(centre_rows), segment_pairs)
+def pair_lists(stencil: Stencil) -> PairLists:
+    """List the pairs of a `stencil`, or take them from its cache."""
+    if "pairs" not in stencil.cache:
+        with torch.cuda.device_of(stencil.centre_keys):
+            stencil.cache["pairs"] = _find_pairs(stencil)
+    neighbour_rows, centre_rows, matrix_starts = stencil.cache["pairs"]
     if stencil.is_transposed:
-        return PairLists(centre_rows, neighbour_rows, cache[segment_pairs])
-    return PairLists(neighbour_rows, centre_rows, cache[segment_pairs])
+        return PairLists(centre_rows, neighbour_rows, matrix_starts)
+    return PairLists(neighbour_rows, centre_rows, matrix_starts)
 
 
 def _find_pairs(stencil: Stencil) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,22 +101,6 @@ def _divide_by_group(stencil: Stencil, centre_rows: Tensor, offset_starts: Tenso
         BLOCK=_BLOCK,
     )
     return matrix_starts
-
-
-def _cut_segments(matrix_starts: Tensor, capacity: int, segment_pairs: int) -> Tensor:
-    num_matrices = len(matrix_starts) - 1
-    segments = matrix_starts.new_empty(capacity // segment_pairs + num_matrices, 3)
-    _segments_kernel[(triton.cdiv(len(segments), _BLOCK),)](
-        matrix_starts,
-        segments,
-        matrix_starts.stride(0),
-        num_matrices,
-        len(segments),
-        num_matrices.bit_length(),
-        SEGMENT_PAIRS=segment_pairs,
-        BLOCK=_BLOCK,
-    )
-    return segments
 
 
 @triton.jit(do_not_specialize=["num_neighbours", "num_centres", "num_steps"])
@@ -185,33 +165,32 @@ def _group_starts_kernel(
     tl.store(matrix_starts + matrix, start, mask=matrix <= num_offsets * num_groups)
 
 
-@triton.jit(do_not_specialize=["stride", "num_matrices", "num_segments", "num_steps"])
-def _segments_kernel(
-    matrix_starts: tl.tensor,
-    segments: tl.tensor,
-    stride: int,
-    num_matrices: int,
-    num_segments: int,
-    num_steps: int,
-    SEGMENT_PAIRS: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    """Fill in a block of `segments`.
+@triton.jit
+def find_segment(
+    matrix_starts: tl.tensor, stride: int, NUM_MATRICES: tl.constexpr, SEGMENT_PAIRS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """Find this program's segment, which is a run of the pairs of one matrix.
 
-    Matrix k's segments begin at `matrix_starts[k] // SEGMENT_PAIRS + k`, which leaves room for all
-    those before them, and needs no running sum.
+    Matrix k's segments begin at the program `matrix_starts[k] // SEGMENT_PAIRS + k`, which leaves
+    room for all those before them. So the host needs no counts, and some segments are empty.
+
+    Args:
+        matrix_starts: Points at `PairLists.matrix_starts`.
+        stride: Their stride.
+        NUM_MATRICES: K.
+        SEGMENT_PAIRS: The most pairs in a segment.
+
+    Returns:
+        The segment's int64 matrix, first pair, and end of pairs.
     """
-    segment = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    matrix = tl.zeros((BLOCK,), tl.int32)  # becomes the last that begins at or before the segment
-    for step in range(num_steps):
-        later = tl.minimum(matrix + (1 << (num_steps - 1 - step)), num_matrices - 1)
-        first_segment = tl.load(matrix_starts + later * stride) // SEGMENT_PAIRS + later
-        matrix = tl.where(first_segment <= segment, later, matrix)
+    segment = tl.program_id(0)
+    matrix = 0  # becomes the last that begins at or before the segment
+    for shift in tl.static_range(25, -1, -5):  # each step finds five bits of it, with one warp
+        if NUM_MATRICES > 1 << shift or shift == 0:
+            tried = tl.minimum(matrix + (tl.arange(0, 32) << shift), NUM_MATRICES - 1)
+            first_segments = tl.load(matrix_starts + tried * stride) // SEGMENT_PAIRS + tried
+            matrix = tl.max(tl.where(first_segments <= segment, tried, 0), 0)
     matrix_start = tl.load(matrix_starts + matrix * stride)
     matrix_end = tl.load(matrix_starts + (matrix + 1) * stride)
     start = matrix_start + (segment - matrix_start // SEGMENT_PAIRS - matrix) * SEGMENT_PAIRS
-    is_segment = segment < num_segments
-    tl.store(segments + 3 * segment, matrix, mask=is_segment)
-    tl.store(segments + 3 * segment + 1, start, mask=is_segment)
-    end = tl.minimum(start + SEGMENT_PAIRS, matrix_end)
-    tl.store(segments + 3 * segment + 2, end, mask=is_segment)
+    return matrix.to(tl.int64), start, tl.minimum(start + SEGMENT_PAIRS, matrix_end)

@@ -15,16 +15,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from pvcap.model.ops.sparse.block_product import add_product, channel_block, product_arguments
 from pvcap.model.ops.sparse.epilogue import epilogue_arguments, finish, store_output
 from pvcap.model.ops.sparse.neighbour_table import neighbour_table
 from pvcap.model.ops.sparse.norms import BatchNorm
 from pvcap.model.ops.sparse.stencil import MAX_SMALL_VOLUME, Stencil
-from pvcap.model.ops.sparse.triton_backend import (
-    DOT_DEPTH,
-    TritonBackend,
-    channel_block,
-    dot_precision,
-)
+from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
 _BLOCK_ROWS = 64
 _MASK_BITS = tl.constexpr(32)
@@ -56,10 +52,9 @@ class SortedBackend(TritonBackend):
 
         table = neighbour_table(kernel_map)
         num_rows = len(table.order)
-        volume, in_channels, out_channels = weight.shape
-        block_out = channel_block(out_channels)
+        volume, _, out_channels = weight.shape
         row_blocks = triton.cdiv(num_rows, _BLOCK_ROWS)
-        channel_blocks = triton.cdiv(out_channels, block_out)
+        channel_blocks = triton.cdiv(out_channels, channel_block(out_channels))
         wanted_splits = MIN_PROGRAMS // max(row_blocks * channel_blocks, 1)
         num_splits = max(min(wanted_splits, volume // _MIN_OFFSETS_PER_SPLIT), 1)
         if num_splits > 1:
@@ -83,15 +78,8 @@ class SortedBackend(TritonBackend):
                 IS_MIRRORED=table.is_mirrored,
                 TABLE_ROW_STRIDE=table.input_rows.stride(0),
                 TABLE_OFFSET_STRIDE=table.input_rows.stride(1),
-                IN_CHANNELS=in_channels,
-                OUT_CHANNELS=out_channels,
-                MATRIX_STRIDE=weight.stride(0),
-                IN_STRIDE=weight.stride(1),
-                OUT_STRIDE=weight.stride(2),
                 BLOCK_ROWS=_BLOCK_ROWS,
-                BLOCK_IN=min(DOT_DEPTH, channel_block(in_channels)),
-                BLOCK_OUT=block_out,
-                PRECISION=dot_precision(),
+                **product_arguments(weight),
             )
         return finish(out, x.dtype, norm, residual) if num_splits > 1 else out
 
@@ -141,11 +129,7 @@ def _sorted_kernel(
     BLOCK_OUT: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
-    """Write one split's sums for a block of rows and channels to the (splits, rows, C) `out`.
-
-    The product is transposed, with the weight on the left. Tensor cores take that operand from
-    registers, so the weight is read where it lies, in any order, and is rounded on the way.
-    """
+    """Write one split's sums for a block of rows and channels to the (splits, rows, C) `out`."""
     rank = tl.program_id(0) * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)
     row = tl.load(order + rank, mask=rank < num_rows, other=0)
     row_masks = tl.load(masks + rank, mask=rank < num_rows, other=0)
@@ -161,20 +145,22 @@ def _sorted_kernel(
         in_channel = (in_block * BLOCK_IN + tl.arange(0, BLOCK_IN))[None, :]
         has_input = ((row_masks >> offset) & 1) != 0
         entry = input_rows + row * TABLE_ROW_STRIDE + offset * TABLE_OFFSET_STRIDE
-        input_row = tl.load(entry, mask=has_input, other=0).to(tl.int64)
-        x_block = tl.load(
-            x + input_row[:, None] * IN_CHANNELS + in_channel,
-            mask=has_input[:, None] & (in_channel < IN_CHANNELS),
-            other=0.0,
-        )
+        input_row = tl.load(entry, mask=has_input, other=0)
         matrix = weight + (VOLUME - 1 - offset if IS_MIRRORED else offset) * MATRIX_STRIDE
-        weight_block = tl.load(
-            matrix + out_channel * OUT_STRIDE + in_channel * IN_STRIDE,
-            mask=(out_channel < OUT_CHANNELS) & (in_channel < IN_CHANNELS),
-            other=0.0,
+        sums = add_product(
+            sums,
+            x,
+            matrix,
+            input_row,
+            has_input,
+            in_channel,
+            out_channel,
+            IN_CHANNELS,
+            OUT_CHANNELS,
+            IN_STRIDE,
+            OUT_STRIDE,
+            PRECISION,
         )
-        weight_block = weight_block.to(x_block.dtype)
-        sums = tl.dot(weight_block, tl.trans(x_block), sums, input_precision=PRECISION)
         without_lowest = offsets_left & (offsets_left - 1)
         offsets_left = tl.where(in_block == IN_BLOCKS - 1, without_lowest, offsets_left)
 

@@ -25,6 +25,7 @@ class Stencil(ConvolutionMap):
         stride: 1 for a submanifold convolution, and otherwise `kernel_size`.
         num_groups: The number of groups of scenes that have separate weights.
         scenes_per_group: The number of scenes in each group.
+        workspace: The grids' `workspace`.
         is_transposed: Whether the centres feed the neighbours.
         cache: What has been found so far. The transpose shares it.
     """
@@ -35,6 +36,7 @@ class Stencil(ConvolutionMap):
     stride: int
     num_groups: int
     scenes_per_group: int
+    workspace: dict[str, Tensor]
     is_transposed: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)
 

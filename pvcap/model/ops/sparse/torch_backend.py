@@ -13,7 +13,7 @@ from torch import Tensor
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid, cell_key, mean_by
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 
-_MAX_SEARCHES_AT_ONCE = 1 << 24  # offsets times voxels, which bounds a kernel map's memory
+_MAX_SEARCHES_AT_ONCE = 1 << 21  # offsets times voxels, which bounds a kernel map's memory
 
 
 class Backend:

@@ -6,9 +6,10 @@ A stencil's pairs of an input row and an output row are cut into segments. Each 
 within one kernel offset, and so uses one matrix of the weight. A Triton program takes one segment
 and one block of channels.
 
-Sums are atomic, so results vary between runs by rounding. Like cuDNN's convolutions, products
-are in TF32 unless `torch.backends.cudnn.allow_tf32` is off, and under autocast in bf16 or fp16.
+Sums are atomic, so results vary between runs by rounding.
 """
+
+from math import prod
 
 import torch
 import triton
@@ -16,21 +17,25 @@ import triton.language as tl
 from torch import Tensor
 
 from pvcap.errors import PvcapError
+from pvcap.model.ops.sparse.block_product import (
+    DOT_DEPTH,
+    add_product,
+    channel_block,
+    dot_precision,
+    product_arguments,
+)
 from pvcap.model.ops.sparse.epilogue import finish
 from pvcap.model.ops.sparse.fused import FusedBackend
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.kernel_map import KernelMap
-from pvcap.model.ops.sparse.key_search import halve_keys
+from pvcap.model.ops.sparse.key_search import parent_keys
 from pvcap.model.ops.sparse.norms import BatchNorm
-from pvcap.model.ops.sparse.pair_lists import pair_lists
+from pvcap.model.ops.sparse.pair_lists import find_segment, pair_lists
 from pvcap.model.ops.sparse.stencil import Stencil
 from pvcap.model.ops.sparse.torch_backend import Backend
 
 _FORWARD_SEGMENT_PAIRS = 128
 _GRADIENT_SEGMENT_PAIRS = 2048
-
-DOT_DEPTH = 32
-"""The size of a block along the axis that a product sums over."""
 
 
 class TritonBackend(FusedBackend):
@@ -52,7 +57,7 @@ class TritonBackend(FusedBackend):
 
     def pool_cells(self, grid: VoxelGrid, stride: int) -> tuple[Tensor, Tensor]:
         """Merge cubes of `stride` cells of `grid`, as `Backend.pool_cells` does."""
-        return halve_keys(grid.keys) if stride == 2 else super().pool_cells(grid, stride)
+        return torch.unique(parent_keys(grid.keys, stride), return_inverse=True)
 
     def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap | Stencil) -> Tensor:
         """Convolve `x` with `weight`. A `kernel_map` that is no stencil runs in plain torch."""
@@ -111,34 +116,23 @@ class TritonBackend(FusedBackend):
         Returns:
             (output rows, out_channels) float32 features.
         """
-        _, in_channels, out_channels = weight.shape
         _, _, num_outputs = kernel_map.shape
-        out = x.new_zeros(num_outputs, out_channels, dtype=torch.float32)
-        # TF32 products are twice as fast with the input channels adjacent. But weights for each
-        # group run to hundreds of megabytes, each read by few segments, so they are not copied.
-        is_ready = weight.stride(1) == 1 and weight.dtype == x.dtype
-        if kernel_map.num_groups == 1 and not is_ready:
-            weight = weight.mT.to(x.dtype, copy=True, memory_format=torch.contiguous_format).mT
-        pairs = pair_lists(kernel_map, _FORWARD_SEGMENT_PAIRS)
-        block_out = channel_block(out_channels)
-        programs = (len(pairs.segments), triton.cdiv(out_channels, block_out))
-        with torch.cuda.device_of(x):
-            _forward_kernel[programs](
-                x,
-                weight,
-                out,
-                *pairs,
-                IN_CHANNELS=in_channels,
-                OUT_CHANNELS=out_channels,
-                MATRIX_STRIDE=weight.stride(0),
-                IN_STRIDE=weight.stride(1),
-                OUT_STRIDE=weight.stride(2),
-                BLOCK_PAIRS=_FORWARD_SEGMENT_PAIRS,
-                BLOCK_IN=min(DOT_DEPTH, channel_block(in_channels)),
-                BLOCK_OUT=block_out,
-                PRECISION=dot_precision(),
-            )
-        return out if norm is None else finish(out[None], out.dtype, norm, residual)
+        shape = (num_outputs, weight.shape[2])
+        if norm is None:
+            out = x.new_zeros(shape, dtype=torch.float32)
+            _add_convolution(x, weight, kernel_map, out)
+            return out
+
+        # The epilogue leaves zeros behind it, so all the layers of a U-Net share one buffer. That
+        # is out of the workspace while it holds sums, so an exception cannot leave any there.
+        zeros = kernel_map.workspace.pop("zeros", None)
+        if zeros is None or len(zeros) < prod(shape):
+            zeros = x.new_zeros(prod(shape), dtype=torch.float32)
+        sums = zeros[: prod(shape)].view(1, *shape)
+        _add_convolution(x, weight, kernel_map, sums)
+        out = finish(sums, sums.dtype, norm, residual, clears_sums=True)
+        kernel_map.workspace["zeros"] = zeros
+        return out
 
     def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: Stencil) -> Tensor:
         """Sum the outer products of `x` and `grad_out` along `kernel_map`. See `FusedBackend`."""
@@ -146,11 +140,11 @@ class TritonBackend(FusedBackend):
         in_channels = x.shape[1]
         out_channels = grad_out.shape[1]
         grad_weight = x.new_zeros(num_matrices, in_channels, out_channels, dtype=torch.float32)
-        pairs = pair_lists(kernel_map, _GRADIENT_SEGMENT_PAIRS)
+        pairs = pair_lists(kernel_map)
         block_in = channel_block(in_channels)
         block_out = channel_block(out_channels)
         programs = (
-            len(pairs.segments),
+            pairs.count_segments(_GRADIENT_SEGMENT_PAIRS),
             triton.cdiv(in_channels, block_in),
             triton.cdiv(out_channels, block_out),
         )
@@ -160,6 +154,9 @@ class TritonBackend(FusedBackend):
                 grad_out,
                 grad_weight,
                 *pairs,
+                pairs.matrix_starts.stride(0),
+                NUM_MATRICES=num_matrices,
+                SEGMENT_PAIRS=_GRADIENT_SEGMENT_PAIRS,
                 IN_CHANNELS=in_channels,
                 OUT_CHANNELS=out_channels,
                 BLOCK_PAIRS=DOT_DEPTH,
@@ -174,33 +171,44 @@ def _cached_stencil(inputs: VoxelGrid, outputs: VoxelGrid, size: int, stride: in
     cache_key = ("stencil", size, stride)
     if cache_key not in outputs.cache:
         outputs.cache[cache_key] = Stencil(
-            inputs.keys, outputs.keys, size, stride, outputs.num_groups, outputs.scenes_per_group
+            inputs.keys,
+            outputs.keys,
+            size,
+            stride,
+            outputs.num_groups,
+            outputs.scenes_per_group,
+            outputs.workspace,
         )
     return outputs.cache[cache_key]
 
 
-def dot_precision() -> str:
-    """TF32, or three TF32 products that together come close to float32."""
-    return "tf32" if torch.backends.cudnn.allow_tf32 else "tf32x3"
+def _add_convolution(x: Tensor, weight: Tensor, stencil: Stencil, sums: Tensor) -> None:
+    num_matrices, _, out_channels = weight.shape
+    pairs = pair_lists(stencil)
+    num_segments = pairs.count_segments(_FORWARD_SEGMENT_PAIRS)
+    with torch.cuda.device_of(x):
+        _forward_kernel[num_segments, triton.cdiv(out_channels, channel_block(out_channels))](
+            x,
+            weight,
+            sums,
+            *pairs,
+            pairs.matrix_starts.stride(0),
+            NUM_MATRICES=num_matrices,
+            BLOCK_PAIRS=_FORWARD_SEGMENT_PAIRS,
+            **product_arguments(weight),
+        )
 
 
-def channel_block(num_channels: int) -> int:
-    """The widest block that wastes at most a third of its work on padding `num_channels`."""
-    for block in (128, 64, 32):
-        padded_channels = block * -(-num_channels // block)
-        if 3 * num_channels >= 2 * padded_channels:
-            return block
-    return 16  # the narrowest that `tl.dot` takes
-
-
-@triton.jit
+@triton.jit(do_not_specialize=["starts_stride"])
 def _forward_kernel(
     x: tl.tensor,
     weight: tl.tensor,
     out: tl.tensor,
     input_rows: tl.tensor,
     output_rows: tl.tensor,
-    segments: tl.tensor,
+    matrix_starts: tl.tensor,
+    starts_stride: int,
+    NUM_MATRICES: tl.constexpr,
     IN_CHANNELS: tl.constexpr,
     OUT_CHANNELS: tl.constexpr,
     MATRIX_STRIDE: tl.constexpr,
@@ -215,62 +223,70 @@ def _forward_kernel(
 
     A segment is one block of pairs.
     """
-    segment = segments + 3 * tl.program_id(0)
-    if tl.load(segment + 1) >= tl.load(segment + 2):
+    index, first_pair, end_pair = find_segment(
+        matrix_starts, starts_stride, NUM_MATRICES, BLOCK_PAIRS
+    )
+    if first_pair >= end_pair:
         return
-    pair = tl.load(segment + 1) + tl.arange(0, BLOCK_PAIRS)
-    is_pair = pair < tl.load(segment + 2)
-    input_row = tl.load(input_rows + pair, mask=is_pair, other=0).to(tl.int64)[:, None]
-    out_channel = (tl.program_id(1) * BLOCK_OUT + tl.arange(0, BLOCK_OUT))[None, :]
-    matrix = weight + tl.load(segment) * MATRIX_STRIDE
-    sums = tl.zeros((BLOCK_PAIRS, BLOCK_OUT), tl.float32)
+    pair = first_pair + tl.arange(0, BLOCK_PAIRS)
+    is_pair = pair < end_pair
+    input_row = tl.load(input_rows + pair, mask=is_pair, other=0)
+    out_channel = (tl.program_id(1) * BLOCK_OUT + tl.arange(0, BLOCK_OUT))[:, None]
+    matrix = weight + index * MATRIX_STRIDE
+    sums = tl.zeros((BLOCK_OUT, BLOCK_PAIRS), tl.float32)
     for start in range(0, IN_CHANNELS, BLOCK_IN):
-        in_channel = start + tl.arange(0, BLOCK_IN)
-        x_block = tl.load(
-            x + input_row * IN_CHANNELS + in_channel[None, :],
-            mask=in_channel[None, :] < IN_CHANNELS,
-            other=0.0,
+        in_channel = (start + tl.arange(0, BLOCK_IN))[None, :]
+        sums = add_product(
+            sums,
+            x,
+            matrix,
+            input_row,
+            is_pair,
+            in_channel,
+            out_channel,
+            IN_CHANNELS,
+            OUT_CHANNELS,
+            IN_STRIDE,
+            OUT_STRIDE,
+            PRECISION,
         )
-        is_weight = (in_channel[:, None] < IN_CHANNELS) & (out_channel < OUT_CHANNELS)
-        weight_block = tl.load(
-            matrix + out_channel * OUT_STRIDE + in_channel[:, None] * IN_STRIDE,
-            mask=is_weight,
-            other=0.0,
-        ).to(x_block.dtype)
-        sums = tl.dot(x_block, weight_block, sums, input_precision=PRECISION)
-    output_row = tl.load(output_rows + pair, mask=is_pair, other=0).to(tl.int64)[:, None]
+    output_row = tl.load(output_rows + pair, mask=is_pair, other=0).to(tl.int64)[None, :]
     tl.atomic_add(
         out + output_row * OUT_CHANNELS + out_channel,
         sums,
-        mask=is_pair[:, None] & (out_channel < OUT_CHANNELS),
+        mask=is_pair[None, :] & (out_channel < OUT_CHANNELS),
         sem="relaxed",
     )
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["starts_stride"])
 def _weight_gradient_kernel(
     x: tl.tensor,
     grad_out: tl.tensor,
     grad_weight: tl.tensor,
     input_rows: tl.tensor,
     output_rows: tl.tensor,
-    segments: tl.tensor,
+    matrix_starts: tl.tensor,
+    starts_stride: int,
+    NUM_MATRICES: tl.constexpr,
     IN_CHANNELS: tl.constexpr,
     OUT_CHANNELS: tl.constexpr,
+    SEGMENT_PAIRS: tl.constexpr,
     BLOCK_PAIRS: tl.constexpr,
     BLOCK_IN: tl.constexpr,
     BLOCK_OUT: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
     """Add the outer products of one segment to one block of its matrix in `grad_weight`."""
-    segment = segments + 3 * tl.program_id(0)
-    if tl.load(segment + 1) >= tl.load(segment + 2):
+    index, first_pair, end_pair = find_segment(
+        matrix_starts, starts_stride, NUM_MATRICES, SEGMENT_PAIRS
+    )
+    if first_pair >= end_pair:
         return
-    end_pair = tl.load(segment + 2)
     in_channel = (tl.program_id(1) * BLOCK_IN + tl.arange(0, BLOCK_IN))[:, None]
     out_channel = (tl.program_id(2) * BLOCK_OUT + tl.arange(0, BLOCK_OUT))[None, :]
     sums = tl.zeros((BLOCK_IN, BLOCK_OUT), tl.float32)
-    for start in range(tl.load(segment + 1), end_pair, BLOCK_PAIRS):
+    for start in range(first_pair, end_pair, BLOCK_PAIRS):
         pair = start + tl.arange(0, BLOCK_PAIRS)
         is_pair = pair < end_pair
         input_row = tl.load(input_rows + pair, mask=is_pair, other=0).to(tl.int64)[None, :]
@@ -286,7 +302,7 @@ def _weight_gradient_kernel(
             other=0.0,
         )
         sums = tl.dot(transposed_x_block, grad_block, sums, input_precision=PRECISION)
-    matrix = grad_weight + tl.load(segment) * (IN_CHANNELS * OUT_CHANNELS)
+    matrix = grad_weight + index * (IN_CHANNELS * OUT_CHANNELS)
     tl.atomic_add(
         matrix + in_channel * OUT_CHANNELS + out_channel,
         sums,
