@@ -53,7 +53,7 @@ def fine_tune(scenes: Sequence[Scene], folder: Path, settings: Sequence[str]) ->
     """Run `pvcap train --init indoor` on a database of `scenes`, with none held out."""
     db = build_database(scenes, folder / "db.zarr", hold_out=0)
     start = time.process_time()
-    request = RunRequest(init=Path("indoor"), assignments=settings, output=folder / "run")
+    request = RunRequest(init=Path("indoor"), overrides=settings, output=folder / "run")
     run = launch(request, str(db.path), folder)
     print(run.comparison)
     print(f"Fine-tuning took {time.process_time() - start:.0f} s of CPU time.")

@@ -19,6 +19,7 @@ _AXIS_PRIORS = {"z": 0.25, "y": 0.25, "x": 0.0}  # for the positive axes only
 _OTHER_PRIOR = -0.25  # for a negative axis, or an oblique direction
 _MIN_MARGIN = 0.2  # of the best direction over the second
 _NARROW_ROOM_MARGIN = 0.7  # added, since a narrow room on its side still looks like a room
+_TWO_USUAL_AXES_MARGIN = 0.25  # added, if y and z lead, since no prior then guards the choice
 _TYPICAL_ROOM_SCORE = 1.4  # of a single room. The best score's shortfall is added to the margin.
 _MAX_NARROW_ASPECT_RATIO = 1.6  # of a scan's second shortest side to its shortest
 
@@ -74,6 +75,8 @@ def find_up(sample: UniformSample, scale: float | None = None) -> np.ndarray | N
     is_usual_axis = direction_name(best.direction) in _AXIS_PRIORS
     if not is_usual_axis and _is_narrow(sample, manhattan_axes):
         required_margin += _NARROW_ROOM_MARGIN
+    if {direction_name(best.direction), direction_name(runner_up.direction)} == {"y", "z"}:
+        required_margin += _TWO_USUAL_AXES_MARGIN
     is_close = best.score_with_prior - runner_up.score_with_prior < required_margin
 
     # The prior may settle a near tie, but must not overturn clear evidence.
