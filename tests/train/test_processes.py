@@ -72,7 +72,10 @@ def test_torchrun_trains_though_a_process_has_no_captions_or_no_objects(db, tmp_
     settings = ["--set", head, "--set", "model.voxel=0.15", "--set", "accumulate=2"]
     command = [*launch, "--local-addr=127.0.0.1", *CLI, "train", *options.split(), *settings]
     printed = subprocess.run(
-        [*command, "--set", "batch_size=4"], check=True, stdout=subprocess.PIPE, timeout=300
+        [*command, "--set", "batch_size=4", "--set", "workers=1"],
+        check=True,
+        stdout=subprocess.PIPE,
+        timeout=300,
     )
     assert printed.stdout.count(b"Model:") == 1
     alone = evaluate(load_checkpoint(tmp_path / "run", "cpu").model, uneven).as_json()
