@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
+import numpy as np
 import torch
 import typer
 
@@ -93,8 +94,10 @@ class _SecondStep(Callback):
         self._stack = stack
 
     def on_step(self, stage: str, step: int, metrics: dict[str, float]) -> None:
-        """Begin to count after `step` 1 of any `stage`, whatever its `metrics`."""
+        """Begin to count after `step` 1 of any `stage`. Its `metrics` must show every loss."""
         if step > 1:
+            assert "caption" in metrics, "The step did not train the caption head."
+            assert stage != "pseudocap" or "teacher_kept" in metrics, "It had no pseudo frame."
             raise _Counted
         self.counts = self._stack.enter_context(counting())
 
@@ -113,6 +116,10 @@ def step_counts(
     """
     config = narrowed(name).updated({"batch_size": batch_size})
     model = untrained_model(db, config)
+    # Untrained, the head puts no voxel in any class's grid, and so leaves nothing to caption.
+    classes = np.concatenate([db.objects(row).classes for row in db.split("train")])
+    with torch.no_grad():
+        model.head.semantic.bias[np.bincount(classes).argmax()] = 0
     with ExitStack() as stack, suppress(_Counted):
         step = _SecondStep(stack)
         train(db, config, folder, model=model, callbacks=[step], stages=stage, device="fake")

@@ -48,7 +48,7 @@ def true_proposals(scans: list[Objects], enhancement: nn.Module, classes: int) -
     is_present = class_scores.any(2)
     padded_boxes = pad_sequence(boxes, batch_first=True)
     proposals = PaddedProposals(class_scores, padded_boxes, class_scores, is_present, is_present)
-    centres = floor_centres([scan_boxes[:, :3] for scan_boxes in boxes])
+    centres = torch.cat([floor_centres(scan_boxes[None, :, :3]) for scan_boxes in boxes])
     return enhancement(proposals, class_scores[..., :0], centres)
 
 

@@ -18,6 +18,7 @@ from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_points, gather_rows
 from pvcap.model.ops.sparse import choose_backend
+from pvcap.model.ops.upload import upload
 from pvcap.model.padding import pad_detections
 from pvcap.model.records import (
     CaptionPrompt,
@@ -65,20 +66,20 @@ class JCG(Network[Seeds]):
 
     def _run_backbone(self, scenes: Sequence[SceneTensors]) -> tuple[Seeds, Tensor, Tensor]:
         """The seeds, their (B, S, channels) inputs, and the (B, 3) middles of the floors."""
-        samples = torch.stack([self._sample_points(scene) for scene in scenes])
+        samples = upload(torch.stack([self._sample_points(scene) for scene in scenes]), self.device)
         pairs = list(zip(scenes, samples, strict=True))
         xyz = torch.stack([scene.xyz[rows] for scene, rows in pairs])
         inputs = torch.stack([scene.features[rows] for scene, rows in pairs])
         seeds = self.backbone(xyz, inputs, choose_backend(self.backend, self.device))
         seed_inputs = gather_points(inputs, seeds.point_indices)
         seeds = seeds._replace(point_indices=samples.gather(1, seeds.point_indices))
-        return seeds, seed_inputs, floor_centres(xyz.unbind())
+        return seeds, seed_inputs, floor_centres(xyz)
 
     def _sample_points(self, scene: SceneTensors) -> Tensor:
         """The rows that the backbone gets. Outside training they are always the same."""
         generator = None if self.training else torch.Generator().manual_seed(0)
         order = torch.randperm(len(scene.xyz), generator=generator)
-        return order[torch.arange(self.backbone.config.points) % len(order)].to(self.device)
+        return order[torch.arange(self.backbone.config.points) % len(order)]
 
     def forward(self, scenes: Sequence[SceneTensors]) -> NetworkOutput[Seeds]:
         """Run the backbone, the detection head and the feature enhancement on `scenes`."""

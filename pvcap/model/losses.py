@@ -12,6 +12,7 @@ from pvcap.model.heads.grounding.losses import GroundingTargets, grounding_losse
 from pvcap.model.heads.word_ids import padded_word_ids
 from pvcap.model.matching import MatchedBatch, match_batch
 from pvcap.model.network import Network
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import SceneTensors, Tokens
 
 
@@ -60,7 +61,7 @@ def compute_losses(
         if partial_labels:
             rows = [labels.objects for labels in partial_labels]
             rows += [labels.background[None] for labels in partial_labels]
-            allowed_classes = torch.from_numpy(np.concatenate(rows)).to(model.device)
+            allowed_classes = upload(np.concatenate(rows), model.device)
             targets = targets._replace(allowed_classes=allowed_classes)
         losses = model.head.losses(batch.output, targets, batch.assignment)
     # On a CPU, half precision would compile a kernel for every new length of sentence.
@@ -84,7 +85,7 @@ def _caption_loss(
     }
     if model.captioner is None or not caption_of_proposal:
         return {}
-    rows = batch.assignment.new_tensor(list(caption_of_proposal))
+    rows = upload(list(caption_of_proposal), model.device)
     prompt = model.caption_prompt(batch.output, rows)
     max_tokens = model.config.caption.max_tokens
     sentences = list(caption_of_proposal.values())
@@ -109,7 +110,7 @@ def _grounding_losses(
         first_object += len(scene.boxes)
     if model.grounder is None or not sentences:
         return {}
-    rows = batch.assignment.new_tensor(objects)
+    rows = upload(objects, model.device)
     truth = batch.targets
     targets = GroundingTargets(sentences, truth.scene[rows], truth.boxes[rows], truth.classes[rows])
     candidates = model.grounding_candidates(batch.output)

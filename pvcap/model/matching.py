@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pvcap.model.network import Network
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import CaptionPrompt, DetectionTargets, NetworkOutput, SceneTensors
 
 
@@ -49,5 +50,5 @@ def prompts_for_objects(
     """
     batch = match_batch(model, scenes)
     matched = [index for index in objects if batch.matched_proposals[index] >= 0]
-    rows = batch.assignment.new_tensor([batch.matched_proposals[index] for index in matched])
+    rows = upload([batch.matched_proposals[index] for index in matched], model.device, torch.int64)
     return matched, model.caption_prompt(batch.output, rows)

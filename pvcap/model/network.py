@@ -15,6 +15,7 @@ from pvcap.model.heads.captioning import CaptionHead, CaptionSpec
 from pvcap.model.heads.detection import DetectionHead, DetectionSpec
 from pvcap.model.heads.grounding import GroundingHead, GroundingSpec
 from pvcap.model.heads.search import GraphedSearch, SearchResult
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import (
     BackboneOutput,
     CaptionPrompt,
@@ -206,5 +207,4 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self, output: NetworkOutput[BackboneOutput], detections: Detections
     ) -> CaptionPrompt:
         """`caption_prompt` for the `detections` that came of `output`."""
-        rows = torch.from_numpy(detections.proposal_indices)
-        return self.caption_prompt(output, rows.to(self.device))
+        return self.caption_prompt(output, upload(detections.proposal_indices, self.device))

@@ -15,7 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pvcap.model.ops.boxes import smallest_claimant
 from pvcap.model.ops.sparse import Backend, VoxelGrid
+from pvcap.model.ops.upload import upload
 
 Tokens = Sequence[str]
 """A sentence, as `pvcap.text.tokenize` splits it."""
@@ -64,11 +66,26 @@ class Voxels:
     """(V, 3) the mean of the points in each voxel."""
 
     @cached_property
+    def scene_starts(self) -> Tensor:
+        """(B + 1,) each scene's first row, and then V."""
+        scenes = torch.arange(len(self.origins) + 1, device=self.xyz.device)
+        return torch.searchsorted(self.grid.scene, scenes)
+
+    @cached_property
     def scene_slices(self) -> list[slice]:
         """The rows of each scene."""
-        scenes = torch.arange(len(self.origins) + 1, device=self.xyz.device)
-        starts = torch.searchsorted(self.grid.scene, scenes).tolist()
+        starts = self.scene_starts.tolist()
         return list(map(slice, starts, starts[1:]))
+
+    @cached_property
+    def xyz_by_scene(self) -> Tensor:
+        """(B, most voxels, 3) each scene's `xyz`, padded with repeats of its last."""
+        if len(self.origins) == 1:
+            return self.xyz[None]
+        most_voxels = max(rows.stop - rows.start for rows in self.scene_slices)
+        starts = self.scene_starts[:, None]
+        rows = starts[:-1] + torch.arange(most_voxels, device=self.xyz.device)
+        return self.xyz[rows.minimum(starts[1:] - 1)]
 
 
 class Seeds(NamedTuple):
@@ -211,44 +228,36 @@ class DetectionTargets(NamedTuple):
     @classmethod
     def for_voxels(cls, scenes: Sequence[SceneTensors], voxels: Voxels) -> Self:
         """The objects of `scenes`, and which of them each of `voxels` lies on."""
-        boxes = torch.cat([scene.boxes for scene in scenes])
-        # Smaller objects get higher ranks, so a voxel's highest rank is its smallest object.
-        # `no_object` is appended wherever the index -1 must give -1.
-        largest_first = boxes[:, 3:].prod(1).argsort(descending=True, stable=True)
-        no_object = largest_first.new_full((1,), -1)
-        size_ranks = largest_first.argsort().split([len(scene.boxes) for scene in scenes])
-        rank_of_point = [
-            torch.cat([ranks, no_object])[scene.object_of_point]
-            for ranks, scene in zip(size_ranks, scenes, strict=True)
-        ]
-        rank_of_voxel = no_object.repeat(len(voxels.xyz))
-        rank_of_voxel.scatter_reduce_(0, voxels.voxel_of_point, torch.cat(rank_of_point), "amax")
-        return cls._of(scenes, torch.cat([largest_first, no_object])[rank_of_voxel])
+        rows = torch.cat([scene.object_of_point for scene in scenes])
+        targets = cls._of(scenes, rows, voxels.grid.scene[voxels.voxel_of_point])
+        object_of_voxel = smallest_claimant(
+            targets.boxes, targets.object_at, voxels.voxel_of_point, len(voxels.xyz)
+        )
+        return targets._replace(object_at=object_of_voxel)
 
     @classmethod
     def for_seeds(cls, scenes: Sequence[SceneTensors], seeds: Seeds) -> Self:
         """The objects of `scenes`, and which of them each of `seeds` lies on."""
-        object_at = []
-        first_object = 0
-        for scene, point_indices in zip(scenes, seeds.point_indices, strict=True):
-            objects = scene.object_of_point[point_indices].long()
-            object_at.append((first_object + objects).where(objects >= 0, -1))
-            first_object += len(scene.boxes)
-        return cls._of(scenes, torch.cat(object_at))
+        pairs = zip(scenes, seeds.point_indices, strict=True)
+        rows = [scene.object_of_point[point_indices] for scene, point_indices in pairs]
+        return cls._of(scenes, torch.cat(rows), scene_indices(rows))
 
     @classmethod
-    def _of(cls, scenes: Sequence[SceneTensors], object_at: Tensor) -> Self:
+    def _of(cls, scenes: Sequence[SceneTensors], rows: Tensor, scene_of_row: Tensor) -> Self:
+        """`rows` are objects as their own scenes number them, or -1."""
         boxes = [scene.boxes for scene in scenes]
         classes = torch.cat([scene.classes for scene in scenes])
+        first_objects = upload(np.cumsum([0, *map(len, boxes)]), rows.device)
+        object_at = (first_objects[scene_of_row] + rows).masked_fill_(rows < 0, -1)
         return cls(scene_indices(boxes), torch.cat(boxes), classes, object_at)
 
     def boxes_of(self, objects: Tensor) -> Tensor:
         """(rows, 6) the box of each of (rows,) `objects`. All 0 for the object -1."""
-        return torch.cat([self.boxes, self.boxes.new_zeros(1, 6)])[objects]
+        return pad(self.boxes, (0, 0, 0, 1))[objects]
 
     def classes_of(self, objects: Tensor) -> Tensor:
         """(rows,) the class of each of (rows,) `objects`. It is -1 for the object -1."""
-        return torch.cat([self.classes, self.classes.new_full((1,), -1)])[objects]
+        return pad(self.classes, (0, 1), value=-1)[objects]
 
     def one_hot(self, objects: Tensor, num_classes: int) -> Tensor:
         """(rows, `num_classes`) 1 at the class of each of `objects`. All 0 for the object -1."""
@@ -258,7 +267,8 @@ class DetectionTargets(NamedTuple):
 
 def scene_indices(per_scene: Sequence[Tensor]) -> Tensor:
     """The scene of each row, once the tensors `per_scene` are concatenated."""
-    indices = [
-        torch.full((len(rows),), index, device=rows.device) for index, rows in enumerate(per_scene)
-    ]
-    return indices[0] if len(indices) == 1 else torch.cat(indices)
+    lengths = [len(rows) for rows in per_scene]
+    device = per_scene[0].device
+    if len(lengths) == 1:
+        return torch.zeros(lengths[0], dtype=torch.int64, device=device)
+    return torch.repeat_interleave(upload(lengths, device), output_size=sum(lengths))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from pvcap.model.config import InputName, ModelConfig
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import Proposals, SceneTensors
 
 _AXIS_SIGNS = ((1, 1, 1), (-1, -1, 1), (1, -1, 1), (-1, 1, 1))  # of x, y and z, in each view
@@ -19,7 +20,7 @@ def mirror_scene(scene: SceneTensors, view: int, config: ModelConfig) -> SceneTe
         view: 1, 2 or 3. These mirror both x and y, only y, and only x.
         config: The settings that the scene was prepared with.
     """
-    signs = scene.xyz.new_tensor(_AXIS_SIGNS[view])
+    signs = upload(_AXIS_SIGNS[view], scene.xyz.device)
     is_mirrored = signs < 0
     last_cell = scene.cells.amax(0) + view
     cells = torch.where(is_mirrored, last_cell - scene.cells, scene.cells + view)
@@ -38,7 +39,7 @@ def pool_views(views: Sequence[Proposals]) -> Proposals:
     xyz = []
     boxes = []
     for view, axis_signs in zip(views, _AXIS_SIGNS, strict=False):
-        signs = view.xyz.new_tensor(axis_signs)
+        signs = upload(axis_signs, view.xyz.device)
         xyz.append(view.xyz * signs)
         boxes.append(torch.cat([view.boxes[:, :3] * signs, view.boxes[:, 3:]], 1))
     return Proposals(

@@ -11,13 +11,13 @@ from pvcap.model.config import ModelConfig
 from pvcap.model.heads.captioning.neighbours import NeighbourContext
 from pvcap.model.heads.enhancement import FeatureEnhancement, floor_centres
 from pvcap.model.heads.layers import COLOUR_GAIN
-from pvcap.model.inference.detection import MIN_SCORE, select_detections
 from pvcap.model.inputs import prepare_scene, voxelise
+from pvcap.model.nearest_voxels import nearest_voxels
 from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
-from pvcap.model.ops.points import gather_rows, nearest_in_scene
+from pvcap.model.ops.points import gather_rows
 from pvcap.model.ops.sparse import choose_backend
-from pvcap.model.padding import pad_detections
+from pvcap.model.padding import pad_detections, pad_survivors
 from pvcap.model.records import (
     CaptionPrompt,
     Detections,
@@ -51,12 +51,11 @@ class VoxelCapNet(Network[Voxels]):
         extra_words: Tokens = (),
     ) -> None:
         super().__init__(config, label_set, vocabulary, extra_words)
-        self._colour_columns = []
-        if config.caption.colour_shortcut:
-            first = config.channels.index("colour")
-            self._colour_columns = [first, first + 1, first + 2]
-        feature_width = config.head.width + len(self._colour_columns)
-        context_width = self.backbone.width + len(self._colour_columns)
+        num_colours = 3 if config.caption.colour_shortcut else 0
+        first_colour = config.channels.index("colour") if num_colours else 0
+        self._colour_columns = slice(first_colour, first_colour + num_colours)
+        feature_width = config.head.width + num_colours
+        context_width = self.backbone.width + num_colours
         self._add_language_heads(feature_width, context_width)
         if self.grounder is not None:
             self.enhancement = FeatureEnhancement(config.head.width, config.channels, config.joint)
@@ -137,46 +136,38 @@ class VoxelCapNet(Network[Voxels]):
     def caption_prompt(self, output: NetworkOutput[Voxels], rows: Tensor) -> CaptionPrompt:
         """The features of these `rows` of `output`'s proposals, and of what is near them."""
         voxels = output.backbone_output
-        nearest = _nearest_voxels(output, rows, self.config.caption.context)
+        proposals = output.proposals
+        scene = proposals.scene[rows]
+        nearest = nearest_voxels(voxels, proposals.xyz[rows], scene, self.config.caption.context)
+        features = proposals.features.index_select(0, rows)
         context = gather_rows(voxels.features, nearest)
-        # Without `colour_shortcut` this has no columns. The first row is the nearest voxel's.
-        colours = COLOUR_GAIN * voxels.input_features[:, self._colour_columns][nearest]
-        features = output.proposals.features.index_select(0, rows)
-        prompt = CaptionPrompt(
-            features=torch.cat([features, colours[:, 0]], 1),
-            context=torch.cat([context, colours], 2),
-        )
+        if self.config.caption.colour_shortcut:
+            colours = COLOUR_GAIN * voxels.input_features[nearest, self._colour_columns]
+            features = torch.cat([features, colours[:, 0]], 1)  # of the nearest voxel
+            context = torch.cat([context, colours], 2)
+        prompt = CaptionPrompt(features.float(), context.float())
         if self.neighbours is None:
             return prompt
-        proposals = output.proposals
-        detections = select_detections(self.head, output, MIN_SCORE)
-        padded, _ = pad_detections(detections, proposals.features.detach())
-        boxes = proposals.boxes[rows].detach()
-        class_scores = proposals.class_probabilities()[rows].detach()
-        return self.neighbours(prompt, boxes, class_scores, proposals.scene[rows], padded)
+        with torch.no_grad():
+            padded, _ = pad_survivors(self.head, output)
+            boxes = proposals.boxes[rows]
+            class_scores = proposals.class_probabilities()[rows]
+        return self.neighbours(prompt, boxes, class_scores, scene, padded)
 
     def grounding_candidates(
         self, output: NetworkOutput[Voxels], detections: Sequence[Detections] | None = None
     ) -> PaddedProposals:
         """The `detections`, or else the best boxes of `output` after NMS, enhanced."""
-        num_slots = None
+        proposals = output.proposals
         if detections is None:
-            detections = select_detections(self.head, output, MIN_SCORE)
-            num_slots = max(*map(len, detections), 1)
-            if self.training and self.config.grounding.paste:
-                num_slots *= 2  # room for objects pasted from other scenes
-            num_slots = min(num_slots, self.config.head.proposals)
-        proposals, rows = pad_detections(detections, output.proposals.features, num_slots)
+            # Twice the slots leave room for objects pasted from other scenes.
+            slots_per_box = 2 if self.training and self.config.grounding.paste else 1
+            max_slots = self.config.head.proposals
+            padded, rows = pad_survivors(self.head, output, slots_per_box, max_slots)
+        else:
+            padded, rows = pad_detections(detections, proposals.features)
         voxels = output.backbone_output
-        voxel_of_slot = _nearest_voxels(output, rows.flatten(), count=1).view_as(rows)
-        room_centres = floor_centres([voxels.xyz[scene] for scene in voxels.scene_slices])
-        return self.enhancement(proposals, voxels.input_features[voxel_of_slot], room_centres)
-
-
-def _nearest_voxels(output: NetworkOutput[Voxels], rows: Tensor, count: int) -> Tensor:
-    """(rows, count) the voxels nearest to where each of these proposals came from."""
-    voxels = output.backbone_output
-    proposals = output.proposals
-    return nearest_in_scene(
-        voxels.xyz, voxels.grid.scene, proposals.xyz[rows], proposals.scene[rows], count
-    )
+        xyz = proposals.xyz[rows.flatten()]
+        nearest = nearest_voxels(voxels, xyz, proposals.scene[rows.flatten()], count=1)
+        input_features = voxels.input_features[nearest.view_as(rows)]
+        return self.enhancement(padded, input_features, floor_centres(voxels.xyz_by_scene))

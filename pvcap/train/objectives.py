@@ -5,13 +5,14 @@ is one of its top-level modules, such as `captioner`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from pvcap.model import Network
 from pvcap.model.losses import compute_losses
+from pvcap.model.ops.upload import upload
 from pvcap.train.config import TrainConfig
 from pvcap.train.optimisers import HALF_PRECISION_TYPES
 from pvcap.train.pseudocap.ahead import label_ahead
@@ -20,6 +21,8 @@ from pvcap.train.samples import Sample
 
 StepMetrics = dict[str, float]
 """The losses and other figures of one step, by name."""
+BatchMetrics = Mapping[str, Tensor | float]
+"""Those of one batch. A figure may be a float32 scalar on the device, to be read later."""
 Batches = Generator[list[Sample], None, None]
 """A stage's batches. Closing it ends the processes that prepare them."""
 
@@ -35,7 +38,7 @@ class Objective(nn.Module, ABC):
         self.model = model
 
     @abstractmethod
-    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, StepMetrics]:
+    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, BatchMetrics]:
         """The loss on `batch`, and metrics to log. The stage's `progress` runs from 0 to 1."""
 
     def labelled(self, batches: Batches, workers: int) -> Batches:
@@ -44,11 +47,14 @@ class Objective(nn.Module, ABC):
 
     def _zero_loss(self, *parts: str) -> Tensor:
         """A 0 that depends on these parts of the model, where it has them."""
-        total = torch.zeros((), device=self.model.device)
-        for name, weight in self.model.named_parameters():
-            if name.partition(".")[0] in parts:
-                total = total + weight.flatten()[0]
-        return 0 * total
+        first_values = [
+            weight.flatten()[:1]
+            for name, weight in self.model.named_parameters()
+            if name.partition(".")[0] in parts
+        ]
+        if not first_values:
+            return torch.zeros((), device=self.model.device)
+        return 0 * torch.cat(first_values).sum()
 
 
 class SupervisedObjective(Objective):
@@ -76,7 +82,7 @@ class SupervisedObjective(Objective):
         self._captions_from = config.mle.captions_from if is_first_stage else 0
         self._grounding_from = config.mle.grounding_from if is_first_stage else 0
 
-    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, StepMetrics]:
+    def forward(self, batch: list[Sample], progress: float) -> tuple[Tensor, BatchMetrics]:
         """The weighted loss on `batch` at this `progress`, and its unweighted terms."""
         config = self._config
         self.model.head.set_training_progress(progress)
@@ -95,16 +101,16 @@ class SupervisedObjective(Objective):
             "place": config.grounding_weight,
             "subject": config.grounding_weight,
         }
-        total = sum(
-            loss * weights.get(name, config.detection_weight) for name, loss in losses.items()
-        )
+        terms = [loss.float() for loss in losses.values()]
+        unused_parts = []
         if "caption" not in losses:
-            total = total + self._zero_loss("captioner", "neighbours")
+            unused_parts += ["captioner", "neighbours"]
         if "place" not in losses:
-            total = total + self._zero_loss("grounder", "enhancement")
-        assert isinstance(total, Tensor)
-        values = torch.stack([loss.float() for loss in losses.values()]).tolist() if losses else []
-        return total, dict(zip(losses, values, strict=True)) | teacher_metrics
+            unused_parts += ["grounder", "enhancement"]
+        factors = [weights.get(name, config.detection_weight) for name in losses]
+        stacked = torch.stack([*terms, self._zero_loss(*unused_parts)])
+        total = (stacked * upload([*factors, 1.0], self.model.device)).sum()
+        return total, dict(zip(losses, stacked.detach(), strict=False)) | teacher_metrics
 
     def labelled(self, batches: Batches, workers: int) -> Batches:
         """The `batches` with the teacher's captions, which so many `workers` check."""

@@ -12,15 +12,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pvcap.errors import PvcapError
 from pvcap.model.ops.sparse import synchronise_batch_norms
+from pvcap.model.ops.tf32 import tf32_products
 from pvcap.runtime.progress import Progress, log
 from pvcap.train.config import STAGES, TrainConfig
 from pvcap.train.distributed import Job
 from pvcap.train.loading import make_loader
-from pvcap.train.objectives import Objective, StepMetrics
+from pvcap.train.objectives import BatchMetrics, Objective, StepMetrics
 from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
 from pvcap.train.samples import Sample, TrainingSamples, batch_indices
 
@@ -106,7 +108,7 @@ class Stage:
             _deferred_signals() as signals,
         ):
             for step in remaining:
-                with _explaining_out_of_memory():
+                with _explaining_out_of_memory(), tf32_products(job.device):
                     micro_batches = [next(batches) for _ in range(config.accumulate)]
                     self._step(module, step, micro_batches)
                 progress.advance(self._running_mean())
@@ -143,12 +145,14 @@ class Stage:
         config = self._config
         seed = np.random.SeedSequence((config.seed, STAGES.index(self.name), step, self._job.rank))
         torch.manual_seed(int(seed.generate_state(1)[0]))
-        metrics = self._accumulate_gradients(module, step / self.num_steps, micro_batches)
+        parts = self._accumulate_gradients(module, step / self.num_steps, micro_batches)
 
         for optimiser in self._optimisers.values():
             self._scaler.unscale_(optimiser)
         max_norm = config.gradient_clip or math.inf
-        gradient_norm = torch.nn.utils.clip_grad_norm_(self._weights, max_norm).item()
+        norm = torch.nn.utils.clip_grad_norm_(self._weights, max_norm)
+        metrics = _mean_metrics([*parts, {"gradient_norm": norm}])
+        gradient_norm = metrics.pop("gradient_norm")
         # With fp16, the scaler finds its scale by overflowing now and then, and skips those steps.
         is_finite = math.isfinite(gradient_norm) or self._scaler.is_enabled()
         if self._job.any(not (is_finite and math.isfinite(metrics["loss"]))):
@@ -167,11 +171,11 @@ class Stage:
 
     def _accumulate_gradients(
         self, module: Any, progress: float, micro_batches: list[list[Sample]]
-    ) -> StepMetrics:
-        """Run each part of a batch forward and back. Returns the mean of their metrics."""
+    ) -> list[BatchMetrics]:
+        """Run each part of a batch forward and back. Returns the metrics of each."""
         device = self._job.device
         dtype = HALF_PRECISION_TYPES.get(self._config.precision)
-        values = defaultdict(list)
+        parts: list[BatchMetrics] = []
         for samples in micro_batches:
             batch = [sample._replace(scene=sample.scene.to(device)) for sample in samples]
             delays_sync = self._job.world_size > 1 and samples is not micro_batches[-1]
@@ -179,9 +183,19 @@ class Stage:
                 with torch.autocast(device.type, dtype, enabled=dtype is not None):
                     loss, metrics = module(batch, progress)
                 self._scaler.scale(loss / len(micro_batches)).backward()
-            for name, value in {"loss": loss.item(), **metrics}.items():
-                values[name].append(value)
-        return {name: sum(parts) / len(parts) for name, parts in values.items()}
+            parts.append({"loss": loss.detach(), **metrics})
+        return parts
+
+
+def _mean_metrics(parts: list[BatchMetrics]) -> StepMetrics:
+    """The mean of each figure over the `parts` that have it, after one wait for the device."""
+    figures = [figure for metrics in parts for figure in metrics.items()]
+    on_device = [value.float() for _, value in figures if isinstance(value, Tensor)]
+    read = iter(torch.stack(on_device).tolist())
+    values = defaultdict(list)
+    for name, value in figures:
+        values[name].append(next(read) if isinstance(value, Tensor) else value)
+    return {name: sum(numbers) / len(numbers) for name, numbers in values.items()}
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model.heads.layers import COLOUR_GAIN, Attention, JointConfig
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import PaddedProposals
 
 _UNIT_CORNERS = torch.cartesian_prod(*[torch.tensor([-0.5, 0.5])] * 3)
@@ -50,8 +51,8 @@ class FeatureEnhancement(nn.Module):
         if self.attributes is None:
             return proposals._replace(features=features)
         centres = proposals.boxes[..., :3] - room_centres[:, None]
-        corners = proposals.boxes[:, :, None, 3:] * _UNIT_CORNERS.to(centres)
-        input_features = input_features * input_features.new_tensor(self._gains)
+        corners = proposals.boxes[:, :, None, 3:] * upload(_UNIT_CORNERS, centres.device)
+        input_features = input_features * upload(self._gains, centres.device)
         attributes = torch.cat([centres, corners.flatten(2), input_features], 2)
         features = features + self.attributes(attributes)
 
@@ -81,9 +82,7 @@ def _relation_mlp(num_heads: int) -> nn.Sequential:
     )
 
 
-def floor_centres(scenes_xyz: Sequence[Tensor]) -> Tensor:
-    """(B, 3) the middle of each scene's floor plan, at its lowest height, from `scenes_xyz`."""
-    extremes = [xyz.aminmax(dim=0) for xyz in scenes_xyz]
-    low = torch.stack([ends.min for ends in extremes])
-    high = torch.stack([ends.max for ends in extremes])
-    return low + (high - low) * low.new_tensor([0.5, 0.5, 0])
+def floor_centres(xyz: Tensor) -> Tensor:
+    """(B, 3) the middle of each scene's floor plan, at its lowest height, from (B, N, 3) `xyz`."""
+    low, high = xyz.aminmax(dim=1)
+    return torch.cat([low[:, :2].lerp(high[:, :2], 0.5), low[:, 2:]], 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import Tokens
 from pvcap.text import Vocabulary
 
@@ -23,4 +24,4 @@ def padded_word_ids(
     encoded = [vocabulary.encode(sentence, max_tokens) for sentence in sentences]
     longest = max(map(len, encoded))
     padded = [ids + [Vocabulary.PAD] * (longest - len(ids)) for ids in encoded]
-    return torch.tensor(padded, device=device)
+    return upload(padded, device)

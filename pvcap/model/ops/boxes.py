@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -28,6 +29,22 @@ def boxes_from_face_distances(xyz: Tensor, distances: Tensor, min_side: float = 
     to_low, to_high = distances.chunk(2, 1)
     centres = xyz + (to_high - to_low) / 2
     return torch.cat([centres, (to_high + to_low).clamp(min=min_side)], 1)
+
+
+def smallest_claimant(boxes: Tensor, objects: Tensor, rows: Tensor, num_rows: int) -> Tensor:
+    """(`num_rows`,) for each row, the object with the smallest box that claims it, or -1.
+
+    Args:
+        boxes: (K, 6) the objects' boxes.
+        objects: (claims,) the object that makes each claim, or -1 for a void one.
+        rows: (claims,) the row, such as a voxel, that each is on.
+        num_rows: How many rows there are.
+    """
+    # Smaller objects get higher ranks. The padding makes the index -1 give -1.
+    largest_first = boxes[:, 3:].prod(1).argsort(descending=True, stable=True)
+    ranks = pad(largest_first.argsort(), (0, 1), value=-1)
+    best_ranks = ranks.new_full((num_rows,), -1).scatter_reduce_(0, rows, ranks[objects], "amax")
+    return pad(largest_first, (0, 1), value=-1)[best_ranks]
 
 
 def box_faces(boxes: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ class NeighbourContext(nn.Module):
         remoteness = geometry[..., _GAP_COLUMN] - _METRES_PER_CONFIDENCE * confidences[scene]
         order = remoteness.masked_fill(~is_neighbour, torch.inf).argsort(dim=1, stable=True)
         # With fewer slots than neighbours wanted, they repeat.
-        nearest = order[:, torch.arange(self._num_neighbours) % order.shape[1]]
+        nearest = order[:, torch.arange(self._num_neighbours, device=order.device) % order.shape[1]]
 
         other_classes = detections.class_scores[scene]
         class_agreement = (other_classes * class_scores[:, None]).sum(2, keepdim=True).sqrt()

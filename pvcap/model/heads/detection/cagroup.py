@@ -118,13 +118,13 @@ class CAGroupHead(DetectionHead):
         # Votes stay in their own scene's extent, so that no scene depends on another.
         voxel_scene = voxels.grid.scene
         local_xyz = voxels.xyz - voxels.origins[voxel_scene]
-        extents = torch.stack([local_xyz[rows].amax(0) for rows in voxels.scene_slices])
+        extents = voxels.xyz_by_scene.amax(1) - voxels.origins
         votes = (local_xyz + vote_offsets.detach()).nan_to_num().clamp(min=0)
         votes = votes.minimum((extents + self._voxel_size)[voxel_scene])
 
         # A class's members are the voxels that may be of it, and their votes.
         may_be_of_class = semantic_logits.sigmoid() > self.threshold
-        may_be_of_class[[rows.start for rows in voxels.scene_slices]] = True  # no grid is empty
+        may_be_of_class.index_fill_(0, voxels.scene_starts[:-1], True)  # no grid is empty
         # Of the member rows, the first V are the votes, and the rest the voxels themselves.
         member_class, member_rows = may_be_of_class.T.repeat(1, 2).nonzero(as_tuple=True)
         member_xyz = torch.cat([votes, local_xyz])[member_rows]
@@ -176,7 +176,7 @@ class CAGroupHead(DetectionHead):
         assert isinstance(cells, _CellProposals)
         num_classes = self.spec.num_classes
 
-        box_of_voxel = assign_voxels(voxels, targets)
+        box_of_voxel = assign_voxels(voxels, targets, self._voxel_size)
         semantic = focal_loss(cells.semantic_logits, targets.one_hot(box_of_voxel, num_classes))
         true_offsets = targets.boxes_of(targets.object_at)[:, :3] - voxels.xyz
         vote = smooth_l1_loss(cells.vote_offsets, true_offsets, reduction="none", beta=_VOTE_BETA)

@@ -91,7 +91,7 @@ class FacesHead(DetectionHead):
         """The `class`, `box` and `quality` losses of `output`, for `targets` by `assignment`."""
         proposals = output.proposals
         assert isinstance(proposals, _FaceProposals)
-        positives, weights = weighted_positives(assignment, _SIZE_POWER)
+        positives, weights = weighted_positives(assignment, len(targets.boxes), _SIZE_POWER)
         objects = assignment[positives]
 
         entropy = self._class_entropy(proposals, targets, assignment)

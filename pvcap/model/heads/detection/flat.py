@@ -70,7 +70,7 @@ class FlatHead(DetectionHead):
     ) -> dict[str, Tensor]:
         """The `class`, `box` and `quality` losses of `output`, for `targets` by `assignment`."""
         proposals = output.proposals
-        positives, weights = weighted_positives(assignment, _SIZE_POWER)
+        positives, weights = weighted_positives(assignment, len(targets.boxes), _SIZE_POWER)
 
         one_hot = targets.one_hot(assignment, self.spec.num_classes)
         entropy = binary_cross_entropy_with_logits(

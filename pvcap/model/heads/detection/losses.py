@@ -44,15 +44,19 @@ def masked_mean(values: Tensor, is_counted: Tensor) -> Tensor:
     return (values * is_counted).sum() / is_counted.sum().clamp(min=1)
 
 
-def weighted_positives(assignment: Tensor, size_power: float) -> tuple[Tensor, Tensor]:
+def weighted_positives(
+    assignment: Tensor, num_objects: int, size_power: float
+) -> tuple[Tensor, Tensor]:
     """The rows that are assigned to an object, and their weights, which sum to 1.
 
     Args:
         assignment: (P,) each proposal's object, or -1.
+        num_objects: The batch's true objects.
         size_power: A row's weight goes with its object's number of rows to this power. With -1,
             every object counts alike.
     """
     rows = (assignment >= 0).nonzero()[:, 0]
     objects = assignment[rows]
-    weights = torch.bincount(objects)[objects] ** size_power
+    sizes = objects.new_zeros(num_objects).scatter_add_(0, objects, torch.ones_like(objects))
+    weights = sizes[objects] ** size_power
     return rows, weights / weights.sum()

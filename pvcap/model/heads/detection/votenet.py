@@ -14,6 +14,7 @@ from pvcap.model.backbones.pointnet2 import SetAbstraction, SetAbstractionConfig
 from pvcap.model.heads.detection.interface import DetectionHead, DetectionSpec, NMSHeadConfig
 from pvcap.model.heads.detection.losses import MAX_LOG_SIZE, masked_mean
 from pvcap.model.ops.boxes import box_faces, boxes_from_face_distances
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import DetectionTargets, NetworkOutput, Proposals, Seeds
 
 _CLUSTER_RADIUS = 0.3  # metres. A cluster that is this near an object's centre is a positive.
@@ -115,7 +116,7 @@ class VoteNetHead(DetectionHead):
         objectness_error = cross_entropy(
             torch.stack([torch.zeros_like(objectness), objectness], 1),
             is_positive.long(),
-            weight=objectness.new_tensor(_OBJECTNESS_WEIGHTS),
+            weight=upload(_OBJECTNESS_WEIGHTS, objectness.device),
             reduction="none",
         )
         true_classes = targets.classes_of(assignment).clamp(min=0)
