@@ -83,19 +83,9 @@ def _group_starts(
     matrix_starts[-1] = len(pair_keys)
 
 
-def _segments(matrix_starts: Tensor, segments: Tensor, SEGMENT_PAIRS: int, **_: Any) -> None:
-    first_segments = matrix_starts[:-1] // SEGMENT_PAIRS + torch.arange(len(matrix_starts) - 1)
-    segment = torch.arange(len(segments))
-    matrix = torch.searchsorted(first_segments, segment, right=True) - 1
-    start = matrix_starts[matrix] + (segment - first_segments[matrix]) * SEGMENT_PAIRS
-    end = (start + SEGMENT_PAIRS).minimum(matrix_starts[matrix + 1])
-    segments[:] = torch.stack([matrix, start, end], 1)
-
-
-def _runs_of_matrices(segments: Tensor) -> tuple[list[int], list[int]]:
+def _runs_of_matrices(matrix_starts: Tensor) -> tuple[list[int], list[int]]:
     """The matrices that have any pairs, and how many each has."""
-    matrix, start, end = segments.unbind(1)
-    counts = torch.bincount(matrix, (end - start).clamp(min=0).double()).long()
+    counts = matrix_starts.diff()
     matrices = counts.nonzero()[:, 0]
     return matrices.tolist(), counts[matrices].tolist()
 
@@ -110,10 +100,10 @@ def _forward(
     out: Tensor,
     input_rows: Tensor,
     output_rows: Tensor,
-    segments: Tensor,
+    matrix_starts: Tensor,
     **_: Any,
 ) -> None:
-    matrices, counts = _runs_of_matrices(segments)
+    matrices, counts = _runs_of_matrices(matrix_starts)
     weight = weight.to(x.dtype).float()
     inputs = _gathered(x, input_rows, counts)
     products = [rows @ weight[matrix] for matrix, rows in zip(matrices, inputs, strict=True)]
@@ -126,11 +116,11 @@ def _weight_gradient(
     grad_weight: Tensor,
     input_rows: Tensor,
     output_rows: Tensor,
-    segments: Tensor,
+    matrix_starts: Tensor,
     **_: Any,
 ) -> None:
     assert x.dtype == grad_out.dtype, "`tl.dot` takes operands of one type"
-    matrices, counts = _runs_of_matrices(segments)
+    matrices, counts = _runs_of_matrices(matrix_starts)
     inputs = _gathered(x, input_rows, counts)
     gradients = _gathered(grad_out, output_rows, counts)
     for matrix, rows, row_gradients in zip(matrices, inputs, gradients, strict=True):
@@ -153,8 +143,10 @@ def _epilogue(
     return (normed if residual is None else normed + residual).relu_()
 
 
-def _finish(partial_sums: Tensor, out: Tensor, **epilogue: Any) -> None:
+def _finish(partial_sums: Tensor, out: Tensor, CLEARS_SUMS: bool, **epilogue: Any) -> None:
     out[:] = _epilogue(partial_sums.sum(0), **epilogue)
+    if CLEARS_SUMS:
+        partial_sums.zero_()
 
 
 def _sorted(
@@ -179,7 +171,6 @@ SPARSE_FORMS: dict[str, Callable[..., None]] = {
     "_pairs_kernel": _pairs,
     "_table_kernel": _table,
     "_group_starts_kernel": _group_starts,
-    "_segments_kernel": _segments,
     "_forward_kernel": _forward,
     "_weight_gradient_kernel": _weight_gradient,
     "_finish_kernel": _finish,

@@ -15,7 +15,7 @@ from pvcap.model.ops.sparse import (
 from pvcap.model.ops.sparse.grid import MAX_CELL
 
 pytest.importorskip("triton")
-from pvcap.model.ops.sparse import sorted_backend
+from pvcap.model.ops.sparse import sorted_backend, triton_backend
 from pvcap.model.ops.sparse.pair_lists import pair_lists
 from pvcap.model.ops.sparse.sorted_backend import SortedBackend
 from pvcap.model.ops.sparse.triton_backend import TritonBackend
@@ -68,35 +68,30 @@ def test_pairs_found_on_the_device_are_the_kernel_map(
         return backend.submanifold_map(grid, size)
 
     expected = map_of(Backend())
-    pairs = pair_lists(map_of(TritonBackend()), segment_pairs=16)
-    counts = [0] * len(expected.pair_counts)
-    covered = []
-    for matrix, start, end in pairs.segments.tolist():
-        assert end - start <= 16
-        counts[matrix] += max(end - start, 0)
-        covered += range(start, end)
-    assert counts == expected.pair_counts
-    assert covered == list(range(sum(counts)))
-    assert pairs.input_rows[covered].equal(expected.input_rows)
-    assert pairs.output_rows[covered].equal(expected.output_rows)
+    pairs = pair_lists(map_of(TritonBackend()))
+    assert pairs.matrix_starts.diff().tolist() == expected.pair_counts
+    num_pairs = sum(expected.pair_counts)
+    assert pairs.input_rows[:num_pairs].equal(expected.input_rows)
+    assert pairs.output_rows[:num_pairs].equal(expected.output_rows)
 
 
 @pytest.mark.parametrize(
     ("layer_class", "size", "channels", "num_points", "num_groups", "min_programs"),
     [
-        (SubmanifoldConv, 3, (37, 19), 90, 1, 0),
-        (SubmanifoldConv, 3, (5, 70), 90, 1, 12),
+        (SubmanifoldConv, 3, (50, 19), 90, 1, 0),
+        (SubmanifoldConv, 3, (5, 19), 90, 1, 8),
         (SubmanifoldConv, 3, (3, 5), 1, 1, 4),
         (SubmanifoldConv, 1, (3, 5), 90, 1, 12),
-        (StridedConv, 2, (37, 19), 90, 1, 4),
+        (StridedConv, 2, (5, 150), 90, 1, 0),
         (TransposedConv, 3, (7, 19), 90, 1, 0),
-        (StridedConv, 2, (7, 19), 30, 4, 0),
+        (StridedConv, 3, (7, 19), 30, 4, 0),
     ],
 )
 def test_the_sorted_kernel_gives_the_plain_values_and_gradients(
     layer_class, size, channels, num_points, num_groups, min_programs, monkeypatch
 ):
     monkeypatch.setattr(sorted_backend, "MIN_PROGRAMS", min_programs)  # 0 turns split-K off
+    torch.manual_seed(0)
     layer = layer_class(*channels, size, num_groups, std=0.2).to(DEVICE)
     actual = output_and_gradients(layer, make_grid(SortedBackend(), num_points, num_groups))
     expected = output_and_gradients(layer, make_grid(Backend(), num_points, num_groups))
@@ -121,6 +116,47 @@ def test_the_fused_norm_residual_and_relu(backend, min_programs, has_residual, m
     monkeypatch.setattr(BatchNorm, "forward", None)  # so that only a fused kernel can answer
     actual = layer.with_norm_relu(*layer_inputs(layer, make_grid(backend)), norm, residual)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@torch.no_grad()
+def test_fused_layers_leave_no_sums_for_the_next(monkeypatch):
+    down = StridedConv(3, 5, 2, std=0.3).to(DEVICE)
+    up = TransposedConv(5, 5, 2, std=0.3).to(DEVICE)
+    norm = BatchNorm(5).to(DEVICE).eval()
+
+    def down_up_down(x, pooling):
+        coarse = down.with_norm_relu(x, pooling, norm)
+        fine = up.with_norm_relu(coarse, pooling, norm)  # needs a larger buffer
+        return down.with_norm_relu(fine[:, :3], pooling, norm)
+
+    expected = down_up_down(*layer_inputs(down, make_grid(Backend())))
+    inputs = layer_inputs(down, make_grid(TritonBackend()))
+    torch.testing.assert_close(down_up_down(*inputs), expected)
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(triton_backend, "finish", None)  # as if memory ran out between the launches
+        down_up_down(*inputs)
+    torch.testing.assert_close(down_up_down(*inputs), expected)
+
+
+@pytest.mark.parametrize("option", ["affine", "track_running_stats"])
+@torch.no_grad()
+def test_a_norm_without_weights_or_statistics_is_not_fused(option):
+    layer = SubmanifoldConv(3, 5, 1, std=1).to(DEVICE)
+    norm = BatchNorm(5, **{option: False}).to(DEVICE).eval()
+    expected, actual = (
+        layer.with_norm_relu(*layer_inputs(layer, make_grid(backend)), norm)
+        for backend in (Backend(), TritonBackend())
+    )
+    torch.testing.assert_close(actual, expected)
+
+
+def test_tf32_rounds_and_no_more():
+    layer = StridedConv(7, 19, 2, std=0.2).to(DEVICE)
+    expected = output_and_gradients(layer, make_grid(Backend()))
+    with torch.backends.cudnn.flags(allow_tf32=True):
+        actual = output_and_gradients(layer, make_grid(TritonBackend()))
+    for ours, plain in zip(actual, expected, strict=True):
+        assert (ours - plain).norm() < 2**-9 * plain.norm()
 
 
 @pytest.mark.parametrize(

@@ -8,73 +8,79 @@ import pytest
 
 # It runs in another process, since this one has Triton's interpreter turned on.
 SCRIPT = """
+import re
 import sys
+from types import SimpleNamespace
+
+import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from pvcap.model.ops.points.triton_kernels import _ball_query_kernel, _farthest_point_kernel
-from pvcap.model.ops.sparse import pair_lists
-from pvcap.model.ops.sparse.epilogue import _finish_kernel
-from pvcap.model.ops.sparse.neighbour_table import _table_kernel
-from pvcap.model.ops.sparse.sorted_backend import _sorted_kernel
-from pvcap.model.ops.sparse.triton_backend import _forward_kernel, _weight_gradient_kernel
+
+from pvcap.model.ops import points, sparse
+from pvcap.model.ops.sparse import sorted_backend
+from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
 ARCHITECTURE = int(sys.argv[1])
+driver = SimpleNamespace(
+    get_current_target=lambda: GPUTarget("cuda", ARCHITECTURE, 32),
+    get_current_device=lambda: 0,
+    get_current_stream=lambda _: 0,
+)
+triton.runtime.driver.set_active(driver)
+launch = triton.JITFunction.run
+ptx = {}  # each kernel's latest
 
-def compile_to_ptx(kernel, types, constants, **options):
-    constants = {name: constants[name] for name in kernel.arg_names if name in constants}
-    types = types | dict.fromkeys(constants, "constexpr")
-    signature = {name: types.get(name, "i32") for name in kernel.arg_names}
-    pointers = [index for index, kind in enumerate(signature.values()) if kind[0] == "*"]
-    aligned = {(index,): [["tt.divisibility", 16]] for index in pointers}  # as torch's tensors are
-    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
-    compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, 32), options)
+def compile_only(kernel, *args, warmup, **kwargs):
+    compiled = launch(kernel, *args, warmup=True, **kwargs)
     assert compiled.asm["cubin"]
     assert compiled.metadata.shared <= 99 * 1024, "too much shared memory for an RTX 30 or 40"
-    return compiled.asm["ptx"]
+    ptx[kernel.__name__] = compiled.asm["ptx"]
 
-def uses_tensor_cores(ptx, operand):
-    return any("mma" in line and operand in line for line in ptx.splitlines())
+triton.JITFunction.run = compile_only
 
-types = {"out": "*i64", "squared_radius": "fp32"}
-types |= dict.fromkeys(["coordinates", "nearest_squared", "centres"], "*fp32")
-compile_to_ptx(_farthest_point_kernel, types, {"BLOCK_POINTS": 8192}, num_warps=16)
-compile_to_ptx(_ball_query_kernel, types, {"BLOCK_NEIGHBOURS": 64, "BLOCK_POINTS": 1024})
+def assert_fast_product(name, operand):
+    instruction = "wgmma" if ARCHITECTURE == 90 else "mma"
+    assert re.search(f"{instruction}.*[.]{operand}", ptx[name]), f"{name}: no tensor cores"
+    if name != "_weight_gradient_kernel":
+        wide, narrow = (ptx[name].count(f"cp.async.{kind}") for kind in ("cg", "ca"))
+        assert wide > narrow, f"{name} does not load ahead, 16 bytes at a time"
 
-longs = "neighbour_keys centre_keys block_starts offset_starts first_row_of_group matrix_starts"
-ints = "neighbour_rows centre_rows neighbours masks parents child_masks input_rows output_rows"
-norm = "norm_weight norm_bias norm_mean norm_variance".split()
-types = dict.fromkeys([*longs.split(), "segments", "order"], "*i64")
-types |= dict.fromkeys(ints.split(), "*i32") | {"norm_eps": "fp32"}
-types |= dict.fromkeys([*norm, "partial_sums", "grad_weight", "out", "residual"], "*fp32")
-search = {"KERNEL_SIZE": 3, "STRIDE": 1, "BLOCK": 256, "BLOCK_CENTRES": 32, "BLOCK_COLUMNS": 16}
-compile_to_ptx(pair_lists._pairs_kernel, types, search)
-compile_to_ptx(pair_lists._pairs_kernel, types, search | dict.fromkeys(ints.split()))
-compile_to_ptx(pair_lists._group_starts_kernel, types, search)
-compile_to_ptx(pair_lists._segments_kernel, types, search | {"SEGMENT_PAIRS": 128})
-compile_to_ptx(_table_kernel, types, search | {"STRIDE": 3})
-compile_to_ptx(_finish_kernel, types, {"CHANNELS": 48, "BLOCK": 1024})
+def make_grid(backend, num_groups=1):
+    cells = torch.randint(6, (200, 3), generator=torch.manual_seed(0))
+    return sparse.VoxelGrid.from_cells(cells[:, 0] % 2, cells, backend, num_groups)[0]
 
-constants = {"IN_CHANNELS": 48, "OUT_CHANNELS": 64, "BLOCK_OUT": 64, "PRECISION": "tf32"}
-constants |= {"MATRIX_STRIDE": 48 * 64, "IN_STRIDE": 1, "OUT_STRIDE": 48}
-kernels = [
-    (_forward_kernel, {"BLOCK_PAIRS": 128, "BLOCK_IN": 32}),
-    (_weight_gradient_kernel, {"BLOCK_PAIRS": 32, "BLOCK_IN": 64}),
-]
-for dtype, operand in ("fp32", ".tf32"), ("bf16", ".bf16"), ("fp16", ".f16"):
-    operands = dict.fromkeys(["x", "weight", "grad_out"], f"*{dtype}")
-    for kernel, blocks in kernels:
-        ptx = compile_to_ptx(kernel, types | operands, constants | blocks)
-        assert uses_tensor_cores(ptx, operand)
+xyz = torch.rand(1, 40_000, 3)
+points.farthest_point_sample(xyz, 2048, TritonBackend())
+points.ball_query(xyz, xyz[:, :2048], 0.2, 64, TritonBackend())
 
-constants |= {"VOLUME": 27, "IS_MIRRORED": False, "TABLE_ROW_STRIDE": 27, "TABLE_OFFSET_STRIDE": 1}
-constants |= {"IN_STRIDE": 64, "OUT_STRIDE": 1, "BLOCK_ROWS": 64, "BLOCK_IN": 32}
-for dtype, operand, absent in ("fp32", ".tf32", [*norm, "residual"]), ("bf16", ".bf16", []):
-    operands = dict.fromkeys(["x", "out", "residual"], f"*{dtype}") | {"weight": "*fp32"}
-    ptx = compile_to_ptx(_sorted_kernel, types | operands, constants | dict.fromkeys(absent))
-    assert uses_tensor_cores(ptx, operand)
-    assert ("wgmma" in ptx) == (ARCHITECTURE == 90)
-    assert "cp.async" in ptx, "the loop does not load ahead"
-    assert "atom." not in ptx and "red.global" not in ptx
+grid = make_grid(TritonBackend())
+x = torch.randn(len(grid), 48)
+layer = sparse.SubmanifoldConv(48, 64, 3)
+norm = sparse.BatchNorm(64).eval()
+for dtype, operand in (None, "tf32"), (torch.bfloat16, "bf16"), (torch.float16, "f16"):
+    with torch.autocast("cpu", dtype, enabled=dtype is not None):
+        layer(x, grid).sum().backward()
+    assert_fast_product("_forward_kernel", operand)
+    assert_fast_product("_weight_gradient_kernel", operand)
+assert "atom." in ptx["_forward_kernel"]
+sparse.StridedConv(48, 64, 3, num_groups=2)(x, make_grid(TritonBackend(), 2).pooling(3))
+with torch.no_grad():
+    layer.with_norm_relu(x, grid, norm)
+
+grid = make_grid(sorted_backend.SortedBackend())
+out = layer(x.requires_grad_(), grid)  # split-K
+assert_fast_product("_sorted_kernel", "tf32")
+out.sum().backward()
+sorted_backend.MIN_PROGRAMS = 0
+with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+    sparse.StridedConv(48, 64, 2).with_norm_relu(x, grid.pooling(2), norm, norm.bias)
+assert_fast_product("_sorted_kernel", "bf16")
+assert "atom." not in ptx["_sorted_kernel"]
+
+modules = [module for name, module in sys.modules.items() if name.startswith("pvcap.")]
+values = [value for module in modules for value in vars(module).values()]
+functions = {value.__name__ for value in values if isinstance(value, triton.JITFunction)}
+assert {name for name in functions if name.endswith("_kernel")} == ptx.keys()
 """
 
 

@@ -128,9 +128,9 @@ class TritonBackend(FusedBackend):
         zeros = kernel_map.workspace.pop("zeros", None)
         if zeros is None or len(zeros) < prod(shape):
             zeros = x.new_zeros(prod(shape), dtype=torch.float32)
-        sums = zeros[: prod(shape)].view(1, *shape)
+        sums = zeros[: prod(shape)].view(shape)
         _add_convolution(x, weight, kernel_map, sums)
-        out = finish(sums, sums.dtype, norm, residual, clears_sums=True)
+        out = finish(sums[None], sums.dtype, norm, residual, clears_sums=True)
         kernel_map.workspace["zeros"] = zeros
         return out
 
