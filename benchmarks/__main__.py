@@ -68,6 +68,7 @@ def _rows(
         yield from network.rows(db[0], device)
         if torch.cuda.is_available():
             yield from network.training_rows(db, device)
+            yield from network.sorted_rows(db[0], device)
     if checkpoint:
         yield from network.model_rows(pvcap.load(checkpoint), db[0])
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, product
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -15,7 +15,7 @@ from benchmarks.plain_spconv import PlainUNet
 from benchmarks.scan_files import resampled
 from benchmarks.timing import Row, compare, waited
 from pvcap.db import Store
-from pvcap.errors import pluralise
+from pvcap.errors import PvcapError, pluralise
 from pvcap.model import ModelConfig, Network
 from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
@@ -23,11 +23,21 @@ from pvcap.model.heads.detection.cagroup import CAGroupHead
 from pvcap.model.inputs import prepare_scene, voxelise
 from pvcap.model.losses import compute_losses
 from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points
-from pvcap.model.ops.sparse import VoxelGrid, choose_backend
+from pvcap.model.ops.sparse import Backend, VoxelGrid, choose_backend
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
+
+
+def _unet_and_voxels(
+    config: SparseUNetConfig, scene: Scene, device: torch.device
+) -> tuple[SparseUNet, VoxelGrid, torch.Tensor]:
+    torch.manual_seed(0)
+    net = SparseUNet(config, InputSpec(["height"] * 6, 0.02)).to(device).eval()
+    cloud = prepare_scene(scene, ModelConfig()).to(device)
+    grid, features, _ = voxelise([cloud], choose_backend("auto", device))
+    return net, grid, features
 
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
@@ -35,10 +45,7 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     config = (
         SparseUNetConfig() if on_gpu else SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
     )
-    torch.manual_seed(0)
-    net = SparseUNet(config, InputSpec(["height"] * 6, 0.02)).to(device).eval()
-    cloud = prepare_scene(scene, ModelConfig()).to(device)
-    grid, features, _ = voxelise([cloud], choose_backend("auto", device))
+    net, grid, features = _unet_and_voxels(config, scene, device)
     indices = torch.cat([grid.scene[:, None], grid.cells], 1).int()
     title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
 
@@ -83,6 +90,36 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
         halved = torch.autocast("cuda", dtype)(ours)
         timed = waited(lambda f=halved: f().sum().backward()), "ours in TF32", step
         yield compare(f"The same in {dtype}", *timed)
+
+
+def sorted_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
+    """The `triton-sorted` back end beside the default, with each one's neighbour maps."""
+    try:
+        backends = [choose_backend(name, device) for name in ("triton-sorted", "triton")]
+    except PvcapError as error:
+        logging.warning("The sorted convolution is left out. %s", error)
+        return
+    net, grid, features = _unet_and_voxels(SparseUNetConfig(), scene, device)
+
+    def run(backend: Backend, is_bf16: bool) -> torch.Tensor:
+        precision = torch.autocast(device.type, torch.bfloat16, enabled=is_bf16)
+        with precision, torch.set_grad_enabled(net.training):
+            out = net(features, VoxelGrid(grid.keys, backend))
+        if net.training:
+            out.sum().backward()
+        return out
+
+    for is_training, is_bf16 in product((False, True), repeat=2):
+        net.train(is_training)
+        ours, default = (partial(run, backend, is_bf16) for backend in backends)
+        passes = "forward and backward" if is_training else "forward"
+        work = f"Wide SparseUNet on `triton-sorted`, {'bf16' if is_bf16 else 'TF32'}: {passes}"
+        row = compare(work, waited(ours), "`triton`, the default", waited(default), repeats=20)
+        if not is_training:
+            wanted = default()
+            difference = float((ours() - wanted).norm() / wanted.norm())
+            assert difference < (5e-2 if is_bf16 else 1e-2), f"They differ by {difference:.1e}"
+        yield row
 
 
 def model_rows(model: Network, scene: Scene) -> Iterator[Row]:

@@ -92,6 +92,7 @@ def test_a_crowded_scene_gives_the_same_twice_and_in_a_batch(model, db):
         ("torch", "cpu"),
         pytest.param("torch", "cuda", marks=pytest.mark.gpu),
         pytest.param("triton", "cuda", marks=pytest.mark.gpu),
+        pytest.param("triton-sorted", "cuda", marks=pytest.mark.gpu),
     ],
 )
 def test_back_ends_agree_on_the_whole_network(model, db, backend, device):

@@ -29,12 +29,14 @@ driver = SimpleNamespace(
 triton.runtime.driver.set_active(driver)
 launch = triton.JITFunction.run
 ptx = {}  # each kernel's latest
+arguments = {}  # likewise
 
 def compile_only(kernel, *args, warmup, **kwargs):
     compiled = launch(kernel, *args, warmup=True, **kwargs)
     assert compiled.asm["cubin"]
     assert compiled.metadata.shared <= 99 * 1024, "too much shared memory for an RTX 30 or 40"
     ptx[kernel.__name__] = compiled.asm["ptx"]
+    arguments[kernel.__name__] = dict(zip(kernel.arg_names, args))
 
 triton.JITFunction.run = compile_only
 
@@ -63,7 +65,10 @@ for dtype, operand in (None, "tf32"), (torch.bfloat16, "bf16"), (torch.float16, 
     assert_fast_product("_forward_kernel", operand)
     assert_fast_product("_weight_gradient_kernel", operand)
 assert "atom." in ptx["_forward_kernel"]
-sparse.StridedConv(48, 64, 3, num_groups=2)(x, make_grid(TritonBackend(), 2).pooling(3))
+grouped = sparse.StridedConv(48, 64, 3, num_groups=2)
+with torch.autocast("cpu", torch.bfloat16):
+    grouped(x, make_grid(TritonBackend(), 2).pooling(3))
+assert arguments["_forward_kernel"]["weight"].data_ptr() == grouped.weight.data_ptr(), "a copy"
 with torch.no_grad():
     layer.with_norm_relu(x, grid, norm)
 

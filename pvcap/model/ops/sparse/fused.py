@@ -17,8 +17,8 @@ class FusedBackend(Backend, ABC):
     """A back end that brings two kernels, and gets autograd and autocast from this class.
 
     A subclass implements `forward_kernel` and `weight_gradient_kernel`, which get contiguous
-    features and return float32. The input's gradient needs no third kernel: it is `forward_kernel`
-    again, with the weight and the kernel map transposed.
+    features. The input's gradient needs no third kernel: it is `forward_kernel` again, with the
+    weight and the kernel map transposed.
     """
 
     half_dtypes: tuple[torch.dtype, ...] = ()
@@ -43,11 +43,11 @@ class FusedBackend(Backend, ABC):
 
         Args:
             x: (kernel_map.num_inputs, in_channels) features.
-            weight: (K, in_channels, out_channels), of the same type.
+            weight: (K, in_channels, out_channels), of the same type unless `rounds_weight`.
             kernel_map: The pairs of rows that each of the K matrices connects.
 
         Returns:
-            (kernel_map.num_outputs, out_channels) float32 features.
+            (kernel_map.num_outputs, out_channels) features, in float32 or the type of `x`.
         """
 
     @abstractmethod

@@ -58,7 +58,7 @@ class SparseConv(nn.Module):
 
         On the Numba and Triton back ends, in evaluation mode and without gradients, all of that is
         fused. The layers run one by one otherwise, and also if this layer or the norm has a hook,
-        or the norm is not exactly a `BatchNorm`.
+        or the norm is not exactly a `BatchNorm` with weights and running statistics.
 
         Args:
             x: (input voxels, in_channels) features.

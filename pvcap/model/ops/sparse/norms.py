@@ -17,8 +17,8 @@ class BatchNorm(nn.BatchNorm1d):
     It can take its statistics over all the processes of a job, on any device, where
     `torch.nn.SyncBatchNorm` needs GPUs. `synchronise_batch_norms` turns that on.
 
-    Leave `affine` and `track_running_stats` on, and give `momentum` as a number. Synchronising and
-    `SparseConv.with_norm_relu` rely on them.
+    Leave `affine` and `track_running_stats` on, and give `momentum` as a number. Synchronising
+    relies on them, and `SparseConv.with_norm_relu` fuses only such a norm.
     """
 
     sum_over_processes: Callable[[Tensor], Tensor] | None = None

@@ -18,6 +18,7 @@ class SpconvBackend(Backend):
     kernel as large as its stride is one dense product, which keeps our order and needs no map.
 
     Like cuDNN's convolutions, spconv's are in TF32 unless `torch.backends.cudnn.allow_tf32` is off.
+    The dense products follow torch's setting for matrix products, as linear layers do.
 
     Args:
         library: The module `spconv.pytorch` or `spconv_triton.pytorch`.
