@@ -19,8 +19,6 @@ from pvcap.text.parser import parse
 # Corpora for grounding have sentences that start so. They are requests, and not captions.
 _COMMANDS = {"find", "choose", "select", "pick", "look"}
 _PLACES = {"corner", "central", "hung", "wall", "floor"}
-# These need a box's heading, or that no object was missed. So does an ordinal.
-_FRAGILE_RELATIONS = {"front"}
 _MIN_TRUST = 0.65  # an anchor's score, times the probability of its class
 _MIN_RELATIVE_TRUST = 0.7  # of the scene's highest, for a detector whose scores are all low
 _POOR_ANCHORS = ("door frame",)  # any gap in a scanned wall looks like one
@@ -116,7 +114,8 @@ class CaptionChooser:
         """Whether the claims give no other colour, nothing twice, and nothing hard to know."""
         colours = {claim.wording for claim in claims if claim.relation == "colour"}
         anchors = [anchor.noun for claim in claims for anchor in claim.anchors]
-        is_fragile = any(claim.relation in _FRAGILE_RELATIONS or claim.rank for claim in claims)
+        # "In front of" needs a box's heading, and "second closest" that no object was missed.
+        is_fragile = any(claim.relation == "front" or claim.rank for claim in claims)
         relations = [claim.relation for claim in claims if claim.anchors]
         is_repetitive = len(set(anchors)) < len(anchors) or len(set(relations)) < len(relations)
         return colours <= {self._objects.colour_names[row]} and not (is_fragile or is_repetitive)
