@@ -39,8 +39,8 @@ class VoxelPoints(NamedTuple):
         if offset_columns:
             # An offset runs from -1 to 1. Under 0.5, the jittered point stays in its voxel.
             xyz = xyz + features[:, offset_columns].float() * 0.49
-        # On a lattice, many neighbours are equally near. A fixed jitter picks the same ones on
-        # any device.
+        # On a lattice, many neighbours are equally near. A fixed jitter breaks most of those ties
+        # the same way on any device.
         hashes = (grid.cells * grid.cells.new_tensor(_HASH_PRIMES)).sum(1)
         return cls(grid, xyz + hashes[:, None] % hashes.new_tensor(_JITTER_PRIMES) * _JITTER_STEP)
 

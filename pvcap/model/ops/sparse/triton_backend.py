@@ -114,7 +114,7 @@ class TritonBackend(FusedBackend):
             residual: Features of the output's shape. They count only with `norm`.
 
         Returns:
-            (output rows, out_channels) float32 features.
+            (output rows, out_channels) features: float32, or with `norm` of the type of `x`.
         """
         _, _, num_outputs = kernel_map.shape
         shape = (num_outputs, weight.shape[2])
@@ -130,7 +130,7 @@ class TritonBackend(FusedBackend):
             zeros = x.new_zeros(prod(shape), dtype=torch.float32)
         sums = zeros[: prod(shape)].view(shape)
         _add_convolution(x, weight, kernel_map, sums)
-        out = finish(sums[None], sums.dtype, norm, residual, clears_sums=True)
+        out = finish(sums[None], x.dtype, norm, residual, clears_sums=True)
         kernel_map.workspace["zeros"] = zeros
         return out
 
