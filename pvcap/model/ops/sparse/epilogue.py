@@ -123,7 +123,7 @@ def _finish_kernel(
     BLOCK: tl.constexpr,
 ) -> None:
     position = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    num_values = num_rows.to(tl.int64) * CHANNELS
+    num_values = tl.cast(num_rows, tl.int64) * CHANNELS
     is_output = position < num_values
     sums = tl.zeros((BLOCK,), tl.float32)
     for part in range(num_parts):

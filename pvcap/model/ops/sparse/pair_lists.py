@@ -193,4 +193,4 @@ def find_segment(
     matrix_start = tl.load(matrix_starts + matrix * stride)
     matrix_end = tl.load(matrix_starts + (matrix + 1) * stride)
     start = matrix_start + (segment - matrix_start // SEGMENT_PAIRS - matrix) * SEGMENT_PAIRS
-    return matrix.to(tl.int64), start, tl.minimum(start + SEGMENT_PAIRS, matrix_end)
+    return tl.cast(matrix, tl.int64), start, tl.minimum(start + SEGMENT_PAIRS, matrix_end)

@@ -27,7 +27,7 @@ from pvcap.model.ops.sparse.block_product import (
 from pvcap.model.ops.sparse.epilogue import finish
 from pvcap.model.ops.sparse.fused import FusedBackend
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
-from pvcap.model.ops.sparse.kernel_map import KernelMap
+from pvcap.model.ops.sparse.kernel_map import ConvolutionMap, KernelMap
 from pvcap.model.ops.sparse.key_search import parent_keys
 from pvcap.model.ops.sparse.norms import BatchNorm
 from pvcap.model.ops.sparse.pair_lists import find_segment, pair_lists
@@ -59,7 +59,7 @@ class TritonBackend(FusedBackend):
         """Merge cubes of `stride` cells of `grid`, as `Backend.pool_cells` does."""
         return torch.unique(parent_keys(grid.keys, stride), return_inverse=True)
 
-    def convolve(self, x: Tensor, weight: Tensor, kernel_map: KernelMap | Stencil) -> Tensor:
+    def convolve(self, x: Tensor, weight: Tensor, kernel_map: ConvolutionMap) -> Tensor:
         """Convolve `x` with `weight`. A `kernel_map` that is no stencil runs in plain torch."""
         if isinstance(kernel_map, KernelMap):
             return Backend.convolve(self, x, weight, kernel_map)
