@@ -186,11 +186,11 @@ def find_segment(
     segment = tl.program_id(0)
     matrix = 0  # becomes the last that begins at or before the segment
     for shift in tl.static_range(25, -1, -5):  # each step finds five bits of it, with one warp
-        if NUM_MATRICES > 1 << shift or shift == 0:
+        if 1 << shift < NUM_MATRICES or shift == 0:
             tried = tl.minimum(matrix + (tl.arange(0, 32) << shift), NUM_MATRICES - 1)
             first_segments = tl.load(matrix_starts + tried * stride) // SEGMENT_PAIRS + tried
             matrix = tl.max(tl.where(first_segments <= segment, tried, 0), 0)
     matrix_start = tl.load(matrix_starts + matrix * stride)
     matrix_end = tl.load(matrix_starts + (matrix + 1) * stride)
     start = matrix_start + (segment - matrix_start // SEGMENT_PAIRS - matrix) * SEGMENT_PAIRS
-    return matrix.to(tl.int64), start, tl.minimum(start + SEGMENT_PAIRS, matrix_end)
+    return tl.cast(matrix, tl.int64), start, tl.minimum(start + SEGMENT_PAIRS, matrix_end)
