@@ -11,6 +11,7 @@ from pvcap.model import Network
 from pvcap.model.inference.decoding import search_words
 from pvcap.model.matching import prompts_for_objects
 from pvcap.model.ops.download import download
+from pvcap.model.ops.upload import upload
 from pvcap.text import Vocabulary
 from pvcap.train.config import SCSTConfig
 from pvcap.train.objectives import Objective, StepMetrics
@@ -101,7 +102,7 @@ class SelfCriticalObjective(Objective):
         [all_word_ids] = download(torch.cat([greedy.word_ids, beams.word_ids], 1))
         rewards = self._reward(torch.from_numpy(all_word_ids), rows)
         baseline = rewards[:, :1]
-        advantage = (rewards[:, 1:] - baseline).to(self.model.device, non_blocking=True)
+        advantage = upload(rewards[:, 1:] - baseline, self.model.device)
         advantage *= beams.mean_log_probs.isfinite()  # a search may end with fewer than it keeps
 
         longest = int(np.sum(all_word_ids[:, 1:] != Vocabulary.PAD, axis=2).max())

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from pvcap.model.ops.tf32 import tf32_products
 from pvcap.text import without_colours
 from pvcap.train.loading import take_signals_only_from_parent
 from pvcap.train.pseudocap.choice import DraftChooser, FrameDrafts, FrameLabels
@@ -44,7 +45,8 @@ def label_ahead(
                 frames.append(KnownFrame(scene, sample.names, sample.scene.boxes.numpy()))
                 batch[index] = sample._replace(scene=scene)
         under_way.append(batch)
-        with torch.autocast(device.type, dtype, enabled=dtype is not None):
+        # The first batches are drafted outside any step, and must be rounded as the others are.
+        with torch.autocast(device.type, dtype, enabled=dtype is not None), tf32_products(device):
             return teacher.draft(frames)
 
     # A loader serves as the pool: it takes its keys only as it needs them, and keeps their order.

@@ -20,6 +20,7 @@ from pvcap.model import Network
 from pvcap.model.inference.decoding import sample_words, search_words, to_arrays
 from pvcap.model.inference.detection import detect
 from pvcap.model.matching import prompts_for_objects
+from pvcap.model.ops.upload import upload
 from pvcap.model.records import CaptionPrompt, SceneTensors
 from pvcap.results import ScoredCaption
 from pvcap.runtime.progress import log
@@ -159,8 +160,7 @@ class Teacher:
             matches = match_boxes(detections.boxes, frame.boxes, self.config.min_iou)
             rows.append(np.flatnonzero(matches >= 0).tolist())
             proposals.append(detections.proposal_indices[matches[matches >= 0]])
-        indices = torch.from_numpy(np.concatenate(proposals))
-        indices = indices.to(self.model.device, non_blocking=True)
+        indices = upload(np.concatenate(proposals), self.model.device)
         return rows, self.model.caption_prompt(output, indices)
 
     def _decode(

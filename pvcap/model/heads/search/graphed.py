@@ -21,6 +21,7 @@ from pvcap.model.heads.search.beams import Beams, beam_search
 from pvcap.model.heads.search.sampling import Draws, RandomStream, sample
 from pvcap.model.heads.search.state import SearchResult, SearchState
 from pvcap.model.ops.cuda_graph import graph_stream, record_graph
+from pvcap.model.ops.tf32 import allows_tf32, tf32_products
 from pvcap.model.ops.unmodified import is_hooked, structure
 
 _MIN_BATCH = 16  # objects. Larger batches are padded to a power of two, so that graphs are few.
@@ -122,6 +123,7 @@ class GraphedSearch:
             type(search),
             *((tensor.shape, tensor.dtype) for tensor in tensors),
             torch.is_autocast_enabled(device.type),
+            allows_tf32(),
             graph_stream(device),
         )
         if key in self._recordings:
@@ -153,6 +155,7 @@ def _graph_context(device: torch.device) -> Iterator[None]:
         torch.inference_mode(False),
         torch.no_grad(),
         torch.autocast(device.type, enabled=is_autocast, cache_enabled=False),
+        tf32_products(device),  # so that a graph is the same whoever happens to record it
     ):
         yield
 
