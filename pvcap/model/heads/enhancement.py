@@ -85,4 +85,4 @@ def _relation_mlp(num_heads: int) -> nn.Sequential:
 def floor_centres(xyz: Tensor) -> Tensor:
     """(B, 3) the middle of each scene's floor plan, at its lowest height, from (B, N, 3) `xyz`."""
     low, high = xyz.aminmax(dim=1)
-    return torch.cat([low[:, :2].lerp(high[:, :2], 0.5), low[:, 2:]], 1)
+    return low + (high - low) * upload([0.5, 0.5, 0], xyz.device)
