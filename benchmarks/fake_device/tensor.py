@@ -54,10 +54,6 @@ class DeviceTensor(Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return self.detach().cpu().__reduce_ex__(protocol)
 
-    def data_ptr(self) -> int:
-        """The address of its values."""
-        return self.on_host.data_ptr()
-
     def tolist(self) -> Any:
         """The values, after a wait."""
         return self.detach().cpu().tolist()

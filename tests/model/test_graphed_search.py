@@ -152,8 +152,11 @@ def test_on_the_stand_in_device():
 def run_on_the_stand_in_device():
     from benchmarks import fake_device
     from benchmarks.fake_device.graphs import record_graph
+    from benchmarks.fake_device.tensor import DeviceTensor
 
     device = fake_device.install()
+    # The stand-in's addresses are all 0, which `copy.deepcopy` needs. Here weights must move.
+    DeviceTensor.data_ptr = lambda tensor: tensor.on_host.data_ptr()
     for kind in KINDS:
         for check in CHECKS:
             check(make_head(kind, device), device)
