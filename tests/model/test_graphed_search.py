@@ -168,7 +168,7 @@ def run_on_the_stand_in_device():
                 search(*call)
                 search.sample(*call, make_streams([(0, 4)], device))
         replays = sum(count for (*_, name), count in counts.items() if name == "graph")
-        assert (counts.waits, replays) == (0, 2 * LENGTH)
+        assert (counts.waits, replays) == (0, 1 + LENGTH)
 
     # Those checks mean something only if the stand-in's graphs are strict.
     total = torch.zeros(1, device=device)

@@ -112,10 +112,11 @@ class CaptionHead(nn.Module, ABC):
         return _RecomputingDecoder(self, features, context)
 
     def start_static(self, features: Tensor, context: Tensor, beams: int) -> Decoder:
-        """As `start` on `features` and `context`, but for a CUDA graph. Only pvcap's heads need it.
+        """As `start` on `features` and `context`, for a CUDA graph of one word.
 
         Each object has so many `beams` from the first word. All that the decoder changes is in
         attributes that are tensors, whose shapes stay the same. It never waits for the device.
+        Only pvcap's own heads need it.
         """
         raise NotImplementedError
 

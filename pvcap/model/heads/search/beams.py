@@ -1,13 +1,13 @@
 """Beam search.
 
-Shapes: B objects, W beams, T tokens, V words in the vocabulary.
+Shapes: B objects, W beams, T tokens.
 """
 
 import torch
 from torch import Tensor
 
 from pvcap.model.heads.captioning import CaptionHead
-from pvcap.model.heads.search.state import SearchResult, default_check_interval, lowest_word_id
+from pvcap.model.heads.search.results import SearchResult, default_check_interval, lowest_word_id
 from pvcap.model.ops.decoding.top_k import top_k_words
 from pvcap.text import Vocabulary
 
@@ -34,120 +34,72 @@ def beam_search(
             makes the CPU wait for a GPU, and changes no result. With 0 it never does, and no
             shape depends on the data. By default 1 on a CPU, and 8 on a GPU.
     """
-    if prune_interval is None:
-        prune_interval = default_check_interval(features.device)
     max_tokens = head.config.max_tokens
+    device = features.device
+    if prune_interval is None:
+        prune_interval = default_check_interval(device)
+    best_words = torch.full((len(features), keep, max_tokens), Vocabulary.PAD, device=device)
+    best_means = torch.full((len(features), keep), -torch.inf, device=device)
+
     decoder = head.start(features, context)
-    search = Beams(len(features), beams, keep, max_tokens, features.device)
-    for length in range(1, max_tokens + 1):
-        parents, new_words = search.extend(decoder.log_probabilities())
-        if length == max_tokens:
-            break
-        remaining = None
-        if prune_interval and length % prune_interval == 0:
-            can_improve = search.can_improve.nonzero()[:, 0]
-            if len(can_improve) == 0:
-                break
-            if len(can_improve) < len(parents):
-                remaining = can_improve
-                search.retain(remaining)
-                parents = parents[remaining]
-                new_words = new_words[remaining]
-        decoder.advance(parents.flatten(), new_words.flatten(), remaining)
-    return search.result()
-
-
-class Beams:
-    """The `SearchState` of a beam search.
-
-    Args:
-        num_objects: B.
-        width: The most beams that an object has.
-        keep: How many captions it keeps for each object.
-        max_tokens: T.
-        device: The decoder's.
-        first_width: How many beams the decoder starts with. All but one are blank.
-
-    Attributes:
-        can_improve: (B,) for each object still in the batch, whether more words could matter.
-    """
-
-    def __init__(
-        self,
-        num_objects: int,
-        width: int,
-        keep: int,
-        max_tokens: int,
-        device: torch.device,
-        first_width: int = 1,
-    ) -> None:
-        self._width = width
-        self._position = torch.zeros(1, dtype=torch.int64, device=device)
-        self._best_words = self._position.new_full((num_objects, keep, max_tokens), Vocabulary.PAD)
-        self._best_means = torch.full((num_objects, keep), -torch.inf, device=device)
-        self._active = torch.arange(num_objects, device=device)  # the objects still in the batch
-        # Each beam's words so far, and their summed log-probabilities.
-        self._words = self._active.new_full((num_objects, first_width, max_tokens), Vocabulary.PAD)
-        self._sums = torch.zeros(num_objects, first_width, device=device)
-        self._sums[:, 1:].fill_(-torch.inf)
-        self.can_improve = torch.ones(num_objects, dtype=torch.bool, device=device)
-
-    def extend(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """As `SearchState.extend`, with the same `log_probs`."""
-        num_objects, num_beams, max_tokens = self._words.shape
-        vocabulary_size = log_probs.shape[1]
+    active = torch.arange(len(features), device=device)  # the objects that are not done
+    batch_rows = active[:, None]
+    words = best_words[:, :1].clone()  # (B, W, T) each beam's words so far
+    sums = torch.zeros(len(features), 1, device=device)  # (B, W) summed log-probabilities
+    for position in range(max_tokens):
+        log_probs = decoder.log_probabilities().unflatten(0, sums.shape)
+        num_beams, vocabulary_size = log_probs.shape[1:]
+        highest_id = Vocabulary.END if position == max_tokens - 1 else vocabulary_size - 1
+        count = min(beams, num_beams * vocabulary_size)
         sums, choices = _best_extensions(
-            log_probs.unflatten(0, (num_objects, num_beams)),
-            self._sums,
-            lowest_id=lowest_word_id(self._position),
-            must_end=self._position == max_tokens - 1,
-            count=min(self._width, num_beams * vocabulary_size),
+            log_probs, sums, lowest_word_id(position), highest_id, count
         )
-        batch_rows = torch.arange(num_objects, device=sums.device)[:, None]
+        # The row, among all the objects' beams, that each new beam continues.
         parents = batch_rows * num_beams + choices // vocabulary_size
         new_words = choices % vocabulary_size
-        self._words = self._words.flatten(0, 1)[parents]
-        self._words.index_copy_(2, self._position, new_words[..., None])
-        self._position += 1
+        words = words.flatten(0, 1)[parents]
+        words[..., position] = new_words
 
         # The beams that have just ended compete with the best captions so far.
         has_ended = new_words == Vocabulary.END
-        ended_means = sums.masked_fill(~has_ended, -torch.inf) / self._position
-        means = torch.cat([self._best_means[self._active], ended_means], 1)
-        means, order = means.sort(descending=True, stable=True)
-        keep = self._best_means.shape[1]
-        contenders = torch.cat([self._best_words[self._active], self._words], 1)
-        self._best_words.index_copy_(0, self._active, contenders[batch_rows, order[:, :keep]])
-        self._best_means.index_copy_(0, self._active, means[:, :keep])
-        self._sums = sums.masked_fill(has_ended, -torch.inf)
-        # Sums only fall, so no beam can end with a mean above its sum over the longest length.
-        self.can_improve = self._sums.amax(1) / max_tokens > means[:, keep - 1]
-        return parents, new_words
+        ended_means = sums.masked_fill(~has_ended, -torch.inf) / (position + 1)
+        ranking = torch.cat([best_means[active], ended_means], 1).sort(descending=True, stable=True)
+        means = ranking.values[:, :keep]
+        contenders = torch.cat([best_words[active], words], 1)
+        best_words.index_copy_(0, active, contenders[batch_rows, ranking.indices[:, :keep]])
+        best_means.index_copy_(0, active, means)
+        sums = sums.masked_fill(has_ended, -torch.inf)
 
-    def retain(self, rows: Tensor) -> None:
-        """Go on with only these `rows` of the objects in the batch."""
-        self._active = self._active[rows]
-        self._words = self._words[rows]
-        self._sums = self._sums[rows]
-
-    def result(self) -> SearchResult:
-        """The best captions that have ended, of all the objects."""
-        return SearchResult(self._best_words, self._best_means)
+        remaining = None
+        if prune_interval and (position + 1) % prune_interval == 0:
+            # Sums only fall, so no beam can end with a mean above its sum over the longest length.
+            can_improve = (sums.amax(1) / max_tokens > means[:, -1]).nonzero()[:, 0]
+            if len(can_improve) == 0:
+                break
+            if len(can_improve) < len(sums):
+                remaining = can_improve
+                batch_rows = batch_rows[: len(remaining)]
+                active = active[remaining]
+                words = words[remaining]
+                sums = sums[remaining]
+                parents = parents[remaining]
+                new_words = new_words[remaining]
+        decoder.advance(parents.flatten(), new_words.flatten(), remaining)
+    return SearchResult(best_words, best_means)
 
 
 def _best_extensions(
-    log_probs: Tensor, sums: Tensor, lowest_id: Tensor, must_end: Tensor, count: int
+    log_probs: Tensor, sums: Tensor, lowest_id: int, highest_id: int, count: int
 ) -> tuple[Tensor, Tensor]:
-    """Each object's `count` best new sums, and for each its beam * V + word."""
-    vocabulary_size = log_probs.shape[2]
+    """Each object's `count` best new sums, and for each its beam * vocabulary size + word."""
     if log_probs.is_cpu and not log_probs.requires_grad:
         new_sums = torch.full((len(log_probs), count), -torch.inf)
         choices = torch.zeros_like(new_sums, dtype=torch.int64)
-        word_range = int(lowest_id), Vocabulary.END + 1 if must_end else vocabulary_size
+        word_range = lowest_id, highest_id + 1
         top_k_words(log_probs.numpy(), sums.numpy(), *word_range, new_sums.numpy(), choices.numpy())
         return new_sums, choices
-    word_ids = torch.arange(vocabulary_size, device=sums.device)
-    is_barred = (word_ids < lowest_id) | (must_end & (word_ids > Vocabulary.END))
-    totals = (log_probs + sums[..., None]).masked_fill_(is_barred, -torch.inf)
+    totals = log_probs + sums[..., None]
+    totals[..., :lowest_id].fill_(-torch.inf)
+    totals[..., highest_id + 1 :].fill_(-torch.inf)
     new_sums, choices = totals.flatten(1).topk(count)
     return new_sums, choices

@@ -1,25 +1,26 @@
 """Searches that replay a CUDA graph, in place of launching a hundred small kernels for each word.
 
 A graph repeats the same kernels on the same memory, and runs no Python. So here every shape is
-fixed: the batch is padded, no object leaves it, and all the beams are there from the first word.
-The graph adds one word, and writes the new state over the old. It is replayed up to the longest
-length, so the host never has to ask whether the captions have ended.
+fixed: the batch is padded, no object leaves it, and a search runs to the longest length.
+
+A beam search is one graph. Sampling needs fresh noise between words, so its graph adds one word,
+writes the new state over the old, and is replayed for each.
 """
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from pvcap.model.heads.captioning import CaptionHead, Decoder
-from pvcap.model.heads.search.beams import Beams, beam_search
+from pvcap.model.heads.captioning import CaptionHead
+from pvcap.model.heads.search.beams import beam_search
+from pvcap.model.heads.search.results import SearchResult
 from pvcap.model.heads.search.sampling import Draws, RandomStream, sample
-from pvcap.model.heads.search.state import SearchResult, SearchState
 from pvcap.model.ops.cuda_graph import graph_stream, record_graph
 from pvcap.model.ops.tf32 import allows_tf32, tf32_products
 from pvcap.model.ops.unmodified import is_hooked, structure
@@ -29,13 +30,37 @@ _MIN_BATCH = 16  # objects. Larger batches are padded to a power of two, so that
 _LOCK = threading.Lock()
 
 
-class _Recording(NamedTuple):
-    add_word: Callable[[], None]
-    """It replays the graph."""
-    search: Any
-    """The `SearchState` that the graph works on."""
-    buffers: list[Tensor]
-    """Its tensors, and then its decoder's."""
+class _Beams:
+    """A whole beam search, as the work of a graph."""
+
+    def __init__(
+        self, head: CaptionHead, features: Tensor, context: Tensor, beams: int, keep: int
+    ) -> None:
+        self._search = partial(beam_search, head, features, context, beams, keep, prune_interval=0)
+        self.inputs = [features, context]
+
+    def run(self) -> None:
+        self.result = self._search()
+
+
+class _NextDraws:
+    """One word of sampling, as the work of a graph."""
+
+    def __init__(self, head: CaptionHead, features: Tensor, context: Tensor, count: int) -> None:
+        sizes = len(features), count, head.config.max_tokens, head.vocabulary_size
+        self.draws = Draws(*sizes, features.device)
+        self._decoder = head.start_static(features, context, count)
+        state = [*vars(self.draws).values(), *vars(self._decoder).values()]
+        self.inputs = [value for value in state if isinstance(value, Tensor)]
+
+    def run(self) -> None:
+        """`draws` changes its tensors in place. The decoder's new ones are copied into its old."""
+        decoder = self._decoder
+        old_attributes = vars(decoder).copy()
+        decoder.advance(*self.draws.extend(decoder.log_probabilities()), None)
+        for name, old_tensor in old_attributes.items():
+            if getattr(decoder, name) is not old_tensor:
+                setattr(decoder, name, old_tensor.copy_(getattr(decoder, name)))
 
 
 class GraphedSearch:
@@ -47,7 +72,7 @@ class GraphedSearch:
     """
 
     def __init__(self) -> None:
-        self._recordings: dict[object, _Recording] = {}
+        self._recordings: dict[object, tuple[Callable[[], None], _Beams | _NextDraws]] = {}
         self._recorded_head: object = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -59,16 +84,10 @@ class GraphedSearch:
         """As `beam_search`, with the same `head`, `features`, `context`, `beams` and `keep`."""
         if not _can_record(head, features.device):
             return beam_search(head, features, context, beams, keep)
-        max_tokens = head.config.max_tokens
-
-        def new_search(batch_size: int) -> Beams:
-            return Beams(batch_size, beams, keep, max_tokens, features.device, first_width=beams)
-
         with _graph_context(features.device):
-            add_word, search, _ = self._start(head, features, context, beams, new_search)
-            for _position in range(max_tokens):
-                add_word()
-            return _unpadded_result(search, len(features))
+            replay, work = self._load(_Beams, head, features, context, beams, keep)
+            replay()
+            return _unpadded_copy(work.result, len(features))
 
     def sample(
         self,
@@ -81,27 +100,22 @@ class GraphedSearch:
         """As `sample`, with the same `head`, `features`, `context`, `count` and `streams`."""
         if not _can_record(head, features.device):
             return sample(head, features, context, count, streams)
-        max_tokens = head.config.max_tokens
-
-        def new_search(batch_size: int) -> Draws:
-            return Draws(batch_size, count, max_tokens, head.vocabulary_size, features.device)
-
         with _graph_context(features.device):
-            add_word, draws, _ = self._start(head, features, context, count, new_search)
-            for _position in range(max_tokens):
-                draws.draw_noise(streams)  # outside the graph, which so holds no generator
-                add_word()
-            return _unpadded_result(draws, len(features))
+            replay, work = self._load(_NextDraws, head, features, context, count)
+            for _position in range(head.config.max_tokens):
+                work.draws.draw_noise(streams)
+                replay()
+            return _unpadded_copy(work.draws.result(), len(features))
 
-    def _start(
+    def _load(
         self,
+        kind: type[_Beams | _NextDraws],
         head: CaptionHead,
         features: Tensor,
         context: Tensor,
-        beams: int,
-        new_search: Callable[[int], SearchState],
-    ) -> _Recording:
-        """A recording that is ready for the first word of these objects."""
+        *options: int,
+    ) -> tuple[Callable[[], None], Any]:
+        """A graph's replay function, and its work of this `kind`, loaded with these objects."""
         weights = [*head.parameters(), *head.buffers()]
         head_layout = [(weight.data_ptr(), weight.dtype) for weight in weights], structure(head)
         if head_layout != self._recorded_head:
@@ -111,28 +125,24 @@ class GraphedSearch:
         device = features.device
         batch_size = max(_MIN_BATCH, 1 << (len(features) - 1).bit_length())
         num_missing = batch_size - len(features)
-        features = pad(features, (0, 0, 0, num_missing))
+        features = pad(features, (0, 0, 0, num_missing))  # a copy, even if none is missing
         context = pad(context, (0, 0, 0, 0, 0, num_missing))
-
-        def new_state() -> tuple[SearchState, Decoder]:
-            return new_search(batch_size), head.start_static(features, context, beams)
-
-        search, decoder = new_state()
-        tensors = _tensors_of(search, decoder)
+        work = kind(head, features, context, *options)
         key = (
-            type(search),
-            *((tensor.shape, tensor.dtype) for tensor in tensors),
-            torch.is_autocast_enabled(device.type),
+            kind,
+            options,
+            *((tensor.shape, tensor.dtype) for tensor in work.inputs),
+            torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
             allows_tf32(),
             graph_stream(device),
         )
         if key in self._recordings:
-            for buffer, tensor in zip(self._recordings[key].buffers, tensors, strict=True):
-                buffer.copy_(tensor)
+            _, recorded_work = self._recordings[key]
+            for recorded_input, tensor in zip(recorded_work.inputs, work.inputs, strict=True):
+                recorded_input.copy_(tensor)
         else:
-            work = partial(_add_word_in_place, search, decoder)
-            warm_up = partial(_add_word_in_place, *new_state())
-            self._recordings[key] = _Recording(record_graph(work, warm_up, device), search, tensors)
+            rehearsal = kind(head, features, context, *options)
+            self._recordings[key] = record_graph(work.run, rehearsal.run, device), work
         return self._recordings[key]
 
 
@@ -160,22 +170,6 @@ def _graph_context(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _add_word_in_place(search: SearchState, decoder: Decoder) -> None:
-    """Add a word, and leave the new state in the tensors that held the old."""
-    old_attributes = [(owner, vars(owner).copy()) for owner in (search, decoder)]
-    parents, new_words = search.extend(decoder.log_probabilities())
-    decoder.advance(parents.flatten(), new_words.flatten(), None)
-    for owner, attributes in old_attributes:
-        for name, buffer in attributes.items():
-            if getattr(owner, name) is not buffer:
-                setattr(owner, name, buffer.copy_(getattr(owner, name)))
-
-
-def _tensors_of(*owners: object) -> list[Tensor]:
-    values = [value for owner in owners for value in vars(owner).values()]
-    return [value for value in values if isinstance(value, Tensor)]
-
-
-def _unpadded_result(search: SearchState, num_objects: int) -> SearchResult:
+def _unpadded_copy(result: SearchResult, num_objects: int) -> SearchResult:
     """A copy, since the next search writes over the graph's tensors."""
-    return SearchResult(*(part[:num_objects].clone() for part in search.result()))
+    return SearchResult(*(part[:num_objects].clone() for part in result))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pvcap.model.heads.captioning import CaptionHead
-from pvcap.model.heads.search.state import SearchResult, default_check_interval, lowest_word_id
+from pvcap.model.heads.search.results import SearchResult, default_check_interval, lowest_word_id
 from pvcap.text import Vocabulary
 
 
@@ -48,15 +48,16 @@ def sample(
         parents, new_words = draws.extend(decoder.log_probabilities())
         if length == max_tokens or (length % check_interval == 0 and draws.has_ended.all()):
             break
-        decoder.advance(parents.flatten(), new_words.flatten(), None)
+        decoder.advance(parents, new_words, None)
     return draws.result()
 
 
 class Draws:
-    """The `SearchState` of sampling. Call `draw_noise` before each word.
+    """Captions that are being drawn. For each word, call `draw_noise` and then `extend`.
 
     A word is drawn as `torch.multinomial` does it: its probability over exponential noise is the
     highest. With the noise made apart, objects that share a batch need not share a generator.
+    All that changes is in tensors, even the position, and in place, so a CUDA graph can do it.
 
     Args:
         num_objects: B.
@@ -91,7 +92,11 @@ class Draws:
             first += num_objects
 
     def extend(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """As `SearchState.extend`, with the same `log_probs`."""
+        """Add a word to each caption, by the decoder's `log_probs`. This waits for no GPU.
+
+        Returns:
+            (B * W,) the row of `log_probs` that each continues, and (B * W,) the word that it adds.
+        """
         num_objects, count, vocabulary_size = self._noise.shape
         # At first, all of an object's captions may continue one row.
         rows = torch.arange(len(log_probs), device=log_probs.device)
@@ -107,7 +112,7 @@ class Draws:
         chosen = log_probs.expand(-1, count, -1).gather(2, new_words[..., None])[..., 0]
         self._sums += chosen.masked_fill(self.has_ended, 0)
         self.has_ended |= new_words == Vocabulary.END
-        return parents, new_words
+        return parents.flatten(), new_words.flatten()
 
     def result(self) -> SearchResult:
         """The captions. One that has not ended has a mean of -inf."""

@@ -1,14 +1,16 @@
 """What beam search and sampling share.
 
-Shapes: B objects, W beams, T tokens, V words in the vocabulary.
+Shapes: B objects, T tokens.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from pvcap.text import Vocabulary
+
+Position = TypeVar("Position", int, Tensor)
 
 _GPU_CHECK_INTERVAL = 8  # words. On a GPU, to ask whether a search is done is to wait.
 
@@ -22,23 +24,9 @@ class SearchResult(NamedTuple):
     """(B, captions) the mean over each caption's tokens. It is -inf where there is no caption."""
 
 
-class SearchState(Protocol):
-    """A search in progress. All that changes is in tensors, even the number of the next word."""
-
-    def extend(self, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """Add a word to each beam, by the (B * W, V) `log_probs`. This waits for no GPU.
-
-        Returns:
-            (B, W') the old row that each new beam continues, and (B, W') the word that it adds.
-        """
-
-    def result(self) -> SearchResult:
-        """The captions so far."""
-
-
-def lowest_word_id(position: Tensor) -> Tensor:
+def lowest_word_id(position: Position) -> Position:
     """The lowest id at this `position`. It bars padding and unknown, and an empty caption."""
-    return torch.add(position == 0, Vocabulary.END)
+    return (position == 0) + Vocabulary.END
 
 
 def default_check_interval(device: torch.device) -> int:
