@@ -60,10 +60,23 @@ class Voxels:
     """(B, 3) the low corner of each scene's voxel (0, 0, 0)."""
     voxel_of_point: Tensor
     """(N,) each input point's voxel."""
-    input_features: Tensor
-    """(V, channels) the mean of the inputs, such as colour, in each voxel."""
-    centroids: Tensor
-    """(V, 3) the mean of the points in each voxel."""
+    scene_points: Sequence[Tensor]
+    """Each scene's input points, of which there are N in all."""
+    fine_inputs: Tensor
+    """(F, channels) the backbone's inputs, on voxels of half the size."""
+    voxel_of_fine: Tensor
+    """(F,) the voxel that each of those lies in."""
+
+    @cached_property
+    def input_features(self) -> Tensor:
+        """(V, channels) the mean of the inputs, such as colour, in each voxel."""
+        return self.grid.backend.mean_by(self.fine_inputs, self.voxel_of_fine, len(self.xyz))
+
+    @cached_property
+    def centroids(self) -> Tensor:
+        """(V, 3) the mean of the points in each voxel."""
+        points = torch.cat([*self.scene_points])
+        return self.grid.backend.mean_by(points, self.voxel_of_point, len(self.xyz))
 
     @cached_property
     def scene_starts(self) -> Tensor:

@@ -79,16 +79,15 @@ class VoxelCapNet(Network[Voxels]):
         halving = grid.pooling(2)
         coarse = halving.coarse
         origins = torch.stack([scene.origin for scene in scenes])
-        voxel_of_point = halving.parent[input_voxel_of_point]
-        points = torch.cat([scene.xyz for scene in scenes])
         return Voxels(
             xyz=origins[coarse.scene] + (coarse.cells + 0.5) * (2 * self.config.voxel),
             features=features,
             grid=coarse,
             origins=origins,
-            voxel_of_point=voxel_of_point,
-            input_features=backend.mean_by(inputs, halving.parent, len(coarse)),
-            centroids=backend.mean_by(points, voxel_of_point, len(coarse)),
+            voxel_of_point=halving.parent[input_voxel_of_point],
+            scene_points=[scene.xyz for scene in scenes],
+            fine_inputs=inputs,
+            voxel_of_fine=halving.parent,
         )
 
     def forward(self, scenes: Sequence[SceneTensors]) -> NetworkOutput[Voxels]:

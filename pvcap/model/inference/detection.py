@@ -45,10 +45,9 @@ def select_detections(
     proposals = output.proposals
     class_scores = proposals.class_scores()
     rows = (class_scores.amax(1) > min(min_score, MIN_SCORE)).nonzero()[:, 0]
-    columns = proposals.boxes, class_scores, proposals.scene, proposals.xyz
-    indices, boxes, scores, candidate_scene, candidate_xyz = download(
-        rows, *(column[rows] for column in columns)
-    )
+    columns = torch.cat([proposals.boxes, proposals.xyz, class_scores], 1)
+    indices, candidate_scene, values = download(rows, proposals.scene[rows], columns[rows])
+    boxes, candidate_xyz, scores = np.split(values, [6, 9], axis=1)
     candidates = Detections(boxes, scores, indices)
 
     detections = []

@@ -6,6 +6,10 @@ from torch import Tensor
 
 def download(*tensors: Tensor) -> list[np.ndarray]:
     """The `tensors`, which share a device, as arrays. On a CPU, they may share their memory."""
-    copies = [tensor.contiguous().to("cpu", non_blocking=True) for tensor in tensors]
-    tensors[0].new_empty(1).cpu()  # a blocking copy ends only after those that are queued before it
+    # A blocking copy ends only after those that are queued before it, unless it is empty.
+    last = max((index for index, tensor in enumerate(tensors) if tensor.numel()), default=0)
+    copies = [
+        tensor.contiguous().to("cpu", non_blocking=index != last)
+        for index, tensor in enumerate(tensors)
+    ]
     return [copy.numpy() for copy in copies]

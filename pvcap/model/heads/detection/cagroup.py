@@ -133,7 +133,7 @@ class CAGroupHead(DetectionHead):
 
         # All the classes' grids lie in one, as its groups.
         num_scenes = len(voxels.origins)
-        member_scene = member_class * num_scenes + voxel_scene.repeat(2)[member_rows]
+        member_scene = voxel_scene.repeat(2)[member_rows].add_(member_class, alpha=num_scenes)
         grid, cell_of_member = VoxelGrid.from_cells(
             member_scene,
             member_cells,

@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from pvcap.model.heads.captioning import CaptionHead
 from pvcap.model.heads.search.beams import beam_search
@@ -25,7 +24,7 @@ from pvcap.model.ops.cuda_graph import graph_stream, record_graph
 from pvcap.model.ops.tf32 import allows_tf32, tf32_products
 from pvcap.model.ops.unmodified import is_hooked, structure
 
-_MIN_BATCH = 16  # objects. Larger batches are padded to a power of two, so that graphs are few.
+_MIN_BATCH = 16  # objects
 # A process may capture only one graph at a time, and a graph's memory serves one search at a time.
 _LOCK = threading.Lock()
 
@@ -36,22 +35,33 @@ class _Beams:
     def __init__(
         self, head: CaptionHead, features: Tensor, context: Tensor, beams: int, keep: int
     ) -> None:
-        self._search = partial(beam_search, head, features, context, beams, keep, prune_interval=0)
-        self.inputs = [features, context]
+        self._features = _padded_copy(features)
+        self._context = _padded_copy(context)
+        self._search = partial(beam_search, head, beams=beams, keep=keep, prune_interval=0)
+
+    def load(self, features: Tensor, context: Tensor) -> None:
+        self._features[: len(features)] = features
+        self._context[: len(context)] = context
 
     def run(self) -> None:
-        self.result = self._search()
+        self.result = self._search(self._features, self._context)
 
 
 class _NextDraws:
     """One word of sampling, as the work of a graph."""
 
     def __init__(self, head: CaptionHead, features: Tensor, context: Tensor, count: int) -> None:
-        sizes = len(features), count, head.config.max_tokens, head.vocabulary_size
+        self._start_afresh = partial(_NextDraws, head, count=count)
+        self._decoder = head.start_static(_padded_copy(features), _padded_copy(context), count)
+        sizes = _batch_size(features), count, head.config.max_tokens, head.vocabulary_size
         self.draws = Draws(*sizes, features.device)
-        self._decoder = head.start_static(features, context, count)
         state = [*vars(self.draws).values(), *vars(self._decoder).values()]
-        self.inputs = [value for value in state if isinstance(value, Tensor)]
+        self._tensors = [value for value in state if isinstance(value, Tensor)]
+
+    def load(self, features: Tensor, context: Tensor) -> None:
+        start = self._start_afresh(features, context)
+        for tensor, first_values in zip(self._tensors, start._tensors, strict=True):
+            tensor.copy_(first_values)
 
     def run(self) -> None:
         """`draws` changes its tensors in place. The decoder's new ones are copied into its old."""
@@ -123,24 +133,20 @@ class GraphedSearch:
             self._recorded_head = head_layout
 
         device = features.device
-        batch_size = max(_MIN_BATCH, 1 << (len(features) - 1).bit_length())
-        num_missing = batch_size - len(features)
-        features = pad(features, (0, 0, 0, num_missing))  # a copy, even if none is missing
-        context = pad(context, (0, 0, 0, 0, 0, num_missing))
-        work = kind(head, features, context, *options)
         key = (
             kind,
             options,
-            *((tensor.shape, tensor.dtype) for tensor in work.inputs),
+            _batch_size(features),
+            *((tensor.shape[1:], tensor.dtype) for tensor in (features, context)),
             torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
             allows_tf32(),
             graph_stream(device),
         )
         if key in self._recordings:
-            _, recorded_work = self._recordings[key]
-            for recorded_input, tensor in zip(recorded_work.inputs, work.inputs, strict=True):
-                recorded_input.copy_(tensor)
+            _, work = self._recordings[key]
+            work.load(features, context)
         else:
+            work = kind(head, features, context, *options)
             rehearsal = kind(head, features, context, *options)
             self._recordings[key] = record_graph(work.run, rehearsal.run, device), work
         return self._recordings[key]
@@ -168,6 +174,17 @@ def _graph_context(device: torch.device) -> Iterator[None]:
         tf32_products(device),  # so that a graph is the same whoever happens to record it
     ):
         yield
+
+
+def _batch_size(objects: Tensor) -> int:
+    """A power of two, so that few graphs are recorded."""
+    return max(_MIN_BATCH, 1 << (len(objects) - 1).bit_length())
+
+
+def _padded_copy(objects: Tensor) -> Tensor:
+    padded = objects.new_zeros(_batch_size(objects), *objects.shape[1:])
+    padded[: len(objects)] = objects
+    return padded
 
 
 def _unpadded_copy(result: SearchResult, num_objects: int) -> SearchResult:
