@@ -6,17 +6,19 @@ import numpy as np
 import torch
 
 from benchmarks.timing import seconds, waited
+from pvcap.model.ops.tf32 import tf32_products
 
 
 @cache
 def _rate(device: torch.device) -> float:
     """Operations a second in a large dense product, by the faster of torch and NumPy."""
     side = 2048 if device.type == "cpu" else 8192
-    a, before = torch.randn(side, side, device=device), torch.backends.cuda.matmul.allow_tf32
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32
-    ways = [waited(lambda: a @ a)] + [lambda: a.numpy() @ a.numpy()] * (device.type == "cpu")
-    best = min(seconds(way) for way in ways for _ in range(4))
-    torch.backends.cuda.matmul.allow_tf32 = before
+    a = torch.randn(side, side, device=device)
+    ways = [waited(lambda: a @ a)]
+    if device.type == "cpu":
+        ways.append(lambda: a.numpy() @ a.numpy())
+    with tf32_products(device):
+        best = min(seconds(way) for way in ways for _ in range(4))
     return 2 * side**3 / best
 
 

@@ -30,6 +30,10 @@ class Counts(Counter[tuple[Kind, str, str]]):
         """How many operators and kernels ran on the device."""
         return self.by_line("launch").total()
 
+    def lines_of(self, operator: str) -> set[str]:
+        """The lines that launched an `operator`."""
+        return {line for kind, line, name in self if (kind, name) == ("launch", operator)}
+
     def by_line(self, kind: Kind) -> Counter[str]:
         """The events of one `kind`, by their line. A wait's line ends with its operator."""
         lines: Counter[str] = Counter()

@@ -15,7 +15,7 @@ from torch.utils import _foreach_utils, backend_registration
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.fake_device import graphs
-from benchmarks.fake_device.tensor import DEVICE_TYPE, DeviceTensor, Generator, map_tensors
+from benchmarks.fake_device.tensor import DEVICE_TYPE, DeviceTensor, Generator, map_tensors, pinned
 
 _HOPPER = (9, 0)  # the compute capability of an H100
 _AUTOCAST_POLICIES = ("LOWER_PRECISION_FP", "FP32", "FP32_SET_OPT_DTYPE", "PROMOTE")
@@ -40,7 +40,7 @@ def install() -> torch.device:
 def _register_device() -> None:
     backend_registration._setup_privateuseone_for_python_backend(DEVICE_TYPE)
     torch.Generator = Generator
-    Tensor.pin_memory = lambda tensor, *_: tensor.clone()
+    Tensor.pin_memory = pinned
     torch.autograd.set_multithreading_enabled(False)
     _foreach_utils._foreach_supported_types.append(DeviceTensor)
     for op in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):

@@ -18,6 +18,7 @@ _WAITING |= {"_unique", "_unique2", "unique_consecutive", "unique_dim"}
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
 _FREE |= {"_unsafe_view", "unsafe_split", "squeeze_", "unsqueeze_", "t_", "transpose_"}
 _FREE |= {"_local_scalar_dense"}
+_PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 
 
@@ -75,7 +76,7 @@ class DeviceTensor(Tensor):
         if _waits(op, args, kwargs, leaves_device):
             record("wait", name)
         if not (op.is_view or name in _FREE):
-            record("launch", name)
+            record("launch", _launch_name(name, tensors))
 
         if "device" in kwargs:
             kwargs["device"] = "cpu"
@@ -143,6 +144,26 @@ def _waits(op: Any, args: Any, kwargs: dict[str, Any], leaves_device: bool) -> b
     if op is torch.ops.aten.repeat_interleave.Tensor:
         return "output_size" not in kwargs
     return name in _WAITING
+
+
+def _launch_name(name: str, tensors: list[Tensor]) -> str:
+    """The operator's name, or that of the slow path that it would take on CUDA."""
+    is_float32_product = name in _PRODUCTS and tensors[0].dtype == torch.float32
+    if is_float32_product and torch.backends.cuda.matmul.fp32_precision != "tf32":
+        return "product without TF32"
+    is_upload = name == "copy_" and _is_host_tensor(tensors[1]) and tensors[1].ndim
+    if is_upload and not getattr(tensors[1], "is_page_locked", False):
+        return "upload without pinning"
+    return name
+
+
+def pinned(tensor: Tensor, *_: Any) -> Tensor:
+    """A copy of a CPU `tensor` that passes for one in page-locked memory."""
+    if not tensor.is_cpu:
+        raise RuntimeError("cannot pin a tensor of the device: only CPU tensors can be pinned")
+    copy = tensor.clone()
+    copy.is_page_locked = True
+    return copy
 
 
 def _gru_cell(

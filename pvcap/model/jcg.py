@@ -18,6 +18,7 @@ from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_points, gather_rows
 from pvcap.model.ops.sparse import choose_backend
+from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.ops.upload import upload
 from pvcap.model.padding import pad_detections
 from pvcap.model.records import (
@@ -59,6 +60,7 @@ class JCG(Network[Seeds]):
         self._add_language_heads(feature_width=config.joint.width, context_width=config.joint.width)
 
     @torch.no_grad()
+    @in_tf32
     def encode(self, scene: Scene) -> Seeds:
         """The backbone's seeds for one `scene`: their (S, 3) places `xyz`, and their `features`."""
         seeds, _, _ = self._run_backbone([prepare_scene(scene, self.config).to(self.device)])

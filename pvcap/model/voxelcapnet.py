@@ -17,6 +17,7 @@ from pvcap.model.network import Network
 from pvcap.model.ops.boxes import paired_iou
 from pvcap.model.ops.points import gather_rows
 from pvcap.model.ops.sparse import choose_backend
+from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.padding import pad_detections, pad_survivors
 from pvcap.model.records import (
     CaptionPrompt,
@@ -66,6 +67,7 @@ class VoxelCapNet(Network[Voxels]):
             )
 
     @torch.no_grad()
+    @in_tf32
     def encode(self, scene: Scene) -> Voxels:
         """The backbone's voxels for one `scene`: their centres `xyz`, and their `features`."""
         return self._run_backbone([prepare_scene(scene, self.config).to(self.device)])

@@ -20,6 +20,7 @@ from pvcap.model.inference.grounding import head_logits, rank_objects
 from pvcap.model.inference.grounding_logits import best_of_all_candidates, detections_for_boxes
 from pvcap.model.inference.objects import find_attributes, listed_detections
 from pvcap.model.inputs import prepare_scene
+from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.records import Detections, NetworkOutput, Tokens
 from pvcap.scene import Objects, Scene
 from pvcap.text import detokenize
@@ -43,6 +44,7 @@ class ScanPredictions(NamedTuple):
     """For each of the scan's sentences that were asked, (n, 6) boxes, likeliest first."""
 
 
+@in_tf32
 def predict_scan(
     model: Network,
     scene: Scene,

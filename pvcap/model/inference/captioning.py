@@ -6,6 +6,7 @@ from pvcap.model.inference.checking import checked_captions
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
+from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.records import Detections, NetworkOutput
 from pvcap.results import CaptionResult
 from pvcap.scene import Scene
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from pvcap.model.network import Network
 
 
+@in_tf32
 def caption(
     model: "Network", scene: Scene, min_score: float, beams: int, checked: bool
 ) -> CaptionResult:

@@ -12,6 +12,7 @@ from pvcap.graph.storeys import StoreyGraphs
 from pvcap.model.inference.grounding_logits import grounding_logits
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
+from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.records import Detections, NetworkOutput, Tokens
 from pvcap.results import GroundingResult, log_softmax
 from pvcap.runtime.progress import log
@@ -27,6 +28,7 @@ _HEAD_WEIGHT = 1.0  # of its log-probabilities, beside the graph's
 _HEAD_DOUBT = 0.02  # the share of its probability that is spread evenly, so that it has no veto
 
 
+@in_tf32
 def ground(
     model: "Network",
     scene: Scene,

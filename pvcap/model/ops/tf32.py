@@ -3,10 +3,14 @@
 torch uses it for convolutions by default, but not for linear layers. pvcap uses it for both.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import torch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # torch 2.9 added `fp32_precision`. Once that is set, reading `allow_tf32` may raise.
 _HAS_PRECISION_SETTINGS = hasattr(torch.backends, "fp32_precision")
@@ -38,3 +42,14 @@ def tf32_products(device: torch.device) -> Iterator[None]:
         matmul.allow_tf32 = False
         if _HAS_PRECISION_SETTINGS:
             matmul.fp32_precision = "none"
+
+
+def in_tf32(function: Function) -> Function:
+    """Run a `function`, whose first argument is a network, within `tf32_products`."""
+
+    @wraps(function)
+    def run(model: Any, *args: Any, **kwargs: Any) -> Any:
+        with tf32_products(model.device):
+            return function(model, *args, **kwargs)
+
+    return cast(Function, run)

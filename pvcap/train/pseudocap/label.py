@@ -12,6 +12,7 @@ from pvcap.db.frame_captions import TEACHER_CORPUS, caption_frames
 from pvcap.errors import PvcapError
 from pvcap.model import load_checkpoint
 from pvcap.model.inputs import prepare_scene
+from pvcap.model.ops.tf32 import tf32_products
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
 from pvcap.train.checks import check_classes
@@ -55,7 +56,8 @@ def label_frames(
     teacher = Teacher(model, config)
 
     def captions_of(frame: Scene) -> Iterator[Caption]:
-        [kept] = teacher.label([prepare_scene(frame, model.config)], [frame.objects.names])
+        with tf32_products(model.device):
+            [kept] = teacher.label([prepare_scene(frame, model.config)], [frame.objects.names])
         for row, (tokens, confidence) in kept.items():
             yield Caption(
                 scene=frame.name,

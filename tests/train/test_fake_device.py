@@ -1,0 +1,55 @@
+"""The code that a GPU runs, on a stand-in device that is as strict as CUDA.
+
+The device cannot be removed from a process, so the checks run in another, which they all share.
+"""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+import torch
+
+from pvcap.db import build_database
+from pvcap.synth.simulation import SimulationSettings, simulate_scene
+from tests.train import fake_device_checks as checks
+
+pytest.importorskip("triton")
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the real GPU is tested instead")
+
+
+@pytest.fixture(scope="module")
+def on_device():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), checks.install) as process:
+        yield lambda check, *arguments: process.submit(check, *arguments).result()
+
+
+@pytest.fixture(scope="module")
+def db_path(tmp_path_factory):
+    settings = SimulationSettings(seed=39, spacing=0.07)
+    splits = ["train", "train", "val"]
+    scenes = [simulate_scene(settings, index, split) for index, split in enumerate(splits)]
+    return build_database(scenes, tmp_path_factory.mktemp("fake") / "db.zarr").path
+
+
+def test_the_device_refuses_and_counts_as_cuda_would(on_device):
+    on_device(checks.check_strictness)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+@pytest.mark.parametrize("name", checks.NETWORKS)
+def test_every_network_trains_resumes_and_answers(on_device, db_path, tmp_path, name, precision):
+    on_device(checks.check_training, db_path, tmp_path, name, precision)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+@pytest.mark.parametrize("name", ["indoor-heads", "finetune"])
+def test_the_included_model_trains_further(on_device, db_path, tmp_path, name, precision):
+    on_device(checks.check_training_from_the_included_model, db_path, tmp_path, name, precision)
+
+
+def test_the_included_model_answers_as_on_a_cpu(on_device, db_path, tmp_path):
+    on_device(checks.check_answers, db_path, tmp_path)
+
+
+def test_a_step_waits_no_more_often_for_a_larger_batch(on_device, db_path, tmp_path):
+    on_device(checks.check_step_counts, db_path, tmp_path, "large", "mle", 25)
