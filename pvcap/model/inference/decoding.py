@@ -46,8 +46,8 @@ def search_captions(
     """As `search_words` on `model`, `prompt`, `beams` and `keep`, but as sentences."""
     if not len(prompt.features):
         return []
-    found = search_words(model, prompt, beams, keep)
-    return scored_captions(*to_arrays(found), model.vocabulary)
+    word_ids, confidences = to_arrays(search_words(model, prompt, beams, keep))
+    return scored_captions(word_ids, confidences, model.vocabulary)
 
 
 @torch.no_grad()

@@ -131,11 +131,11 @@ class Teacher:
         rows, prompt = find(frames)
         counts = [len(frame_rows) for frame_rows in rows]
         word_ids, confidences = self._decode(prompt, frames, counts)
-        ends = np.cumsum(counts)[:-1]
-        per_frame = zip(
-            frames, rows, np.split(word_ids, ends), np.split(confidences, ends), strict=True
-        )
-        return [FrameDrafts(frame.names, frame.boxes, *found) for frame, *found in per_frame]
+        spans = [slice(first, end) for first, end in pairwise(np.cumsum([0, *counts]))]
+        return [
+            FrameDrafts(frame.names, frame.boxes, frame_rows, word_ids[span], confidences[span])
+            for frame, frame_rows, span in zip(frames, rows, spans, strict=True)
+        ]
 
     def _known_objects(self, frames: Sequence[KnownFrame]) -> tuple[list[list[int]], CaptionPrompt]:
         """For each frame, the rows of the objects that have a proposal; and the prompt of all."""
