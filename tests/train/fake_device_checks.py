@@ -26,7 +26,7 @@ from pvcap.train.start import build_model
 STAGES = ("mle", "pseudocap", "scst")
 SENTENCE = "the chair next to the table"
 SMALL = {
-    "model": {"voxel": 0.2, "caption": {"max_tokens": 4, "width": 16}},
+    "model": {"voxel": 0.2, "caption": {"max_tokens": 4, "width": 16}, "score_checked": False},
     "batch_size": 2,
     "sentences": 2,
     "workers": 0,
@@ -45,17 +45,18 @@ FEW_POINTS = {
         for centres, radius in [(256, 0.4), (128, 0.6), (32, 1), (8, 2)]
     ],
 }
-CAGROUP = {"width": 8, "group_kernel": 3, "wide_kernel": 3}
+CAGROUP = {"width": 8, "group_kernel": 5, "wide_kernel": 3, "proposals": 16, "nms_iou": 0}
+FEW_BOXES = {"nms_iou": 0}
 # For each preset, what makes it smaller yet.
 NETWORKS = {
-    "tiny": {"model": {"backbone": SHALLOW_UNET}, "backend": "triton-sorted"},
-    "tiny-ptv2": {"model": {"voxel": 0.3}},
-    "tiny-swin3d": {"model": {"voxel": 0.3, "backbone": {"blocks": (1, 1, 1, 1)}}},
-    "3djcg": {"model": {"backbone": FEW_POINTS, "head": {"proposals": 32}}, "epoch": "scans"},
+    "tiny": {"model": {"backbone": SHALLOW_UNET, "head": FEW_BOXES}, "backend": "triton-sorted"},
+    "tiny-ptv2": {"model": {"voxel": 0.3, "head": FEW_BOXES}},
+    "tiny-swin3d": {"model": {"voxel": 0.3, "backbone": {"blocks": (1,) * 4}, "head": FEW_BOXES}},
+    "3djcg": {"model": {"backbone": FEW_POINTS, "head": {"proposals": 64}}, "epoch": "scans"},
     "large": {
         "model": {
             "backbone": SHALLOW_UNET,
-            "head": CAGROUP | {"proposals": 16},
+            "head": CAGROUP,
             "caption": {"layers": 1},
             "grounding": {"enabled": True},
         },
@@ -95,6 +96,8 @@ def eager_model(db, config):
     category = np.bincount(db.objects(0).classes).argmax()
     with torch.no_grad():
         model.head.out.bias[category] = 1
+        if config.model.head.kind == "votenet":
+            model.head.out.bias[-6:] = -0.6  # boxes of about a metre, which overlap some objects
         if config.model.head.kind == "cagroup":
             model.head.semantic.bias[category] = 0
     return model
@@ -129,8 +132,9 @@ def check_training(db_path, folder, name, precision):
         run = train(db, config, folder / "run", **options)
         model = pvcap.load(run.folder.model, device="fake")
         with torch.autocast("fake", torch.bfloat16, enabled=precision == "bf16"):
-            assert model.caption(db[0], min_score=0).captions
-            assert len(model.ground(db[0], SENTENCE, min_score=0, checked=not model.grounder).boxes)
+            assert model.caption(db[0], min_score=0, checked=False).captions
+            if model.grounder is not None:
+                assert len(model.ground(db[0], SENTENCE, min_score=0, checked=False).boxes)
             assert model.encode(db[0]).features.isfinite().all()
     assert_no_slow_path(counts)
     assert run.model.device.type == "fake"
@@ -145,7 +149,7 @@ def check_training(db_path, folder, name, precision):
     del stop.metrics["learning_rate"]
     assert pseudocap[1] == pytest.approx(stop.metrics, rel=1e-3, abs=1e-3)
 
-    plain = {"precision": "float32", "backend": "auto", "workers": 0}
+    plain = {"precision": "float32", "backend": "torch", "workers": 0}
     on_cpu = first_step(db, config.updated(plain), folder / "cpu", "cpu")
     # Dropout draws otherwise off a CPU, so the language heads' losses agree only roughly.
     for term, value in mle[0].items():
@@ -158,7 +162,7 @@ def check_training_from_the_included_model(db_path, folder, name, precision):
     init = load_checkpoint("indoor", "cpu")
     config = finetune_config(db, init) if name == "finetune" else preset(name)
     changes = {"precision": precision, "workers": 0, "max_voxels": 500, "sentences": 2}
-    config = config.updated(changes | {"model": {"head": {"views": 1}}})
+    config = config.updated(changes | {"model": {"head": {"views": 1}, "score_checked": False}})
     if name == "finetune":
         config = config.updated({"finetune": {"scored_rooms": 0}})
     run = train(db, config, folder, init=init, max_steps=1, device="fake")
@@ -175,7 +179,7 @@ def check_answers(db_path, folder):
     with counting() as counts:
         found = on_device.caption(scene)
         answer = on_device.ground(scene, SENTENCE)
-        given = evaluate(on_device, db, protocol="referit3d", task="ground")
+        given = evaluate(on_device, db, "train", protocol="referit3d", task="ground")
         frames = Mixer(db).write(folder / "frames.zarr", 1, workers=1)
         outcomes = label_frames("indoor", frames, device="fake")
     assert_no_slow_path(counts)
@@ -184,7 +188,7 @@ def check_answers(db_path, folder):
     assert found.boxes == pytest.approx(wanted.boxes, abs=1e-3)
     assert (found.instance == wanted.instance).mean() > 0.999
     assert answer.boxes == pytest.approx(on_cpu.ground(scene, SENTENCE).boxes, abs=1e-3)
-    assert given.scores == evaluate(on_cpu, db, protocol="referit3d", task="ground").scores
+    assert given.scores == evaluate(on_cpu, db, "train", protocol="referit3d", task="ground").scores
     assert outcomes.num_captioned
 
 

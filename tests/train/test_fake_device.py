@@ -9,8 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 import torch
 
-from pvcap.db import build_database
-from pvcap.synth.simulation import SimulationSettings, simulate_scene
 from tests.train import fake_device_checks as checks
 
 pytest.importorskip("triton")
@@ -24,11 +22,8 @@ def on_device():
 
 
 @pytest.fixture(scope="module")
-def db_path(tmp_path_factory):
-    settings = SimulationSettings(seed=39, spacing=0.07)
-    splits = ["train", "train", "val"]
-    scenes = [simulate_scene(settings, index, split) for index, split in enumerate(splits)]
-    return build_database(scenes, tmp_path_factory.mktemp("fake") / "db.zarr").path
+def db_path(one_room):
+    return one_room.path
 
 
 def test_the_device_refuses_and_counts_as_cuda_would(on_device):
