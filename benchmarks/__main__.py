@@ -12,16 +12,18 @@ import typer
 import pvcap
 from benchmarks import decoding, ingest, mixing, network
 from benchmarks.timing import Row
-from pvcap.db import build_database
+from pvcap.db import Store, build_database, open_store
+from pvcap.model.devices import choose_device
+from pvcap.model.ops.tf32 import tf32_products
 from pvcap.synth import write_dataset
 
 
 def main(
     folder: Annotated[
-        Path | None, typer.Argument(help="Scans to use. By default, simulated rooms.")
+        Path | None, typer.Argument(help="Scans or a database. By default, simulated rooms.")
     ] = None,
     only: Annotated[
-        str, typer.Option(help="Which parts to run.")
+        str, typer.Option(help="Which parts to run. On a GPU there is also `sorted`.")
     ] = "ingest,mixing,loading,scoring,points,decoding,network",
     checkpoint: Annotated[Path | None, typer.Option(help="Also time this model.")] = None,
     captions: Annotated[
@@ -48,7 +50,8 @@ def _rows(
 ) -> Iterator[Row]:
     if "ingest" in parts:
         yield from ingest.rows(folder, scratch)
-    db = build_database(folder, scratch / "db.zarr")
+    is_database = folder.suffix == ".zarr"
+    db = open_store(folder) if is_database else build_database(folder, scratch / "db.zarr")
     if "mixing" in parts:
         yield from mixing.rows(db)
     if "loading" in parts:
@@ -59,18 +62,22 @@ def _rows(
         from benchmarks import scoring
 
         yield from scoring.rows(db, captions)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = choose_device()
+    with tf32_products(device):  # as in `train` and `caption`, and for the peers too
+        yield from _network_rows(db, device, parts)
+    if checkpoint:
+        yield from network.model_rows(pvcap.load(checkpoint), db[0])
+
+
+def _network_rows(db: Store, device: torch.device, parts: list[str]) -> Iterator[Row]:
     if "points" in parts:
         yield from network.point_rows(db[0], device)
     if "decoding" in parts:
         yield from decoding.rows(device)
     if "network" in parts:
         yield from network.rows(db[0], device)
-        if torch.cuda.is_available():
-            yield from network.training_rows(db, device)
-            yield from network.sorted_rows(db[0], device)
-    if checkpoint:
-        yield from network.model_rows(pvcap.load(checkpoint), db[0])
+    if "sorted" in parts:
+        yield from network.sorted_rows(db[0], device)
 
 
 def _ms(seconds: float) -> str:

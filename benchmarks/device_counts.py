@@ -18,6 +18,7 @@ import typer
 
 from benchmarks import fake_device
 from benchmarks.fake_device import Counts, counting
+from benchmarks.network import score_of_box
 from pvcap.db import Store, build_database
 from pvcap.metrics import tables
 from pvcap.model import Network
@@ -73,8 +74,7 @@ def caption_counts(db: Store, _: Path) -> Counts:
     model = untrained_model(db, narrowed("pvcap-sparseunet"))
     with torch.no_grad():
         model.head.out.bias[: len(db.label_set.classes)] = 0  # so that it detects something
-    scores = model.caption(db[0], min_score=0, beams=1, checked=False).scores
-    min_score = float(scores[:_CAPTIONED_BOXES].min())
+    min_score = score_of_box(model, db[0], _CAPTIONED_BOXES)
     model.caption(db[0], min_score=min_score)
     with counting() as counts:
         found = model.caption(db[0], min_score=min_score)

@@ -5,29 +5,24 @@ from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import chain, product
+from itertools import product
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import floors
 from benchmarks.plain_spconv import PlainUNet
-from benchmarks.scan_files import resampled
 from benchmarks.timing import Row, compare, waited
-from pvcap.db import Store
 from pvcap.errors import PvcapError, pluralise
 from pvcap.model import ModelConfig, Network
 from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
-from pvcap.model.heads.detection.cagroup import CAGroupHead
+from pvcap.model.inference.detection import classes_and_scores, detect
+from pvcap.model.inference.objects import listed_detections
 from pvcap.model.inputs import prepare_scene, voxelise
-from pvcap.model.losses import compute_losses
 from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_points
 from pvcap.model.ops.sparse import Backend, VoxelGrid, choose_backend
-from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.scene import Scene
-from pvcap.text import Vocabulary
-from pvcap.train.config import TrainConfig
 
 
 def _unet_and_voxels(
@@ -122,6 +117,14 @@ def sorted_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
         yield row
 
 
+def score_of_box(model: Network, scene: Scene, rank: int) -> float:
+    """The `min_score` at which `model` finds `rank` boxes in `scene`, however little it knows."""
+    _, [detections] = detect(model, [prepare_scene(scene, model.config)], min_score=0)
+    listed = listed_detections(model, detections, min_score=0)
+    _, scores = classes_and_scores(model, listed.class_scores)
+    return float(scores[rank]) if rank < len(scores) else 0.0
+
+
 def model_rows(model: Network, scene: Scene) -> Iterator[Row]:
     work = f"Points to boxes and captions, {len(scene.xyz):,} points, {model.device.type}"
     yield compare(work, waited(lambda: model.caption(scene)))
@@ -143,31 +146,3 @@ def point_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
         ours, plain = (waited(partial(work, backend)) for backend in backends)
         title = f"{title} among {len(rows):,} points, {device.type}"
         yield compare(title, ours, "our torch back end", plain, 5)
-
-
-def training_rows(db: Store, device: torch.device) -> Iterator[Row]:
-    """The paper's model. An untrained head groups almost no voxels, so it learns a little first."""
-    config, scenes = TrainConfig(), [db[row] for row in db.split("train")[:8]]
-    sentences = [[own[0].tokens if own else () for own in s.objects.caption_rows()] for s in scenes]
-    vocabulary = Vocabulary.from_sentences(chain.from_iterable(sentences))
-    model = VoxelCapNet(config.model, db.label_set, vocabulary).to(device)
-    assert isinstance(model.head, CAGroupHead)
-    clouds = [prepare_scene(scene, config.model).to(device) for scene in scenes]
-    model.head.fit_to_training_boxes(
-        torch.cat([c.boxes for c in clouds]), torch.cat([c.classes for c in clouds])
-    )
-    optimiser = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
-
-    def step() -> None:
-        optimiser.zero_grad()
-        torch.stack(list(compute_losses(model, clouds, sentences).values())).sum().backward()
-        optimiser.step()
-
-    for _ in range(40):
-        step()
-    points = sum(len(scene.xyz) for scene in scenes)
-    work = (
-        f"`pvcap-sparseunet` training step, batch {len(scenes)}, {points:,} points, {device.type}"
-    )
-    yield compare(work, waited(step))
-    yield from model_rows(model.eval(), resampled(scenes[0], 150_000))
