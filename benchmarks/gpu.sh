@@ -16,7 +16,7 @@ part() {
     local name=$1 limit=$2 start=$SECONDS status
     shift 2
     echo "== $name"
-    timeout --kill-after=2 "$limit" python -u "$@" </dev/null 2>&1 | tee "$out/$name.log"
+    timeout --signal=KILL "$limit" python -u "$@" </dev/null 2>&1 | tee "$out/$name.log"
     status=$?
     echo "== $name: exit status $status after $((SECONDS - start)) of $limit s" | tee -a "$out/$name.log"
     ((status == 0)) || failed+=("$name")
@@ -37,6 +37,6 @@ part kernels 25 -m benchmarks "$db" --only points,decoding
 part spconv 50 -m benchmarks "$db" --only network
 
 if ((${#failed[@]})); then
-    echo "These failed or ran out of time (status 124): ${failed[*]}. Their logs are in $out."
+    echo "These failed or ran out of time (status 137): ${failed[*]}. Their logs are in $out."
     exit 1
 fi

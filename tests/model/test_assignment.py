@@ -4,10 +4,11 @@ import torch
 
 from pvcap.geometry import box_iou
 from pvcap.model.heads.detection import DetectionSpec
-from pvcap.model.heads.detection.assignment import assign_cells, squared_centerness
+from pvcap.model.heads.detection.assignment import assign_cells, assign_voxels, squared_centerness
 from pvcap.model.heads.detection.cagroup import CAGroupConfig, CAGroupHead
 from pvcap.model.ops.boxes import paired_iou
-from pvcap.model.records import DetectionTargets
+from pvcap.model.ops.sparse import Backend, VoxelGrid
+from pvcap.model.records import DetectionTargets, Voxels
 
 
 def centerness(point, box):
@@ -32,6 +33,27 @@ def test_each_box_claims_its_18_most_central_cells_and_the_smallest_wins():
         wanted[rows], wanted_target[rows] = k, values[rows]
     assert owner.tolist() == wanted.tolist()
     assert target[owner >= 0].numpy() == pytest.approx(wanted_target[wanted >= 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("num_boxes", [0, 40])
+def test_each_voxel_takes_the_smallest_box_round_it_in_its_own_scene(num_boxes):
+    torch.manual_seed(0)
+    cells = torch.randint(10, (900, 3))
+    grid, _ = VoxelGrid.from_cells(torch.randint(3, (900,)), cells, Backend())
+    origins = torch.randn(3, 3)
+    xyz = origins[grid.scene] + (grid.cells + 0.5) * 0.1
+    scene = 2 * torch.randint(2, (num_boxes,))  # scene 1 has no box
+    centres = origins[scene] + 2 * torch.rand(num_boxes, 3) - 0.5  # some are outside their scene
+    boxes = torch.cat([centres, torch.rand(num_boxes, 3) * 1.2], 1)
+    voxels = Voxels(xyz, None, grid, origins, None, None, None)
+    assignment = assign_voxels(voxels, DetectionTargets(scene, boxes, None, None), 0.1)
+
+    wanted = torch.full_like(assignment, -1)
+    for row in boxes[:, 3:].prod(1).argsort(descending=True):
+        is_inside = ((xyz - boxes[row, :3]).abs() < boxes[row, 3:] / 2).all(1)
+        wanted[is_inside & (grid.scene == scene[row])] = row
+    assert len(wanted.unique()) > num_boxes / 4
+    assert torch.equal(assignment, wanted)
 
 
 def test_cell_sizes_come_from_the_data():

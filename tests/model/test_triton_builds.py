@@ -16,7 +16,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from pvcap.model.ops import points, sparse
+from pvcap.model.ops import nms, points, sparse
 from pvcap.model.ops.sparse import sorted_backend
 from pvcap.model.ops.sparse.triton_backend import TritonBackend
 
@@ -54,6 +54,7 @@ def make_grid(backend, num_groups=1):
 xyz = torch.rand(1, 40_000, 3)
 points.farthest_point_sample(xyz, 2048, TritonBackend())
 points.ball_query(xyz, xyz[:, :2048], 0.2, 64, TritonBackend())
+nms.grouped_nms(torch.rand(9, 6), torch.arange(9), 4, 0.5)
 
 grid = make_grid(TritonBackend())
 x = torch.randn(len(grid), 48)

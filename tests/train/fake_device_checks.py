@@ -4,6 +4,7 @@ import json
 import math
 import multiprocessing
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from benchmarks.fake_device import counting
 from pvcap.augment import Mixer
 from pvcap.db import open_store
 from pvcap.model import load_checkpoint
+from pvcap.model.inputs import crop_scene, prepare_scene
+from pvcap.model.nearest_voxels import nearest_voxels
+from pvcap.model.padding import pad_survivors
 from pvcap.train.callbacks import Callback
 from pvcap.train.evaluate import evaluate
 from pvcap.train.finetune.settings import finetune_config
@@ -200,6 +204,36 @@ def check_step_counts(db_path, folder, name, stage, max_waits):
         waits.add(counts.waits)
         assert "model/records.py" not in str(counts.lines_of("upload without pinning"))
     assert len(waits) == 1 and max(waits) <= max_waits, waits
+
+
+@torch.no_grad()
+def check_batched_searches(db_path):
+    """On scenes of unlike sizes, one of which has fewer voxels than a caption's context."""
+    db = open_store(db_path)
+    config = small_config("large").updated({"model": {"head": {"nms_iou": 0.3}}})
+    model = eager_model(db, config).eval()
+    model.backend = "torch"
+    whole = prepare_scene(db[0], model.config)
+    scenes = [crop_scene(whole, size, spot=0.3)[0] for size in (600, 30, 200)]
+    on_cpu = model(scenes)
+    wanted, wanted_rows = pad_survivors(model.head, on_cpu, 2, 50)
+    model.to("fake").backend = "auto"
+    output = model([scene.to(model.device) for scene in scenes])
+    # Untrained scores are so close that rounding would change their order.
+    same_proposals = {
+        name: value.to("fake")
+        for name, value in vars(on_cpu.proposals).items()
+        if torch.is_tensor(value)
+    }
+    output = replace(output, proposals=replace(output.proposals, **same_proposals))
+    padded, rows = pad_survivors(model.head, output, 2, 50)
+    assert 3 < wanted.is_foreground.sum() < wanted.is_foreground.numel()
+    torch.testing.assert_close((*padded, rows), (*wanted, wanted_rows), check_device=False)
+
+    queries = torch.randn(9, 3)
+    scene = torch.arange(9) % 3
+    nearest = nearest_voxels(output.backbone_output, queries.to("fake"), scene.to("fake"), 64)
+    assert torch.equal(nearest.cpu(), nearest_voxels(on_cpu.backbone_output, queries, scene, 64))
 
 
 def check_strictness():

@@ -46,5 +46,9 @@ def test_the_included_model_answers_as_on_a_cpu(on_device, db_path, tmp_path):
     on_device(checks.check_answers, db_path, tmp_path)
 
 
+def test_nms_and_the_caption_context_of_a_batch_are_as_on_a_cpu(on_device, db_path):
+    on_device(checks.check_batched_searches, db_path)
+
+
 def test_a_step_waits_no_more_often_for_a_larger_batch(on_device, db_path, tmp_path):
     on_device(checks.check_step_counts, db_path, tmp_path, "large", "mle", 25)
