@@ -74,9 +74,9 @@ def group_votes(
 
     # A fragment of an object has few voxels, and lies among others that vote for something else.
     support = support[kept]
-    score_inside = _sum_scores_inside(
-        xyz, vote_scores, vote_vectors, boxes, to_class_vectors(class_scores)
-    )
+    score_inside = np.full(len(boxes), 1e-6, np.float32)
+    class_vectors = to_class_vectors(class_scores)
+    _add_scores_inside(xyz, vote_scores, vote_vectors, boxes, class_vectors, score_inside)
     purity = np.minimum(support / score_inside, 1)
     confidence = np.sqrt(purity) * support / (support + num_views)
     best_votes = _find_best_votes(instance_of_vote, vote_weights, kept)
@@ -123,13 +123,25 @@ def _find_best_votes(
     return order[np.searchsorted(instance_of_vote[order], instances)]
 
 
-@jit.kernel
 def _match_votes(
     vote_boxes: np.ndarray, vote_vectors: np.ndarray, boxes: np.ndarray, class_vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each vote, the instance of highest class-weighted IoU or -1, and that IoU."""
     instance_of_vote = np.full(len(vote_boxes), -1)
     best_ious = np.full(len(vote_boxes), _MEMBER_IOU)
+    _improve_matches(vote_boxes, vote_vectors, boxes, class_vectors, instance_of_vote, best_ious)
+    return instance_of_vote, best_ious
+
+
+@jit.kernel
+def _improve_matches(
+    vote_boxes: np.ndarray,
+    vote_vectors: np.ndarray,
+    boxes: np.ndarray,
+    class_vectors: np.ndarray,
+    instance_of_vote: np.ndarray,
+    best_ious: np.ndarray,
+) -> None:
     for vote in range(len(vote_boxes)):
         for instance in range(len(boxes)):
             if are_apart_in_xy(vote_boxes, vote, boxes, instance):
@@ -140,10 +152,8 @@ def _match_votes(
             if iou > best_ious[vote]:
                 instance_of_vote[vote] = instance
                 best_ious[vote] = iou
-    return instance_of_vote, best_ious
 
 
-@jit.kernel(error_model="numpy")
 def _fuse_votes(
     xyz: np.ndarray,
     vote_boxes: np.ndarray,
@@ -156,53 +166,40 @@ def _fuse_votes(
 
     Each of a box's six faces is averaged separately, and the voxels near a face count most.
     """
-    num_instances = len(previous_boxes)
-    num_classes = vote_class_scores.shape[1]
-    face_sums = np.zeros((num_instances, 2, 3))  # the low and the high face on each axis
-    face_weights = np.full((num_instances, 2, 3), 1e-12)
-    class_scores = np.zeros((num_instances, num_classes), np.float32)
-    total_weights = np.full(num_instances, 1e-12, np.float32)
-    support = np.zeros(num_instances, np.float32)
-    for vote in range(len(instance_of_vote)):
-        k = instance_of_vote[vote]
-        if k < 0:
-            continue
-        total_weights[k] += vote_weights[vote]
-        for class_id in range(num_classes):
-            class_scores[k, class_id] += vote_weights[vote] * vote_class_scores[vote, class_id]
-            support[k] += vote_class_scores[vote, class_id]
-        for side in range(2):
-            for axis in range(3):
-                sign = 2 * side - 1
-                previous_face = previous_boxes[k, axis] + sign * previous_boxes[k, 3 + axis] / 2
-                distance = max(sign * (previous_face - xyz[vote, axis]), 0.0)
-                weight = vote_weights[vote] / (distance + _FACE_REACH_METRES) ** 2
-                voted_face = vote_boxes[vote, axis] + sign * vote_boxes[vote, 3 + axis] / 2
-                face_sums[k, side, axis] += weight * voted_face
-                face_weights[k, side, axis] += weight
+    from scipy.sparse import csr_array  # on use: it is slow to import
 
-    boxes = np.empty((num_instances, 6), np.float32)
-    for k in range(num_instances):
-        for class_id in range(num_classes):
-            class_scores[k, class_id] /= total_weights[k]
-        for axis in range(3):
-            low = face_sums[k, 0, axis] / face_weights[k, 0, axis]
-            high = face_sums[k, 1, axis] / face_weights[k, 1, axis]
-            boxes[k, axis] = (low + high) / 2
-            boxes[k, 3 + axis] = max(high - low, _MIN_SIZE_METRES)
-    return boxes, class_scores, support
+    members = np.flatnonzero(instance_of_vote >= 0)
+    shape = len(previous_boxes), len(xyz)
+    membership = csr_array((np.ones(len(members)), (instance_of_vote[members], members)), shape)
+    weighted_membership = membership * vote_weights  # times a matrix, it sums rows by instance
+
+    faces = []
+    for sign in (-1, 1):  # the three low faces, then the three high ones
+        previous_faces = previous_boxes[:, :3] + sign * previous_boxes[:, 3:] / 2
+        distances = sign * (previous_faces.take(instance_of_vote, axis=0) - xyz)
+        nearness = 1 / (distances.clip(0) + _FACE_REACH_METRES) ** 2
+        voted_faces = vote_boxes[:, :3] + sign * vote_boxes[:, 3:] / 2
+        face_sums = weighted_membership @ (nearness * voted_faces)
+        faces.append(face_sums / (weighted_membership @ nearness + 1e-12))
+    low, high = faces
+    boxes = np.hstack([(low + high) / 2, np.maximum(high - low, _MIN_SIZE_METRES)])
+
+    total_weights = membership @ vote_weights + 1e-12
+    class_scores = weighted_membership @ vote_class_scores / total_weights[:, None]
+    support = membership @ vote_class_scores.sum(axis=1)
+    return boxes.astype(np.float32), class_scores.astype(np.float32), support.astype(np.float32)
 
 
 @jit.kernel
-def _sum_scores_inside(
+def _add_scores_inside(
     xyz: np.ndarray,
     vote_scores: np.ndarray,
     vote_vectors: np.ndarray,
     boxes: np.ndarray,
     class_vectors: np.ndarray,
-) -> np.ndarray:
-    """(K,) the summed score of the votes cast inside each box, weighted by class similarity."""
-    totals = np.full(len(boxes), 1e-6, np.float32)
+    totals: np.ndarray,
+) -> None:
+    """Add to `totals` the scores of the votes cast in each box, weighted by class similarity."""
     for k in range(len(boxes)):
         for vote in range(len(xyz)):
             is_inside = True
@@ -212,4 +209,3 @@ def _sum_scores_inside(
             if is_inside:
                 similarity = class_similarity(vote_vectors, vote, class_vectors, k)
                 totals[k] += vote_scores[vote] * similarity
-    return totals

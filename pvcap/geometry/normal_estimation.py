@@ -38,15 +38,28 @@ def estimate_normals(xyz: np.ndarray) -> np.ndarray:
     low, _ = box_to_min_max(room_box)
     voxel_size = _choose_voxel_size(xyz, low, room_box[3:].max())
 
-    keys = _voxel_keys(xyz, low, voxel_size)
     order = np.arange(len(xyz))
-    for field in range(3):  # three counting sorts take half the time of one by comparison
-        indices = (keys.take(order) >> (field * _BITS_PER_AXIS)) & ((1 << _BITS_PER_AXIS) - 1)
-        field_order, _ = sort_by_group(indices, indices.max() + 1)
+    keys = np.zeros(len(xyz), np.int64)
+    for field, axis in enumerate((2, 1, 0)):  # three counting sorts are faster than `argsort`
+        indices = ((xyz[:, axis].astype(np.float64) - low[axis]) / voxel_size).astype(np.int32)
+        keys += indices.astype(np.int64) << (field * _BITS_PER_AXIS)
+        field_order, _ = sort_by_group(indices.take(order), indices.max() + 1)
         order = order.take(field_order)
 
-    viewpoint = np.array([room_box[0], room_box[1], low[2] + _VIEWPOINT_HEIGHT_METRES])
-    return _fit_planes(xyz.take(order, axis=0), keys.take(order), order, voxel_size, viewpoint)
+    normals = np.empty((len(xyz), 3), np.float32)
+    _fit_planes(
+        xyz=xyz.take(order, axis=0),
+        keys=keys.take(order),
+        original_rows=order,
+        voxel_size=voxel_size,
+        viewpoint=np.array([room_box[0], room_box[1], low[2] + _VIEWPOINT_HEIGHT_METRES]),
+        neighbours=np.empty((3, 9 * _MAX_POINTS_PER_RUN), np.float32),
+        run_starts=np.zeros(9, np.int64),
+        run_stops=np.zeros(9, np.int64),
+        covariances=np.empty((6, _BLOCK_SIZE)),
+        normals=normals,
+    )
+    return normals
 
 
 def _choose_voxel_size(xyz: np.ndarray, low: np.ndarray, longest_side: float) -> float:
@@ -59,17 +72,6 @@ def _choose_voxel_size(xyz: np.ndarray, low: np.ndarray, longest_side: float) ->
     return max(trial_size * np.sqrt(_POINTS_PER_VOXEL * len(kept_rows) / len(xyz)), min_size)
 
 
-@jit.kernel(error_model="numpy")
-def _voxel_keys(xyz: np.ndarray, low: np.ndarray, voxel_size: float) -> np.ndarray:
-    """(N,) int64: each point's voxel, with x in the highest bits and z in the lowest."""
-    keys = np.zeros(len(xyz), np.int64)
-    for i in range(len(xyz)):
-        for axis in range(3):
-            index = np.int64((xyz[i, axis] - low[axis]) / voxel_size)
-            keys[i] = (keys[i] << _BITS_PER_AXIS) + index
-    return keys
-
-
 @jit.kernel(fastmath={"contract"})
 def _fit_planes(
     xyz: np.ndarray,
@@ -77,23 +79,24 @@ def _fit_planes(
     original_rows: np.ndarray,
     voxel_size: float,
     viewpoint: np.ndarray,
-) -> np.ndarray:
-    """(N, 3) normals of points that are sorted by voxel key, written to their `original_rows`.
+    neighbours: np.ndarray,
+    run_starts: np.ndarray,
+    run_stops: np.ndarray,
+    covariances: np.ndarray,
+    normals: np.ndarray,
+) -> None:
+    """Write the `normals` of points that are sorted by voxel key, at their `original_rows`.
 
     In key order, three voxels above one another are one run of consecutive rows. So the 27 voxels
-    round a point are nine runs, whose ends only ever advance.
+    round a point are nine runs, whose ends only ever advance. The four arrays before `normals` are
+    workspace. `covariances` holds xx, xy, xz, yy, yz and zz, up to a common factor.
     """
     num_points = len(xyz)
     falloff = np.float32(4 / voxel_size**2)  # a neighbour half a voxel away weighs 1/16
-    normals = np.empty((num_points, 3), np.float32)
-    neighbours = np.empty((3, 9 * _MAX_POINTS_PER_RUN), np.float32)
-    num_neighbours = 0
-    run_starts = np.zeros(9, np.int64)
-    run_stops = np.zeros(9, np.int64)
-    covariances = np.empty((6, _BLOCK_SIZE))  # xx, xy, xz, yy, yz and zz, up to a common factor
+    num_neighbours = np.int64(0)  # for a literal, Numba would compile `_weighted_moments` twice
     for i in range(num_points):
         if i == 0 or keys[i] != keys[i - 1]:  # the points of one voxel share their neighbours
-            num_neighbours = 0
+            num_neighbours = np.int64(0)
             for run in range(9):
                 x_offset = (run // 3 - 1) << (2 * _BITS_PER_AXIS)
                 y_offset = (run % 3 - 1) << _BITS_PER_AXIS
@@ -127,7 +130,6 @@ def _fit_planes(
             _solve_block(
                 covariances, xyz[start : i + 1], original_rows[start : i + 1], viewpoint, normals
             )
-    return normals
 
 
 # Inlined, or a fresh compilation and the cache could each call a copy with another order of sums.
@@ -178,7 +180,7 @@ def _weighted_moments(
     )
 
 
-@jit.kernel(fastmath={"contract"}, error_model="numpy")
+@jit.inner_kernel(fastmath={"contract"}, error_model="numpy")
 def _solve_block(
     covariances: np.ndarray,
     xyz: np.ndarray,

@@ -11,7 +11,6 @@ _FIRST_VOXEL_SIZE_METRES = 0.01  # in the first pass of `downsample_to`
 _MIN_VOXEL_GROWTH = 1.1  # from one pass of `downsample_to` to the next
 
 
-@jit.kernel
 def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Apply an affine transform to points, computing in the matrix's precision.
 
@@ -22,21 +21,23 @@ def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     Returns:
         (N, 3) float32 points.
     """
-    # Flat arrays, unsigned indices and a matrix held in registers let the loop be vectorised.
-    source = xyz.ravel().reshape(3 * len(xyz))
-    target = np.empty(len(source), np.float32)
+    moved = np.empty((len(xyz), 3), np.float32)
+    _transform_flat(xyz.reshape(moved.size), tuple(matrix[:3].flat), moved.reshape(-1))
+    return moved
+
+
+@jit.kernel
+def _transform_flat(source: np.ndarray, matrix: tuple[float, ...], target: np.ndarray) -> None:
+    """Flat arrays, unsigned indices and a matrix held in registers let the loop be vectorised."""
     one = np.uint64(1)
     two = np.uint64(2)
-    m00, m01, m02, m03 = matrix[0]
-    m10, m11, m12, m13 = matrix[1]
-    m20, m21, m22, m23 = matrix[2]
-    for row in range(np.uint64(len(xyz))):
+    m00, m01, m02, m03, m10, m11, m12, m13, m20, m21, m22, m23 = matrix
+    for row in range(np.uint64(len(source) // 3)):
         i = np.uint64(3) * row
         x, y, z = source[i], source[i + one], source[i + two]
         target[i] = m00 * x + m01 * y + m02 * z + m03
         target[i + one] = m10 * x + m11 * y + m12 * z + m13
         target[i + two] = m20 * x + m21 * y + m22 * z + m23
-    return target.reshape(len(xyz), 3)
 
 
 def bounding_box(xyz: np.ndarray) -> np.ndarray:
@@ -81,7 +82,6 @@ def group_boxes(xyz: np.ndarray, group_ids: np.ndarray, num_groups: int) -> np.n
     return boxes
 
 
-@jit.kernel
 def sort_by_group(group_ids: np.ndarray, num_groups: int) -> tuple[np.ndarray, np.ndarray]:
     """Sort rows by their group, with a stable counting sort.
 
@@ -93,20 +93,25 @@ def sort_by_group(group_ids: np.ndarray, num_groups: int) -> tuple[np.ndarray, n
         The (N,) int32 `order` and the (K + 1,) int64 `offsets`, such that the rows of group k
             are `order[offsets[k] : offsets[k + 1]]`.
     """
-    offsets = np.zeros(num_groups + 1, np.int64)
-    for group in group_ids:
-        offsets[group + 1] += 1
-    for group in range(num_groups):
-        offsets[group + 1] += offsets[group]
-    next_slot = offsets.copy()
+    group_ids = np.ascontiguousarray(group_ids, np.int32)
     order = np.empty(len(group_ids), np.int32)
-    for i in range(len(group_ids)):
-        order[next_slot[group_ids[i]]] = i
-        next_slot[group_ids[i]] += 1
-    return order, offsets
+    offsets = np.zeros(num_groups + 2, np.int64)
+    _counting_sort(group_ids, order, offsets)
+    return order, offsets[:-1]
 
 
 @jit.kernel
+def _counting_sort(group_ids: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> None:
+    """`offsets[k + 1]` is group k's next free place, and so ends as the start of group k + 1."""
+    for i in range(len(group_ids)):
+        offsets[group_ids[i] + 2] += 1
+    for k in range(1, len(offsets)):
+        offsets[k] += offsets[k - 1]
+    for i in range(len(group_ids)):
+        order[offsets[group_ids[i] + 1]] = i
+        offsets[group_ids[i] + 1] += 1
+
+
 def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np.ndarray]:
     """Keep the first point in each occupied voxel.
 
@@ -125,6 +130,21 @@ def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np
     kept_rows = np.empty(len(xyz), np.int32)
     voxel_keys = np.empty(len(xyz), np.uint64)
     voxel_of_point = np.empty(len(xyz), np.int32)
+    num_voxels = _hash_voxels(xyz, voxel_size, voxel_in_slot, voxel_keys, kept_rows, voxel_of_point)
+    return kept_rows[:num_voxels], voxel_of_point
+
+
+@jit.kernel
+def _hash_voxels(
+    xyz: np.ndarray,
+    voxel_size: float,
+    voxel_in_slot: np.ndarray,
+    voxel_keys: np.ndarray,
+    kept_rows: np.ndarray,
+    voxel_of_point: np.ndarray,
+) -> int:
+    """Fill in the four arrays, and return the number of voxels."""
+    num_slots = len(voxel_in_slot)
     num_voxels = 0
     for i in range(len(xyz)):
         key = np.uint64(0)
@@ -140,7 +160,7 @@ def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np
             kept_rows[num_voxels] = i
             num_voxels += 1
         voxel_of_point[i] = voxel_in_slot[slot]
-    return kept_rows[:num_voxels], voxel_of_point
+    return num_voxels
 
 
 def downsample_to(xyz: np.ndarray, max_points: int) -> tuple[np.ndarray, np.ndarray]:

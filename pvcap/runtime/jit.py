@@ -2,6 +2,10 @@
 
 A kernel is a function that Numba compiles. Numba's cache folder is a global setting, and its
 compile events go to global listeners. No other module touches this process-wide state.
+
+A user's first command waits for its kernels to compile. Three habits keep that short: allocate
+arrays in Python and pass them in, since Numba compiles `np.zeros` anew for each type; call a kernel
+with one set of types; and leave to NumPy what it does about as fast.
 """
 
 import hashlib
@@ -40,12 +44,17 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(kernel, **options)
+    options["no_cfunc_wrapper"] = True  # which only a kernel passed as a pointer would need
     source = Path(sys.modules[function.__module__].__file__ or "")
     folder = _find_cache_folder(source)
     if folder is None:
         return numba.njit(**options)(function)
     with _numba_cache_in(folder):
         return numba.njit(cache=True, **options)(function)
+
+
+inner_kernel = partial(kernel, no_cpython_wrapper=True)
+"""As `kernel`, for a function that Python never calls. It compiles sooner without that entry."""
 
 
 @contextmanager

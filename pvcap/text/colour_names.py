@@ -29,7 +29,8 @@ def object_colours(
     Returns:
         For each object, that colour, or None if there is none.
     """
-    counts = _count_colours(rgb, rows.astype(np.int64), objects)
+    counts = np.zeros((objects, len(COLOUR_NAMES)), np.int64)
+    _count_colours(rgb, rows.astype(np.int64), counts)
     has_majority = counts.max(axis=1) >= np.maximum(min_share * counts.sum(axis=1), 1)
     commonest = counts.argmax(axis=1)
     return [
@@ -39,16 +40,14 @@ def object_colours(
 
 
 @jit.kernel
-def _count_colours(rgb: np.ndarray, rows: np.ndarray, num_objects: int) -> np.ndarray:
-    counts = np.zeros((num_objects, len(COLOUR_NAMES)), np.int64)
+def _count_colours(rgb: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> None:
     for point, row in enumerate(rows):
         if row >= 0:
             colour = _classify(rgb[point, 0] / 255, rgb[point, 1] / 255, rgb[point, 2] / 255)
             counts[row, colour] += 1
-    return counts
 
 
-@jit.kernel
+@jit.inner_kernel
 def _classify(red: float, green: float, blue: float) -> int:
     """By hue, saturation and value. Indoor light is warm, so a faint warm tint counts as none."""
     value = max(red, green, blue)

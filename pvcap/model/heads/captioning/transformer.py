@@ -22,6 +22,9 @@ from pvcap.model.heads.captioning.interface import (
 )
 from pvcap.model.ops.unmodified import is_hooked, structure
 
+# On a smaller head, Numba saves 10 ms a scan, which would not repay seconds of compiling.
+_MIN_COMPILED_WEIGHTS = 300_000
+
 
 class TransformerCaptionConfig(CaptionHeadConfig):
     """The settings of PVCap's caption head."""
@@ -105,6 +108,7 @@ class TransformerCaptionHead(CaptionHead):
             or torch.is_autocast_enabled("cpu")
             or is_hooked(self)
             or structure(self) != self._structure_as_built
+            or sum(weight.numel() for weight in self.parameters()) < _MIN_COMPILED_WEIGHTS
         )
         decoder_class = _CachedDecoder if needs_torch else CompiledDecoding
         return decoder_class(self, features, context)

@@ -23,10 +23,7 @@ PANEL_COLUMNS = 64 if HAS_AVX512 else 16
 """The number of outputs in one panel of a linear layer, which is the width of a tile."""
 KERNEL_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 """Numba's options for decoding: no checks for division by zero, and fused multiply-adds."""
-INNER_KERNEL_OPTIONS: dict[str, Any] = KERNEL_OPTIONS | {
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
+INNER_KERNEL_OPTIONS: dict[str, Any] = KERNEL_OPTIONS | {"no_cpython_wrapper": True}
 """The same for a kernel that Python never calls, which compiles sooner without its wrappers."""
 
 # The search for a maximum is vectorised only if NaN and the sign of zero can be ignored.

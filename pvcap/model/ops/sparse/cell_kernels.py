@@ -62,7 +62,7 @@ def _merge_all_offsets(
         counts[k] = _merge_offset(keys, offset_keys[k], neighbour_rows[k], centre_rows[k])
 
 
-@jit.kernel
+@jit.inner_kernel
 def _merge_offset(
     keys: np.ndarray, offset_key: int, neighbour_rows: np.ndarray, centre_rows: np.ndarray
 ) -> int:
@@ -85,72 +85,73 @@ def _merge_offset(
     return int(num_pairs)
 
 
-@jit.kernel
 def unique_cells(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Find the distinct cells that some points lie in, by a radix sort of their keys.
 
     Args:
         scene: (N,) index of each point's scene.
-        cells: (N, 3) integer cell of each point.
+        cells: (N, 3) int32 cell of each point.
 
     Returns:
         The (M,) sorted keys of the distinct cells, and the (N,) row of each point's key there.
     """
     keys = np.empty(len(cells), np.int64)
+    used_bits = _pack_keys(scene, cells, keys)
+
+    # A key's fields take few values, so each needs one counting sort, and none if it is always 0.
+    order = np.arange(len(keys), dtype=np.int32)
+    next_order = np.empty_like(order)
+    for shift in range(0, _NUM_FIELDS * FIELD_BITS, FIELD_BITS):
+        if max_value := (used_bits >> shift) & FIELD_MASK:
+            _sort_by_field(keys, shift, np.zeros(max_value + 2, np.uint32), order, next_order)
+            order, next_order = next_order, order
+
+    distinct_keys = np.empty_like(keys)
+    num_voxels = _number_voxels(keys, order, distinct_keys)
+    return distinct_keys[:num_voxels], keys
+
+
+@jit.kernel
+def _pack_keys(scene: np.ndarray, cells: np.ndarray, keys: np.ndarray) -> int:
+    """Write each point's key, and return the bitwise OR of them all."""
     used_bits = 0
     for i in range(len(keys)):
         keys[i] = _compiled_cell_key(scene[i], cells[i, 0], cells[i, 1], cells[i, 2])
         used_bits |= keys[i]
-    order = _radix_argsort(keys, used_bits)
-
-    distinct_keys = np.empty_like(keys)
-    voxel_of_point = keys  # the memory is reused: each key is read once more, and then replaced
-    num_voxels = 0
-    previous_key = -1
-    for point in order:
-        key = keys[np.uint32(point)]
-        num_voxels += key != previous_key
-        distinct_keys[num_voxels - 1] = key
-        voxel_of_point[np.uint32(point)] = num_voxels - 1
-        previous_key = key
-    return distinct_keys[:num_voxels], voxel_of_point
+    return used_bits
 
 
 @jit.kernel
-def _radix_argsort(keys: np.ndarray, used_bits: int) -> np.ndarray:
-    """The (N,) int32 order that sorts the keys, given the bitwise OR of them all.
-
-    A key's fields take few values, so each needs one counting sort, and none if it is always 0.
-    """
-    value_bound = 0
-    for field in range(_NUM_FIELDS):
-        value_bound = max(value_bound, _field_of(used_bits, field))
+def _sort_by_field(
+    keys: np.ndarray, shift: int, next_position: np.ndarray, order: np.ndarray, out: np.ndarray
+) -> None:
+    """Sort `order` stably by one field of its keys. `next_position` starts as zeros."""
     # Each value is counted one place to the right, so that a running sum gives where it starts.
-    histograms = np.zeros((_NUM_FIELDS, value_bound + 2), np.uint32)
     for i in range(len(keys)):
-        for field in range(_NUM_FIELDS):
-            histograms[field, np.uint64(_field_of(keys[i], field) + 1)] += 1
-
-    order = np.arange(len(keys), dtype=np.int32)
-    next_order = np.empty(len(keys), np.int32)
-    for field, next_position in enumerate(histograms):
-        if _field_of(used_bits, field) == 0:
-            continue
-        for j in range(1, len(next_position)):
-            next_position[j] += next_position[j - 1]
-        for i in range(len(keys)):
-            point = order[i]
-            value = np.uint64(_field_of(keys[np.uint32(point)], field))
-            position = next_position[value]
-            next_position[value] = position + 1
-            next_order[position] = point
-        order, next_order = next_order, order
-    return order
+        next_position[np.uint64(((keys[i] >> shift) & FIELD_MASK) + 1)] += 1
+    for j in range(1, len(next_position)):
+        next_position[j] += next_position[j - 1]
+    for i in range(len(keys)):
+        point = order[i]
+        value = np.uint64((keys[np.uint32(point)] >> shift) & FIELD_MASK)
+        position = next_position[value]
+        next_position[value] = position + 1
+        out[position] = point
 
 
-@jit.kernel(inline="always")
-def _field_of(key: int, field: int) -> int:
-    return (key >> (field * FIELD_BITS)) & FIELD_MASK
+@jit.kernel
+def _number_voxels(keys: np.ndarray, order: np.ndarray, distinct_keys: np.ndarray) -> int:
+    """List and count the distinct keys, and replace each of `keys` by its row in that list."""
+    num_voxels = 0
+    previous_key = -1
+    for i in range(len(order)):
+        point = np.uint32(order[i])
+        key = keys[point]
+        num_voxels += key != previous_key
+        distinct_keys[num_voxels - 1] = key
+        keys[point] = num_voxels - 1
+        previous_key = key
+    return num_voxels
 
 
 def as_fixed_length(row: np.ndarray) -> Sequence[float] | np.ndarray:
@@ -173,14 +174,17 @@ def mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int) -> np.ndarr
     Returns:
         (num_outputs, C) means.
     """
-    return _mean_by(values, index, num_outputs, as_fixed_length(np.zeros(values.shape[1])))
+    means = np.zeros((num_outputs, values.shape[1]), values.dtype)
+    counts = np.zeros(num_outputs, values.dtype)
+    _add_means(values, index, as_fixed_length(np.zeros(values.shape[1])), counts, means)
+    return means
 
 
 @jit.kernel(error_model="numpy")
-def _mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int, columns: Sized) -> np.ndarray:
-    """Only the length of `columns` is used, which is C."""
-    means = np.zeros((num_outputs, values.shape[1]), values.dtype)
-    counts = np.zeros(num_outputs, values.dtype)
+def _add_means(
+    values: np.ndarray, index: np.ndarray, columns: Sized, counts: np.ndarray, means: np.ndarray
+) -> None:
+    """Only the length of `columns` is used, which is C. `counts` and `means` start as zeros."""
     for entry in index:
         counts[np.uint64(entry)] += 1
     for row in range(len(values)):
@@ -188,4 +192,3 @@ def _mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int, columns: S
         weight = np.float32(1) / counts[out_row]
         for column in range(len(columns)):
             means[out_row, column] += weight * values[row, column]
-    return means

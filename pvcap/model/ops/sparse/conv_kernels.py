@@ -71,7 +71,7 @@ def convolve(
         )
 
 
-@jit.kernel
+@jit.inner_kernel
 def _convolve_on_thread(
     x: np.ndarray,
     panels: np.ndarray,
@@ -175,7 +175,7 @@ def weight_gradient(
         )
 
 
-@jit.kernel
+@jit.inner_kernel
 def _weight_gradient_on_thread(
     x: np.ndarray,
     grad_out: np.ndarray,
@@ -236,7 +236,7 @@ def _weight_gradient_on_thread(
                 _copy_row(out[pass_start + k], row, sums[k], row, out_channels)
 
 
-@jit.kernel
+@jit.inner_kernel
 def _gather_rows(
     out: np.ndarray, source: np.ndarray, rows: np.ndarray, first: int, count: int
 ) -> int:
@@ -266,7 +266,7 @@ def _copy_row(
         out[out_row, column] = source[source_row, column]
 
 
-@jit.kernel
+@jit.inner_kernel
 def _lower_bound(values: np.ndarray, start: int, end: int, value: int) -> int:
     """The first index from `start` at which ascending `values` reach `value`, or else `end`."""
     while start < end:

@@ -81,7 +81,7 @@ class NumbaBackend(FusedBackend):
 
     def unique_cells(self, scene: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:
         """Find the distinct `cells` of each `scene`, as `Backend.unique_cells` does."""
-        keys, voxel_of_point = cell_kernels.unique_cells(_to_array(scene), _to_array(cells))
+        keys, voxel_of_point = cell_kernels.unique_cells(_to_array(scene), _to_array(cells.int()))
         return torch.from_numpy(keys), torch.from_numpy(voxel_of_point)
 
     def mean_by(self, values: Tensor, index: Tensor, num_outputs: int) -> Tensor:
