@@ -26,26 +26,26 @@ HAS_AVX512 = "+avx512f" in _CPU_FEATURES
 HAS_BF16_DOT = HAS_AVX512 and "+avx512bf16" in _CPU_FEATURES
 """Whether one instruction multiplies pairs of bf16 values, and adds both products to a sum."""
 
-# A tile of this size takes 12 of AVX2's 16 registers, 12 of AVX-512's 32, and 24 of NEON's 32,
+_LANES = 16 if HAS_AVX512 else 8  # floats in one vector
+# A tile of this size takes 12 of AVX2's 16 registers, 24 of AVX-512's 32, and 24 of NEON's 32,
 # into which LLVM splits the vectors.
 TILE_ROWS = 12 if HAS_AVX512 else 6
 """The height of the tile that `add_tile` computes."""
-TILE_COLUMNS = 16
-"""The width of the tile that `add_tile` computes."""
-_LANES = 16 if HAS_AVX512 else 8  # floats in one vector
+TILE_COLUMNS = 2 * _LANES
+"""The full width of the tile that `add_tile` computes. It has one of half that width too."""
 
 
-def make_add_tile(num_rows: int, num_columns: int) -> Any:
-    """Make the microkernel for one size of tile.
+def make_add_tile(num_rows: int, *widths: int) -> Any:
+    """Make the microkernel for one height of tile.
 
     Args:
         num_rows: The tile's height.
-        num_columns: The tile's width, which must fill whole vectors. Any multiple of 16 does.
+        *widths: The tile's widths, ascending. Each must fill whole vectors, as 16 does.
 
     Returns:
         A Numba intrinsic. Only a kernel can call it, and the call leaves out `_context`.
     """
-    emit = partial(_emit_tile, num_rows, num_columns)
+    emit = partial(_emit_narrowest_tile, num_rows, widths)
 
     @intrinsic
     def add_tile(
@@ -60,10 +60,11 @@ def make_add_tile(num_rows: int, num_columns: int) -> Any:
         out_layout: Any,
         first_row: Any,
         depth: Any,
+        columns_left: Any,
     ) -> Any:
         """Add one tile of `a @ b` to `out`, indexing all three as flat arrays.
 
-        For the `num_rows` values of i from `first_row`, and every c under `num_columns`:
+        For the `num_rows` values of i from `first_row`, and every c under the tile's width:
 
             out[out_rows[i] * out_stride + out_start + c] += Σ over t < depth of
                 a[a_rows[i] * a_row_stride + t * a_depth_stride] * b[b_start + t * b_stride + c]
@@ -80,17 +81,40 @@ def make_add_tile(num_rows: int, num_columns: int) -> Any:
             out_layout: (out_start, out_stride), in elements.
             first_row: Where the tile starts in `a_rows` and `out_rows`.
             depth: The length of the axis that is summed over.
+            columns_left: The tile is the narrowest that has so many columns, or else the widest.
         """
         index = numba.int64
         pair = numba.types.UniTuple(numba.int64, 2)
-        return numba.void(a, a_rows, pair, b, pair, out, out_rows, pair, index, index), emit
+        operands = a, a_rows, pair, b, pair, out, out_rows, pair
+        return numba.void(*operands, index, index, index), emit
 
     return add_tile
 
 
+def _emit_narrowest_tile(
+    num_rows: int,
+    widths: tuple[int, ...],
+    context: Any,
+    builder: Any,
+    signature: Any,
+    arguments: Any,
+) -> Any:
+    """Write the IR that chooses a width by the last argument, `columns_left`."""
+    if len(widths) == 1:
+        _emit_tile(num_rows, widths[0], context, builder, signature, arguments)
+        return context.get_dummy_value()
+    columns_left = arguments[-1]
+    fits = builder.icmp_signed("<=", columns_left, columns_left.type(widths[0]))
+    with builder.if_else(fits) as branches:
+        for branch, choices in zip(branches, (widths[:1], widths[1:]), strict=True):
+            with branch:
+                _emit_narrowest_tile(num_rows, choices, context, builder, signature, arguments)
+    return context.get_dummy_value()
+
+
 def _emit_tile(
     num_rows: int, num_columns: int, context: Any, builder: Any, signature: Any, arguments: Any
-) -> Any:
+) -> None:
     """Write the IR of `add_tile`.
 
     Python's loops run while compiling, so the IR has them unrolled. Only the loop over `depth`
@@ -109,7 +133,7 @@ def _emit_tile(
     out = data_pointer(5)
     out_rows = data_pointer(6)
     out_start, out_stride = cgutils.unpack_tuple(builder, arguments[7])
-    first_row, depth = arguments[8:]
+    first_row, depth = arguments[8:10]
 
     int32 = ir.IntType(32)
     int64 = ir.IntType(64)
@@ -175,8 +199,7 @@ def _emit_tile(
         for pointer, accumulator in zip(out_pointers, row_accumulators, strict=True):
             updated = builder.fadd(builder.load(pointer, align=4), builder.load(accumulator))
             builder.store(updated, pointer, align=4)
-    return context.get_dummy_value()
 
 
-add_tile = make_add_tile(TILE_ROWS, TILE_COLUMNS)
+add_tile = make_add_tile(TILE_ROWS, TILE_COLUMNS // 2, TILE_COLUMNS)
 """The microkernel of the sparse convolutions."""

@@ -103,6 +103,7 @@ def linear(x: np.ndarray, panels: np.ndarray, out: np.ndarray, accumulate: bool)
                 out_layout=(panel * PANEL_COLUMNS, out.shape[1]),
                 first_row=first_row,
                 depth=num_inputs,
+                columns_left=PANEL_COLUMNS,
             )
 
 

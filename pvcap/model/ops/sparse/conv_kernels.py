@@ -15,6 +15,7 @@ Shapes: K kernel offsets, P pairs.
 
 import numba
 import numpy as np
+import torch
 
 from pvcap.model.ops.matmul_tile import TILE_COLUMNS, TILE_ROWS, add_tile
 from pvcap.runtime import jit
@@ -26,7 +27,6 @@ _MAX_OFFSETS_PER_PASS = 27  # all of a 3 × 3 × 3 kernel
 _UPPER_HALF = 1 << 16  # a factor that moves a bf16 value into the upper half of an int32
 
 
-@jit.kernel(parallel=True)
 def convolve(
     x: np.ndarray,
     panels: np.ndarray,
@@ -34,7 +34,7 @@ def convolve(
     output_rows: np.ndarray,
     pair_starts: np.ndarray,
     num_threads: int,
-    scale_and_shift: np.ndarray,
+    epilogue: np.ndarray,
     residual: np.ndarray,
     out: np.ndarray,
 ) -> None:
@@ -51,12 +51,36 @@ def convolve(
         output_rows: (P,) int32 row of `out` of each pair, ascending within an offset.
         pair_starts: (K + 1,) index of each offset's first pair, and then P.
         num_threads: How many threads share the work.
-        scale_and_shift: (2, out_channels) float32, or empty. Unless it is empty, the result is
-            `relu(sums * scale + shift + residual)`.
-        residual: (outputs, out_channels) float32, or empty for none.
+        epilogue: (3, out_channels) float32 scale, shift and lower limit. The result is
+            `max(sums * scale + shift + residual, limit)`.
+        residual: (outputs, out_channels) float32, or one row that stands for all.
         out: (outputs, out_channels) float32, which is overwritten.
     """
-    for thread in numba.prange(num_threads):
+    # Each thread's workspace. The last row of its sums takes the products that pad a short tile.
+    # Unlike NumPy, torch starts an array on a cache line.
+    shape = (num_threads, _BLOCK_ROWS + 1, panels.shape[1] * TILE_COLUMNS)
+    sums = torch.zeros(shape, dtype=torch.float32).numpy()
+    tile_rows = np.empty((2, num_threads, _BLOCK_ROWS + TILE_ROWS), np.int32)
+    _convolve_on_threads(
+        x, panels, input_rows, output_rows, pair_starts, epilogue, residual, sums, *tile_rows, out
+    )
+
+
+@jit.kernel(parallel=True)
+def _convolve_on_threads(
+    x: np.ndarray,
+    panels: np.ndarray,
+    input_rows: np.ndarray,
+    output_rows: np.ndarray,
+    pair_starts: np.ndarray,
+    epilogue: np.ndarray,
+    residual: np.ndarray,
+    sums: np.ndarray,
+    read_rows: np.ndarray,
+    write_rows: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for thread in numba.prange(len(sums)):
         _convolve_on_thread(
             x,
             panels,
@@ -64,14 +88,17 @@ def convolve(
             output_rows,
             pair_starts,
             np.int64(thread),
-            num_threads,
-            scale_and_shift,
+            len(sums),
+            epilogue,
             residual,
+            sums[thread],
+            read_rows[thread],
+            write_rows[thread],
             out,
         )
 
 
-@jit.inner_kernel
+@jit.inner_kernel(error_model="numpy")
 def _convolve_on_thread(
     x: np.ndarray,
     panels: np.ndarray,
@@ -80,35 +107,33 @@ def _convolve_on_thread(
     pair_starts: np.ndarray,
     thread: int,
     num_threads: int,
-    scale_and_shift: np.ndarray,
+    epilogue: np.ndarray,
     residual: np.ndarray,
+    sums: np.ndarray,
+    read_rows: np.ndarray,
+    write_rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
     num_offsets, num_panels, in_channels, _ = panels.shape
-    padded_width = num_panels * TILE_COLUMNS
-    spare_row = _BLOCK_ROWS  # takes the products that pad a short tile
-    sums = np.empty((_BLOCK_ROWS + 1, padded_width), np.float32)
-    read_rows = np.empty(_BLOCK_ROWS + TILE_ROWS, np.int32)
-    write_rows = np.empty(_BLOCK_ROWS + TILE_ROWS, np.int32)
     blocks_per_thread = -(-len(out) // (_BLOCK_ROWS * num_threads))  # rounded up
     num_blocks = blocks_per_thread * num_threads
 
     for block in range(thread, num_blocks, num_threads):
         block_start = len(out) * block // num_blocks
         block_end = len(out) * (block + 1) // num_blocks
-        sums.fill(0)
         for k in range(num_offsets):
-            first_pair = _lower_bound(output_rows, pair_starts[k], pair_starts[k + 1], block_start)
-            search_end = min(first_pair + _BLOCK_ROWS, pair_starts[k + 1])
-            num_pairs = _lower_bound(output_rows, first_pair, search_end, block_end) - first_pair
-            if num_pairs == 0:
-                continue
-            for i in range(num_pairs):
-                read_rows[i] = input_rows[first_pair + i]
-                write_rows[i] = output_rows[first_pair + i] - block_start
-            for i in range(num_pairs, num_pairs + TILE_ROWS):
-                read_rows[i] = read_rows[0]
-                write_rows[i] = spare_row
+            pair = _lower_bound(output_rows, pair_starts[k], pair_starts[k + 1], block_start)
+            end_pair = min(pair + _BLOCK_ROWS, pair_starts[k + 1])
+            num_pairs = 0
+            while pair < end_pair and output_rows[pair] < block_end:
+                read_rows[num_pairs] = input_rows[pair]
+                write_rows[num_pairs] = output_rows[pair] - block_start
+                num_pairs += 1
+                pair += 1
+            while num_pairs % TILE_ROWS:
+                read_rows[num_pairs] = read_rows[0]
+                write_rows[num_pairs] = _BLOCK_ROWS
+                num_pairs += 1
             for panel in range(num_panels):
                 panel_start = (k * num_panels + panel) * in_channels * TILE_COLUMNS
                 for first_row in range(0, num_pairs, TILE_ROWS):
@@ -120,19 +145,18 @@ def _convolve_on_thread(
                         b_layout=(panel_start, TILE_COLUMNS),
                         out=sums,
                         out_rows=write_rows,
-                        out_layout=(panel * TILE_COLUMNS, padded_width),
+                        out_layout=(panel * TILE_COLUMNS, sums.shape[1]),
                         first_row=first_row,
                         depth=in_channels,
+                        columns_left=out.shape[1] - panel * TILE_COLUMNS,
                     )
 
         for row in range(block_end - block_start):
-            if len(scale_and_shift) == 0:
-                _copy_row(out, block_start + row, sums, row, out.shape[1])
-                continue
+            residual_row = min(block_start + row, len(residual) - 1)
             for c in range(np.uint64(out.shape[1])):
-                value = sums[row, c] * scale_and_shift[0, c] + scale_and_shift[1, c]
-                value += residual[block_start + row, c] if len(residual) else np.float32(0)
-                out[block_start + row, c] = np.float32(0) if value < 0 else value
+                value = sums[row, c] * epilogue[0, c] + epilogue[1, c] + residual[residual_row, c]
+                out[block_start + row, c] = epilogue[2, c] if value < epilogue[2, c] else value
+                sums[row, c] = 0
 
 
 @jit.kernel(parallel=True)
@@ -229,6 +253,7 @@ def _weight_gradient_on_thread(
                                 out_layout=(first_column, width),
                                 first_row=first_row,
                                 depth=depth,
+                                columns_left=out_channels - first_column,
                             )
                     next_pair[k] += num_pairs
         for k in range(len(next_pair)):
@@ -252,10 +277,35 @@ def _gather_rows(
         even_row = rows[first + 2 * i]
         odd_row = rows[first + 2 * i + 1]
         for c in range(np.uint64(source.shape[1])):
-            out[i, c] = np.int32(source[even_row, c]) + np.int32(source[odd_row, c]) * _UPPER_HALF
+            out[i, c] = _bf16_pair(source[even_row, c], source[odd_row, c])
     if count % 2:
         _copy_row(out, count // 2, source, rows[first + count - 1], source.shape[1])
     return (count + 1) // 2
+
+
+@jit.kernel
+def pack_bf16_panels(weight: np.ndarray, panels: np.ndarray) -> None:
+    """Lay a bf16 weight out for `convolve`.
+
+    Args:
+        weight: (K × in_channels, panels × TILE_COLUMNS) bf16, viewed as uint16.
+        panels: (K, panels, in_channels / 2, TILE_COLUMNS) int32, which is overwritten. Each element
+            gets the weights of two neighbouring input channels.
+    """
+    num_offsets, num_panels, depth, _ = panels.shape
+    for k in range(num_offsets):
+        for t in range(depth):
+            even_row = 2 * (k * depth + t)
+            for panel in range(num_panels):
+                first = np.uint64(panel * TILE_COLUMNS)
+                for c in range(np.uint64(panels.shape[3])):
+                    pair = _bf16_pair(weight[even_row, first + c], weight[even_row + 1, first + c])
+                    panels[k, panel, t, c] = pair
+
+
+@jit.kernel(inline="always")
+def _bf16_pair(low: np.uint16, high: np.uint16) -> int:
+    return np.int32(low) + np.int32(high) * _UPPER_HALF
 
 
 @jit.kernel(inline="always")

@@ -81,8 +81,8 @@ class SparseConv(nn.Module):
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             shift = norm.bias - scale * norm.running_mean
             return backend.forward_kernel(
-                x.float(),
-                self.weight,
+                x.to(backend.operand_dtype(x)),
+                self.weight.to(backend.operand_dtype(x)),
                 kernel_map,
                 scale_and_shift=torch.stack([scale, shift]).float(),
                 residual=None if residual is None else residual.float(),

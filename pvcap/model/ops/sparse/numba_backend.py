@@ -33,29 +33,30 @@ class NumbaBackend(FusedBackend):
             kernel_map: The pairs of rows that each of the K matrices connects.
             scale_and_shift: (2, out_channels) float32. If given, the result is
                 `relu(convolved * scale + shift + residual)`.
-            residual: float32 features of the output's shape. It counts only with `scale_and_shift`.
+            residual: float32 features of the output's shape. Give it only with `scale_and_shift`.
 
         Returns:
             (kernel_map.num_outputs, out_channels) float32 features.
         """
-        if x.dtype == torch.bfloat16:
-            x = _pack_bf16_pairs(x)
-            weight = _pack_bf16_pairs(weight.mT).mT
-        num_offsets, in_channels, out_channels = weight.shape
-        if out_channels % TILE_COLUMNS:
-            weight = torch.nn.functional.pad(weight, (0, -out_channels % TILE_COLUMNS))
-        # A panel is the weight of `TILE_COLUMNS` output channels, which the kernel takes at once.
-        panels = weight.reshape(num_offsets, in_channels, -1, TILE_COLUMNS).transpose(1, 2)
+        out_channels = weight.shape[2]
+        epilogue = np.empty((3, out_channels), np.float32)
+        if scale_and_shift is None:
+            epilogue.T[:] = 1, 0, -np.inf
+        else:
+            epilogue[:2] = _to_array(scale_and_shift)
+            epilogue[2] = 0
+        if residual is None:
+            residual = torch.zeros(1, out_channels)
         out = torch.empty(kernel_map.num_outputs, out_channels)
         conv_kernels.convolve(
-            x=_to_array(x),
-            panels=_to_array(panels),
+            x=_to_array(_pack_bf16_pairs(x) if x.dtype == torch.bfloat16 else x),
+            panels=_to_array(_cut_into_panels(weight)),
             input_rows=kernel_map.input_rows.numpy(),
             output_rows=kernel_map.output_rows.numpy(),
             pair_starts=_pair_starts(kernel_map),
             num_threads=match_torch_threads(),
-            scale_and_shift=_to_array_or_empty(scale_and_shift),
-            residual=_to_array_or_empty(residual),
+            epilogue=epilogue,
+            residual=_to_array(residual),
             out=out.numpy(),
         )
         return out
@@ -100,6 +101,25 @@ class NumbaBackend(FusedBackend):
         return torch.from_numpy(neighbour_rows), torch.from_numpy(centre_rows), counts.tolist()
 
 
+def _cut_into_panels(weight: Tensor) -> Tensor:
+    """Rearrange (K, in_channels, out_channels) as the `panels` of `conv_kernels.convolve`."""
+    num_offsets, in_channels, out_channels = weight.shape
+    is_bf16 = weight.dtype == torch.bfloat16
+    if is_bf16 and weight.mT.is_contiguous():  # as for an input's gradient: the pairs are adjacent
+        return _cut_into_panels(_pack_bf16_pairs(weight.mT).mT)
+    padding = (0, -out_channels % TILE_COLUMNS, 0, in_channels % 2 if is_bf16 else 0)
+    if any(padding):
+        weight = torch.nn.functional.pad(weight, padding)
+    if not is_bf16:
+        return weight.unflatten(2, (-1, TILE_COLUMNS)).transpose(1, 2)
+    shape = (num_offsets, weight.shape[2] // TILE_COLUMNS, weight.shape[1] // 2, TILE_COLUMNS)
+    panels = torch.empty(shape, dtype=torch.int32)
+    conv_kernels.pack_bf16_panels(
+        _to_array(weight.flatten(0, 1).view(torch.uint16)), panels.numpy()
+    )
+    return panels
+
+
 def _pack_bf16_pairs(values: Tensor) -> Tensor:
     """View bf16 (…, C) as int32 (…, C / 2), whose elements each hold two neighbouring values."""
     if values.shape[-1] % 2:
@@ -109,11 +129,6 @@ def _pack_bf16_pairs(values: Tensor) -> Tensor:
 
 def _to_array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
-
-
-def _to_array_or_empty(matrix: Tensor | None) -> np.ndarray:
-    """An empty matrix stands for None, for which Numba would compile the kernel a second time."""
-    return np.empty((0, 0), np.float32) if matrix is None else _to_array(matrix)
 
 
 def _pair_starts(kernel_map: KernelMap) -> np.ndarray:
