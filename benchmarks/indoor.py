@@ -120,8 +120,9 @@ def main(
     checkpoint: str = "indoor",
     rooms: Annotated[str | None, typer.Option(help="even or odd. By default all.")] = None,
     quick: Annotated[bool, typer.Option(help="Leave out colourless scans and files.")] = False,
+    precision: Annotated[str, typer.Option(help="float32 or bf16.")] = "float32",
 ) -> None:
-    model, store = pvcap.load(checkpoint), open_store(db)
+    model, store = pvcap.load(checkpoint, precision=precision), open_store(db)
     parities = {None: (0, 1), "even": (0,), "odd": (1,)}[rooms]
     scenes = [
         store[name] for name in store.names if int(re.search(r"\d+", name)[0]) % 2 in parities

@@ -204,7 +204,7 @@ def main(
     voxel_size: Annotated[float, typer.Option(help="An input voxel's side, in metres.")] = 0.07,
     learning_rate: Annotated[float, typer.Option(help="The peak rate.")] = 6e-3,
     precision: Annotated[
-        Literal["bf16", "float32"], typer.Option(help="bf16 is slow on a CPU that lacks it.")
+        Literal["bf16", "float32"], typer.Option(help="A CPU that lacks bf16 uses float32.")
     ] = "bf16",
     tune_on: Annotated[
         list[int] | None, typer.Option(help="An even room to score on, in place of the odd ones.")

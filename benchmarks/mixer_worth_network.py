@@ -11,11 +11,12 @@ from pvcap.label_names import SCANNET20
 from pvcap.labels import LabelSet
 from pvcap.metrics.records import Predictions
 from pvcap.model import ModelConfig
+from pvcap.model.devices import autocast_type
 from pvcap.model.inference.detection import detect
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
-from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
+from pvcap.train.optimisers import learning_rate_at, make_optimisers
 from pvcap.train.presets import indoor, tiny
 
 
@@ -93,7 +94,7 @@ def fit(model: SegmentingDetector, batches: Batches, config: TrainConfig, num_st
         num_steps: How many steps to take.
     """
     optimisers, _ = make_optimisers(model, config)
-    dtype = HALF_PRECISION_TYPES.get(config.precision)
+    dtype = autocast_type(config.precision, torch.device("cpu"))
     model.train()
     for step in range(num_steps):
         batch = batches[step]

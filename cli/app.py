@@ -22,6 +22,9 @@ DEFAULT_FRAMES = f"{WORK_FOLDER}/frames.zarr"
 Device = Annotated[
     str | None, typer.Option(help="cpu or cuda. By default the GPU, if there is one.")
 ]
+Precision = Annotated[
+    str, typer.Option(help="float32, or bf16: faster on a recent CPU, with slightly other answers.")
+]
 Up = Annotated[
     str | None,
     typer.Option(help="z, y, x, -z, -y, -x, or a vector X,Y,Z. By default it is worked out."),

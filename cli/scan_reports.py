@@ -67,10 +67,12 @@ def model_task(
     hints: "ScanHints",
     checkpoint: Path | None,
     device: str | None,
+    precision: str,
 ) -> ScanTask:
     """The task of reading scans by their `hints` and calling `answer`.
 
-    The model is `checkpoint` on `device`: by default the user's latest run, or else `indoor`.
+    The model is `checkpoint` on `device`, in `precision`. By default it is the user's latest run,
+    or else `indoor`.
     """
     from pvcap.io.scans.reader import open_scan
 
@@ -78,7 +80,7 @@ def model_task(
     _announce(checkpoint)
     return ScanTask(
         read=lambda path: open_scan(path, hints),
-        load_model=cache(lambda: load(checkpoint, device)),
+        load_model=cache(lambda: load(checkpoint, device, precision)),
         answer=answer,
         source=on_hub.address if (on_hub := HubCheckpoint.parse(checkpoint)) else str(checkpoint),
     )

@@ -9,7 +9,17 @@ import typer
 
 from pvcap import PvcapError
 
-from .app import RUNS_FOLDER, AllowImport, Device, Json, Units, Up, Window, import_allowed
+from .app import (
+    RUNS_FOLDER,
+    AllowImport,
+    Device,
+    Json,
+    Precision,
+    Units,
+    Up,
+    Window,
+    import_allowed,
+)
 from .scan_reports import OutputOptions, ScanTask, model_task, report_on_scans
 
 if TYPE_CHECKING:
@@ -64,6 +74,7 @@ def caption(
     checked: Checked = True,
     json: Json = False,
     device: Device = None,
+    precision: Precision = "float32",
     allow_import: AllowImport = None,
 ) -> None:
     """Find the objects in your own scans, and describe each."""
@@ -74,7 +85,7 @@ def caption(
     import_allowed(allow_import)
     options = OutputOptions(outputs or [], window, json, num_views=len(scans))
     answer = partial(predict.caption, min_score=min_score, checked=checked)
-    report_on_scans(model_task(answer, hints, checkpoint, device), scans, options)
+    report_on_scans(model_task(answer, hints, checkpoint, device, precision), scans, options)
 
 
 def ground(
@@ -104,6 +115,7 @@ def ground(
     checked: Checked = True,
     json: Json = False,
     device: Device = None,
+    precision: Precision = "float32",
     allow_import: AllowImport = None,
 ) -> None:
     """Find the object in your own scan that a sentence means."""
@@ -123,7 +135,7 @@ def ground(
             predict.ground, texts=texts, top=limit, min_score=min_score, checked=checked
         )
         report_on_scans(
-            model_task(answer, hints, checkpoint, device), [Path(arguments[0])], options
+            model_task(answer, hints, checkpoint, device, precision), [Path(arguments[0])], options
         )
         return
     if checkpoint or not checked or min_score is not None:

@@ -8,7 +8,16 @@ import typer
 
 from pvcap import PvcapError
 
-from .app import DEFAULT_DB, AllowImport, CheckpointPath, Corpus, Device, Json, import_allowed
+from .app import (
+    DEFAULT_DB,
+    AllowImport,
+    CheckpointPath,
+    Corpus,
+    Device,
+    Json,
+    Precision,
+    import_allowed,
+)
 from .output import check_style, print_results, print_scores
 
 Database = Annotated[str, typer.Option(help="The instance database.")]
@@ -63,6 +72,7 @@ def evaluate(
     format: TableStyle = "table",
     json: Json = False,
     device: Device = None,
+    precision: Precision = "float32",
     allow_import: AllowImport = None,
 ) -> None:
     """Run a model over a split, and score it."""
@@ -78,7 +88,7 @@ def evaluate(
     import_allowed(allow_import)
     job = join_job(device)
     evaluation = run_split(
-        pvcap.load(checkpoint, str(job.device)),
+        pvcap.load(checkpoint, str(job.device), precision),
         database,
         split,
         corpus,

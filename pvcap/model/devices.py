@@ -1,8 +1,11 @@
-"""Choosing the device that a network runs on."""
+"""Choosing the device that a network runs on, and the type that it computes in."""
 
 import torch
 
 from pvcap.errors import PvcapError
+from pvcap.model.ops.matmul_tile import HAS_BF16_DOT
+
+_HALF_PRECISION_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -22,3 +25,17 @@ def choose_device(name: str | None = None) -> torch.device:
         return device
     choices = ", ".join(["cpu", *(f"cuda:{index}" for index in range(num_gpus))])
     raise PvcapError(f"There is no device '{name}' here. Choose from {choices}.")
+
+
+def autocast_type(precision: str, device: torch.device) -> torch.dtype | None:
+    """The type for `torch.autocast`, or None to compute in float32.
+
+    A CPU without bf16 dot products keeps to float32, since it would only be slower in bf16.
+
+    Args:
+        precision: `float32`, `bf16` or `fp16`.
+        device: Where the network is.
+    """
+    if precision == "bf16" and device.type == "cpu" and not HAS_BF16_DOT:
+        return None
+    return _HALF_PRECISION_TYPES.get(precision)

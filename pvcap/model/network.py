@@ -50,6 +50,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         grounding_vocabulary: `vocabulary`, followed by `extra_words`.
         backend: The kernels to use: `auto`, `torch`, `numba`, `triton`, `triton-sorted` or
             `spconv`.
+        precision: `float32`, or `bf16` to run a voxel backbone in mixed precision.
         search: The beam search: a `GraphedSearch`. Set it to `beam_search` for no CUDA graphs.
         training_scans: Signatures of the scans that it learned from, so as never to score on them.
     """
@@ -67,6 +68,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self.vocabulary = vocabulary
         self.grounding_vocabulary = Vocabulary([*vocabulary.words, *extra_words])
         self.backend = "auto"
+        self.precision = "float32"
         self.search: Callable[..., SearchResult] = GraphedSearch()
         self.training_scans: frozenset[str] = frozenset()
 

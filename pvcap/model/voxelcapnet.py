@@ -1,6 +1,7 @@
 """VoxelCapNet, which is PVCap's network: a voxel backbone, a detection head and a caption head."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from pvcap.labels import LabelSet
 from pvcap.model.config import ModelConfig
+from pvcap.model.devices import autocast_type
 from pvcap.model.heads.captioning.neighbours import NeighbourContext
 from pvcap.model.heads.enhancement import FeatureEnhancement, floor_centres
 from pvcap.model.heads.layers import COLOUR_GAIN
@@ -75,8 +77,12 @@ class VoxelCapNet(Network[Voxels]):
         backend = choose_backend(self.backend, self.device)
         grid, inputs, input_voxel_of_point = voxelise(scenes, backend)
         is_learning = any(weight.requires_grad for weight in self.backbone.parameters())
-        with torch.set_grad_enabled(is_learning and torch.is_grad_enabled()):  # for fused kernels
-            features = self.backbone(inputs, grid)
+        dtype = autocast_type(self.precision, self.device)
+        with (
+            torch.set_grad_enabled(is_learning and torch.is_grad_enabled()),  # for fused kernels
+            torch.autocast(self.device.type, dtype) if dtype else nullcontext(),
+        ):
+            features = self.backbone(inputs, grid).to(inputs.dtype)
         halving = grid.pooling(2)
         coarse = halving.coarse
         origins = torch.stack([scene.origin for scene in scenes])

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from pvcap.model import Network
+from pvcap.model.devices import autocast_type
 from pvcap.model.losses import compute_losses
 from pvcap.train.config import TrainConfig
-from pvcap.train.optimisers import HALF_PRECISION_TYPES
 from pvcap.train.pseudocap.ahead import label_ahead
 from pvcap.train.pseudocap.teacher import Teacher
 from pvcap.train.samples import Sample
@@ -110,7 +110,7 @@ class SupervisedObjective(Objective):
         """The `batches` with the teacher's captions, which so many `workers` check."""
         if self._teacher is None:
             return batches
-        dtype = HALF_PRECISION_TYPES.get(self._config.precision)
+        dtype = autocast_type(self._config.precision, self.model.device)
         return label_ahead(self._teacher, batches, workers, dtype)
 
     def _teacher_metrics(self, batch: list[Sample]) -> StepMetrics:

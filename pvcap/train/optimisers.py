@@ -7,11 +7,9 @@ import torch
 from torch.optim import Optimizer
 
 from pvcap.model import Network
+from pvcap.model.devices import autocast_type
 from pvcap.train.config import StageConfig, TrainConfig
 from pvcap.train.muon import Muon
-
-HALF_PRECISION_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-"""The type of each `precision` but `float32`."""
 
 
 def learning_rate_at(step: int, num_steps: int, stage: StageConfig, lr_scale: float = 1) -> float:
@@ -71,7 +69,7 @@ def make_optimisers(
     lr_scales = {"optimiser": [lr_scale for lr_scale, _ in adam_weights]}
     if muon_weights:
         group = {"params": muon_weights, "weight_decay": config.weight_decay}
-        dtype = HALF_PRECISION_TYPES.get(config.precision, torch.float32)
+        dtype = autocast_type(config.precision, muon_weights[0].device) or torch.float32
         optimisers["muon"] = Muon([group], dtype)
         lr_scales["muon"] = [config.detector_rate]
     return optimisers, lr_scales

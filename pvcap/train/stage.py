@@ -15,13 +15,14 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from pvcap.errors import PvcapError
+from pvcap.model.devices import autocast_type
 from pvcap.model.ops.sparse import synchronise_batch_norms
 from pvcap.runtime.progress import Progress, log
 from pvcap.train.config import STAGES, TrainConfig
 from pvcap.train.distributed import Job
 from pvcap.train.loading import make_loader
 from pvcap.train.objectives import Objective, StepMetrics
-from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
+from pvcap.train.optimisers import learning_rate_at, make_optimisers
 from pvcap.train.samples import Sample, TrainingSamples, batch_indices
 
 _STEPS_IN_RUNNING_MEAN = 20  # of the loss or reward that the progress bar shows
@@ -170,7 +171,7 @@ class Stage:
     ) -> StepMetrics:
         """Run each part of a batch forward and back. Returns the mean of their metrics."""
         device = self._job.device
-        dtype = HALF_PRECISION_TYPES.get(self._config.precision)
+        dtype = autocast_type(self._config.precision, device)
         values = defaultdict(list)
         for samples in micro_batches:
             batch = [sample._replace(scene=sample.scene.to(device)) for sample in samples]

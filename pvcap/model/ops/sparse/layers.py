@@ -80,9 +80,10 @@ class SparseConv(nn.Module):
             assert norm.running_mean is not None and norm.running_var is not None
             scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
             shift = norm.bias - scale * norm.running_mean
+            dtype = backend.operand_dtype(x)
             return backend.forward_kernel(
-                x.to(backend.operand_dtype(x)),
-                self.weight.to(backend.operand_dtype(x)),
+                x.to(dtype),
+                self.weight.to(dtype),
                 kernel_map,
                 scale_and_shift=torch.stack([scale, shift]).float(),
                 residual=None if residual is None else residual.float(),

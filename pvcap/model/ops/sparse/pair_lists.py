@@ -186,7 +186,7 @@ def find_segment(
     segment = tl.program_id(0)
     matrix = 0  # becomes the last that begins at or before the segment
     for shift in tl.static_range(25, -1, -5):  # each step finds five bits of it, with one warp
-        if NUM_MATRICES > 1 << shift or shift == 0:
+        if 1 << shift < NUM_MATRICES or shift == 0:
             tried = tl.minimum(matrix + (tl.arange(0, 32) << shift), NUM_MATRICES - 1)
             first_segments = tl.load(matrix_starts + tried * stride) // SEGMENT_PAIRS + tried
             matrix = tl.max(tl.where(first_segments <= segment, tried, 0), 0)
