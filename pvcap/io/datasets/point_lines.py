@@ -16,6 +16,7 @@ import numpy as np
 from pvcap.errors import PvcapError, reading
 from pvcap.io.columns import checked_coordinates
 from pvcap.io.limits import MAX_POINTS
+from pvcap.io.number_tables import read_plain_table
 
 _NUM_COLUMNS = 6
 _NUMBER = rb"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+"
@@ -45,7 +46,9 @@ def read_point_lines(path: Path) -> PointLines:
     damaged_lines: list[tuple[int, bytes]] = []
     with reading(path, "a list of points"):
         try:
-            table = _parse_table(path)
+            table = read_plain_table(path, _NUM_COLUMNS)
+            if table is None:
+                table = _parse_table(path)
         except ValueError:
             with path.open("rb") as file:
                 table = _parse_table(_intact_lines(file, damaged_lines))

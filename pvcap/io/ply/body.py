@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from pvcap.io.number_tables import parse_plain_table
 from pvcap.io.ply.header import PlyElement
 
 PlyColumns = dict[str, np.ndarray]
@@ -62,18 +63,22 @@ def _read_text_element(lines: Iterator[bytes], element: PlyElement) -> list[PlyC
     rows = list(islice(lines, element.num_rows))
     if len(rows) < element.num_rows:
         raise _truncation_error(element)
-    groups = [rows]
-    if element.has_lists:
-        rows_by_length = defaultdict(list)
-        for row in rows:
-            rows_by_length[len(row.split())].append(row)
-        groups = list(rows_by_length.values())
+    plain_table = parse_plain_table(b"".join(rows), len(rows), len(rows[0].split()))
     try:
-        return [_split_text_table(np.loadtxt(group, ndmin=2), element) for group in groups]
+        tables = _parse_by_length(rows, element) if plain_table is None else [plain_table]
+        return [_split_text_table(table, element) for table in tables]
     except (ValueError, IndexError):
         raise ValueError(
             f"a {element.name} line does not hold the numbers that its header declares"
         ) from None
+
+
+def _parse_by_length(rows: list[bytes], element: PlyElement) -> list[np.ndarray]:
+    """Parse a table for each length of row. Only lists can make those differ."""
+    rows_by_length = defaultdict(list)
+    for row in rows:
+        rows_by_length[len(row.split()) if element.has_lists else 0].append(row)
+    return [np.loadtxt(group, ndmin=2) for group in rows_by_length.values()]
 
 
 def _split_text_table(table: np.ndarray, element: PlyElement) -> PlyColumns:

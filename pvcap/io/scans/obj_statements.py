@@ -1,4 +1,4 @@
-"""Sort an OBJ file's lines by their keyword, and parse all those of one kind at once with NumPy."""
+"""Sort an OBJ file's lines by their keyword, and parse all those of one kind at once."""
 
 import codecs
 import io
@@ -10,9 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pvcap.io.number_tables import parse_plain_table
+
 _INDENT = re.compile(rb"^[ \t]+", re.MULTILINE)
 _NEWLINE = ord("\n")
 _SPACE = ord(" ")  # tabs and line ends come before it
+# Slashes part indices as spaces do. What only a fraction has becomes a character of no number.
+_FOR_INDICES = bytes.maketrans(b"/\v\f.eE", b"   ???")
 _MAX_INDEX = np.iinfo(np.int32).max - 1
 _INDICES_IN_CORNER = 3  # at most: of a position, a texture coordinate and a normal
 
@@ -77,8 +81,13 @@ class ObjStatements:
             ValueError: If a line has too few numbers, or something else in their place.
         """
         text = self._join(lines)
+        keyword, *words = self._line(lines[0]).partition(b"#")[0].split()
+        width = _fitting_width(len(words), widths)
+        table = parse_plain_table(text, len(lines), len(words), skipped_bytes=len(keyword))
+        if table is not None and width <= len(words):
+            return table[:, :width]
         try:
-            return self._parse_numbers(text, len(self._words(lines[0])), widths)
+            return self._parse_numbers(text, len(words), widths)
         except ValueError:
             fewest = min(len(self._words(line)) for line in lines)
         try:
@@ -126,17 +135,16 @@ class ObjStatements:
             text = re.sub(rb"#.*", b"", text)
         slashes_per_face = b"".join(corners).count(b"/")
         has_as_many_slashes = _count(text, "/") == slashes_per_face * len(lines)
-        if len(corners) < 3 or not has_as_many_slashes or _count(text, "f") != len(lines):
+        if len(corners) < 3 or not has_as_many_slashes:
             raise ValueError("the faces differ in form")
+        num_indices = len(b" ".join(corners).replace(b"//", b"/0/").replace(b"/", b" ").split())
         if b"//" in corners[0]:
             text = text.replace(b"//", b"/0/")
-        # Each keyword becomes a 0. The zeros form a column only if all the lines are as long.
-        text = text.translate(bytes.maketrans(b"/f", b" 0"))
-        table = np.fromstring(text, np.int64, sep=" ").reshape(len(lines), -1)
-        if table[:, 0].any() or max(-table.min(), table.max()) > _MAX_INDEX:
+        text = text.translate(_FOR_INDICES)
+        table = parse_plain_table(text, len(lines), num_indices, skipped_bytes=len("f"))
+        if table is None or max(-table.min(), table.max()) > _MAX_INDEX:
             raise ValueError("the faces differ in length, or an index is far too large")
-        table = table.astype(np.int32)
-        indices = table[:, 1:].reshape(len(lines), len(corners), -1)
+        indices = table.astype(np.int32).reshape(len(lines), len(corners), -1)
         if not 1 <= indices.shape[2] <= _INDICES_IN_CORNER:
             raise ValueError("a corner has too few numbers, or too many")
         return Polygons(lines, indices)

@@ -10,6 +10,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from pvcap.io.limits import MAX_POINTS, check_point_count
+from pvcap.io.number_tables import read_plain_table
 from pvcap.io.scans.column_names import canonical_name
 from pvcap.io.scans.surface import ScanSurface
 from pvcap.io.scans.tables import surface_from_table
@@ -83,17 +84,22 @@ def read_text(path: Path, column_names: Sequence[str] | None = None) -> ScanSurf
 def _parse_plain_table(path: Path, layout: _TextLayout) -> np.ndarray | None:
     """Parse a file that has only rows of numbers below its header, or else return None.
 
-    Given a path, NumPy reads in blocks, three times as fast as lines can pass through Python.
+    What the kernel leaves, such as long numbers, goes to NumPy. Given a path, that reads in blocks,
+    three times as fast as lines can pass through Python.
     """
     if not all(layout.is_numeric):
         return None
+    num_header_lines = len(layout.header_lines)
+    table = read_plain_table(path, len(layout.is_numeric), layout.separator, num_header_lines)
+    if table is not None:
+        return table
     try:
         with warnings.catch_warnings(action="ignore"):  # that blank lines do not count as rows
             return np.loadtxt(
                 path,
                 delimiter=layout.separator,
                 comments=None,
-                skiprows=len(layout.header_lines),
+                skiprows=num_header_lines,
                 encoding="utf-8-sig",
                 ndmin=2,
                 max_rows=MAX_POINTS + 1,
