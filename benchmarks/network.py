@@ -29,8 +29,10 @@ from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.train.config import TrainConfig
 
+CPU_UNET = SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
 
-def _unet_and_voxels(
+
+def unet_and_voxels(
     config: SparseUNetConfig, scene: Scene, device: torch.device
 ) -> tuple[SparseUNet, VoxelGrid, torch.Tensor]:
     torch.manual_seed(0)
@@ -42,10 +44,8 @@ def _unet_and_voxels(
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     on_gpu = device.type == "cuda"
-    config = (
-        SparseUNetConfig() if on_gpu else SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
-    )
-    net, grid, features = _unet_and_voxels(config, scene, device)
+    config = SparseUNetConfig() if on_gpu else CPU_UNET
+    net, grid, features = unet_and_voxels(config, scene, device)
     indices = torch.cat([grid.scene[:, None], grid.cells], 1).int()
     title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
 
@@ -99,7 +99,7 @@ def sorted_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     except PvcapError as error:
         logging.warning("The sorted convolution is left out. %s", error)
         return
-    net, grid, features = _unet_and_voxels(SparseUNetConfig(), scene, device)
+    net, grid, features = unet_and_voxels(SparseUNetConfig(), scene, device)
 
     def run(backend: Backend, is_bf16: bool) -> torch.Tensor:
         precision = torch.autocast(device.type, torch.bfloat16, enabled=is_bf16)

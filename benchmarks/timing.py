@@ -1,5 +1,6 @@
 """Timing two things side by side."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -20,10 +21,18 @@ class Row(NamedTuple):
     """What the same arithmetic or copy takes at this machine's best."""
 
 
-def seconds(function: Callable[[], object]) -> float:
-    began = time.perf_counter()
+def cpu_clock() -> float:
+    """CPU seconds of this process and its finished children, which other work barely moves."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
+def seconds(
+    function: Callable[[], object], clock: Callable[[], float] = time.perf_counter
+) -> float:
+    began = clock()
     function()
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def compare(
