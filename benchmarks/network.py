@@ -19,6 +19,7 @@ from pvcap.errors import PvcapError, pluralise
 from pvcap.model import ModelConfig, Network
 from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.devices import autocast_type
 from pvcap.model.heads.detection.cagroup import CAGroupHead
 from pvcap.model.inputs import prepare_scene, voxelise
 from pvcap.model.losses import compute_losses
@@ -81,6 +82,10 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
             ours("torch")
     floor = floors.arithmetic(counter.get_total_flops(), device)
     yield row._replace(floor=floor)
+    if not on_gpu and autocast_type("bf16", device):
+        with torch.no_grad():
+            row = compare("The same in bf16", torch.autocast("cpu")(ours), peer_name, peer)
+        yield row
 
     net.train()
     step, plain_step = (waited(lambda b=b: ours(b).sum().backward()) for b in ("auto", "torch"))

@@ -89,7 +89,7 @@ def _training_rows(db: Store, repeats: int) -> Rows:
             batch = [samples[size * turn + index] for index in range(size)]
             calls = {name: partial(step, batch, progress) for name, step in steps.items()}
             turns.append({name: seconds(call, cpu_clock) for name, call in calls.items()})
-        yield from _rows(f"A step of `indoor`, {work}", turns)
+        yield from _rows(f"A step of indoor, {work}", turns)
 
 
 def main(

@@ -31,7 +31,7 @@ def main(
     scene = read_scan(scan) if scan else simulate_scene(SimulationSettings(), 0)
     scene = resampled(scene, _POINTS)
     caption = ["-m", "pvcap_cli", "caption", "scan.ply"]
-    commands = {"`import torch`": ["-c", "import torch"], "First run": caption, "Later": caption}
+    commands = {"import torch": ["-c", "import torch"], "First run": caption, "Later": caption}
     wall_times = {title: [] for title in commands}
     cpu_times = {title: [] for title in commands}
     for _ in range(repeats):

@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import pvcap
 from pvcap import weights
 from pvcap.class_map import best_classes, class_map
 from pvcap.geometry import box_iou
 from pvcap.labels import LABEL_SETS, LabelSet
+from pvcap.model import devices
+from pvcap.model.heads.captioning.compiled import CompiledDecoding
 from pvcap.synth import subject_of
 from pvcap.synth.simulation import SimulationSettings, simulate_scene
 
@@ -50,6 +53,26 @@ def test_it_finds_names_and_outlines_the_objects(model, scenes):
             ours, theirs = found.instance == row, true_rows == iou.argmax()
             agreements.append((ours & theirs).sum() / (ours | theirs).sum())
     assert np.mean(shares) > 0.65 and np.median(agreements) > 0.6
+
+
+def test_its_small_caption_head_waits_for_no_compiler(model):
+    head = model.captioner
+    features = torch.zeros(1, head.spec.feature_width)
+    with torch.no_grad():
+        decoder = head.start(features, torch.zeros(1, 1, head.spec.context_width))
+    assert not isinstance(decoder, CompiledDecoding)
+
+
+def test_bf16_is_close_where_the_cpu_has_it_and_else_float32(model, scenes, monkeypatch):
+    halved = pvcap.load(device="cpu", precision="bf16")
+    wanted = model.encode(scenes[0]).features
+    error = (halved.encode(scenes[0]).features - wanted).norm() / wanted.norm()
+    assert 0 < error < 0.02 if devices.HAS_BF16_DOT else error == 0
+
+    monkeypatch.setattr(devices, "HAS_BF16_DOT", False)
+    assert halved.encode(scenes[0]).features.equal(wanted)
+    with pytest.raises(pvcap.PvcapError, match="Use float32 or bf16"):
+        pvcap.load(precision="half")
 
 
 def test_a_scan_without_colour_gets_no_colour_words(model, scenes):

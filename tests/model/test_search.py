@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
-from pvcap.model.heads.captioning import CaptionSpec
+from pvcap.model.heads.captioning import CaptionSpec, transformer
 from pvcap.model.heads.captioning.compiled import CompiledDecoding
 from pvcap.model.heads.captioning.recurrent import RecurrentCaptionConfig, RecurrentCaptionHead
 from pvcap.model.heads.captioning.transformer import (
@@ -20,6 +20,11 @@ from pvcap.text import Vocabulary
 LENGTH, WORDS, END = 7, 9, Vocabulary.END
 SMALL = TransformerCaptionConfig(width=16, heads=2, max_tokens=LENGTH)
 SPEC = CaptionSpec(5, 4, WORDS, JointConfig(width=8))
+
+
+@pytest.fixture(autouse=True)
+def compile_small_heads(monkeypatch):
+    monkeypatch.setattr(transformer, "_MIN_COMPILED_WEIGHTS", 0)
 
 
 def plain_search(head, feature, context, beams):

@@ -15,6 +15,7 @@ from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
 from pvcap.model.ops import sparse
+from pvcap.model.ops.matmul_tile import HAS_BF16_DOT
 from pvcap.model.ops.sparse import (
     BatchNorm,
     GroupedBatchNorm,
@@ -272,6 +273,29 @@ def test_only_synchronised_norms_in_training_call_the_other_processes():
 @pytest.mark.parametrize("num_points", [1, 5, 4000])
 def test_numba_tiles_fit_any_shape(channels, num_points):
     assert_matches_dense(backend_or_skip("numba"), "cpu", SubmanifoldConv, 3, channels, num_points)
+
+
+@pytest.mark.skipif(not HAS_BF16_DOT, reason="the CPU has no bf16 dot products")
+@pytest.mark.parametrize("channels", [(1, 1), (7, 19), (48, 80)])
+def test_numba_in_bf16_only_rounds_its_operands(channels):
+    torch.manual_seed(0)
+    grid = random_grid(backend_or_skip("numba"), 900)
+    layer = SubmanifoldConv(*channels, 3)
+    norm = BatchNorm(channels[1]).eval()
+    x = torch.randn(len(grid), channels[0])
+    grad_out = torch.randn(len(grid), channels[1])
+
+    def results(x, grad_out):
+        with torch.no_grad():
+            fused = layer.with_norm_relu(x, grid, norm)
+        out = layer(x.requires_grad_(), grid)
+        return fused, out, *torch.autograd.grad(out, (x, layer.weight), grad_out)
+
+    with torch.autocast("cpu", torch.bfloat16):
+        actual = results(x, grad_out)
+    layer.bfloat16().float()
+    expected = results(x.detach().bfloat16().float(), grad_out.bfloat16().float())
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="the compiled kernels are tested instead")
