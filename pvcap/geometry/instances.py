@@ -133,7 +133,7 @@ def _match_votes(
     return instance_of_vote, best_ious
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _improve_matches(
     vote_boxes: np.ndarray,
     vote_vectors: np.ndarray,
@@ -142,8 +142,8 @@ def _improve_matches(
     instance_of_vote: np.ndarray,
     best_ious: np.ndarray,
 ) -> None:
-    for vote in range(len(vote_boxes)):
-        for instance in range(len(boxes)):
+    for instance in range(len(boxes)):
+        for vote in range(len(vote_boxes)):  # neighbours vote alike, so branches are predictable
             if are_apart_in_xy(vote_boxes, vote, boxes, instance):
                 continue
             iou = pair_iou(vote_boxes[vote], boxes[instance])
@@ -190,7 +190,7 @@ def _fuse_votes(
     return boxes.astype(np.float32), class_scores.astype(np.float32), support.astype(np.float32)
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _add_scores_inside(
     xyz: np.ndarray,
     vote_scores: np.ndarray,

@@ -72,7 +72,7 @@ def _choose_voxel_size(xyz: np.ndarray, low: np.ndarray, longest_side: float) ->
     return max(trial_size * np.sqrt(_POINTS_PER_VOXEL * len(kept_rows) / len(xyz)), min_size)
 
 
-@jit.kernel(fastmath={"contract"})
+@jit.kernel(allocates=False, fastmath={"contract"})
 def _fit_planes(
     xyz: np.ndarray,
     keys: np.ndarray,
@@ -180,7 +180,7 @@ def _weighted_moments(
     )
 
 
-@jit.inner_kernel(fastmath={"contract"}, error_model="numpy")
+@jit.inner_kernel(allocates=False, fastmath={"contract"}, error_model="numpy")
 def _solve_block(
     covariances: np.ndarray,
     xyz: np.ndarray,

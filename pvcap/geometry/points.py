@@ -26,7 +26,7 @@ def transform_points(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return moved
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _transform_flat(source: np.ndarray, matrix: tuple[float, ...], target: np.ndarray) -> None:
     """Flat arrays, unsigned indices and a matrix held in registers let the loop be vectorised."""
     one = np.uint64(1)
@@ -100,7 +100,7 @@ def sort_by_group(group_ids: np.ndarray, num_groups: int) -> tuple[np.ndarray, n
     return order, offsets[:-1]
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _counting_sort(group_ids: np.ndarray, order: np.ndarray, offsets: np.ndarray) -> None:
     """`offsets[k + 1]` is group k's next free place, and so ends as the start of group k + 1."""
     for i in range(len(group_ids)):
@@ -134,7 +134,7 @@ def voxel_downsample(xyz: np.ndarray, voxel_size: float) -> tuple[np.ndarray, np
     return kept_rows[:num_voxels], voxel_of_point
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _hash_voxels(
     xyz: np.ndarray,
     voxel_size: float,

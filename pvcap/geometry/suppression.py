@@ -23,7 +23,6 @@ def nms(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, max_iou: flo
     return greedy_nms(boxes, order, float(max_iou), classes.astype(np.int64), None)
 
 
-@jit.kernel
 def greedy_nms(
     boxes: np.ndarray,
     order: np.ndarray,
@@ -32,8 +31,6 @@ def greedy_nms(
     class_vectors: np.ndarray | None,
 ) -> np.ndarray:
     """Run non-maximum suppression in a given order, with class indices or class vectors.
-
-    Numba compiles away the tests on whichever of `classes` and `class_vectors` is None.
 
     Args:
         boxes: (K, 6) centres and sizes.
@@ -47,9 +44,23 @@ def greedy_nms(
         The int64 rows that are kept, in the order given.
     """
     kept = np.empty(len(order), np.int64)
+    return kept[: _suppress(boxes, order, max_iou, classes, class_vectors, kept)]
+
+
+@jit.kernel(allocates=False)
+def _suppress(
+    boxes: np.ndarray,
+    order: np.ndarray,
+    max_iou: float,
+    classes: np.ndarray | None,
+    class_vectors: np.ndarray | None,
+    kept: np.ndarray,
+) -> int:
+    """Fill and count `kept`. Numba compiles away the tests on an argument that is None."""
     num_kept = 0
     for row in order:
-        for kept_row in kept[:num_kept]:
+        for k in range(num_kept):
+            kept_row = kept[k]
             if classes is not None and classes[row] != classes[kept_row]:
                 continue
             if class_vectors is not None and are_apart_in_xy(boxes, row, boxes, kept_row):
@@ -62,7 +73,7 @@ def greedy_nms(
         else:
             kept[num_kept] = row
             num_kept += 1
-    return kept[:num_kept]
+    return num_kept
 
 
 def to_class_vectors(class_scores: np.ndarray) -> np.ndarray:

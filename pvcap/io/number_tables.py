@@ -10,7 +10,6 @@ import codecs
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +21,6 @@ _MAX_DIGITS = 18  # that an int64 always holds
 _MAX_EXACT_INTEGER = 1 << 53
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all the exact ones
 _NOT_PLAIN = -1
-# These kernels allocate nothing. Counting references to the text would triple their time.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 
 _TAB, _NEWLINE, _RETURN, _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E, _UPPER_E = b"\t\n\r +-.0eE"
 
@@ -95,7 +92,7 @@ def _parse_blocks(
     return table[:num_rows]
 
 
-@jit.kernel(**_OPTIONS)
+@jit.kernel(allocates=False, error_model="numpy")
 def _parse_rows(text: np.ndarray, separator: int, skipped_bytes: int, out: np.ndarray) -> int:
     """Fill rows of `out`, and return how many. `text` ends in a newline, which stops each scan."""
     at = np.int64(0)
@@ -122,7 +119,7 @@ def _parse_rows(text: np.ndarray, separator: int, skipped_bytes: int, out: np.nd
     return row
 
 
-@jit.inner_kernel(**_OPTIONS, forceinline=True)
+@jit.inner_kernel(allocates=False, error_model="numpy", forceinline=True)
 def _parse_number(text: np.ndarray, start: int) -> tuple[float, int]:
     """The number at `start`, or NaN if it is not a plain one; and where it ends."""
     sign, first_digit = _parse_sign(text, start)
@@ -148,14 +145,14 @@ def _parse_number(text: np.ndarray, start: int) -> tuple[float, int]:
     return sign * (digits * _POWERS_OF_TEN[exponent]), at
 
 
-@jit.inner_kernel(**_OPTIONS, forceinline=True)
+@jit.inner_kernel(allocates=False, error_model="numpy", forceinline=True)
 def _parse_sign(text: np.ndarray, at: int) -> tuple[int, int]:
     """1 or -1, and where the digits start."""
     is_negative = text[np.uint64(at)] == _MINUS
     return 1 - 2 * is_negative, at + (is_negative | (text[np.uint64(at)] == _PLUS))
 
 
-@jit.inner_kernel(**_OPTIONS, forceinline=True)
+@jit.inner_kernel(allocates=False, error_model="numpy", forceinline=True)
 def _append_digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
     """Extend `number` by the digits from `at` on, and say where they end."""
     while _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
@@ -164,7 +161,7 @@ def _append_digits(text: np.ndarray, at: int, number: int) -> tuple[int, int]:
     return number, at
 
 
-@jit.inner_kernel(**_OPTIONS, forceinline=True)
+@jit.inner_kernel(allocates=False, error_model="numpy", forceinline=True)
 def _skip_blanks(text: np.ndarray, at: int) -> int:
     while text[np.uint64(at)] == _SPACE or text[np.uint64(at)] == _TAB:
         at += 1

@@ -120,7 +120,7 @@ def _raw_input(
     return _RawInput(np.subtract(in_voxels, cells, dtype=np.float32), shift=-0.5, divisor=0.5)
 
 
-@jit.kernel(error_model="numpy")
+@jit.kernel(allocates=False, error_model="numpy")
 def _write_columns(
     table: np.ndarray, first_column: int, values: np.ndarray, shifts: Any, divisor: float
 ) -> None:

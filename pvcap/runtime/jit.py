@@ -28,7 +28,9 @@ _PACKAGE_FOLDER = Path(__file__).parents[1]
 _IMPORT_PATTERN = re.compile(rb"^from pvcap([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None, *, allocates: bool = True, **options: Any
+) -> Any:
     """Compile a function as `numba.njit(cache=True)` does, with a cache that cannot go stale.
 
     Numba's cache follows only the file that defines a kernel, and would keep old copies of the
@@ -37,13 +39,17 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     Args:
         function: The function to compile. Leave it out to pass options: `@kernel(inline="always")`.
+        allocates: Pass False if neither it nor its callees make or return an array. Numba then
+            counts no references, which takes time in loops that slice arrays or pass them on.
         **options: Passed to `numba.njit`.
 
     Returns:
         Numba's dispatcher for the function; or without a function, a decorator.
     """
     if function is None:
-        return partial(kernel, **options)
+        return partial(kernel, allocates=allocates, **options)
+    if not allocates:
+        options["_nrt"] = False
     options["no_cfunc_wrapper"] = True  # which only a kernel passed as a pointer would need
     source = Path(sys.modules[function.__module__].__file__ or "")
     folder = _find_cache_folder(source)

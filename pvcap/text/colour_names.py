@@ -39,7 +39,7 @@ def object_colours(
     ]
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _count_colours(rgb: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> None:
     for point, row in enumerate(rows):
         if row >= 0:

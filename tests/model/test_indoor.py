@@ -57,9 +57,9 @@ def test_it_finds_names_and_outlines_the_objects(model, scenes):
 
 def test_its_small_caption_head_waits_for_no_compiler(model):
     head = model.captioner
-    features = torch.zeros(1, head.spec.feature_width)
+    features = torch.zeros(1, head.prefix[0].in_features)
     with torch.no_grad():
-        decoder = head.start(features, torch.zeros(1, 1, head.spec.context_width))
+        decoder = head.start(features, torch.zeros(1, 1, head.context[0].in_features))
     assert not isinstance(decoder, CompiledDecoding)
 
 

@@ -46,7 +46,8 @@ def test_a_setting_with_no_effect_is_refused_and_order_loses_none():
     assert preset("tiny-ptv2").overridden(None, given).model.backbone.drop_path == 0.1
 
 
-def test_hooks_and_swapped_layers_are_honoured(learned, one_room):
+def test_hooks_and_swapped_layers_are_honoured(learned, one_room, monkeypatch):
+    monkeypatch.setattr("pvcap.model.heads.captioning.transformer._MIN_COMPILED_WEIGHTS", 0)
     model, scene, calls = copy.deepcopy(learned("tiny").model), one_room[0], []
     before = model.caption(scene)
     for part in (model.backbone.stem, model.backbone.encoder[0].norm, model.captioner.layers[0]):

@@ -11,7 +11,7 @@ from pvcap.runtime import jit
 _BLOCK_WORDS = 128  # words that are tested together against the worst score kept
 
 
-@jit.kernel(**KERNEL_OPTIONS)
+@jit.kernel(allocates=False, **KERNEL_OPTIONS)
 def top_k_words(
     log_probs: np.ndarray,
     beam_scores: np.ndarray,

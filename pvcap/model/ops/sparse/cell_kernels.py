@@ -62,7 +62,7 @@ def _merge_all_offsets(
         counts[k] = _merge_offset(keys, offset_keys[k], neighbour_rows[k], centre_rows[k])
 
 
-@jit.inner_kernel
+@jit.inner_kernel(allocates=False)
 def _merge_offset(
     keys: np.ndarray, offset_key: int, neighbour_rows: np.ndarray, centre_rows: np.ndarray
 ) -> int:
@@ -111,7 +111,7 @@ def unique_cells(scene: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.n
     return distinct_keys[:num_voxels], keys
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _pack_keys(scene: np.ndarray, cells: np.ndarray, keys: np.ndarray) -> int:
     """Write each point's key, and return the bitwise OR of them all."""
     used_bits = 0
@@ -121,7 +121,7 @@ def _pack_keys(scene: np.ndarray, cells: np.ndarray, keys: np.ndarray) -> int:
     return used_bits
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _sort_by_field(
     keys: np.ndarray, shift: int, next_position: np.ndarray, order: np.ndarray, out: np.ndarray
 ) -> None:
@@ -139,7 +139,7 @@ def _sort_by_field(
         out[position] = point
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def _number_voxels(keys: np.ndarray, order: np.ndarray, distinct_keys: np.ndarray) -> int:
     """List and count the distinct keys, and replace each of `keys` by its row in that list."""
     num_voxels = 0
@@ -180,7 +180,7 @@ def mean_by(values: np.ndarray, index: np.ndarray, num_outputs: int) -> np.ndarr
     return means
 
 
-@jit.kernel(error_model="numpy")
+@jit.kernel(allocates=False, error_model="numpy")
 def _add_means(
     values: np.ndarray, index: np.ndarray, columns: Sized, counts: np.ndarray, means: np.ndarray
 ) -> None:

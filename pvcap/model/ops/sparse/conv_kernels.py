@@ -98,7 +98,7 @@ def _convolve_on_threads(
         )
 
 
-@jit.inner_kernel(error_model="numpy")
+@jit.inner_kernel(allocates=False, error_model="numpy")
 def _convolve_on_thread(
     x: np.ndarray,
     panels: np.ndarray,
@@ -283,7 +283,7 @@ def _gather_rows(
     return (count + 1) // 2
 
 
-@jit.kernel
+@jit.kernel(allocates=False)
 def pack_bf16_panels(weight: np.ndarray, panels: np.ndarray) -> None:
     """Lay a bf16 weight out for `convolve`.
 
