@@ -166,7 +166,7 @@ class EvidenceBuilder:
         rivalry = np.stack([self.namesakes, self.namesakes, self.rivals, self.rivals], axis=2)
         compared = contrast(measures, rivalry, claim.rank)[..., :12]
         features = self.with_object_features(
-            compared, self.scene.pairs[pairs], self.anchor_features(anchors)
+            compared, self.scene.pairs(self.rows, anchors.rows), self.anchor_features(anchors)
         )
         if claim.rank:  # being near is no merit in the second closest
             features[..., :4] *= _RANK_EMPHASIS
@@ -204,8 +204,8 @@ class EvidenceBuilder:
             np.exp(-detour / 1.5),
             np.exp(-span / 3) + 0 * detour,
         ]
-        to_first = self.scene.pairs[rows, firsts, :12]
-        to_second = self.scene.pairs[rows, seconds, :12]
+        to_first = self.scene.pairs(self.rows, first.rows)[:, first_places, :12]
+        to_second = self.scene.pairs(self.rows, second.rows)[:, second_places, :12]
         is_excluded = (rows == firsts) | (rows == seconds)
         measures = np.where(is_excluded, -50, -detour / 0.4)[..., None]
         features = [

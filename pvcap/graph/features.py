@@ -18,6 +18,7 @@ PROPERTIES = (
 )
 """The columns of `SceneFeatures.properties`."""
 
+_MAX_TABULATED_OBJECTS = 64  # with more, only the pairs that a sentence needs are measured
 _SHARPNESS = 6.0  # of the comparison of two measures whose unit is a clear difference
 
 
@@ -110,47 +111,63 @@ class SceneFeatures:
         ]
         return np.stack(columns, axis=1)
 
+    def pairs(self, rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        """Return (C, A, 26) float32: how each of (C,) `rows` lies beside each of (A,) `anchors`."""
+        if len(self.layout.xy) > _MAX_TABULATED_OBJECTS:
+            return self._measure_pairs(rows, anchors)
+        return self._all_pairs[rows[:, None], anchors]
+
     @cached_property
-    def pairs(self) -> np.ndarray:
-        """(K, K, 26) float32: how each object lies beside each anchor."""
+    def _all_pairs(self) -> np.ndarray:
+        rows = np.arange(len(self.layout.xy))
+        return self._measure_pairs(rows, rows)
+
+    def _measure_pairs(self, rows: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         layout = self.layout
-        offsets = layout.offsets[..., :2]
+        pairs = rows[:, None], anchors
+        swapped = anchors, rows[:, None]
+        offsets = layout.centres[rows, None] - layout.centres[anchors]
+        rise = np.tanh(offsets[..., 2] / 0.3)
+        offsets = offsets[..., :2]
         away = unit(offsets, 0.1)
-        shares = layout.footprint_shares
-        is_over = np.maximum(shares, shares.T) ** 0.5
-        rise = np.tanh(layout.offsets[..., 2] / 0.3)
-        in_front = (away * layout.fronts).sum(axis=2)
-        reach = np.abs(offsets) / (layout.sizes[:, :2] / 2 + 0.2)
-        elongation = np.tanh(3 * np.log(layout.sizes[:, 0] / layout.sizes[:, 1]))
+        gaps = layout.gaps[pairs]
+        distances = layout.distances[pairs]
+        shares = layout.footprint_shares[pairs]
+        anchor_shares = layout.footprint_shares[swapped]
+        is_over = np.maximum(shares, anchor_shares) ** 0.5
+        clearances = layout.clearances[pairs]
+        anchor_clearances = layout.clearances[swapped]
+        reach = np.abs(offsets) / (layout.sizes[anchors, :2] / 2 + 0.2)
+        elongation = np.tanh(3 * np.log(layout.sizes[anchors, 0] / layout.sizes[anchors, 1]))
         at_wall = np.exp(-layout.wall_gaps / 0.4)
         outwards = unit(layout.from_centre, 0.5)
         log_volumes = np.log(layout.volumes)
         columns = [
-            np.exp(-layout.gaps / 0.15),
-            np.exp(-layout.gaps / 0.5),
-            np.exp(-layout.gaps / 1.5),
-            np.exp(-layout.floor_gaps / 0.25),
-            np.exp(-layout.distances),
-            np.exp(-layout.distances / 3),
+            np.exp(-gaps / 0.15),
+            np.exp(-gaps / 0.5),
+            np.exp(-gaps / 1.5),
+            np.exp(-layout.floor_gaps[pairs] / 0.25),
+            np.exp(-distances),
+            np.exp(-distances / 3),
             shares,
-            shares.T,
+            anchor_shares,
             rise,
             rise * is_over,
-            np.tanh(layout.clearances / 0.2),
-            np.tanh(layout.clearances.T / 0.2),
-            np.exp(-np.abs(layout.clearances) / 0.15) * is_over,
-            np.exp(-np.abs(layout.clearances.T) / 0.15) * is_over,
-            layout.resting,
-            layout.resting.T,
-            np.tanh((log_volumes[:, None] - log_volumes) / 2),
+            np.tanh(clearances / 0.2),
+            np.tanh(anchor_clearances / 0.2),
+            np.exp(-np.abs(clearances) / 0.15) * is_over,
+            np.exp(-np.abs(anchor_clearances) / 0.15) * is_over,
+            layout.resting[pairs],
+            layout.resting[swapped],
+            np.tanh((log_volumes[rows, None] - log_volumes[anchors]) / 2),
             np.exp(-np.abs(offsets).min(axis=2) / 0.4),
             np.tanh(reach[..., 0] - reach[..., 1]) * elongation,
             np.tanh(reach.max(axis=2)),
-            in_front,
-            in_front.T,
-            layout.fronts @ layout.fronts.T,
-            np.tanh(at_wall @ at_wall.T),
-            outwards @ outwards.T,
-            np.tanh((offsets * unit(layout.from_centre, 0.5)).sum(axis=2)),
+            (away * layout.fronts[anchors]).sum(axis=2),
+            -(away * layout.fronts[rows, None]).sum(axis=2),
+            layout.fronts[rows] @ layout.fronts[anchors].T,
+            np.tanh(at_wall[rows] @ at_wall[anchors].T),
+            outwards[rows] @ outwards[anchors].T,
+            np.tanh((offsets * outwards[anchors]).sum(axis=2)),
         ]
         return np.stack(columns, axis=2, dtype=np.float32)

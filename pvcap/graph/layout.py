@@ -38,6 +38,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
+def _by_axis(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """(K, K, D) for each pair of (K, D) `values`. Each axis lies apart, where NumPy is fastest."""
+    columns = np.ascontiguousarray(values.T)
+    return operation(columns[:, :, None], columns[:, None]).transpose(1, 2, 0)
+
+
 class BoxLayout:
     """The geometry of K objects, in metres.
 
@@ -85,12 +91,12 @@ class BoxLayout:
     @cached_property
     def offsets(self) -> np.ndarray:
         """(K, K, 3) from the anchor's centre to the object's."""
-        return self.centres[:, None] - self.centres
+        return _by_axis(np.subtract, self.centres)
 
     @cached_property
     def axis_gaps(self) -> np.ndarray:
         """(K, K, 3) the gap between two boxes along each axis. It is negative for an overlap."""
-        return np.abs(self.offsets) - (self.sizes[:, None] + self.sizes) / 2
+        return np.abs(self.offsets) - _by_axis(np.add, self.sizes) / 2
 
     @cached_property
     def gaps(self) -> np.ndarray:
@@ -112,7 +118,7 @@ class BoxLayout:
     def footprint_shares(self) -> np.ndarray:
         """(K, K) the share of the object's footprint that lies in the anchor's."""
         sides = self.sizes[:, :2]
-        overlaps = np.clip(-self.axis_gaps[..., :2], 0, np.minimum(sides[:, None], sides))
+        overlaps = np.clip(-self.axis_gaps[..., :2], 0, _by_axis(np.minimum, sides))
         return overlaps[..., 0] * overlaps[..., 1] / sides.prod(axis=1)[:, None]
 
     @cached_property

@@ -154,7 +154,7 @@ def side_evidence(
     fit = (2 * cosines + 2 * nearness).reshape(shape)
     measures = np.stack([fit, along.reshape(shape) / 0.4], axis=2)
     measures[is_excluded] = -50
-    undirected = [builder.scene.pairs[pairs], builder.anchor_features(anchors)]
+    undirected = [builder.scene.pairs(builder.rows, anchors.rows), builder.anchor_features(anchors)]
     features = [
         np.stack(columns, axis=3).reshape(*shape, len(columns)),
         contrast(measures, builder.rivals[..., None], claim.rank)[..., :6],
