@@ -17,6 +17,7 @@ from pvcap.errors import PvcapError, pluralise
 from pvcap.model import ModelConfig, Network
 from pvcap.model.backbones import InputSpec
 from pvcap.model.backbones.sparse_unet import SparseUNet, SparseUNetConfig
+from pvcap.model.devices import autocast_type
 from pvcap.model.inference.detection import classes_and_scores, detect
 from pvcap.model.inference.objects import listed_detections
 from pvcap.model.inputs import prepare_scene, voxelise
@@ -24,8 +25,10 @@ from pvcap.model.ops.points import ball_query, farthest_point_sample, gather_poi
 from pvcap.model.ops.sparse import Backend, VoxelGrid, choose_backend
 from pvcap.scene import Scene
 
+CPU_UNET = SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
 
-def _unet_and_voxels(
+
+def unet_and_voxels(
     config: SparseUNetConfig, scene: Scene, device: torch.device
 ) -> tuple[SparseUNet, VoxelGrid, torch.Tensor]:
     torch.manual_seed(0)
@@ -37,10 +40,8 @@ def _unet_and_voxels(
 
 def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     on_gpu = device.type == "cuda"
-    config = (
-        SparseUNetConfig() if on_gpu else SparseUNetConfig(widths=(32, 64, 128, 256, 256, 128, 96))
-    )
-    net, grid, features = _unet_and_voxels(config, scene, device)
+    config = SparseUNetConfig() if on_gpu else CPU_UNET
+    net, grid, features = unet_and_voxels(config, scene, device)
     indices = torch.cat([grid.scene[:, None], grid.cells], 1).int()
     title = f"{'Wide ' * on_gpu}SparseUNet, {len(grid):,} voxels, {device.type}"
 
@@ -76,6 +77,10 @@ def rows(scene: Scene, device: torch.device) -> Iterator[Row]:
             ours("torch")
     floor = floors.arithmetic(counter.get_total_flops(), device)
     yield row._replace(floor=floor)
+    if not on_gpu and autocast_type("bf16", device):
+        with torch.no_grad():
+            row = compare("The same in bf16", torch.autocast("cpu")(ours), peer_name, peer)
+        yield row
 
     net.train()
     step, plain_step = (waited(lambda b=b: ours(b).sum().backward()) for b in ("auto", "torch"))
@@ -94,7 +99,7 @@ def sorted_rows(scene: Scene, device: torch.device) -> Iterator[Row]:
     except PvcapError as error:
         logging.warning("The sorted convolution is left out. %s", error)
         return
-    net, grid, features = _unet_and_voxels(SparseUNetConfig(), scene, device)
+    net, grid, features = unet_and_voxels(SparseUNetConfig(), scene, device)
 
     def run(backend: Backend, is_bf16: bool) -> torch.Tensor:
         precision = torch.autocast(device.type, torch.bfloat16, enabled=is_bf16)

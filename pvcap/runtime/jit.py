@@ -2,6 +2,10 @@
 
 A kernel is a function that Numba compiles. Numba's cache folder is a global setting, and its
 compile events go to global listeners. No other module touches this process-wide state.
+
+A user's first command waits for its kernels to compile. Three habits keep that short: allocate
+arrays in Python and pass them in, since Numba compiles `np.zeros` anew for each type; call a kernel
+with one set of types; and leave to NumPy what it does about as fast.
 """
 
 import hashlib
@@ -24,7 +28,9 @@ _PACKAGE_FOLDER = Path(__file__).parents[1]
 _IMPORT_PATTERN = re.compile(rb"^from pvcap([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None, *, allocates: bool = True, **options: Any
+) -> Any:
     """Compile a function as `numba.njit(cache=True)` does, with a cache that cannot go stale.
 
     Numba's cache follows only the file that defines a kernel, and would keep old copies of the
@@ -33,19 +39,28 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     Args:
         function: The function to compile. Leave it out to pass options: `@kernel(inline="always")`.
+        allocates: Pass False if neither it nor its callees make or return an array. Numba then
+            counts no references, which takes time in loops that slice arrays or pass them on.
         **options: Passed to `numba.njit`.
 
     Returns:
         Numba's dispatcher for the function; or without a function, a decorator.
     """
     if function is None:
-        return partial(kernel, **options)
+        return partial(kernel, allocates=allocates, **options)
+    if not allocates:
+        options["_nrt"] = False
+    options["no_cfunc_wrapper"] = True  # which only a kernel passed as a pointer would need
     source = Path(sys.modules[function.__module__].__file__ or "")
     folder = _find_cache_folder(source)
     if folder is None:
         return numba.njit(**options)(function)
     with _numba_cache_in(folder):
         return numba.njit(cache=True, **options)(function)
+
+
+inner_kernel = partial(kernel, no_cpython_wrapper=True)
+"""As `kernel`, for a function that Python never calls. It compiles sooner without that entry."""
 
 
 @contextmanager

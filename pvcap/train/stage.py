@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from pvcap.errors import PvcapError
+from pvcap.model.devices import autocast_type
 from pvcap.model.ops.sparse import synchronise_batch_norms
 from pvcap.model.ops.tf32 import tf32_products
 from pvcap.runtime.progress import Progress, log
@@ -23,7 +24,7 @@ from pvcap.train.config import STAGES, TrainConfig
 from pvcap.train.distributed import Job
 from pvcap.train.loading import make_loader
 from pvcap.train.objectives import BatchMetrics, Objective, StepMetrics
-from pvcap.train.optimisers import HALF_PRECISION_TYPES, learning_rate_at, make_optimisers
+from pvcap.train.optimisers import learning_rate_at, make_optimisers
 from pvcap.train.samples import Sample, TrainingSamples, batch_indices
 
 _STEPS_IN_RUNNING_MEAN = 20  # of the loss or reward that the progress bar shows
@@ -174,7 +175,7 @@ class Stage:
     ) -> list[BatchMetrics]:
         """Run each part of a batch forward and back. Returns the metrics of each."""
         device = self._job.device
-        dtype = HALF_PRECISION_TYPES.get(self._config.precision)
+        dtype = autocast_type(self._config.precision, device)
         parts: list[BatchMetrics] = []
         for samples in micro_batches:
             batch = [sample._replace(scene=sample.scene.to(device)) for sample in samples]
