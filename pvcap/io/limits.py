@@ -14,6 +14,16 @@ MAX_MESH_PARTS = 200_000
 """The most prims and instances in a USD file."""
 MAX_ARCHIVE_FILES = 100_000
 """The most files in a zipped scan."""
+MAX_FRAMES = 200_000
+"""The most posed RGB-D frames in one capture."""
+MAX_FUSED_FRAMES = 2000
+"""The most frames of a capture that `read_scan` fuses."""
+MAX_IMAGE_PIXELS = 50_000_000
+"""The most pixels in a frame's depth or colour image."""
+MAX_MATRIX_BYTES = 1 << 16
+"""The size of the largest text file of a pose or of intrinsics."""
+MAX_FUSED_BLOCKS = 1 << 19
+"""The most blocks of 4³ voxels that frames are fused in. They take 0.8 GB."""
 MAX_OBJECT_ID = 1_000_000
 """The largest object id. Ids index look-up tables, so they must stay small."""
 MAX_OBJECTS = 10_000

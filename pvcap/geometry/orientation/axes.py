@@ -21,7 +21,6 @@ _AXIS_TO_Z = {
     "-y": [[1, 0, 0], [0, 0, 1], [0, -1, 0]],
     "-x": [[0, -1, 0], [0, 0, 1], [-1, 0, 0]],
 }
-_MIN_SNAP_COSINE = np.cos(np.radians(15))
 
 
 def direction_name(direction: np.ndarray) -> str:
@@ -40,17 +39,18 @@ def direction_name(direction: np.ndarray) -> str:
     return ",".join(f"{component + 0:.2f}" for component in direction.round(2))
 
 
-def snap_to_axis(direction: np.ndarray) -> np.ndarray:
-    """Replace a direction with the coordinate axis within 15 degrees of it, if there is one.
+def snap_to_axis(direction: np.ndarray, max_degrees: float = 15) -> np.ndarray:
+    """Replace a direction with the coordinate axis near it, if there is one.
 
     Args:
         direction: (3,) unit vector.
+        max_degrees: How far the axis may be from it.
 
     Returns:
         (3,) unit vector: that axis, or else `direction` unchanged.
     """
     axis = np.array(AXES[_nearest_axis(direction)], float)
-    return axis if direction @ axis > _MIN_SNAP_COSINE else direction
+    return axis if direction @ axis > np.cos(np.radians(max_degrees)) else direction
 
 
 def rotation_to_z(up: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ _NARROW_ROOM_MARGIN = 0.7  # added, since a narrow room on its side still looks 
 _TYPICAL_ROOM_SCORE = 1.4  # of a single room. The best score's shortfall is added to the margin.
 _MAX_NARROW_ASPECT_RATIO = 1.6  # of a scan's second shortest side to its shortest
 
-# For `_manhattan_axes`. A seed is a normal that is tried as an axis.
+# For `find_manhattan_axes`. A seed is a normal that is tried as an axis.
 _MAX_NORMALS = 4000
 _MAX_SEED_NORMALS = 200
 _MAX_DIRECTION_PAIRS = 300
@@ -61,7 +61,7 @@ def find_up(sample: UniformSample, scale: float | None = None) -> np.ndarray | N
     Raises:
         PvcapError: If two directions are about as likely. The message does not name the file.
     """
-    manhattan_axes = _manhattan_axes(sample.normal)
+    manhattan_axes = find_manhattan_axes(sample.normal)
     candidates = [
         _score_candidate(sample, up, scale) for axis in manhattan_axes for up in (axis, -axis)
     ]
@@ -106,8 +106,8 @@ def _is_narrow(sample: UniformSample, manhattan_axes: np.ndarray) -> bool:
     return bool(second_shortest < _MAX_NARROW_ASPECT_RATIO * shortest)
 
 
-def _manhattan_axes(normals: np.ndarray) -> np.ndarray:
-    """Find the three perpendicular unit vectors along which most surfaces face, as (3, 3) rows."""
+def find_manhattan_axes(normals: np.ndarray) -> np.ndarray:
+    """Find the three perpendicular unit vectors that most (N, 3) `normals` follow, as rows."""
     normals = normals[:: 1 + len(normals) // _MAX_NORMALS].astype(float)
     seeds = normals[:: 1 + len(normals) // _MAX_SEED_NORMALS]
 

@@ -52,6 +52,8 @@ SCAN_SUFFIXES = tuple(name for name in READER_OF_SUFFIX if name not in (".npy", 
 """The suffixes that mark a file as a scan. Arrays, tables and text are as often something else."""
 ZIP_SUFFIX = ".zip"
 """The suffix of a zipped export, which holds a scan in one of the other formats."""
+FRAME_FILE_SUFFIXES = (".sens", ".json")
+"""The suffixes of the files that hold or list posed RGB-D frames, which `pvcap.io.rgbd` reads."""
 
 _READERS_WITH_COLUMN_NAMES = (read_text, read_npy)
 _MAX_COORDINATE = 1e15  # in the file's units

@@ -21,7 +21,7 @@ from pvcap.geometry import (
     voxel_downsample,
 )
 from pvcap.io.limits import MAX_POINTS
-from pvcap.io.scans.formats import read_hinted_scan, read_scan_file
+from pvcap.io.scans.formats import FRAME_FILE_SUFFIXES, read_hinted_scan, read_scan_file
 from pvcap.io.scans.frame_finding import find_frame
 from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
 from pvcap.io.scans.surface import ScanSurface, SurfaceSource
@@ -61,13 +61,13 @@ def read_scan(
     columns: str | Sequence[str] | None = None,
     align: bool = True,
 ) -> Scene:
-    """Read a mesh, a point cloud or a ScanNet scan's folder as a scene.
+    """Read a mesh, a point cloud, posed RGB-D frames or a ScanNet scan's folder as a scene.
 
     The scene is in metres, with z up and the walls along the axes. What was assumed is logged. A
     file that shows no room is left as it is, with a warning.
 
     Args:
-        path: The file or folder.
+        path: The file or folder. Frames are fused, unless a ScanNet scan's mesh lies beside them.
         up: One of z, y, x, -z, -y and -x, or a vector. By default it is estimated.
         units: One of m, cm, mm, in and ft, or the metres in one unit. By default it is estimated.
         room_height: In place of `units`, the scan's true height in metres.
@@ -119,10 +119,18 @@ def open_scan(
         align: As in `read_scan`.
         require_room: Whether it is an error if the file shows no room and `hints` give no up.
     """
-    if path.is_dir():
-        return _read_scannet_folder(path, hints, align)
+    name = path.stem
+    if path.is_dir() or path.suffix.lower() in FRAME_FILE_SUFFIXES:
+        # On use: the first reads its mesh with this package, and the second defines kernels.
+        from pvcap.io.datasets import scannet
+        from pvcap.io.scans.posed_frames import capture_name, read_fused_frames
 
-    whole_surface, hints = read_hinted_scan(path, hints)
+        if any(path.glob("*" + scannet.MESH)):
+            return _read_scannet_folder(path, hints, align)
+        name = capture_name(path)
+        whole_surface, hints = read_fused_frames(path, hints)
+    else:
+        whole_surface, hints = read_hinted_scan(path, hints)
     surface = whole_surface
     if align:
         surface = without_outliers(surface)
@@ -145,7 +153,7 @@ def open_scan(
     notes = [*frame.notes, *surface.notes]
     if surface.rgb is None:
         notes.append("It has no colour.")
-    return ScanFile(path, to_scene(path.stem, surface, transform), notes, surface.find_source())
+    return ScanFile(path, to_scene(name, surface, transform), notes, surface.find_source())
 
 
 def without_outliers(surface: ScanSurface) -> ScanSurface:

@@ -1,0 +1,117 @@
+"""Find which way is up from how a scan's cameras were held, and from the surfaces that they saw.
+
+A camera turns and pitches, but hardly rolls, and it keeps its height. That gives the vertical. Its
+images may be on their side or upside down, as a phone's are, so the surfaces help to tell up from
+down: cameras see the tops of furniture, and seldom the undersides.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pvcap.errors import PvcapError
+from pvcap.geometry.orientation.axes import direction_name, snap_to_axis
+from pvcap.geometry.orientation.sample import ROBUST_MIN_MAX_PERCENTILES
+from pvcap.geometry.orientation.up import find_manhattan_axes
+
+_TURN_RIDGE = 0.01  # where the cameras hardly turn, this makes their images' own up the answer
+_MIN_SURFACE_COSINE = np.cos(np.radians(25))  # a vertical so near a Manhattan axis becomes that
+_MAX_SNAP_DEGREES = 2  # and one so near an axis of the file becomes that
+
+# The weights in a vertical's cost, beside the root mean square of the sine of the cameras' roll.
+_PITCH_WEIGHT = 0.25  # of 1 minus the mean cosine of their pitch
+_CLIMB_WEIGHT = 0.5  # of the share of their movement that is vertical
+_STILL_METRES = 0.3  # added to that movement, so that a camera's wobble counts for little
+_SIDEWAYS_COST = 0.1  # of images that are on their side
+_OFF_SURFACE_COST = 0.1  # of a vertical that no surfaces agree with
+
+# Evidence that a direction is up, and not down, runs from -1 to 1 for the surfaces.
+_UPRIGHT_IMAGE_EVIDENCE = 0.55  # added if the images' tops point that way
+_USUAL_AXIS_EVIDENCE = 0.3  # added for +y and +z, if the images are on their side
+_MIN_SIDEWAYS_EVIDENCE = 0.15
+_MIN_HORIZONTAL_COSINE = 0.9
+_FURNITURE_HEIGHT_FRACTIONS = (0.1, 0.9)  # of the scan's height
+_FEW_POINTS_FRACTION = 0.02  # so few horizontal points are weak evidence
+
+
+class _Vertical(NamedTuple):
+    cost: float
+    direction: np.ndarray
+    is_sideways: bool
+
+
+def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """Estimate a scan's up direction.
+
+    Args:
+        poses: (F, 4, 4) camera-to-world matrices in metres, with x to the right and y down.
+        xyz: (N, 3) evenly spaced points that the cameras saw.
+        normal: (N, 3) their unit normals, which face the cameras.
+
+    Returns:
+        (3,) unit vector.
+
+    Raises:
+        PvcapError: If the images are on their side, and the surfaces do not tell up from down. The
+            message does not name the file.
+    """
+    surface_axes = find_manhattan_axes(normal)
+    verticals = _find_verticals(poses, surface_axes, is_sideways=False)
+    verticals += _find_verticals(poses, surface_axes, is_sideways=True)
+    _, direction, is_sideways = min(verticals, key=lambda vertical: vertical.cost)
+    direction = snap_to_axis(direction, _MAX_SNAP_DEGREES)
+
+    evidence = _surface_evidence(xyz @ direction, normal @ direction)
+    if not is_sideways:
+        evidence += _UPRIGHT_IMAGE_EVIDENCE
+    elif direction_name(abs(direction)) in ("y", "z"):
+        evidence += _USUAL_AXIS_EVIDENCE * direction.sum()
+    if is_sideways and abs(evidence) < _MIN_SIDEWAYS_EVIDENCE:
+        raise PvcapError(
+            f"its images are on their side, and {direction_name(direction)} or "
+            f"{direction_name(-direction)} could be up. Say which with --up."
+        )
+    return direction if evidence >= 0 else -direction
+
+
+def _find_verticals(
+    poses: np.ndarray, surface_axes: np.ndarray, is_sideways: bool
+) -> list[_Vertical]:
+    """List the directions that could be vertical, each pointing the way of the images' tops."""
+    lateral = poses[:, :3, 1 if is_sideways else 0]
+    top = -poses[:, :3, 0 if is_sideways else 1]
+    eyes = poses[:, :3, 3]
+    movement = np.linalg.norm(eyes.std(axis=0)) + _STILL_METRES
+
+    def judge(direction: np.ndarray, extra_cost: float) -> _Vertical:
+        pitch_cosine = (top @ direction).mean()
+        cost = (
+            np.sqrt(np.mean((lateral @ direction) ** 2))
+            + _PITCH_WEIGHT * (1 - abs(pitch_cosine))
+            + _CLIMB_WEIGHT * (eyes @ direction).std() / movement
+            + (_SIDEWAYS_COST if is_sideways else 0)
+        )
+        return _Vertical(cost + extra_cost, np.copysign(1, pitch_cosine) * direction, is_sideways)
+
+    verticals = [judge(axis, 0) for axis in surface_axes]
+    # By the cameras alone: near their images' tops, and perpendicular to their lateral axes.
+    scatter = lateral.T @ lateral / len(poses) + _TURN_RIDGE * np.eye(3)
+    by_cameras = np.linalg.solve(scatter, top.mean(axis=0))
+    length = np.linalg.norm(by_cameras)
+    if abs(surface_axes @ by_cameras).max() < _MIN_SURFACE_COSINE * length:
+        verticals.append(judge(by_cameras / length, _OFF_SURFACE_COST))
+    return verticals
+
+
+def _surface_evidence(heights: np.ndarray, normal_cosines: np.ndarray) -> float:
+    """Measure how far surfaces that face up outnumber those that face down, from -1 to 1.
+
+    It is the mean for all surfaces and for furniture alone, as a ceiling can outweigh a floor.
+    """
+    facing = np.sign(normal_cosines) * (abs(normal_cosines) > _MIN_HORIZONTAL_COSINE)
+    bottom, top = np.percentile(heights, ROBUST_MIN_MAX_PERCENTILES)
+    low, high = bottom + (top - bottom) * np.array(_FURNITURE_HEIGHT_FRACTIONS)
+    furniture_facing = facing[(heights > low) & (heights < high)]
+    few_points = _FEW_POINTS_FRACTION * len(heights)
+    balances = [part.sum() / (abs(part).sum() + few_points) for part in (facing, furniture_facing)]
+    return float(np.mean(balances))

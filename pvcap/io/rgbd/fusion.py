@@ -1,0 +1,115 @@
+"""Fuse posed frames into a coloured point cloud, one frame at a time."""
+
+import numpy as np
+
+from pvcap.errors import PvcapError
+from pvcap.io.limits import MAX_FUSED_BLOCKS, MAX_POINTS
+from pvcap.io.rgbd import tsdf
+from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
+from pvcap.io.rgbd.tsdf_points import extract_points
+from pvcap.io.scans.surface import ScanSurface
+from pvcap.runtime import jit
+from pvcap.runtime.progress import track
+
+_MIN_DEPTH_METRES = 0.1
+# Depth samples are at most a voxel apart on a surface that faces the camera from this far.
+_DENSE_SAMPLING_METRES = 5.0
+# A flying pixel lies between a near surface and a far one. Its depth differs from those of both its
+# neighbours by this many times its width, or by this fraction, whichever is more.
+_MAX_DEPTH_SLOPE = 8.0
+_MIN_DEPTH_JUMP_FRACTION = 0.03
+
+
+def fuse_frames(
+    frames: PosedFrames, *, voxel_size: float = 0.02, max_depth: float = 5.0
+) -> ScanSurface:
+    """Fuse frames in a truncated signed distance field, and take points from its surface.
+
+    Memory grows with the area that is seen, and not with the number of frames.
+
+    Args:
+        frames: The frames. Every one is used.
+        voxel_size: The distance between points, in metres.
+        max_depth: Depths beyond this many metres are ignored, as too noisy.
+
+    Returns:
+        The points in the coordinates of the poses, as float64, with colours and normals.
+
+    Raises:
+        PvcapError: If an image cannot be read, or if there is no surface, or too much.
+    """
+    if not 0.002 <= voxel_size <= 0.5:
+        raise PvcapError(f"The voxel size must be 0.002 to 0.5 metres, not {voxel_size}.")
+    origin = np.median(frames.poses[:, :3, 3], axis=0)
+    world_to_voxels = np.diag([*[1 / voxel_size] * 3, 1])
+    world_to_voxels[:3, 3] = -origin / voxel_size
+    volume = tsdf.Volume.empty(MAX_FUSED_BLOCKS)
+    for number, frame in enumerate(track(frames, "Fusing frames", len(frames)), 1):
+        _add_frame(volume, frame.transformed(world_to_voxels), number, voxel_size, max_depth)
+        if volume.num_rows[0] == MAX_FUSED_BLOCKS:
+            raise PvcapError(
+                f"{frames.path}: shows too much surface to fuse at {100 * voxel_size:g} cm. "
+                "Split the capture, or check that its poses are from the camera to the world."
+            )
+
+    max_points = min(int(volume.num_rows[0]) * tsdf.BLOCK_VOXELS, MAX_POINTS)
+    points = extract_points(volume, max_points)
+    if not len(points):
+        raise PvcapError(
+            f"{frames.path}: its depth images show no surface from {_MIN_DEPTH_METRES:g} to "
+            f"{max_depth:g} m away. Are they in millimetres?"
+        )
+    xyz = points[:, :3].astype(np.float64) * voxel_size + origin
+    rgb = points[:, 6:].round().astype(np.uint8) if frames.has_colour else None
+    return ScanSurface(xyz, rgb, normal=points[:, 3:6].copy(), notes=frames.notes)
+
+
+def _add_frame(
+    volume: tsdf.Volume, frame: Frame, number: int, voxel_size: float, max_depth: float
+) -> None:
+    """Add a frame whose pose and depth are in voxels."""
+    camera = frame.depth_camera
+    focal = min(camera.fx, camera.fy)
+    max_jump = max(_MAX_DEPTH_SLOPE / focal, _MIN_DEPTH_JUMP_FRACTION)
+    depth = _reliable_depth(
+        frame.read_depth(), _MIN_DEPTH_METRES / voxel_size, max_depth / voxel_size, max_jump
+    )
+    pixel_to_camera = np.linalg.inv(_projection_matrix(camera))
+    pixel_to_world = frame.camera_to_world @ pixel_to_camera
+    camera_to_colour = _projection_matrix(frame.colour_camera) @ frame.depth_to_colour
+    colour = np.ascontiguousarray(frame.read_colour()).view()
+    colour.flags.writeable = False  # as Pillow's arrays are, so that one kernel serves all
+    stride = max(1, int(focal * voxel_size / _DENSE_SAMPLING_METRES))
+    block_rows = tsdf.add_samples(
+        volume, depth, colour, pixel_to_world, camera_to_colour @ pixel_to_camera, stride, number
+    )
+    tsdf.integrate(volume, block_rows, depth, np.linalg.inv(pixel_to_world))
+
+
+def _projection_matrix(camera: Intrinsics) -> np.ndarray:
+    """(4, 4) from the camera's frame to (column × depth, row × depth, depth)."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = camera.matrix
+    return matrix
+
+
+@jit.kernel
+def _reliable_depth(depth: np.ndarray, near: float, far: float, max_jump: float) -> np.ndarray:
+    """Zero the depths out of range, and flying pixels. `max_jump` is a fraction of the depth."""
+    height, width = depth.shape
+    reliable = np.zeros_like(depth)
+    for row in range(1, height - 1):
+        above = depth[row - 1, 1:]
+        below = depth[row + 1, 1:]
+        left = depth[row]
+        middle = depth[row, 1:]
+        right = depth[row, 2:]
+        target = reliable[row, 1:]
+        for k in range(width - 2):
+            z = middle[k]
+            across = min(abs(left[k] - z), abs(right[k] - z))
+            down = min(abs(above[k] - z), abs(below[k] - z))
+            is_smooth = max(across, down) < np.float32(max_jump) * z
+            is_in_range = (z > np.float32(near)) & (z < np.float32(far))
+            target[k] = z if is_smooth & is_in_range else np.float32(0)
+    return reliable

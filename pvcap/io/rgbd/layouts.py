@@ -1,0 +1,44 @@
+"""Recognise the layout of a folder or a file of posed frames, and open it."""
+
+from os import PathLike
+from pathlib import Path
+
+from pvcap.errors import PvcapError, reading
+from pvcap.io.rgbd.frames import PosedFrames
+from pvcap.io.rgbd.scannet_folders import find_scannet_export
+from pvcap.io.rgbd.seven_scenes import find_seven_scenes
+
+# Each takes a folder or a file, and returns None if that is not in its layout.
+_FINDERS = (find_scannet_export, find_seven_scenes)
+
+LOOKS_FOR = "a .sens file, depth/ and pose/, frame-*.depth.png, or transforms.json"
+"""What marks each layout, for a message."""
+
+
+def find_frames(path: str | PathLike[str]) -> PosedFrames | None:
+    """Open the posed RGB-D frames of a folder or a file, if it has any. No image is decoded.
+
+    Args:
+        path: A ScanNet scan's folder with a `.sens` file or exported frames, a `.sens` file, a
+            7-Scenes or 3DMatch folder, or nerfstudio's `transforms.json` or its folder.
+
+    Returns:
+        The frames in their files' coordinates, or None if the path is none of those.
+
+    Raises:
+        PvcapError: If it is one of those, but malformed.
+    """
+    with reading(path, "readable"):
+        for finder in _FINDERS:
+            frames = finder(Path(path))
+            if frames is not None:
+                return frames
+    return None
+
+
+def open_frames(path: str | PathLike[str]) -> PosedFrames:
+    """Open the frames at `path` as `find_frames` does, but raise a `PvcapError` if it has none."""
+    frames = find_frames(path)
+    if frames is None:
+        raise PvcapError(f"{path}: has no posed RGB-D frames. Those need {LOOKS_FOR}.")
+    return frames

@@ -1,0 +1,191 @@
+"""A sparse truncated signed distance field (TSDF), and the kernels that fuse depth images into it.
+
+The field is kept in blocks of 4³ voxels near the surfaces, which a hash table finds. A voxel's
+index in its block has two bits for each axis, with x highest. Lengths are in voxels, and voxel
+(i, j, k) has its centre at those coordinates.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from pvcap.runtime import jit
+
+BLOCK_SIDE = 4
+"""The number of voxels along a block's edge."""
+BLOCK_VOXELS = BLOCK_SIDE**3
+"""The number of voxels in a block."""
+TRUNCATION = 3.0
+"""The distance from a surface at which the field is cut off, in voxels."""
+
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+_SLOTS_PER_BLOCK = 2  # in the hash table
+_LAST_FRAME = 3  # the column of `Volume.blocks` after x, y and z
+_BAND_STRIDE = 2  # blocks before and behind a surface are found from every so many samples
+
+
+class Volume(NamedTuple):
+    """The field's storage, with room for B blocks. Row 0 of each array is no block, and empty."""
+
+    slots: np.ndarray
+    """(2 B,) int32: a hash table with linear probing, of rows of `blocks`."""
+    blocks: np.ndarray
+    """(B, 4) int32: each block's x, y and z, and the number of the last frame that saw it."""
+    field: np.ndarray
+    """(B, 2, 64) float32: each voxel's weighted sum of signed distances, and sum of weights."""
+    samples: np.ndarray
+    """(B, 64, 4) float32: the sums of red, green and blue of the depth samples that fell in each
+    voxel, and their number."""
+    num_rows: np.ndarray
+    """(1,) the rows in use, which is B if the volume is full. An array, so kernels can change it."""
+
+    @classmethod
+    def empty(cls, capacity: int) -> "Volume":
+        """Make room for `capacity` blocks, a power of two. Unwritten memory costs nothing."""
+        return cls(
+            slots=np.zeros(_SLOTS_PER_BLOCK * capacity, np.int32),
+            blocks=np.zeros((capacity, 4), np.int32),
+            field=np.zeros((capacity, 2, BLOCK_VOXELS), np.float32),
+            samples=np.zeros((capacity, BLOCK_VOXELS, 4), np.float32),
+            num_rows=np.ones(1, np.int64),
+        )
+
+
+@numba.njit(forceinline=True)
+def find_slot(slots: np.ndarray, blocks: np.ndarray, i: int, j: int, k: int) -> int:
+    """Return the one of the `slots` that holds block (`i`, `j`, `k`) of `blocks`, or would."""
+    key = np.uint64((i << 42) + (j << 21) + k) * _HASH_MULTIPLIER
+    slot = np.int64(key >> np.uint64(40)) & (len(slots) - 1)
+    while True:
+        row = slots[slot]
+        if row == 0 or (blocks[row, 0] == i and blocks[row, 1] == j and blocks[row, 2] == k):
+            return slot
+        slot = (slot + 1) & (len(slots) - 1)
+
+
+@numba.njit(forceinline=True)
+def _apply(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
+        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
+        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3],
+    )
+
+
+@jit.kernel(error_model="numpy")
+def add_samples(
+    volume: Volume,
+    depth: np.ndarray,
+    colour: np.ndarray,
+    pixel_to_world: np.ndarray,
+    pixel_to_colour: np.ndarray,
+    stride: int,
+    frame: int,
+) -> np.ndarray:
+    """Add a grid of depth samples and their colours to their voxels, and allocate blocks near them.
+
+    Args:
+        volume: It is updated in place. Once it is full, no block is added.
+        depth: (H, W) float32 depths in voxels, or 0.
+        colour: (h, w, 3) uint8.
+        pixel_to_world: (4, 4) from (column × depth, row × depth, depth) to voxels.
+        pixel_to_colour: (4, 4) from the same to the like for the colour image.
+        stride: The pixels from one sample to the next.
+        frame: The frame's number, counted from 1.
+
+    Returns:
+        The rows of the blocks that are within the truncation distance of a sample.
+    """
+    slots, blocks, _, samples, num_rows = volume
+    seen_rows = np.empty(len(blocks), np.int32)
+    num_seen = 0
+    for row in range(0, depth.shape[0], stride):
+        for column in range(0, depth.shape[1], stride):
+            measured = depth[row, column]
+            if measured == 0:
+                continue
+            looks_around = (row | column) // stride % _BAND_STRIDE == 0
+            for step in range(3 if looks_around else 1):
+                z = measured + (0.0, -TRUNCATION / 2, TRUNCATION / 2)[step]
+                world = _apply(pixel_to_world, column * z, row * z, z)
+                i = int(np.floor(world[0] + 0.5))
+                j = int(np.floor(world[1] + 0.5))
+                k = int(np.floor(world[2] + 0.5))
+                slot = find_slot(slots, blocks, i >> 2, j >> 2, k >> 2)
+                block = slots[slot]
+                if block == 0:
+                    if num_rows[0] == len(blocks):
+                        continue
+                    block = slots[slot] = num_rows[0]
+                    num_rows[0] += 1
+                    blocks[block, 0] = i >> 2
+                    blocks[block, 1] = j >> 2
+                    blocks[block, 2] = k >> 2
+                if blocks[block, _LAST_FRAME] != frame:
+                    blocks[block, _LAST_FRAME] = frame
+                    seen_rows[num_seen] = block
+                    num_seen += 1
+                if step == 0:
+                    u, v, w = _apply(pixel_to_colour, column * z, row * z, z)
+                    colour_row = min(max(int(v / w + 0.5), 0), colour.shape[0] - 1)
+                    colour_column = min(max(int(u / w + 0.5), 0), colour.shape[1] - 1)
+                    index = (i & 3) << 4 | (j & 3) << 2 | k & 3
+                    for channel in range(3):
+                        samples[block, index, channel] += colour[colour_row, colour_column, channel]
+                    samples[block, index, 3] += 1
+    return seen_rows[:num_seen].copy()
+
+
+@jit.kernel(error_model="numpy")
+def integrate(
+    volume: Volume, block_rows: np.ndarray, depth: np.ndarray, world_to_pixel: np.ndarray
+) -> None:
+    """Add each voxel's distance to the surface along its camera's z, positive in front of it.
+
+    Args:
+        volume: It is updated in place.
+        block_rows: The blocks to update, from `add_samples`.
+        depth: (H, W) float32 depths in voxels, or 0.
+        world_to_pixel: (4, 4) from voxels to (column × depth, row × depth, depth).
+    """
+    _, blocks, field, _, _ = volume
+    height = np.float32(depth.shape[0])
+    width = np.float32(depth.shape[1])
+    flat_depth = depth.ravel()
+    truncation = np.float32(TRUNCATION)
+    half = np.float32(0.5)
+    offsets = np.empty((3, BLOCK_VOXELS), np.float32)  # from a block's first voxel to each
+    for index in range(BLOCK_VOXELS):
+        for axis in range(3):
+            steps = world_to_pixel[axis, 0] * (index >> 4) + world_to_pixel[axis, 2] * (index & 3)
+            offsets[axis, index] = steps + world_to_pixel[axis, 1] * (index >> 2 & 3)
+
+    # The loops over a block's voxels are apart, so that the first and the last vectorise.
+    pixels = np.empty(BLOCK_VOXELS, np.int32)
+    measured = np.empty(BLOCK_VOXELS, np.float32)
+    for block in block_rows:
+        corner = _apply(
+            world_to_pixel,
+            BLOCK_SIDE * blocks[block, 0],
+            BLOCK_SIDE * blocks[block, 1],
+            BLOCK_SIDE * blocks[block, 2],
+        )
+        corner_u = np.float32(corner[0])
+        corner_v = np.float32(corner[1])
+        corner_z = np.float32(corner[2])
+        for index in range(BLOCK_VOXELS):
+            inverse_z = np.float32(1) / (corner_z + offsets[2, index])
+            u = (corner_u + offsets[0, index]) * inverse_z + half
+            v = (corner_v + offsets[1, index]) * inverse_z + half
+            in_view = (inverse_z > 0) & (u >= 0) & (u < width) & (v >= 0) & (v < height)
+            pixels[index] = np.int32(v) * depth.shape[1] + np.int32(u) if in_view else -1
+        for index in range(BLOCK_VOXELS):
+            measured[index] = flat_depth[np.uint32(pixels[index])] if pixels[index] >= 0 else 0
+        for index in range(BLOCK_VOXELS):
+            distance = measured[index] - (corner_z + offsets[2, index])
+            # What is behind a surface is a guess, so its weight falls to 0. Noise grows with depth.
+            weight = min(max(np.float32(1) + distance / truncation, np.float32(0)), np.float32(1))
+            weight = weight / measured[index] if measured[index] > 0 else np.float32(0)
+            field[block, 0, index] += weight * min(distance, truncation)
+            field[block, 1, index] += weight
