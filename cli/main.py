@@ -1,5 +1,7 @@
 """The `pvcap` program."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -44,13 +46,20 @@ def synth(
         Path | None,
         typer.Option(metavar="FOLDER", help="More furniture: .sh3f libraries, or chair/*.obj."),
     ] = None,
+    frames: Annotated[
+        int, typer.Option(help="How many posed RGB-D frames to put in each scan's folder.")
+    ] = 0,
     workers: Workers = None,
 ) -> None:
     """Simulate scans of rooms, with sentences, in ScanNet's and ScanRefer's formats."""
-    from pvcap.errors import pluralise
+    from pvcap.errors import PvcapError, pluralise
     from pvcap.synth import write_database, write_dataset
 
-    write = write_database if folder.suffix == ".zarr" else write_dataset
+    write: Callable[..., object] = partial(write_dataset, frames=frames)
+    if folder.suffix == ".zarr":
+        if frames:
+            raise PvcapError(f"{folder}: a database holds no images. With --frames, name a folder.")
+        write = write_database
     write(
         folder, scenes, seed, spacing=spacing, unusual=unusual, furniture=furniture, workers=workers
     )

@@ -20,6 +20,8 @@ from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.io.datasets import scannet
 from pvcap.io.datasets.folder import GENERATED_MARKER_FILE, GENERATED_NOTE
+from pvcap.io.limits import MAX_FUSED_FRAMES
+from pvcap.io.rgbd.scannet_writer import frame_file_names
 from pvcap.label_names import INDOOR, NYU40
 from pvcap.runtime.parallel import run_tasks
 from pvcap.synth.furniture.model_files import pack_models
@@ -44,6 +46,7 @@ def write_dataset(
     spacing: float = 0.025,
     unusual: bool = False,
     furniture: str | PathLike[str] | None = None,
+    frames: int = 0,
     workers: int | None = None,
 ) -> None:
     """Simulate scans, and write them in ScanNet's and ScanRefer's formats.
@@ -55,17 +58,22 @@ def write_dataset(
         spacing: The rough distance between vertices, in metres. Flat surfaces get fewer.
         unusual: Whether to put any furniture anywhere, unlike people.
         furniture: A folder of furniture models to use beside the procedural ones.
+        frames: How many posed RGB-D frames to put in each scan's folder, up to 2,000, as ScanNet
+            exports them. A scan with frames is not bent by drift, so that its mesh fits them.
         workers: The number of processes. By default, one for each core.
 
     Raises:
         PvcapError: If the folder holds a file that pvcap did not make, a setting is out of range,
             or the furniture cannot be read.
     """
+    if not 0 <= frames <= MAX_FUSED_FRAMES:
+        raise PvcapError(f"The number of frames must be 0 to {MAX_FUSED_FRAMES:,}, not {frames:,}.")
     root = Path(folder)
     names = [scan_name(index) for index in range(min(scenes, MAX_SCENES))]
     with _simulation_settings(scenes, seed, spacing, unusual, furniture, workers) as settings:
         _clear_generated_files(root)
-        _write_marker(root, names, finished=False)
+        _write_marker(root, names, frames, finished=False)
+        settings = settings._replace(frames=frames)
         tasks = [(root.resolve() / "scans", settings, index) for index in range(scenes)]
         records_by_scan = list(
             run_tasks(write_scan, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS)
@@ -77,7 +85,7 @@ def write_dataset(
         (root / f"scannetv2_{split}.txt").write_text("".join(f"{names[k]}\n" for k in indices))
         sentences = [record for k in indices for record in records_by_scan[k]]
         (root / f"ScanRefer_filtered_{split}.json").write_bytes(orjson.dumps(sentences))
-    _write_marker(root, names, finished=True)
+    _write_marker(root, names, frames, finished=True)
 
 
 def write_database(
@@ -156,7 +164,7 @@ def _write_label_map(root: Path) -> None:
     (root / scannet.LABEL_MAP).write_text("".join(lines))
 
 
-def _write_marker(root: Path, names: list[str], finished: bool) -> None:
+def _write_marker(root: Path, names: list[str], frames: int, finished: bool) -> None:
     """Say that the rooms are generated, and list every file that a later run may replace.
 
     Real scans have the same names, so finished files are listed with their checksums.
@@ -165,6 +173,7 @@ def _write_marker(root: Path, names: list[str], finished: bool) -> None:
     for split in _SPLITS:
         files += [f"scannetv2_{split}.txt", f"ScanRefer_filtered_{split}.json"]
     files += [f"scans/{name}/{name}{suffix}" for name in names for suffix in SCAN_FILE_SUFFIXES]
+    files += [f"scans/{name}/{file}" for name in names for file in frame_file_names(frames)]
     lines = [_with_checksum(root, file) for file in files] if finished else files
     heading = "`pvcap synth` generated these rooms and sentences. They are not ScanNet's."
     (root / GENERATED_MARKER_FILE).write_text("\n".join([heading, "", *lines, ""]))

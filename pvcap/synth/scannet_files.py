@@ -8,6 +8,7 @@ import orjson
 
 from pvcap.geometry import transform_points
 from pvcap.io.datasets import scannet
+from pvcap.io.rgbd import write_frames
 from pvcap.synth.scanner import ScanMesh
 from pvcap.synth.sentences import true_phrases
 from pvcap.synth.simulation import SimulationSettings, scan_name, simulate_scan
@@ -77,6 +78,8 @@ def write_scan(
     (scans_folder / name).mkdir(parents=True)
     for suffix, content in contents.items():
         (scans_folder / name / (name + suffix)).write_bytes(content)
+    if scan.frames is not None:
+        write_frames(scans_folder / name, scan.frames.transformed(np.linalg.inv(alignment)))
     return [
         {
             "scene_id": name,

@@ -14,10 +14,12 @@ import numpy as np
 
 from pvcap.geometry import group_boxes
 from pvcap.io import make_scene
+from pvcap.io.rgbd import PosedFrames
 from pvcap.labels import LABEL_SETS
 from pvcap.scene import Caption, Scene
 from pvcap.synth.asset import PlacedAsset
 from pvcap.synth.facts import GroundTruthFacts
+from pvcap.synth.frames import render_frames
 from pvcap.synth.furniture import AssetCatalogue
 from pvcap.synth.furniture.model_files import unpack_models
 from pvcap.synth.layouts import generate_rooms
@@ -43,12 +45,15 @@ class SimulationSettings(NamedTuple):
         spacing: The rough distance between vertices, in metres.
         unusual: Whether any furniture may stand anywhere.
         furniture: A file of further furniture from `pack_models`, or None.
+        frames: The number of posed RGB-D frames of each scan. A scan with frames is not bent by
+            drift, so that its mesh agrees with them.
     """
 
     seed: int = 0
     spacing: float = 0.025
     unusual: bool = False
     furniture: Path | None = None
+    frames: int = 0
 
 
 class SimulatedScan(NamedTuple):
@@ -61,6 +66,7 @@ class SimulatedScan(NamedTuple):
         labels: The K objects' class names, then those of the walls, floors and ceilings.
         facts: What is true of the K objects.
         captions: The sentences about the K objects.
+        frames: Posed RGB-D frames in the mesh's coordinates, if the settings ask for any.
     """
 
     room_kind: str
@@ -68,6 +74,7 @@ class SimulatedScan(NamedTuple):
     labels: list[str]
     facts: GroundTruthFacts
     captions: list[Caption]
+    frames: PosedFrames | None = None
 
 
 def scan_name(index: int) -> str:
@@ -89,7 +96,7 @@ def simulate_scan(settings: SimulationSettings, index: int) -> SimulatedScan:
     rng = ScalarRNG.from_seeds(settings.seed, index)
     catalogue = AssetCatalogue(rng, unpack_models(settings.furniture))
     rooms = generate_rooms(rng, catalogue, settings.unusual)
-    mesh = scan_rooms(rooms, settings.spacing, rng)
+    mesh = scan_rooms(rooms, settings.spacing, rng, drift=not settings.frames)
     items = [item for room in rooms for item in room.items]
     room_of_item = [room for room in rooms for _ in room.items]
 
@@ -122,12 +129,18 @@ def simulate_scan(settings: SimulationSettings, index: int) -> SimulatedScan:
 
     width, depth, _ = rooms[0].size
     floor_centre = np.array([width / 2, depth / 2, 0], np.float32)
+    frames = None
+    if settings.frames:
+        centring = np.eye(4)
+        centring[:3, 3] = -floor_centre
+        frames = render_frames(rooms, settings.frames, rng.spawn_numpy()).transformed(centring)
     return SimulatedScan(
         room_kind=rooms[0].kind,
         mesh=mesh._replace(xyz=mesh.xyz - floor_centre, instance=instance),
         labels=facts.names + [items[k].name for k in structure_indices],
         facts=facts,
         captions=captions,
+        frames=frames,
     )
 
 

@@ -9,6 +9,7 @@ from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
 from pvcap.io.rgbd.fusion import fuse_frames
 from pvcap.io.rgbd.layouts import find_frames, open_frames
 from pvcap.io.rgbd.projection import Projection, project_points
+from pvcap.io.rgbd.scannet_writer import write_frames
 
 __all__ = [
     "Frame",
@@ -20,4 +21,5 @@ __all__ = [
     "fuse_frames",
     "open_frames",
     "project_points",
+    "write_frames",
 ]

@@ -38,7 +38,7 @@ class Volume(NamedTuple):
     """(B, 64, 4) float32: the sums of red, green and blue of the depth samples that fell in each
     voxel, and their number."""
     num_rows: np.ndarray
-    """(1,) the rows in use, which is B if the volume is full. An array, so kernels can change it."""
+    """(1,) the rows in use, or B if the volume is full. An array, so kernels can change it."""
 
     @classmethod
     def empty(cls, capacity: int) -> "Volume":

@@ -15,7 +15,7 @@ from pvcap.io.scans.hints import HintedSurface, ScanHints
 
 
 def capture_name(path: Path) -> str:
-    """Name the frames at `path`. Every `transforms.json` has that name, so it takes its folder's."""
+    """Name the frames at `path`. A `transforms.json` takes its folder's."""
     if path.suffix.lower() == ".json":
         path = path.parent
     return path.resolve().name if path.is_dir() else path.stem

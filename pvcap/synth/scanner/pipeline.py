@@ -28,8 +28,10 @@ _MAX_CLUSTER_SIZE_METRES = 0.06  # the side of the cells in which a flat surface
 _MIN_COMPONENT_SQUARE_METRES = 0.02  # a smaller island of the mesh is removed
 # A material's dropout is the fraction of its surface that returns no depth.
 _MIN_DROPOUT = 0.015  # every material has a few holes
-_MAX_SCALED_DROPOUT = 0.8  # above this, as for glass, all scanners lose equally much
 _COLOUR_NOISE_STD = 2  # on a scale from 0 to 255
+
+GLASS_DROPOUT = 0.8
+"""Above this dropout a material is like glass, and all scanners lose equally much of it."""
 
 
 class ScanMesh(NamedTuple):
@@ -49,13 +51,16 @@ class ScanMesh(NamedTuple):
     instance: np.ndarray
 
 
-def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -> ScanMesh:
+def scan_rooms(
+    rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG, *, drift: bool = True
+) -> ScanMesh:
     """Scan furnished rooms with a random kind of scanner.
 
     Args:
         rooms: The furnished rooms of one scan.
         spacing: The rough distance between vertices, in metres. Flat surfaces get fewer vertices.
         rng: The source of random choices.
+        drift: Whether to bend the scan, as accumulated pose errors do.
     """
     frequencies = {name: scanner.share_of_scans for name, scanner in SCANNERS.items()}
     scanner = SCANNERS[rng.weighted_choice(frequencies)]
@@ -77,7 +82,7 @@ def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -
     xyz = xyz.take(kept, axis=0)
     normals = normals.take(kept, axis=0)
 
-    material_table, material_of_face, item_of_material = _gather_materials(items)
+    material_table, material_of_face, item_of_material = gather_materials(items)
     material_ids = material_of_face.take(source_face.take(kept))
     material = Material(*material_table.take(material_ids, axis=1))  # each field is (V,)
 
@@ -98,16 +103,17 @@ def scan_rooms(rooms: Sequence[SimulatedRoom], spacing: float, rng: ScalarRNG) -
         is_scanned &= _coverage_mask(xyz, normals, rng)
     min_component_size = max(3, round(_MIN_COMPONENT_SQUARE_METRES / voxel_size**2))
     kept, faces = filter_vertices(faces, is_scanned, min_component_size)
+    warp_amplitude = rng.uniform(*scanner.warp_amplitude)
     return ScanMesh(
-        xyz=_add_drift(xyz.take(kept, axis=0), rng.uniform(*scanner.warp_amplitude), np_rng),
+        xyz=_add_drift(xyz.take(kept, axis=0), warp_amplitude if drift else 0.0, np_rng),
         rgb=rgb.take(kept, axis=0).clip(0, 255).astype(np.uint8),
         faces=faces,
         instance=item_of_material.take(material_ids.take(kept)),
     )
 
 
-def _gather_materials(items: Sequence[PlacedAsset]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Number the M materials of all items.
+def gather_materials(items: Sequence[PlacedAsset]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Number the M materials of all `items`.
 
     Returns:
         A (fields, M) float32 table of the materials, the (F,) material of each of the items'
@@ -129,7 +135,7 @@ def _depth_return_mask(
     """Return a (V,) mask that is false in the patches where a surface returned no depth."""
     holes = value_noise(xyz, 0.3, np_rng) + 0.4 * value_noise(xyz, 0.09, np_rng)
     nearly_uniform = 1 / (1 + np.exp(1.6 * holes))  # from 0 to 1
-    scale = np.where(material.dropout > _MAX_SCALED_DROPOUT, 1, dropout_scale)
+    scale = np.where(material.dropout > GLASS_DROPOUT, 1, dropout_scale)
     return nearly_uniform > np.maximum(material.dropout, _MIN_DROPOUT) * scale
 
 

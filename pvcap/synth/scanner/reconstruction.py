@@ -51,8 +51,8 @@ def reconstruct(
     margin = np.array(_MARGIN_METRES) + _PADDING_VOXELS * voxel_size
     origin = room_bounds[:, 0].min(axis=0) - margin - voxel_size * np_rng.random(3)
     far_corner = room_bounds[:, 1].max(axis=0) + margin
-    world = _merge_items(items, origin, voxel_size)
-    face_normals = _face_normals(world)
+    world = merge_items(items, origin, voxel_size)
+    normal_of_face = face_normals(world)
 
     if scanner.max_pitch is None:
         room_poses = [trajectory.tripod_poses(room, np_rng) for room in rooms]
@@ -79,7 +79,7 @@ def reconstruct(
         image = render_depth(world, true_eyes[k], true_rotations[k], sensor.focal, image_shape)
         camera = (noisy_eyes[k], noisy_rotations[k], true_rotations[k])
         frame_number = k + 1
-        fusion.integrate(volume, image, face_normals, camera, sensor, frame_number)
+        fusion.integrate(volume, image, normal_of_face, camera, sensor, frame_number)
     # Neighbouring voxels whose distances differ by more than this get no surface between them.
     max_jump = 1.4 * sensor.truncation
     xyz, source_face, faces = extract_mesh(volume, _MIN_FUSED_WEIGHT, max_jump)
@@ -95,8 +95,8 @@ def _extrinsics(
     return eyes.astype(np.float32), rotations.astype(np.float32)
 
 
-def _merge_items(items: Sequence[PlacedAsset], origin: np.ndarray, voxel_size: float) -> WorldMesh:
-    """Join the items' meshes into one, in voxels from `origin`."""
+def merge_items(items: Sequence[PlacedAsset], origin: np.ndarray, voxel_size: float) -> WorldMesh:
+    """Join the meshes of the `items` into one, in units of `voxel_size` from `origin`."""
     sizes = [(len(item.asset.vertices), len(item.asset.faces)) for item in items]
     offsets = np.cumsum([(0, 0), *sizes], axis=0)
     first_vertices = offsets[:-1, 0]
@@ -109,8 +109,8 @@ def _merge_items(items: Sequence[PlacedAsset], origin: np.ndarray, voxel_size: f
     return WorldMesh(vertices, np.concatenate(faces, dtype=np.int32), offsets, spheres)
 
 
-def _face_normals(world: WorldMesh) -> np.ndarray:
-    """Return (F, 3) unit normals."""
+def face_normals(world: WorldMesh) -> np.ndarray:
+    """Return the (F, 3) unit normals of the faces of `world`."""
     a, b, c = (world.vertices.take(corner, axis=0) for corner in world.faces.T)
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12

@@ -48,7 +48,10 @@ def _sample_loop(room: SimulatedRoom, num_stops: int, np_rng: np.random.Generato
 
 
 def hand_held_poses(
-    room: SimulatedRoom, max_pitch: float, np_rng: np.random.Generator
+    room: SimulatedRoom,
+    max_pitch: float,
+    np_rng: np.random.Generator,
+    num_frames: int | None = None,
 ) -> np.ndarray:
     """Sample a walk round a room that sweeps its walls and floor, and turns to its objects.
 
@@ -56,11 +59,13 @@ def hand_held_poses(
         room: A furnished room.
         max_pitch: The highest that the camera is pitched, in radians above level.
         np_rng: The source of random choices.
+        num_frames: How many poses to give. By default, more for a larger room.
 
     Returns:
         (frames, 5) each frame's x, y and z in metres, and yaw and pitch in radians.
     """
-    num_frames = round((20 + 0.9 * room.area) * np_rng.uniform(0.7, 1.3))
+    if num_frames is None:
+        num_frames = round((20 + 0.9 * room.area) * np_rng.uniform(0.7, 1.3))
     positions = _sample_loop(room, num_frames, np_rng)
     heights = np_rng.normal(1.45, 0.13, num_frames)
     eyes = np.column_stack([positions, heights])
