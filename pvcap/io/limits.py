@@ -22,6 +22,8 @@ MAX_IMAGE_PIXELS = 50_000_000
 """The most pixels in a frame's depth or colour image."""
 MAX_MATRIX_BYTES = 1 << 16
 """The size of the largest text file of a pose or of intrinsics."""
+MAX_TRANSFORMS_BYTES = 256 << 20
+"""The size of the largest `transforms.json`."""
 MAX_FUSED_BLOCKS = 1 << 19
 """The most blocks of 4³ voxels that frames are fused in. They take 0.8 GB."""
 MAX_OBJECT_ID = 1_000_000

@@ -25,10 +25,10 @@ _STILL_METRES = 0.3  # added to that movement, so that a camera's wobble counts 
 _SIDEWAYS_COST = 0.1  # of images that are on their side
 _OFF_SURFACE_COST = 0.1  # of a vertical that no surfaces agree with
 
-# Evidence that a direction is up, and not down, runs from -1 to 1 for the surfaces.
-_UPRIGHT_IMAGE_EVIDENCE = 0.55  # added if the images' tops point that way
-_USUAL_AXIS_EVIDENCE = 0.3  # added for +y and +z, if the images are on their side
-_MIN_SIDEWAYS_EVIDENCE = 0.15
+# A balance, from -1 to 1, is how far surfaces that face a direction outnumber those that face away.
+_MIN_UPRIGHT_BALANCE = -0.1  # if both balances are lower, upright images are in doubt
+_MIN_SIDEWAYS_BALANCE = 0.25  # their mean must be this far from 0, if images are on their side
+_USUAL_UP_AXES = ("y", "z")  # of a tracker that senses gravity. They settle a doubt.
 _MIN_HORIZONTAL_COSINE = 0.9
 _FURNITURE_HEIGHT_FRACTIONS = (0.1, 0.9)  # of the scan's height
 _FEW_POINTS_FRACTION = 0.02  # so few horizontal points are weak evidence
@@ -52,7 +52,7 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
         (3,) unit vector.
 
     Raises:
-        PvcapError: If the images are on their side, and the surfaces do not tell up from down. The
+        PvcapError: If the images, the surfaces and the file's axes do not tell up from down. The
             message does not name the file.
     """
     surface_axes = find_manhattan_axes(normal)
@@ -61,17 +61,19 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
     _, direction, is_sideways = min(verticals, key=lambda vertical: vertical.cost)
     direction = snap_to_axis(direction, _MAX_SNAP_DEGREES)
 
-    evidence = _surface_evidence(xyz @ direction, normal @ direction)
-    if not is_sideways:
-        evidence += _UPRIGHT_IMAGE_EVIDENCE
-    elif direction_name(abs(direction)) in ("y", "z"):
-        evidence += _USUAL_AXIS_EVIDENCE * direction.sum()
-    if is_sideways and abs(evidence) < _MIN_SIDEWAYS_EVIDENCE:
-        raise PvcapError(
-            f"its images are on their side, and {direction_name(direction)} or "
-            f"{direction_name(-direction)} could be up. Say which with --up."
-        )
-    return direction if evidence >= 0 else -direction
+    balances = _facing_balances(xyz @ direction, normal @ direction)
+    if not is_sideways and balances.max() >= _MIN_UPRIGHT_BALANCE:
+        return direction
+    if is_sideways and abs(balances.mean()) >= _MIN_SIDEWAYS_BALANCE and balances.prod() >= 0:
+        return np.sign(balances.mean()) * direction
+    for candidate in (direction, -direction):
+        if direction_name(candidate) in _USUAL_UP_AXES:
+            return candidate
+    doubt = "are on their side" if is_sideways else "may be upside down"
+    raise PvcapError(
+        f"its images {doubt}, and {direction_name(direction)} or {direction_name(-direction)} "
+        "could be up. Say which with --up."
+    )
 
 
 def _find_verticals(
@@ -103,15 +105,15 @@ def _find_verticals(
     return verticals
 
 
-def _surface_evidence(heights: np.ndarray, normal_cosines: np.ndarray) -> float:
-    """Measure how far surfaces that face up outnumber those that face down, from -1 to 1.
+def _facing_balances(heights: np.ndarray, normal_cosines: np.ndarray) -> np.ndarray:
+    """Compute the balance of all surfaces, and of the furniture's alone.
 
-    It is the mean for all surfaces and for furniture alone, as a ceiling can outweigh a floor.
+    Either can mislead: a camera that looks up sees ceiling, and a low one sees undersides.
     """
     facing = np.sign(normal_cosines) * (abs(normal_cosines) > _MIN_HORIZONTAL_COSINE)
     bottom, top = np.percentile(heights, ROBUST_MIN_MAX_PERCENTILES)
     low, high = bottom + (top - bottom) * np.array(_FURNITURE_HEIGHT_FRACTIONS)
     furniture_facing = facing[(heights > low) & (heights < high)]
     few_points = _FEW_POINTS_FRACTION * len(heights)
-    balances = [part.sum() / (abs(part).sum() + few_points) for part in (facing, furniture_facing)]
-    return float(np.mean(balances))
+    parts = (facing, furniture_facing)
+    return np.array([part.sum() / (abs(part).sum() + few_points) for part in parts])

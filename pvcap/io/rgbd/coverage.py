@@ -4,7 +4,7 @@ import numpy as np
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import transform_points, voxel_downsample
-from pvcap.io.rgbd.frames import Frame, PosedFrames
+from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
 
 # A view is a camera's position, and the point this far ahead of it. The distance between two views
 # is that between those six numbers, so it grows with both the shift and the turn.
@@ -20,6 +20,13 @@ _BEST_DEPTH_METRES = 2.0  # from farther away, a cell counts for less
 _REPEAT_DISCOUNT = 0.3  # a cell's worth is multiplied by this each time that it is seen
 
 
+def view_vectors(poses: np.ndarray) -> np.ndarray:
+    """Describe (F, 4, 4) `poses` by (F, 6) float32 views, whose distances are in metres."""
+    eyes = poses[:, :3, 3] - poses[0, :3, 3]
+    targets = eyes + _LOOK_AHEAD_METRES * poses[:, :3, 2]
+    return np.hstack([eyes, targets]).astype(np.float32)
+
+
 def distinct_views(poses: np.ndarray, max_count: int) -> np.ndarray:
     """Spread a choice of frames over a trajectory, by farthest point sampling of its poses.
 
@@ -30,9 +37,7 @@ def distinct_views(poses: np.ndarray, max_count: int) -> np.ndarray:
     Returns:
         The chosen rows, in rising order.
     """
-    eyes = poses[:, :3, 3] - poses[0, :3, 3]
-    targets = eyes + _LOOK_AHEAD_METRES * poses[:, :3, 2]
-    views = np.ascontiguousarray(np.hstack([eyes, targets]).T, np.float32)
+    views = np.ascontiguousarray(view_vectors(poses).T)
     squared_distances = np.full(len(poses), np.inf, np.float32)
     rows: list[int] = []
     while len(rows) < max_count and squared_distances.max() > _MIN_VIEW_DISTANCE_METRES**2:
@@ -66,7 +71,7 @@ def choose_frames(frames: PosedFrames, count: int) -> PosedFrames:
         return candidates
 
     origin = candidates[0].camera_to_world[:3, 3]
-    points, depths = zip(*(_sample_surface(frame, origin) for frame in candidates), strict=True)
+    points, depths = zip(*(_sample_world(frame, origin) for frame in candidates), strict=True)
     cell_rows, cell_of_point = voxel_downsample(np.concatenate(points), _CELL_METRES)
     frame_of_point = np.arange(len(candidates)).repeat([len(depth) for depth in depths])
     # A sighting is one frame's view of one cell.
@@ -86,13 +91,16 @@ def choose_frames(frames: PosedFrames, count: int) -> PosedFrames:
     return candidates.take(sorted(chosen))
 
 
-def _sample_surface(frame: Frame, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (N, 3) points that a grid of pixels shows, from `origin`, and their depths."""
-    depth_image = frame.read_depth()
+def sample_surface(camera: Intrinsics, depth_image: np.ndarray) -> np.ndarray:
+    """Unproject a coarse grid of a `depth_image`, to (N, 3) points in the frame of its `camera`."""
     stride = max(1, max(depth_image.shape) // _SAMPLES_ALONG_IMAGE)
     rows, columns = stride * np.array(np.nonzero(depth_image[::stride, ::stride]))
-    depth = depth_image[rows, columns]
-    in_camera = frame.depth_camera.unproject(np.column_stack([columns, rows]), depth)
+    return camera.unproject(np.column_stack([columns, rows]), depth_image[rows, columns])
+
+
+def _sample_world(frame: Frame, origin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (N, 3) points that a frame shows, measured from `origin`, and their depths."""
+    in_camera = sample_surface(frame.depth_camera, frame.read_depth())
     pose = frame.camera_to_world.copy()
     pose[:3, 3] -= origin
-    return transform_points(in_camera, pose), depth
+    return transform_points(in_camera, pose), in_camera[:, 2]

@@ -5,10 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from pvcap.io.rgbd.calibration import checked_pose, read_matrix
-from pvcap.io.rgbd.frames import Frame, Intrinsics
+from pvcap.io.rgbd.frames import Frame, Rig
 from pvcap.io.rgbd.images import read_colour_file, read_depth_file, read_image_size
 
 DEPTH_SUFFIXES = (".png", ".pgm")
@@ -24,19 +22,6 @@ class FrameFiles(NamedTuple):
     depth: Path
     colour: Path | None
     pose: Path | None
-
-
-class Rig(NamedTuple):
-    """The two cameras that took all of a capture's frames."""
-
-    depth_camera: Intrinsics
-    colour_camera: Intrinsics
-    depth_to_colour: np.ndarray
-    """(4, 4) from the depth camera's frame to the colour camera's."""
-    depth_to_body: np.ndarray
-    """(4, 4) from the depth camera's frame to the one whose poses the capture gives."""
-    depth_unit: float = 0.001
-    """The metres in one unit of a depth image."""
 
 
 def files_by_name(paths: Iterable[Path], endings: Sequence[str]) -> dict[str, Path]:
@@ -80,15 +65,7 @@ def frames_of_files(files: Sequence[FrameFiles], rig: Rig) -> list[Frame | None]
         if pose is None or (has_colour and colour is None):
             frames.append(None)
             continue
-        frame = Frame(
-            name,
-            pose @ rig.depth_to_body,
-            rig.depth_camera,
-            rig.colour_camera,
-            partial(read_depth_file, depth, rig.depth_camera),
-            None if colour is None else partial(read_colour_file, colour, rig.colour_camera),
-            rig.depth_unit,
-            rig.depth_to_colour,
-        )
-        frames.append(frame)
+        load_depth = partial(read_depth_file, depth, rig.depth_camera)
+        load_colour = partial(read_colour_file, colour, rig.colour_camera) if colour else None
+        frames.append(rig.frame(name, pose, load_depth, load_colour))
     return frames

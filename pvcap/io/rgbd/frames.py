@@ -101,6 +101,27 @@ class Frame:
         )
 
 
+class Rig(NamedTuple):
+    """The two cameras that took a capture's frames. Its fields are as in `Frame`."""
+
+    depth_camera: Intrinsics
+    colour_camera: Intrinsics
+    depth_to_colour: np.ndarray
+    depth_unit: float = 0.001
+
+    def frame(
+        self,
+        name: str,
+        camera_to_world: np.ndarray,
+        load_depth: Callable[[], np.ndarray],
+        load_colour: Callable[[], np.ndarray] | None,
+    ) -> Frame:
+        """Make a frame of its `name`, `camera_to_world`, `load_depth` and `load_colour`."""
+        return Frame(
+            name, camera_to_world, load_depth=load_depth, load_colour=load_colour, **self._asdict()
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class PosedFrames:
     """The F frames of one capture that have a pose, in order. Index it, or iterate over it."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.io.limits import MAX_FUSED_BLOCKS, MAX_POINTS
+from pvcap.io.limits import MAX_FUSED_BLOCKS, check_point_count
 from pvcap.io.rgbd import tsdf
 from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
 from pvcap.io.rgbd.tsdf_points import extract_points
@@ -29,7 +29,8 @@ def fuse_frames(
 
     Args:
         frames: The frames. Every one is used.
-        voxel_size: The distance between points, in metres.
+        voxel_size: The distance between points, in metres. It is doubled, with a note, if the
+            surface would not fit in memory.
         max_depth: Depths beyond this many metres are ignored, as too noisy.
 
     Returns:
@@ -41,27 +42,40 @@ def fuse_frames(
     if not 0.002 <= voxel_size <= 0.5:
         raise PvcapError(f"The voxel size must be 0.002 to 0.5 metres, not {voxel_size}.")
     origin = np.median(frames.poses[:, :3, 3], axis=0)
+    notes = list(frames.notes)
+    points = _fuse_points(frames, origin, voxel_size, max_depth)
+    if points is None:
+        voxel_size *= 2
+        notes.append(f"It is so large that its points are {100 * voxel_size:g} cm apart.")
+        points = _fuse_points(frames, origin, voxel_size, max_depth)
+    if points is None:
+        raise PvcapError(
+            f"{frames.path}: shows too much surface to fuse, even at {100 * voxel_size:g} cm. "
+            "Split the capture."
+        )
+    if not len(points):
+        raise PvcapError(
+            f"{frames.path}: its depth images show no surface from {_MIN_DEPTH_METRES:g} to "
+            f"{max_depth:g} m away. Are they in millimetres?"
+        )
+    check_point_count(frames.path, len(points))
+    xyz = points[:, :3].astype(np.float64) * voxel_size + origin
+    rgb = points[:, 6:].round().astype(np.uint8) if frames.has_colour else None
+    return ScanSurface(xyz, rgb, normal=points[:, 3:6].copy(), notes=notes)
+
+
+def _fuse_points(
+    frames: PosedFrames, origin: np.ndarray, voxel_size: float, max_depth: float
+) -> np.ndarray | None:
+    """Return the rows of `extract_points`, in voxels from `origin`, or None if the volume fills."""
     world_to_voxels = np.diag([*[1 / voxel_size] * 3, 1])
     world_to_voxels[:3, 3] = -origin / voxel_size
     volume = tsdf.Volume.empty(MAX_FUSED_BLOCKS)
     for number, frame in enumerate(track(frames, "Fusing frames", len(frames)), 1):
         _add_frame(volume, frame.transformed(world_to_voxels), number, voxel_size, max_depth)
         if volume.num_rows[0] == MAX_FUSED_BLOCKS:
-            raise PvcapError(
-                f"{frames.path}: shows too much surface to fuse at {100 * voxel_size:g} cm. "
-                "Split the capture, or check that its poses are from the camera to the world."
-            )
-
-    max_points = min(int(volume.num_rows[0]) * tsdf.BLOCK_VOXELS, MAX_POINTS)
-    points = extract_points(volume, max_points)
-    if not len(points):
-        raise PvcapError(
-            f"{frames.path}: its depth images show no surface from {_MIN_DEPTH_METRES:g} to "
-            f"{max_depth:g} m away. Are they in millimetres?"
-        )
-    xyz = points[:, :3].astype(np.float64) * voxel_size + origin
-    rgb = points[:, 6:].round().astype(np.uint8) if frames.has_colour else None
-    return ScanSurface(xyz, rgb, normal=points[:, 3:6].copy(), notes=frames.notes)
+            return None
+    return extract_points(volume)
 
 
 def _add_frame(

@@ -68,6 +68,14 @@ def read_colour_file(
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def read_mask_file(path: Path, camera: Intrinsics) -> np.ndarray:
+    """Read the mask at `path` as bool, at the size of the `camera`. Black is false."""
+    with _open_image(path, path) as image:
+        grey = image.convert("L").resize((camera.width, camera.height), Image.Resampling.NEAREST)
+    pixels = np.asarray(grey)
+    return pixels > pixels.max() // 2  # white may be 1 or 255, and JPEG blurs it
+
+
 def check_image_size(source: object, width: int, height: int) -> None:
     """Refuse an image that has no pixels, or too many. `source` is named in the error."""
     if min(width, height) < 1 or width * height > MAX_IMAGE_PIXELS:

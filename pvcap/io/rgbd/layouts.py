@@ -5,18 +5,20 @@ from pathlib import Path
 
 from pvcap.errors import PvcapError, reading
 from pvcap.io.rgbd.frames import PosedFrames
+from pvcap.io.rgbd.nerfstudio import find_nerfstudio
 from pvcap.io.rgbd.scannet_folders import find_scannet_export
+from pvcap.io.rgbd.sens import find_sens
 from pvcap.io.rgbd.seven_scenes import find_seven_scenes
 
 # Each takes a folder or a file, and returns None if that is not in its layout.
-_FINDERS = (find_scannet_export, find_seven_scenes)
+_FINDERS = (find_sens, find_scannet_export, find_seven_scenes, find_nerfstudio)
 
 LOOKS_FOR = "a .sens file, depth/ and pose/, frame-*.depth.png, or transforms.json"
 """What marks each layout, for a message."""
 
 
 def find_frames(path: str | PathLike[str]) -> PosedFrames | None:
-    """Open the posed RGB-D frames of a folder or a file, if it has any. No image is decoded.
+    """Open the posed RGB-D frames of a folder or a file, if it has any.
 
     Args:
         path: A ScanNet scan's folder with a `.sens` file or exported frames, a `.sens` file, a

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.geometry import transform_points
-from pvcap.io.rgbd.frames import Frame
+from pvcap.io.rgbd.frames import Frame, Intrinsics
 
 
 class Projection(NamedTuple):
@@ -44,12 +44,28 @@ def project_points(
         depth_image = frame.read_depth()
     in_camera = transform_points(np.ascontiguousarray(xyz), np.linalg.inv(frame.camera_to_world))
     depth = in_camera[:, 2]
-    depth_pixels = frame.depth_camera.project(in_camera)
     pixels = frame.colour_camera.project(transform_points(in_camera, frame.depth_to_colour))
-    visible = frame.depth_camera.contains(depth_pixels) & frame.colour_camera.contains(pixels)
-
-    columns, rows = np.rint(depth_pixels[visible]).astype(np.intp).T
-    measured = depth_image[rows, columns]
-    max_gap = tolerance + relative_tolerance * depth[visible]
-    visible[visible] = (measured > 0) & (abs(measured - depth[visible]) <= max_gap)
+    gaps = abs(measured_depths(frame.depth_camera, depth_image, in_camera) - depth)
+    visible = (gaps <= tolerance + relative_tolerance * depth) & frame.colour_camera.contains(
+        pixels
+    )
     return Projection(pixels.astype(np.float32, copy=False), visible, depth)
+
+
+def measured_depths(camera: Intrinsics, depth_image: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Look up the depth at each point's pixel.
+
+    Args:
+        camera: The depth camera.
+        depth_image: (height, width), with 0 where nothing was measured.
+        xyz: (N, 3) points in that camera's frame.
+
+    Returns:
+        (N,) float32, with NaN outside the image, and where nothing was measured.
+    """
+    pixels = camera.project(xyz)
+    is_inside = camera.contains(pixels)
+    columns, rows = np.rint(pixels[is_inside]).astype(np.intp).T
+    measured = np.zeros(len(xyz), np.float32)
+    measured[is_inside] = depth_image[rows, columns]
+    return np.where(measured > 0, measured, np.nan)

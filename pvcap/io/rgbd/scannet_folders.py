@@ -1,7 +1,7 @@
 """ScanNet's exported frames: `color/0.jpg`, `depth/0.png`, `pose/0.txt` and `intrinsic/`.
 
-Depth is in millimetres, and a pose is from the camera to the world, or all minus infinity where
-tracking was lost. A camera's extrinsic matrix leads from its frame to the one that is posed.
+Depth is in millimetres, and a pose is from the depth camera to the world, or all minus infinity
+where tracking was lost. The depth camera's extrinsic matrix leads to the colour camera's frame.
 """
 
 from collections.abc import Mapping
@@ -24,13 +24,12 @@ from pvcap.io.rgbd.calibration import (
 from pvcap.io.rgbd.frame_files import (
     COLOUR_SUFFIXES,
     DEPTH_SUFFIXES,
-    Rig,
     files_by_name,
     frames_of_files,
     image_sizes,
     match_files,
 )
-from pvcap.io.rgbd.frames import Intrinsics, PosedFrames
+from pvcap.io.rgbd.frames import Intrinsics, PosedFrames, Rig
 
 _EXPORTER_INFO_FILES = ("_info.txt", "info.txt")
 _RECORDED_SIZES = ((640, 480), (1296, 968))  # the widths and heights of ScanNet's own images
@@ -47,7 +46,7 @@ class CameraCalibration(NamedTuple):
     intrinsic: np.ndarray
     """(3, 3) or (4, 4) camera matrix."""
     extrinsic: np.ndarray
-    """(4, 4) from the camera's frame to the one that is posed."""
+    """(4, 4) from the camera's frame to the rig's, which as a rule is the colour camera's."""
     size: Size
     """The size of its images."""
 
@@ -59,7 +58,7 @@ class CameraCalibration(NamedTuple):
         recorded_size = next(fitting, self.size)
         return checked_intrinsics(self.source, self.intrinsic, recorded_size).resized(*self.size)
 
-    def to_body(self) -> np.ndarray:
+    def to_rig(self) -> np.ndarray:
         """Check the extrinsic matrix. One that was never filled in stands for the identity."""
         extrinsic = checked_pose(self.source, self.extrinsic)
         return np.eye(4) if extrinsic is None else extrinsic
@@ -78,11 +77,8 @@ def make_rig(
     """
     if not 0 < depth_shift < np.inf:
         raise PvcapError(f"{source}: its depth shift is {depth_shift:g}, and should be positive")
-    depth_to_body = depth.to_body()
-    depth_to_colour = np.linalg.inv(colour.to_body()) @ depth_to_body
-    return Rig(
-        depth.intrinsics(), colour.intrinsics(), depth_to_colour, depth_to_body, 1 / depth_shift
-    )
+    depth_to_colour = np.linalg.inv(colour.to_rig()) @ depth.to_rig()
+    return Rig(depth.intrinsics(), colour.intrinsics(), depth_to_colour, 1 / depth_shift)
 
 
 def find_scannet_export(folder: Path) -> PosedFrames | None:

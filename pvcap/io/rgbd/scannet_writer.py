@@ -52,7 +52,7 @@ def write_frames(folder: str | PathLike[str], frames: PosedFrames) -> None:
         Image.fromarray(millimetres.astype(np.uint16)).save(depth_file, compress_level=1)
         if frame.load_colour is not None:
             Image.fromarray(frame.read_colour()).save(colour_file, quality=_JPEG_QUALITY)
-        np.savetxt(pose_file, frame.camera_to_world @ np.linalg.inv(frame.depth_to_colour), "%f")
+        np.savetxt(pose_file, frame.camera_to_world, "%f")
 
 
 def _files_of_frame(number: int) -> tuple[str, str, str]:
@@ -60,7 +60,7 @@ def _files_of_frame(number: int) -> tuple[str, str, str]:
 
 
 def _calibration(frame: Frame) -> np.ndarray:
-    """(4, 4, 4) the matrix of each calibration file. The colour camera is the one that is posed."""
+    """(4, 4, 4) the matrix of each calibration file."""
     matrices = np.tile(np.eye(4), (4, 1, 1))
     matrices[0, :3, :3] = frame.depth_camera.matrix
     matrices[1, :3, :3] = frame.colour_camera.matrix

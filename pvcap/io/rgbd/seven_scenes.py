@@ -21,13 +21,12 @@ from pvcap.io.rgbd.frame_files import (
     COLOUR_SUFFIXES,
     DEPTH_SUFFIXES,
     FrameFiles,
-    Rig,
     files_by_name,
     frames_of_files,
     image_sizes,
     match_files,
 )
-from pvcap.io.rgbd.frames import Intrinsics, PosedFrames
+from pvcap.io.rgbd.frames import Intrinsics, PosedFrames, Rig
 
 _INTRINSICS_FILE = "camera-intrinsics.txt"
 
@@ -89,4 +88,4 @@ def _read_rig(files: list[FrameFiles]) -> tuple[Rig, list[str]]:
         depth_to_colour[0, 3] = -_KINECT_BASELINE_METRES
         notes.append("Its colour camera is taken for a Kinect's, as in 7-Scenes.")
     colour_camera = colour_camera.resized(*(colour_size or depth_size))
-    return Rig(depth_camera, colour_camera, depth_to_colour, np.eye(4)), notes
+    return Rig(depth_camera, colour_camera, depth_to_colour), notes

@@ -18,11 +18,14 @@ BLOCK_VOXELS = BLOCK_SIDE**3
 """The number of voxels in a block."""
 TRUNCATION = 3.0
 """The distance from a surface at which the field is cut off, in voxels."""
+SAMPLE_WEIGHT = 3
+"""The channel of `Volume.samples` after red, green and blue."""
 
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SLOTS_PER_BLOCK = 2  # in the hash table
 _LAST_FRAME = 3  # the column of `Volume.blocks` after x, y and z
 _BAND_STRIDE = 2  # blocks before and behind a surface are found from every so many samples
+_UNSEEN_COLOUR_WEIGHT = 1e-4  # a sample outside the colour image takes its edge's colour, faintly
 
 
 class Volume(NamedTuple):
@@ -35,8 +38,8 @@ class Volume(NamedTuple):
     field: np.ndarray
     """(B, 2, 64) float32: each voxel's weighted sum of signed distances, and sum of weights."""
     samples: np.ndarray
-    """(B, 64, 4) float32: the sums of red, green and blue of the depth samples that fell in each
-    voxel, and their number."""
+    """(B, 64, 4) float32: the weighted sums of red, green and blue of the depth samples that
+    fell in each voxel, and the sum of their weights."""
     num_rows: np.ndarray
     """(1,) the rows in use, or B if the volume is full. An array, so kernels can change it."""
 
@@ -71,6 +74,25 @@ def _apply(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, flo
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
         matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3],
     )
+
+
+@numba.njit(forceinline=True)
+def _add_colour(
+    samples: np.ndarray,
+    block: int,
+    index: int,
+    colour: np.ndarray,
+    column: float,
+    row: float,
+    weight: float,
+) -> None:
+    nearest_row = min(max(int(row + 0.5), 0), colour.shape[0] - 1)
+    nearest_column = min(max(int(column + 0.5), 0), colour.shape[1] - 1)
+    if not (abs(nearest_row - row) < 1 and abs(nearest_column - column) < 1):
+        weight *= _UNSEEN_COLOUR_WEIGHT
+    for channel in range(3):
+        samples[block, index, channel] += weight * colour[nearest_row, nearest_column, channel]
+    samples[block, index, SAMPLE_WEIGHT] += weight
 
 
 @jit.kernel(error_model="numpy")
@@ -127,13 +149,9 @@ def add_samples(
                     seen_rows[num_seen] = block
                     num_seen += 1
                 if step == 0:
-                    u, v, w = _apply(pixel_to_colour, column * z, row * z, z)
-                    colour_row = min(max(int(v / w + 0.5), 0), colour.shape[0] - 1)
-                    colour_column = min(max(int(u / w + 0.5), 0), colour.shape[1] - 1)
                     index = (i & 3) << 4 | (j & 3) << 2 | k & 3
-                    for channel in range(3):
-                        samples[block, index, channel] += colour[colour_row, colour_column, channel]
-                    samples[block, index, 3] += 1
+                    u, v, w = _apply(pixel_to_colour, column * z, row * z, z)
+                    _add_colour(samples, block, index, colour, u / w, v / w, 1 / (z * z))
     return seen_rows[:num_seen].copy()
 
 

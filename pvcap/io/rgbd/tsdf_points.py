@@ -4,10 +4,8 @@ import numba
 import numpy as np
 
 from pvcap.geometry.vectors import normalise
-from pvcap.io.rgbd.tsdf import BLOCK_SIDE, BLOCK_VOXELS, Volume, find_slot
+from pvcap.io.rgbd.tsdf import BLOCK_SIDE, BLOCK_VOXELS, SAMPLE_WEIGHT, Volume, find_slot
 from pvcap.runtime import jit
-
-_COUNT = 3  # the channel of `Volume.samples` after red, green and blue
 
 
 @numba.njit(forceinline=True)
@@ -22,21 +20,20 @@ def _neighbour(
 
 
 @jit.kernel(error_model="numpy")
-def extract_points(volume: Volume, max_points: int) -> np.ndarray:
+def extract_points(volume: Volume) -> np.ndarray:
     """Find where the field crosses zero between two voxels, either of which holds a depth sample.
 
     That condition removes the false surfaces that the field has behind an object's outline.
 
     Args:
         volume: The fused field.
-        max_points: The most points to return.
 
     Returns:
         (N, 9) float32: each point's position in voxels, its unit normal, which faces the cameras
             that saw it, and its colour from 0 to 255.
     """
     slots, blocks, field, samples, num_rows = volume
-    points = np.empty((max_points, 9), np.float32)
+    points = np.empty((num_rows[0] * BLOCK_VOXELS, 9), np.float32)
     num_points = 0
     neighbour_blocks = np.empty((3, 2), np.int64)
     gradient = np.empty(3)
@@ -52,6 +49,7 @@ def extract_points(volume: Volume, max_points: int) -> np.ndarray:
             if field[block, 1, index] == 0:
                 continue
             distance = field[block, 0, index] / field[block, 1, index]
+            weight = samples[block, index, SAMPLE_WEIGHT]
             # The nearest crossing, as a signed step along an axis. A farther one than half a voxel
             # belongs to the neighbour.
             best_step = np.nextafter(0.5, 1)
@@ -67,8 +65,8 @@ def extract_points(volume: Volume, max_points: int) -> np.ndarray:
                     other_distance = field[other_block, 0, other] / field[other_block, 1, other]
                     change += (2 * side - 1) * (other_distance - distance)
                     span += 1
-                    count = samples[block, index, _COUNT] + samples[other_block, other, _COUNT]
-                    if count == 0 or (distance < 0) == (other_distance < 0):
+                    has_sample = weight + samples[other_block, other, SAMPLE_WEIGHT] > 0
+                    if not has_sample or (distance < 0) == (other_distance < 0):
                         continue
                     step = (2 * side - 1) * distance / (distance - other_distance)
                     if abs(step) < abs(best_step):
@@ -77,16 +75,16 @@ def extract_points(volume: Volume, max_points: int) -> np.ndarray:
                         best_block = other_block
                         best_index = other
                 gradient[axis] = change / max(span, 1)
-            if best_axis < 0 or num_points == max_points:
+            if best_axis < 0:
                 continue
 
             normal = normalise((gradient[0], gradient[1], gradient[2]))
-            count = samples[block, index, _COUNT] + samples[best_block, best_index, _COUNT]
+            weight += samples[best_block, best_index, SAMPLE_WEIGHT]
             for axis in range(3):
                 position = BLOCK_SIDE * blocks[block, axis] + (index >> 4 - 2 * axis & 3)
                 points[num_points, axis] = position + (best_step if axis == best_axis else 0.0)
                 points[num_points, 3 + axis] = normal[axis]
                 colour_sum = samples[block, index, axis] + samples[best_block, best_index, axis]
-                points[num_points, 6 + axis] = colour_sum / count
+                points[num_points, 6 + axis] = colour_sum / weight
             num_points += 1
     return points[:num_points]

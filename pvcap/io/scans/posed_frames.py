@@ -9,6 +9,7 @@ from pvcap.geometry.orientation import find_up_from_cameras
 from pvcap.io.datasets import scannet
 from pvcap.io.limits import MAX_FUSED_FRAMES
 from pvcap.io.rgbd import find_frames, fuse_frames
+from pvcap.io.rgbd.agreement import check_agreement
 from pvcap.io.rgbd.coverage import distinct_views
 from pvcap.io.rgbd.layouts import LOOKS_FOR
 from pvcap.io.scans.hints import HintedSurface, ScanHints
@@ -43,6 +44,7 @@ def read_fused_frames(path: Path, hints: ScanHints) -> HintedSurface:
     to_metres = np.diag([scale, scale, scale, 1])
     rows = distinct_views(to_metres @ frames.poses @ np.linalg.inv(to_metres), MAX_FUSED_FRAMES)
     chosen = frames.take(rows).transformed(to_metres)
+    check_agreement(chosen)
     surface = fuse_frames(chosen)
     notes = [f"Fused {len(chosen):,} of its {pluralise(len(frames), 'frame')}.", *surface.notes]
 
