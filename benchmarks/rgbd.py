@@ -37,7 +37,9 @@ TRUNCATION_METRES = 0.06
 app = typer.Typer()
 
 
-def simulate(seed: int, index: int, count: int, camera: RGBDCamera) -> tuple[PosedFrames, WorldMesh]:
+def simulate(
+    seed: int, index: int, count: int, camera: RGBDCamera
+) -> tuple[PosedFrames, WorldMesh]:
     """The frames of one simulated scan, and its true surfaces."""
     rng = ScalarRNG.from_seeds(seed, index)
     rooms = generate_rooms(rng, AssetCatalogue(rng, {}), False)
@@ -100,7 +102,9 @@ def accuracy(seed: int = 1, scans: int = 20, count: int = 60) -> None:
         print(f"| {1000 * noise:g} mm | " + " | ".join(f"{x:.2%}" for x in figures) + " |")
 
 
-def _judge_up(poses: np.ndarray, surface: ScanSurface, turn: np.ndarray, true_up: np.ndarray) -> str:
+def _judge_up(
+    poses: np.ndarray, surface: ScanSurface, turn: np.ndarray, true_up: np.ndarray
+) -> str:
     xyz, normal = (vectors @ turn[:3, :3].T for vectors in (surface.xyz, surface.normal))
     try:
         up = find_up_from_cameras(turn @ poses, xyz, normal)
@@ -143,7 +147,8 @@ def _open3d_fusers(frames: PosedFrames) -> dict[str, Callable[[], int]]:
     """Open3D's two sparse TSDF volumes, from images to coloured points. Each returns their number."""
     import open3d
 
-    open3d.utility.set_max_threads(1)
+    if hasattr(open3d.utility, "set_max_threads"):  # before 0.20, set OMP_NUM_THREADS=1
+        open3d.utility.set_max_threads(1)
     camera = frames[0].depth_camera
     extrinsics = np.linalg.inv(frames.poses)
 
@@ -208,8 +213,8 @@ def speed(folder: Path | None = typer.Argument(None), repeats: int = 3) -> None:
             turns = [[_cpu_seconds(fuser) for fuser in fusers.values()] for _ in range(repeats)]
             medians = [statistics.median(times) for times in zip(*turns, strict=True)]
             for name, count, seconds in zip(fusers, points, medians, strict=True):
-                ratio = seconds / medians[0]
-                print(f"| {images} | {name} | {count:,} | {seconds:.2f} | {ratio:.1f}× |")
+                ratio = f"{seconds / medians[0]:.1f}×" if count else "it failed"
+                print(f"| {images} | {name} | {count:,} | {seconds:.2f} | {ratio} |")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ _DENSE_SAMPLING_METRES = 5.0
 # neighbours by this many times its width, or by this fraction, whichever is more.
 _MAX_DEPTH_SLOPE = 8.0
 _MIN_DEPTH_JUMP_FRACTION = 0.03
+_MAX_BEND_FRACTION = 0.025  # of the depth. Three pixels that bend less are smoothed.
 
 
 def fuse_frames(
@@ -85,7 +86,7 @@ def _add_frame(
     camera = frame.depth_camera
     focal = min(camera.fx, camera.fy)
     max_jump = max(_MAX_DEPTH_SLOPE / focal, _MIN_DEPTH_JUMP_FRACTION)
-    depth = _reliable_depth(
+    depth = _filter_depth(
         frame.read_depth(), _MIN_DEPTH_METRES / voxel_size, max_depth / voxel_size, max_jump
     )
     pixel_to_camera = np.linalg.inv(_projection_matrix(camera))
@@ -107,23 +108,33 @@ def _projection_matrix(camera: Intrinsics) -> np.ndarray:
     return matrix
 
 
-@jit.kernel
-def _reliable_depth(depth: np.ndarray, near: float, far: float, max_jump: float) -> np.ndarray:
-    """Zero the depths out of range, and flying pixels. `max_jump` is a fraction of the depth."""
+@jit.kernel(error_model="numpy")
+def _filter_depth(depth: np.ndarray, near: float, far: float, max_jump: float) -> np.ndarray:
+    """Zero the depths out of range and the flying pixels, and smooth the others.
+
+    A pixel is averaged with its neighbours in opposite pairs, so that a slope is not shifted.
+    `max_jump` is a fraction of the depth.
+    """
     height, width = depth.shape
-    reliable = np.zeros_like(depth)
+    filtered = np.zeros_like(depth)
+    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
     for row in range(1, height - 1):
         above = depth[row - 1, 1:]
         below = depth[row + 1, 1:]
         left = depth[row]
         middle = depth[row, 1:]
         right = depth[row, 2:]
-        target = reliable[row, 1:]
+        target = filtered[row, 1:]
         for k in range(width - 2):
             z = middle[k]
-            across = min(abs(left[k] - z), abs(right[k] - z))
-            down = min(abs(above[k] - z), abs(below[k] - z))
-            is_smooth = max(across, down) < np.float32(max_jump) * z
-            is_in_range = (z > np.float32(near)) & (z < np.float32(far))
-            target[k] = z if is_smooth & is_in_range else np.float32(0)
-    return reliable
+            limit = np.float32(max_jump) * z
+            is_kept = (z > np.float32(near)) & (z < np.float32(far))
+            total = z
+            count = one
+            for first, second in ((left[k], right[k]), (above[k], below[k])):
+                is_kept &= min(abs(first - z), abs(second - z)) < limit
+                is_flat = abs(first + second - two * z) < np.float32(_MAX_BEND_FRACTION) * z
+                total += first + second if is_flat else zero
+                count += two if is_flat else zero
+            target[k] = total / count if is_kept else zero
+    return filtered

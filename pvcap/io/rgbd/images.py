@@ -50,6 +50,8 @@ def read_depth_file(path: Path, camera: Intrinsics) -> np.ndarray:
 
 def without_invalid_depth(depth: np.ndarray) -> np.ndarray:
     """Return a copy of a `depth` image with 0 for NaN, infinity, 65,535 and what is negative."""
+    if depth.dtype == np.uint16:  # the usual case, which has a faster way
+        return depth * (depth != _NO_DEPTH)
     return np.where((depth > 0) & (depth < _NO_DEPTH), depth, 0)
 
 

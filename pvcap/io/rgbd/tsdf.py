@@ -24,7 +24,7 @@ SAMPLE_WEIGHT = 3
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SLOTS_PER_BLOCK = 2  # in the hash table
 _LAST_FRAME = 3  # the column of `Volume.blocks` after x, y and z
-_BAND_STRIDE = 2  # blocks before and behind a surface are found from every so many samples
+_BAND_STRIDE = 3  # blocks before and behind a surface are found from every so many samples
 _UNSEEN_COLOUR_WEIGHT = 1e-4  # a sample outside the colour image takes its edge's colour, faintly
 
 
@@ -65,6 +65,36 @@ def find_slot(slots: np.ndarray, blocks: np.ndarray, i: int, j: int, k: int) -> 
         if row == 0 or (blocks[row, 0] == i and blocks[row, 1] == j and blocks[row, 2] == k):
             return slot
         slot = (slot + 1) & (len(slots) - 1)
+
+
+@numba.njit(forceinline=True)
+def _find_or_add_block(
+    slots: np.ndarray, blocks: np.ndarray, num_rows: np.ndarray, i: int, j: int, k: int
+) -> int:
+    """Return a block's row, or 0 if it is new and the volume is full."""
+    slot = find_slot(slots, blocks, i, j, k)
+    row = num_rows[0]
+    if slots[slot] == 0 and row < len(blocks):
+        slots[slot] = row
+        blocks[row, 0] = i
+        blocks[row, 1] = j
+        blocks[row, 2] = k
+        num_rows[0] += 1
+    return slots[slot]
+
+
+@numba.njit(forceinline=True)
+def _find_voxels(
+    depth: np.ndarray, row: int, step: int, offset: float, matrix: np.ndarray, voxels: np.ndarray
+) -> None:
+    """Fill in the (3, samples) `voxels` that lie `offset` behind the depths of a row's samples."""
+    for axis in range(3):
+        slope = np.float32(matrix[axis, 0] * step)
+        first_ray = np.float32(matrix[axis, 1] * row + matrix[axis, 2])
+        eye = np.float32(matrix[axis, 3] + 0.5)
+        for sample in range((depth.shape[1] + step - 1) // step):
+            z = depth[row, np.uint32(sample * step)] + np.float32(offset)
+            voxels[axis, sample] = np.floor(eye + z * (first_ray + slope * np.float32(sample)))
 
 
 @numba.njit(forceinline=True)
@@ -122,33 +152,26 @@ def add_samples(
     slots, blocks, _, samples, num_rows = volume
     seen_rows = np.empty(len(blocks), np.int32)
     num_seen = 0
-    for row in range(0, depth.shape[0], stride):
-        for column in range(0, depth.shape[1], stride):
-            measured = depth[row, column]
-            if measured == 0:
-                continue
-            looks_around = (row | column) // stride % _BAND_STRIDE == 0
-            for step in range(3 if looks_around else 1):
-                z = measured + (0.0, -TRUNCATION / 2, TRUNCATION / 2)[step]
-                world = _apply(pixel_to_world, column * z, row * z, z)
-                i = int(np.floor(world[0] + 0.5))
-                j = int(np.floor(world[1] + 0.5))
-                k = int(np.floor(world[2] + 0.5))
-                slot = find_slot(slots, blocks, i >> 2, j >> 2, k >> 2)
-                block = slots[slot]
-                if block == 0:
-                    if num_rows[0] == len(blocks):
-                        continue
-                    block = slots[slot] = num_rows[0]
-                    num_rows[0] += 1
-                    blocks[block, 0] = i >> 2
-                    blocks[block, 1] = j >> 2
-                    blocks[block, 2] = k >> 2
-                if blocks[block, _LAST_FRAME] != frame:
-                    blocks[block, _LAST_FRAME] = frame
-                    seen_rows[num_seen] = block
-                    num_seen += 1
-                if step == 0:
+    voxels = np.empty((3, depth.shape[1]), np.int32)
+    for offset in (0.0, -TRUNCATION / 2, TRUNCATION / 2):  # the surface, before it and behind it
+        step = stride if offset == 0 else _BAND_STRIDE * stride
+        for row in range(0, depth.shape[0], step):
+            _find_voxels(depth, row, step, offset, pixel_to_world, voxels)
+            block = i = j = k = 0
+            for sample, column in enumerate(range(0, depth.shape[1], step)):
+                z = depth[row, column]
+                # Neighbouring samples often share a block, and near ones a voxel too.
+                change = (i ^ voxels[0, sample]) | (j ^ voxels[1, sample]) | (k ^ voxels[2, sample])
+                if z == 0 or (block and change == 0):
+                    continue
+                i, j, k = voxels[0, sample], voxels[1, sample], voxels[2, sample]
+                if block == 0 or change >> 2:
+                    block = _find_or_add_block(slots, blocks, num_rows, i >> 2, j >> 2, k >> 2)
+                    if block and blocks[block, _LAST_FRAME] != frame:
+                        blocks[block, _LAST_FRAME] = frame
+                        seen_rows[num_seen] = block
+                        num_seen += 1
+                if block and offset == 0:
                     index = (i & 3) << 4 | (j & 3) << 2 | k & 3
                     u, v, w = _apply(pixel_to_colour, column * z, row * z, z)
                     _add_colour(samples, block, index, colour, u / w, v / w, 1 / (z * z))
