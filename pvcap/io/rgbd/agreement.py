@@ -5,6 +5,7 @@ depths. Such frames would fuse into a fog.
 """
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import transform_points
@@ -17,7 +18,10 @@ _MIN_PAIR_DISTANCE_METRES = 0.6  # between two views. Nearer ones agree under an
 _TOLERANCE_METRES = 0.05
 _RELATIVE_TOLERANCE = 0.03  # of the depth
 _MIN_COMPARED_POINTS = 1000  # with fewer, the frames overlap too little to tell
-_MAX_CONFLICT_FRACTION = 0.4
+_MAX_CONFLICT_FRACTION = 0.3
+# Cameras are implausibly far apart if, of enough frames, most have no other within this distance.
+_MAX_CAMERA_GAP_METRES = 4.0
+_MIN_FRAMES_FOR_GAP = 10
 
 
 def conflict_fraction(frames: PosedFrames) -> float:
@@ -44,6 +48,14 @@ def conflict_fraction(frames: PosedFrames) -> float:
 
 def check_agreement(frames: PosedFrames) -> None:
     """Raise a `PvcapError` if the `frames` contradict each other too much to be fused."""
+    if len(frames) >= _MIN_FRAMES_FOR_GAP:
+        eyes = frames.poses[:, :3, 3]
+        gap = np.median(KDTree(eyes).query(eyes, k=[2])[0])
+        if gap > _MAX_CAMERA_GAP_METRES:
+            raise PvcapError(
+                f"{frames.path}: its cameras are typically {gap:,.0f} m from the nearest other. "
+                "Give the poses in metres."
+            )
     fraction = conflict_fraction(frames)
     if fraction > _MAX_CONFLICT_FRACTION:
         raise PvcapError(

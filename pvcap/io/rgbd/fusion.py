@@ -3,6 +3,7 @@
 import numpy as np
 
 from pvcap.errors import PvcapError
+from pvcap.geometry import transform_points
 from pvcap.io.limits import MAX_FUSED_BLOCKS, check_point_count
 from pvcap.io.rgbd import tsdf
 from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
@@ -14,6 +15,8 @@ from pvcap.runtime.progress import track
 _MIN_DEPTH_METRES = 0.1
 # Depth samples are at most a voxel apart on a surface that faces the camera from this far.
 _DENSE_SAMPLING_METRES = 5.0
+_MAX_SAMPLE_SPACING_VOXELS = 1.0  # nearer samples are thinned, if that leaves them this dense
+_BAND_SAMPLE_STEP = 5  # blocks off the surface are found from one sample in so many
 # A flying pixel lies between a near surface and a far one. Its depth differs from those of both its
 # neighbours by this many times its width, or by this fraction, whichever is more.
 _MAX_DEPTH_SLOPE = 8.0
@@ -91,13 +94,23 @@ def _add_frame(
     )
     pixel_to_camera = np.linalg.inv(_projection_matrix(camera))
     pixel_to_world = frame.camera_to_world @ pixel_to_camera
-    camera_to_colour = _projection_matrix(frame.colour_camera) @ frame.depth_to_colour
-    colour = np.ascontiguousarray(frame.read_colour()).view()
-    colour.flags.writeable = False  # as Pillow's arrays are, so that one kernel serves all
     stride = max(1, int(focal * voxel_size / _DENSE_SAMPLING_METRES))
-    block_rows = tsdf.add_samples(
-        volume, depth, colour, pixel_to_world, camera_to_colour @ pixel_to_camera, stride, number
-    )
+    samples = tsdf.sample_depth(depth, stride, focal, _MAX_SAMPLE_SPACING_VOXELS)
+    voxels = np.rint(transform_points(samples, pixel_to_world)).astype(np.int32)
+    block_of_voxel, surface_blocks = tsdf.find_blocks(volume, voxels, number)
+
+    colour = np.ascontiguousarray(frame.read_colour()).view()
+    colour.flags.writeable = False  # as Pillow's arrays are, so that one compiled kernel serves all
+    camera_to_colour = _projection_matrix(frame.colour_camera) @ frame.depth_to_colour
+    projected = transform_points(samples, camera_to_colour @ pixel_to_camera)
+    tsdf.add_colours(volume, voxels, block_of_voxel, projected, colour)
+
+    # The field is also needed just before and behind the surface.
+    sparse = samples[::_BAND_SAMPLE_STEP]
+    step = sparse * (tsdf.TRUNCATION / 2 / sparse[:, 2:])
+    band = transform_points(np.concatenate([sparse - step, sparse + step]), pixel_to_world)
+    _, band_blocks = tsdf.find_blocks(volume, np.rint(band).astype(np.int32), number)
+    block_rows = np.concatenate([surface_blocks, band_blocks])
     tsdf.integrate(volume, block_rows, depth, np.linalg.inv(pixel_to_world))
 
 

@@ -24,7 +24,6 @@ SAMPLE_WEIGHT = 3
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SLOTS_PER_BLOCK = 2  # in the hash table
 _LAST_FRAME = 3  # the column of `Volume.blocks` after x, y and z
-_BAND_STRIDE = 3  # blocks before and behind a surface are found from every so many samples
 _UNSEEN_COLOUR_WEIGHT = 1e-4  # a sample outside the colour image takes its edge's colour, faintly
 
 
@@ -68,36 +67,6 @@ def find_slot(slots: np.ndarray, blocks: np.ndarray, i: int, j: int, k: int) -> 
 
 
 @numba.njit(forceinline=True)
-def _find_or_add_block(
-    slots: np.ndarray, blocks: np.ndarray, num_rows: np.ndarray, i: int, j: int, k: int
-) -> int:
-    """Return a block's row, or 0 if it is new and the volume is full."""
-    slot = find_slot(slots, blocks, i, j, k)
-    row = num_rows[0]
-    if slots[slot] == 0 and row < len(blocks):
-        slots[slot] = row
-        blocks[row, 0] = i
-        blocks[row, 1] = j
-        blocks[row, 2] = k
-        num_rows[0] += 1
-    return slots[slot]
-
-
-@numba.njit(forceinline=True)
-def _find_voxels(
-    depth: np.ndarray, row: int, step: int, offset: float, matrix: np.ndarray, voxels: np.ndarray
-) -> None:
-    """Fill in the (3, samples) `voxels` that lie `offset` behind the depths of a row's samples."""
-    for axis in range(3):
-        slope = np.float32(matrix[axis, 0] * step)
-        first_ray = np.float32(matrix[axis, 1] * row + matrix[axis, 2])
-        eye = np.float32(matrix[axis, 3] + 0.5)
-        for sample in range((depth.shape[1] + step - 1) // step):
-            z = depth[row, np.uint32(sample * step)] + np.float32(offset)
-            voxels[axis, sample] = np.floor(eye + z * (first_ray + slope * np.float32(sample)))
-
-
-@numba.njit(forceinline=True)
 def _apply(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
@@ -106,76 +75,109 @@ def _apply(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, flo
     )
 
 
-@numba.njit(forceinline=True)
-def _add_colour(
-    samples: np.ndarray,
-    block: int,
-    index: int,
-    colour: np.ndarray,
-    column: float,
-    row: float,
-    weight: float,
-) -> None:
-    nearest_row = min(max(int(row + 0.5), 0), colour.shape[0] - 1)
-    nearest_column = min(max(int(column + 0.5), 0), colour.shape[1] - 1)
-    if not (abs(nearest_row - row) < 1 and abs(nearest_column - column) < 1):
-        weight *= _UNSEEN_COLOUR_WEIGHT
-    for channel in range(3):
-        samples[block, index, channel] += weight * colour[nearest_row, nearest_column, channel]
-    samples[block, index, SAMPLE_WEIGHT] += weight
-
-
-@jit.kernel(error_model="numpy")
-def add_samples(
-    volume: Volume,
-    depth: np.ndarray,
-    colour: np.ndarray,
-    pixel_to_world: np.ndarray,
-    pixel_to_colour: np.ndarray,
-    stride: int,
-    frame: int,
-) -> np.ndarray:
-    """Add a grid of depth samples and their colours to their voxels, and allocate blocks near them.
+@jit.kernel
+def find_blocks(volume: Volume, voxels: np.ndarray, frame: int) -> tuple[np.ndarray, np.ndarray]:
+    """Find the blocks of some voxels, and allocate those that are new.
 
     Args:
         volume: It is updated in place. Once it is full, no block is added.
-        depth: (H, W) float32 depths in voxels, or 0.
-        colour: (h, w, 3) uint8.
-        pixel_to_world: (4, 4) from (column × depth, row × depth, depth) to voxels.
-        pixel_to_colour: (4, 4) from the same to the like for the colour image.
-        stride: The pixels from one sample to the next.
-        frame: The frame's number, counted from 1.
+        voxels: (N, 3) int32.
+        frame: The number of the frame that saw them, counted from 1.
 
     Returns:
-        The rows of the blocks that are within the truncation distance of a sample.
+        The (N,) row of each voxel's block, and the rows that this frame had not seen before.
     """
-    slots, blocks, _, samples, num_rows = volume
-    seen_rows = np.empty(len(blocks), np.int32)
+    slots, blocks, _, _, num_rows = volume
+    block_of_voxel = np.empty(len(voxels), np.int32)
+    newly_seen = np.empty(len(voxels), np.int32)
     num_seen = 0
-    voxels = np.empty((3, depth.shape[1]), np.int32)
-    for offset in (0.0, -TRUNCATION / 2, TRUNCATION / 2):  # the surface, before it and behind it
-        step = stride if offset == 0 else _BAND_STRIDE * stride
-        for row in range(0, depth.shape[0], step):
-            _find_voxels(depth, row, step, offset, pixel_to_world, voxels)
-            block = i = j = k = 0
-            for sample, column in enumerate(range(0, depth.shape[1], step)):
-                z = depth[row, column]
-                # Neighbouring samples often share a block, and near ones a voxel too.
-                change = (i ^ voxels[0, sample]) | (j ^ voxels[1, sample]) | (k ^ voxels[2, sample])
-                if z == 0 or (block and change == 0):
-                    continue
-                i, j, k = voxels[0, sample], voxels[1, sample], voxels[2, sample]
-                if block == 0 or change >> 2:
-                    block = _find_or_add_block(slots, blocks, num_rows, i >> 2, j >> 2, k >> 2)
-                    if block and blocks[block, _LAST_FRAME] != frame:
-                        blocks[block, _LAST_FRAME] = frame
-                        seen_rows[num_seen] = block
-                        num_seen += 1
-                if block and offset == 0:
-                    index = (i & 3) << 4 | (j & 3) << 2 | k & 3
-                    u, v, w = _apply(pixel_to_colour, column * z, row * z, z)
-                    _add_colour(samples, block, index, colour, u / w, v / w, 1 / (z * z))
-    return seen_rows[:num_seen].copy()
+    block = 0
+    for row in range(len(voxels)):
+        i = voxels[row, 0] >> 2
+        j = voxels[row, 1] >> 2
+        k = voxels[row, 2] >> 2
+        change = (i ^ blocks[block, 0]) | (j ^ blocks[block, 1]) | (k ^ blocks[block, 2])
+        if change or block == 0:  # neighbours often share a block
+            slot = find_slot(slots, blocks, i, j, k)
+            block = slots[slot]
+            if block == 0 and num_rows[0] < len(blocks):
+                block = slots[slot] = num_rows[0]
+                num_rows[0] += 1
+                blocks[block, 0] = i
+                blocks[block, 1] = j
+                blocks[block, 2] = k
+            if block and blocks[block, _LAST_FRAME] != frame:
+                blocks[block, _LAST_FRAME] = frame
+                newly_seen[num_seen] = block
+                num_seen += 1
+        block_of_voxel[row] = block
+    return block_of_voxel, newly_seen[:num_seen]
+
+
+@jit.kernel
+def sample_depth(depth: np.ndarray, stride: int, focal: float, spacing: float) -> np.ndarray:
+    """Take a grid of samples from a depth image, and a coarser grid where that is dense enough.
+
+    Args:
+        depth: (H, W) float32 depths in voxels, or 0.
+        stride: The pixels from one sample to the next.
+        focal: The focal length, in pixels.
+        spacing: Every other row and column is left out where the rest are within so many voxels.
+
+    Returns:
+        (N, 3) float32 column × depth, row × depth, and depth.
+    """
+    height, width = depth.shape
+    samples = np.empty(((height // stride + 1) * (width // stride + 1), 3), np.float32)
+    near = np.float32(spacing * focal / (2 * stride))
+    count = 0
+    for row in range(0, height, stride):
+        is_odd_row = row // stride & 1
+        for number, column in enumerate(range(0, width, stride)):
+            z = depth[np.uint32(row), np.uint32(column)]
+            samples[np.uint32(count), 0] = np.float32(column) * z
+            samples[np.uint32(count), 1] = np.float32(row) * z
+            samples[np.uint32(count), 2] = z
+            count += z > (near if is_odd_row | number & 1 else np.float32(0))
+    return samples[:count]
+
+
+@jit.kernel(error_model="numpy")
+def add_colours(
+    volume: Volume,
+    voxels: np.ndarray,
+    block_of_voxel: np.ndarray,
+    projected: np.ndarray,
+    colour: np.ndarray,
+) -> None:
+    """Add depth samples to the voxels that they fell in, with their colours. Near ones weigh more.
+
+    Args:
+        volume: It is updated in place.
+        voxels: (N, 3) int32, each sample's voxel.
+        block_of_voxel: (N,) from `find_blocks`.
+        projected: (N, 3) column × depth, row × depth and depth in the colour image.
+        colour: (height, width, 3) uint8.
+    """
+    samples = volume.samples
+    last_row = np.float32(colour.shape[0] - 1)
+    last_column = np.float32(colour.shape[1] - 1)
+    zero = np.float32(0)
+    for sample in range(len(voxels)):
+        inverse_z = np.float32(1) / max(projected[sample, 2], np.float32(1))
+        u = np.rint(projected[sample, 0] * inverse_z)
+        v = np.rint(projected[sample, 1] * inverse_z)
+        column = min(u, last_column) if u > 0 else zero
+        row = min(v, last_row) if v > 0 else zero
+        is_seen = (column == u) & (row == v)
+        weight = inverse_z * np.float32(1 if is_seen else _UNSEEN_COLOUR_WEIGHT)
+        block = np.uint32(block_of_voxel[sample])
+        index = (voxels[sample, 0] & 3) << 4 | (voxels[sample, 1] & 3) << 2 | voxels[sample, 2] & 3
+        for channel in range(3):
+            samples[block, index, channel] += (
+                weight * colour[np.uint32(row), np.uint32(column), channel]
+            )
+        samples[block, index, SAMPLE_WEIGHT] += weight
 
 
 @jit.kernel(error_model="numpy")
@@ -186,7 +188,7 @@ def integrate(
 
     Args:
         volume: It is updated in place.
-        block_rows: The blocks to update, from `add_samples`.
+        block_rows: The blocks to update, from `find_blocks`.
         depth: (H, W) float32 depths in voxels, or 0.
         world_to_pixel: (4, 4) from voxels to (column × depth, row × depth, depth).
     """
