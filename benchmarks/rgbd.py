@@ -144,7 +144,7 @@ def upright(seed: int = 1, scans: int = 60, count: int = 30) -> None:
 
 
 def _open3d_fusers(frames: PosedFrames) -> dict[str, Callable[[], int]]:
-    """Open3D's two sparse TSDF volumes, from images to coloured points. Each returns their number."""
+    """Open3D's two sparse TSDF volumes, from images to coloured points, which each counts."""
     import open3d
 
     if hasattr(open3d.utility, "set_max_threads"):  # before 0.20, set OMP_NUM_THREADS=1

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _SCAN_FORMATS = (
     "PLY, OBJ, GLB, USDZ, STL, OFF, XYZ, PCD, E57, LAS, LAZ, .npy, a zipped export, "
-    "or a ScanNet scan's folder."
+    "a ScanNet scan's folder, or posed RGB-D frames: their folder, .sens or transforms.json."
 )
 CheckpointOption = Annotated[
     Path | None,

@@ -16,16 +16,17 @@ _MIN_ALIGNED_WALL_POINTS = 50
 _MIN_ALIGNED_WALL_FRACTION = 0.12  # of the points on vertical surfaces
 
 
-def find_tilt(upright: UniformSample) -> np.ndarray:
+def find_tilt(upright: UniformSample, min_radians: float = _MIN_CORRECTION_RADIANS) -> np.ndarray:
     """Estimate the smallest rotation that makes the floor horizontal and the walls vertical.
 
     The ceiling is ignored, since it may slope.
 
     Args:
         upright: The scan's evenly spaced points and normals, rotated so that z is roughly up.
+        min_radians: A smaller tilt is left as it is. By default, one degree.
 
     Returns:
-        (3, 3) rotation matrix. It is the identity if the tilt is under a degree, or if too little
+        (3, 3) rotation matrix. It is the identity if the tilt is that small, or if too little
             floor is seen.
     """
     up = np.array([0.0, 0, 1])
@@ -45,7 +46,7 @@ def find_tilt(upright: UniformSample) -> np.ndarray:
         up = eigenvectors[:, -1]
         up *= np.sign(up[2])
     tilt = np.arccos(up[2].clip(max=1))
-    return smallest_rotation_to_z(up) if tilt >= _MIN_CORRECTION_RADIANS else np.eye(3)
+    return smallest_rotation_to_z(up) if tilt >= min_radians else np.eye(3)
 
 
 def find_yaw(levelled: UniformSample) -> float:

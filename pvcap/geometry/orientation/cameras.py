@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pvcap.errors import PvcapError
-from pvcap.geometry.orientation.axes import direction_name, snap_to_axis
-from pvcap.geometry.orientation.sample import ROBUST_MIN_MAX_PERCENTILES
+from pvcap.geometry.orientation.alignment import find_tilt
+from pvcap.geometry.orientation.axes import direction_name, rotation_to_z, snap_to_axis
+from pvcap.geometry.orientation.sample import ROBUST_MIN_MAX_PERCENTILES, UniformSample
 from pvcap.geometry.orientation.up import find_manhattan_axes
 
 _TURN_RIDGE = 0.01  # where the cameras hardly turn, this makes their images' own up the answer
 _MIN_SURFACE_COSINE = np.cos(np.radians(25))  # a vertical so near a Manhattan axis becomes that
-_MAX_SNAP_DEGREES = 2  # and one so near an axis of the file becomes that
+_MAX_SNAP_DEGREES = 1.5  # and one so near an axis of the file becomes that
 
 # The weights in a vertical's cost, beside the root mean square of the sine of the cameras' roll.
 _PITCH_WEIGHT = 0.25  # of 1 minus the mean cosine of their pitch
@@ -59,6 +60,9 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
     verticals = _find_verticals(poses, surface_axes, is_sideways=False)
     verticals += _find_verticals(poses, surface_axes, is_sideways=True)
     _, direction, is_sideways = min(verticals, key=lambda vertical: vertical.cost)
+    sample = UniformSample(xyz, normal, origin=np.zeros(3), voxel_size=0.0)
+    rotation = rotation_to_z(direction)
+    direction = (find_tilt(sample.rotated(rotation), min_radians=0) @ rotation)[2]
     direction = snap_to_axis(direction, _MAX_SNAP_DEGREES)
 
     balances = _facing_balances(xyz @ direction, normal @ direction)

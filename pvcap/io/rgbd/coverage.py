@@ -44,7 +44,7 @@ def distinct_views(poses: np.ndarray, max_count: int) -> np.ndarray:
         row = int(squared_distances.argmax())
         rows.append(row)
         offsets = views - views[:, row, None]
-        np.minimum(squared_distances, np.einsum("ij,ij->j", offsets, offsets), squared_distances)
+        squared_distances = np.minimum(squared_distances, np.einsum("ij,ij->j", offsets, offsets))
     return np.sort(rows)
 
 

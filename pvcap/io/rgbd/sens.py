@@ -123,7 +123,7 @@ def _read_rig(path: Path, header: np.void) -> Rig:
     def calibration(camera: str) -> CameraCalibration:
         width, height = header[f"{camera}_size"].tolist()
         check_image_size(path, width, height)
-        intrinsic = header[f"{camera}_intrinsic"].astype(float)
+        intrinsic = np.nan_to_num(header[f"{camera}_intrinsic"]).astype(float)
         return CameraCalibration(path, intrinsic, header[f"{camera}_extrinsic"], (width, height))
 
     depth = calibration("depth")
