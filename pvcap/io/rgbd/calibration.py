@@ -118,10 +118,12 @@ def collect_frames(
 
     Args:
         path: The capture's folder or file.
-        frames: Its frames, with None for each that lacks a pose or an image.
+        frames: Its frames, with None for each that lacks a pose or a depth image. One without
+            a colour image is left out too, unless none has any.
         notes: Sentences about what was assumed.
     """
     usable = tuple(frame for frame in frames if frame is not None)
+    usable = tuple(frame for frame in usable if frame.load_colour is not None) or usable
     if not usable:
         raise PvcapError(f"{path}: none of its frames has both a valid pose and its images")
     if len(usable) < len(frames):

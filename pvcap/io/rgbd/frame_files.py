@@ -56,13 +56,12 @@ def frames_of_files(files: Sequence[FrameFiles], rig: Rig) -> list[Frame | None]
         rig: Its cameras.
 
     Returns:
-        The frames, with None for each whose pose is lost, or that lacks a file.
+        The frames, with None for each whose pose is lost or missing.
     """
-    has_colour = any(entry.colour for entry in files)
     frames: list[Frame | None] = []
     for name, depth, colour, pose_file in files:
         pose = None if pose_file is None else checked_pose(pose_file, read_matrix(pose_file, [4]))
-        if pose is None or (has_colour and colour is None):
+        if pose is None:
             frames.append(None)
             continue
         load_depth = partial(read_depth_file, depth, rig.depth_camera)

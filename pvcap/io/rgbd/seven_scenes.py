@@ -68,9 +68,7 @@ def _read_rig(files: list[FrameFiles]) -> tuple[Rig, list[str]]:
     if info is not None:
         return info, []
 
-    candidates = [sequence / _INTRINSICS_FILE]
-    if sequence.resolve().name.startswith("seq-"):
-        candidates.append(sequence.resolve().parent / _INTRINSICS_FILE)
+    candidates = (sequence / _INTRINSICS_FILE, sequence.resolve().parent / _INTRINSICS_FILE)
     path = next((path for path in candidates if path.is_file()), None)
     notes = []
     if path is not None:
