@@ -57,6 +57,7 @@ nav:
   - Tutorial: tutorial.md
   - How to:
       - how-to/caption-scans.md
+      - how-to/rgbd.md
       - how-to/label-scans.md
       - how-to/scene-graph.md
       - how-to/build-database.md
@@ -76,6 +77,7 @@ nav:
       - reference/conventions.md
       - reference/data-layouts.md
       - reference/scan-files.md
+      - reference/rgbd.md
       - reference/exports.md
       - reference/commands.md
       - reference/formats.md
@@ -96,12 +98,14 @@ nav:
       - results/pseudocap.md
       - results/scene-graph.md
       - results/geometry.md
+      - results/rgbd.md
       - results/datasets.md
       - results/scoring.md
       - results/speed.md
   - API:
       - api/index.md
       - api/scenes.md
+      - api/rgbd.md
       - api/mixing.md
       - api/adapters.md
       - api/models.md

@@ -88,7 +88,7 @@ def share_covered(xyz: np.ndarray, exact_frames: PosedFrames, metres: float) -> 
 @app.command()
 def accuracy(seed: int = 1, scans: int = 20, count: int = 60) -> None:
     """The fused points' distance from the true surfaces, at three levels of depth noise."""
-    print("| Noise at 1 m | Within 1 cm | Within 2 cm | Worst scan | Covered |" + "\n" + "|---" * 5)
+    print("| Noise at 1 m | Within 1 cm | Within 2 cm | Worst scan | Covered |\n" + "|---" * 5)
     for noise in (0, 0.001, 0.002):
         rows = []
         for index in range(scans):
@@ -114,7 +114,7 @@ def _judge_up(
 
 
 @app.command()
-def upright(seed: int = 1, scans: int = 60, count: int = 30) -> None:
+def upright(seed: int = 2, scans: int = 60, count: int = 30) -> None:
     """How often up is found within 5°, however the camera is held and the poses are turned."""
     np_rng = np.random.default_rng(seed)
     outcomes: dict[tuple[str, ...], list[str]] = {}

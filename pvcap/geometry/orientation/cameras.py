@@ -66,6 +66,9 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
     direction = snap_to_axis(direction, _MAX_SNAP_DEGREES)
 
     balances = _facing_balances(xyz @ direction, normal @ direction)
+    for sign in (1, -1):
+        if direction_name(sign * direction) in _USUAL_UP_AXES and sign * balances.mean() > 0:
+            return sign * direction
     if not is_sideways and balances.max() >= _MIN_UPRIGHT_BALANCE:
         return direction
     if is_sideways and abs(balances.mean()) >= _MIN_SIDEWAYS_BALANCE and balances.prod() >= 0:

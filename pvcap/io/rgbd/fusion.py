@@ -38,7 +38,8 @@ def fuse_frames(
         max_depth: Depths beyond this many metres are ignored, as too noisy.
 
     Returns:
-        The points in the coordinates of the poses, as float64, with colours and normals.
+        A record of (N, 3) arrays in the coordinates of the poses: float64 `xyz`, float32 `normal`,
+            and uint8 `rgb`, which is None if the frames have no colour.
 
     Raises:
         PvcapError: If an image cannot be read, or if there is no surface, or too much.
