@@ -58,7 +58,7 @@ class Volume(NamedTuple):
 def find_slot(slots: np.ndarray, blocks: np.ndarray, i: int, j: int, k: int) -> int:
     """Return the one of the `slots` that holds block (`i`, `j`, `k`) of `blocks`, or would."""
     key = np.uint64((i << 42) + (j << 21) + k) * _HASH_MULTIPLIER
-    slot = np.int64(key >> np.uint64(40)) & (len(slots) - 1)
+    slot = int(np.int64(key >> np.uint64(40))) & (len(slots) - 1)
     while True:
         row = slots[slot]
         if row == 0 or (blocks[row, 0] == i and blocks[row, 1] == j and blocks[row, 2] == k):
