@@ -66,30 +66,41 @@ class HubCheckpoint(NamedTuple):
             PvcapError: If the file cannot be had, or if huggingface_hub is not installed.
         """
         hub = import_optional("huggingface_hub", extra="hub", purpose=f"{self.address}: loading it")
-        from huggingface_hub import errors
-
         try:
             return Path(hub.hf_hub_download(self.repository, self.file, revision=self.revision))
         except Exception as error:  # those of its HTTP client have no narrower common class
-            match error:
-                case errors.LocalEntryNotFoundError():
-                    cause = (
-                        "the hub cannot be reached, and it has not been downloaded before. "
-                        "Connect to the network, and unset HF_HUB_OFFLINE."
-                    )
-                case errors.GatedRepoError():
-                    cause = "is gated. Accept its terms on the hub, and run: hf auth login"
-                case errors.RepositoryNotFoundError():
-                    cause = "no such model repository. If it is private, run: hf auth login"
-                case errors.RevisionNotFoundError():
-                    cause = f"the repository has no branch, tag or commit called {self.revision}"
-                case errors.EntryNotFoundError():
-                    cause = (
-                        f"the repository has no {self.file}. If it holds a pvcap checkpoint, "
-                        f"name that, as in hf://{self.repository}/best.safetensors"
-                    )
-                case errors.HFValidationError():
-                    cause = "an owner and a name have only letters, digits, '-', '_' and '.'"
-                case _:
-                    cause = f"could not be downloaded: {error}"
+            if_absent = (
+                f"the repository has no {self.file}. If it holds a pvcap checkpoint, "
+                f"name that, as in hf://{self.repository}/best.safetensors"
+            )
+            cause = explain_hub_error(error, self.revision, if_absent)
             raise PvcapError(f"{self.address}: {cause}") from error
+
+
+def explain_hub_error(error: Exception, revision: str | None, if_absent: str) -> str:
+    """Say why a download failed, and what to do about it.
+
+    Args:
+        error: What huggingface_hub raised.
+        revision: The branch, tag or commit that was asked for.
+        if_absent: What to say if the repository lacks the file.
+    """
+    from huggingface_hub import errors
+
+    match error:
+        case errors.LocalEntryNotFoundError():
+            return (
+                "the hub cannot be reached, and it has not been downloaded before. "
+                "Connect to the network, and unset HF_HUB_OFFLINE."
+            )
+        case errors.GatedRepoError():
+            return "is gated. Accept its terms on the hub, and run: hf auth login"
+        case errors.RepositoryNotFoundError():
+            return "no such model repository. If it is private, run: hf auth login"
+        case errors.RevisionNotFoundError():
+            return f"the repository has no branch, tag or commit called {revision}"
+        case errors.EntryNotFoundError():
+            return if_absent
+        case errors.HFValidationError():
+            return "an owner and a name have only letters, digits, '-', '_' and '.'"
+    return f"could not be downloaded: {error}"
