@@ -38,6 +38,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         "objects": f"{summary['objects']:,}",
         "classes": classes,
         "extras": ", ".join(summary["extras"]),
+        "features": summary.get("features"),
         "captions": _listed_counts(summary["captions"]),
         "size": f"{summary['bytes'] / 1e6:,.1f} MB",
         "fingerprint": summary["fingerprint"],

@@ -138,6 +138,7 @@ def write_frames(
             database=source,
             captions=captions,
             corpora=corpora,
+            features=db.manifest.features,
         )
         if caption_fields and read_manifest(storage).objects != manifest.objects:
             raise _captions_would_be_lost(storage)  # another release placed the objects otherwise

@@ -42,6 +42,8 @@ def summarise(store: Store) -> dict[str, Any]:
         "bytes": sum(group.size for group in manifest.groups),
         "notes": list(manifest.notes),
     }
+    if manifest.features is not None:
+        summary["features"] = manifest.features.describe()
     if manifest.database is None:
         summary["names"] = dict(Counter(store.object_table.name).most_common())
     else:  # a frame store

@@ -16,6 +16,7 @@ from pvcap.db.groups import METADATA_FILE, Group, checksum, group_metadata
 from pvcap.db.storage import Storage
 from pvcap.errors import PvcapError, reading
 from pvcap.labels import LabelSet
+from pvcap.vision.recipe import FeatureRecipe
 
 FORMAT_VERSION = 2
 """The store format that this release writes. It reads every earlier one too."""
@@ -77,6 +78,8 @@ class Manifest(Config):
     """In a frame store, the database that it was mixed from."""
     teacher: TeacherRecord | None = None
     """In a frame store with pseudo captions, the model that wrote them."""
+    features: FeatureRecipe | None = None
+    """How the extra `multiview` was computed, if pvcap computed it."""
 
     @property
     def groups(self) -> list[Group]:

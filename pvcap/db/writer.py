@@ -63,6 +63,8 @@ def commit(storage: Storage, manifest: Manifest) -> None:
     Files that pvcap did not write are left alone.
     """
     manifest_json = manifest.model_dump(mode="json") | {"format_version": FORMAT_VERSION}
+    if manifest.features is None:
+        del manifest_json["features"]  # so that releases which lack this key can open the store
     storage.write(METADATA_FILE, root_metadata(manifest_json))
     listed_paths = {group.path for group in manifest.groups}
     for folder in ("", *GROUP_FOLDERS):

@@ -23,6 +23,7 @@ from pvcap.model.records import Tokens
 from pvcap.model.voxelcapnet import VoxelCapNet
 from pvcap.runtime.files import write_atomically
 from pvcap.text import Vocabulary
+from pvcap.vision.recipe import FeatureRecipe
 
 FORMAT_VERSION = 3
 """The format that this release writes. It reads all up to this one."""
@@ -60,6 +61,8 @@ class _CheckpointHeader(Config):
     training: dict[str, Any]
     seen: tuple[str, ...]
     """The network's `training_scans`."""
+    features: FeatureRecipe | None = None
+    """The network's `feature_recipe`."""
 
     def make_network(self) -> Network:
         return make_network(self.model, self.label_set, Vocabulary(self.vocabulary), self.heard)
@@ -99,6 +102,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: str | PathLike[str], half: boo
         corpus=checkpoint.corpus,
         training=checkpoint.training,
         seen=tuple(sorted(model.training_scans)),
+        features=model.feature_recipe,
     )
     metadata = {"format_version": FORMAT_VERSION, **header.model_dump(mode="json")}
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
@@ -139,6 +143,7 @@ def load_checkpoint(path: str | PathLike[str], device: str | None = None) -> Loa
             model = header.make_network()
         model.load_state_dict(tensors)
     model.training_scans = frozenset(header.seen)
+    model.feature_recipe = header.features
     model = model.to(choose_device(device)).eval()
     checkpoint = LoadedCheckpoint(model, header.corpus, header.training)
     checkpoint.source = weights.public_name(path)

@@ -28,6 +28,7 @@ from pvcap.model.records import (
 from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
+from pvcap.vision.recipe import FeatureRecipe
 
 
 class Network(nn.Module, ABC, Generic[BackboneOutput]):
@@ -51,6 +52,8 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         backend: The kernels to use: `auto`, `torch`, `numba`, `triton` or `spconv`.
         search: The beam search. On a GPU, it may be set to a `GraphedSearch`.
         training_scans: Signatures of the scans that it learned from, so as never to score on them.
+        feature_recipe: How its multiview input is computed from photos. None if it has no such
+            input, or learned features that were read from a file.
     """
 
     def __init__(
@@ -68,6 +71,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self.backend = "auto"
         self.search: Callable[..., SearchResult] = beam_search
         self.training_scans: frozenset[str] = frozenset()
+        self.feature_recipe: FeatureRecipe | None = None
 
         input_spec = InputSpec(config.channels, config.voxel)
         self.backbone: Backbone = config.backbone.implementation(config.backbone, input_spec)

@@ -33,6 +33,7 @@ def add_classes(model: Network, names: Sequence[str], template: str) -> Network:
     extra_words = model.grounding_vocabulary.words[len(model.vocabulary.words) :]
     grown = make_network(model.config, label_set, model.vocabulary, extra_words)
     grown.training_scans = model.training_scans
+    grown.feature_recipe = model.feature_recipe
 
     template_indices = [old.classes.index(template)] * len(names)
     weights = model.state_dict()

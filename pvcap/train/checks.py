@@ -55,7 +55,16 @@ def check_database(db: Store, config: TrainConfig) -> None:
         # A part is a set of array files that holds the points of several scans.
         parts = (db.manifest.parts[scans.part[row]] for row in used)
         if not all(EXTRA_PREFIX + "multiview" in part.arrays for part in parts):
-            raise PvcapError(f"{db.path}: has no multiview features. Build it with --multiview.")
+            raise PvcapError(
+                f"{db.path}: has no multiview features. Build it with --features or --multiview."
+            )
+        recipe = db.manifest.features
+        if recipe and recipe.settings.channels != config.model.multiview_channels:
+            raise PvcapError(
+                f"{db.path}: has {recipe.describe()}, and the model takes "
+                f"{config.model.multiview_channels}. "
+                f"Pass --set model.multiview_channels={recipe.settings.channels}."
+            )
 
 
 def check_frames(frames: Store, db: Store, stages: Sequence[str], corpus: str | None) -> None:
@@ -91,3 +100,19 @@ def check_classes(model: Network, store: Store) -> None:
             f"{store.path}: has the classes of {store.label_set.name}, "
             f"but the model learned those of {model.label_set.name}"
         )
+
+
+def check_features(model: Network, store: Store) -> None:
+    """Refuse a `store` whose multiview features are not those that `model` learned."""
+    learned = model.feature_recipe
+    stored = store.manifest.features
+    is_same = (learned and learned.fingerprint) == (stored and stored.fingerprint)
+    if is_same or "multiview" not in model.config.inputs:
+        return
+    stored_name = stored.describe() if stored else "no features that pvcap computed"
+    learned_name = learned.describe() if learned else "features that were read from a file"
+    remedy = "--features-from and the model's checkpoint" if learned else "--multiview"
+    raise PvcapError(
+        f"{store.path}: has {stored_name}, but the model learned {learned_name}. "
+        f"Build the database with {remedy}."
+    )

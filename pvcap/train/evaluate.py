@@ -16,7 +16,7 @@ from pvcap.metrics.records import SentenceKey
 from pvcap.model import Network
 from pvcap.runtime.progress import log, track
 from pvcap.scene import Objects
-from pvcap.train.checks import check_classes
+from pvcap.train.checks import check_classes, check_features
 from pvcap.train.distributed import SINGLE_PROCESS, Job
 from pvcap.train.leaks import check_unseen
 from pvcap.train.predictions import (
@@ -157,6 +157,7 @@ def run_split(
     db.require_points()
     if class_map(model.label_set, db.label_set) is None:
         check_classes(model, db)
+    check_features(model, db)
     check_unseen(model, db, split)
     grounding_rules = metrics.get_grounding_protocol()
     if protocol in metrics.GROUNDING_PROTOCOLS:

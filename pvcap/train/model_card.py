@@ -133,6 +133,11 @@ def _training_facts(plan: RunPlan, stages: Sequence[str], db: Store) -> list[str
         facts.append(f"**Sentences:** {', '.join(map(_code, plan.corpus.split(',')))}.")
     else:
         facts.append("**Sentences:** none came with the data.")
+    if db.manifest.features and "multiview" in plan.config.model.inputs:
+        facts.append(
+            f"**Multiview features:** {_code(db.manifest.features.describe())}. So the model needs "
+            "a scan's posed RGB-D frames, and pvcap's `images` extra."
+        )
     if plan.frames:
         facts.append(f"**Pseudo frames:** {_code(_store_name(plan.frames))}.")
 

@@ -59,6 +59,11 @@ def tiny() -> TrainConfig:
     ).updated(OUR_PSEUDOCAP)
 
 
+def tiny_multiview() -> TrainConfig:
+    """`tiny` with multiview features too, as `pvcap-db build --features` computes them."""
+    return tiny().updated({"model": {"inputs": (*tiny().model.inputs, "multiview")}})
+
+
 def small() -> TrainConfig:
     """The most that is practical on a CPU for real scans."""
     model = {
@@ -263,6 +268,7 @@ def tiny_jcg() -> TrainConfig:
 
 PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "tiny": tiny,
+    "tiny-multiview": tiny_multiview,
     "tiny-ptv2": tiny_ptv2,
     "tiny-swin3d": tiny_swin3d,
     "tiny-3djcg": tiny_jcg,

@@ -104,6 +104,8 @@ def train(
     if earlier_plan is not None:
         plan.check_continues(earlier_plan, folder.path)
     given_model = init.model if init else model
+    if given_model is not None and (given_model.training_scans or given_model.feature_recipe):
+        checks.check_features(given_model, db)  # a new network may learn any features
     checks.check_database(db, config)
     checks.check_stages(stages, has_trained_model=given_model is not None or is_resumed)
     checks.check_batch_size(config, job)
@@ -131,6 +133,8 @@ def train(
         model = start.model.to(job.device).eval()
         model.backend = config.backend
         model.training_scans |= training_scan_signatures(db)
+        if "multiview" in model.config.inputs:
+            model.feature_recipe = db.manifest.features
         _log_start(model, db, job, backend.name, num_sentences)
 
         settings = config.model_dump(mode="json", exclude=_NOT_IN_CHECKPOINT)

@@ -80,6 +80,8 @@ def build_model(
 
     torch.manual_seed(config.seed)
     model = make_network(model_config, label_set, vocabulary, extra_words)
+    if "multiview" in model_config.inputs:
+        model.feature_recipe = db.manifest.features
     if word_vectors:
         _copy_word_vectors(model, word_vectors)
     if backbone_weights is not None:

@@ -5,8 +5,11 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Self
 
-from pvcap.errors import PvcapError
+import orjson
+
+from pvcap.errors import PvcapError, reading
 from pvcap.runtime.extras import import_optional
+from pvcap.runtime.files import digest, file_digest
 from pvcap.runtime.progress import log
 from pvcap.weights.hub import explain_hub_error
 
@@ -69,6 +72,12 @@ class ModelFiles:
         if not path.is_file():
             raise PvcapError(f"{self.name}: {_lacks(file)}")
         return path
+
+    def checksum(self) -> str:
+        """Return a checksum of the weights and the settings, after downloading them if need be."""
+        paths = [self.path(file) for file in (CONFIG_FILE, PREPROCESSOR_FILE, WEIGHTS_FILE)]
+        with reading(self.name, "an image model"):
+            return digest(orjson.dumps([file_digest(path) for path in paths]))[1]
 
 
 def _download(repository: str, revision: str | None, file: str) -> Path:

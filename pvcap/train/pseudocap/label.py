@@ -14,7 +14,7 @@ from pvcap.model import load_checkpoint
 from pvcap.model.inputs import prepare_scene
 from pvcap.scene import Caption, Scene
 from pvcap.text import detokenize
-from pvcap.train.checks import check_classes
+from pvcap.train.checks import check_classes, check_features
 from pvcap.train.distributed import join_job
 from pvcap.train.leaks import check_unseen
 from pvcap.train.pseudocap.teacher import Teacher, TeacherConfig, TeacherOutcomes
@@ -42,6 +42,7 @@ def label_frames(
     if model.captioner is None or corpus is None:
         raise PvcapError(f"{checkpoint}: has no caption head, so it cannot teach")
     check_classes(model, frames)
+    check_features(model, frames)
     try:
         db = frames.database
     except PvcapError:
