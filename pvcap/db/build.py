@@ -45,6 +45,8 @@ def build_database(
     classes: str | PathLike[str] | None = None,
     background: Sequence[str] | None = None,
     multiview: str | PathLike[str] | bool = True,
+    features: str | PathLike[str] | FeatureSettings | None = None,
+    features_from: str | PathLike[str] | FeatureRecipe | None = None,
     up: UpOption = None,
     units: UnitsOption = None,
     spacing: float | None = None,
@@ -71,6 +73,10 @@ def build_database(
         background: The names of the bare room's labels, such as `["wall", "floor"]`.
         multiview: An HDF5 file of multiview features. True looks for one in the folder, and False
             goes without.
+        features: An image model with which to compute multiview features from the scans' posed
+            RGB-D frames: a Hugging Face id, a folder or `default`. Or such a model's settings.
+        features_from: In place of `features`, a checkpoint or its recipe, whose features to
+            compute. That model can then be evaluated on the database, or trained further.
         up: The up direction of PLY files, as in `read_scan`.
         units: The units of PLY files, as in `read_scan`.
         spacing: Keep one point of each object in each voxel of this side, in metres. 0 keeps every
@@ -96,6 +102,11 @@ def build_database(
             f"spacing is in metres, from {_MIN_SPACING_METRES} to {_MAX_SPACING_METRES}, "
             f"or 0 to keep every point. It cannot be {spacing:g}."
         )
+    computes_features = features is not None or features_from is not None
+    if sum([features is not None, features_from is not None, not isinstance(multiview, bool)]) > 1:
+        raise PvcapError("Pass only one of --features, --features-from and --multiview.")
+    if computes_features:
+        multiview = False
     caption_files = [captions] if isinstance(captions, str | PathLike) else captions
     options = DatasetOptions(
         caption_files=[Path(path) for path in caption_files],
@@ -127,7 +138,7 @@ def build_database(
 
     with lock_for_writing(storage, kind="database"):
         if isinstance(folder, str | PathLike):
-            index, scans = _ingest_scans(index, storage, skip_bad, workers, ray)
+            index, scans = ingest_scans(index, storage, skip_bad, workers, ray)
         else:
             index, scans = _store_scenes(folder, storage, options.caption_files)
             index = _apply_val_patterns(index, [scan.name for scan in scans], val_patterns)

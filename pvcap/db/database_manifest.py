@@ -40,14 +40,7 @@ def make_database_manifest(
             database of whole scans.
     """
     scenes = SceneTable.concatenate([scan.scenes for scan in scans])
-    is_labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
-    # Rescans and copies of one room share a split. Copies are found by their signatures.
-    known_rooms = {scan.name: scan.room for scan in index.scans if scan.room}
-    room_by_scan = rooms_of(scenes.name.tolist(), point_signatures(scenes), known_rooms)
-    missing_room_list = next(filter(None, (scan.missing_room_list for scan in index.scans)), None)
-    splits, split_notes = assign_splits(
-        is_labelled, index.splits, hold_out, index.has_train_list, room_by_scan, missing_room_list
-    )
+    splits, split_notes = decide_splits(index, scans, hold_out)
     scenes = replace(scenes, split=text_column(splits.values()), part=np.arange(len(scans)))
     _compare_with_earlier(storage, scenes, splits)
     array_notes = _check_arrays_match([scan for scan in scans if splits[scan.name] == "train"])
@@ -71,6 +64,21 @@ def make_database_manifest(
             *_reader_notes(scans),
             *caption_notes,
         ),
+    )
+
+
+def decide_splits(
+    index: DatasetIndex, scans: Sequence[StoredScan], hold_out: float
+) -> tuple[dict[str, str], list[str]]:
+    """Return each scan's split, and notes, for `index`, `scans` and `hold_out` as above."""
+    scenes = SceneTable.concatenate([scan.scenes for scan in scans])
+    is_labelled = dict(zip(scenes.name, scenes.labelled, strict=True))
+    # Rescans and copies of one room share a split. Copies are found by their signatures.
+    known_rooms = {scan.name: scan.room for scan in index.scans if scan.room}
+    room_by_scan = rooms_of(scenes.name.tolist(), point_signatures(scenes), known_rooms)
+    missing_room_list = next(filter(None, (scan.missing_room_list for scan in index.scans)), None)
+    return assign_splits(
+        is_labelled, index.splits, hold_out, index.has_train_list, room_by_scan, missing_room_list
     )
 
 

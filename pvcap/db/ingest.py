@@ -10,16 +10,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import orjson
-
-from pvcap.db.groups import METADATA_FILE, Group, checksum, group_metadata, write_group
+from pvcap.db.groups import Group, checksum, write_group
 from pvcap.db.packing import pack_scene
+from pvcap.db.receipts import read_receipt, write_receipt
 from pvcap.db.storage import Storage
 from pvcap.db.tables import ObjectTable, SceneTable
 from pvcap.errors import PvcapError, reading
 from pvcap.io.datasets import Assumption, ScanContents, ScanFiles
 from pvcap.labels import LabelSet
-from pvcap.runtime.files import digest, file_digest
+from pvcap.runtime.files import file_digest
 from pvcap.scene import Caption
 
 # The code that reads and measures scans. A release that changes it reads them all again.
@@ -29,7 +28,9 @@ _READING_CODE = (
     "room/*.py",
     "db/packing.py",
     "db/ingest.py",
+    "db/features.py",
     "label*.py",
+    "vision/*.py",
 )
 
 
@@ -109,10 +110,10 @@ def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan
         name every bad scan.
     """
     try:
-        receipt_path = f"receipts/{_input_checksum(scan, label_set)}"
+        receipt_name = _input_checksum(scan, label_set)
     except PvcapError as error:
         return _without_traceback(error)
-    earlier = _read_receipt(storage, receipt_path)
+    earlier = _stored_earlier(storage, receipt_name)
     if earlier is not None:
         return earlier
     try:
@@ -122,9 +123,7 @@ def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan
     if scan.thinning is not None:
         contents = replace(contents, scene=scan.thinning.apply(contents.scene))
     stored = store_scan(contents, storage)
-    data = _encode_receipt(_to_record(stored))
-    storage.write_folder(receipt_path, {METADATA_FILE: data})
-    return stored._replace(receipt=Group(path=receipt_path, files={METADATA_FILE: digest(data)}))
+    return stored._replace(receipt=write_receipt(storage, receipt_name, _to_record(stored)))
 
 
 def _without_traceback(error: PvcapError) -> PvcapError:
@@ -193,21 +192,14 @@ def _from_record(record: dict[str, Any]) -> StoredScan:
     )
 
 
-def _encode_receipt(record: dict[str, Any]) -> bytes:
-    _, record_checksum = digest(orjson.dumps(record))
-    return group_metadata({"checksum": record_checksum, "record": record})
-
-
-def _read_receipt(storage: Storage, path: str) -> StoredScan | None:
+def _stored_earlier(storage: Storage, receipt_name: str) -> StoredScan | None:
     """The scan that the receipt records, if the receipt and the scan's groups are whole."""
-    [data] = storage.read([f"{path}/{METADATA_FILE}"])
+    receipt = read_receipt(storage, receipt_name)
+    if receipt is None:
+        return None
     with suppress(ValueError, KeyError, TypeError):  # a damaged receipt only costs the reading
-        record = orjson.loads(data or b"")["attributes"]["record"]
-        if data != _encode_receipt(record):
-            return None
-        scan = _from_record(record)
+        scan = _from_record(receipt.record)
         if scan.part.find_faults(storage) or (scan.room and scan.room.find_faults(storage)):
             return None
-        receipt = Group(path=path, files={METADATA_FILE: digest(data)})
-        return scan._replace(receipt=receipt, is_reused=True)
+        return scan._replace(receipt=receipt.group, is_reused=True)
     return None

@@ -5,8 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from pvcap.errors import PvcapError
-
 
 @dataclass(frozen=True, eq=False)
 class Moments:
@@ -48,11 +46,6 @@ def fit_projection(moments: Moments, channels: int) -> np.ndarray:
         (D + 1, C): the weights, and in the last row the bias.
     """
     mean = moments.sums / moments.count
-    if channels > len(mean):
-        raise PvcapError(
-            f"The image model's features have {len(mean)} channels, so they cannot give "
-            f"{channels}. Lower --feature-channels."
-        )
     variances, directions = np.linalg.eigh(moments.products / moments.count - np.outer(mean, mean))
     directions = directions[:, ::-1][:, :channels]
     # An eigenvector's sign is arbitrary, so make its largest entry positive.
