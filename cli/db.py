@@ -1,12 +1,17 @@
 """The `pvcap-db` program: build, describe and check a store."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pvcap import PvcapError
+
 from .app import DEFAULT_DB, Json, Ray, StorePath, Units, Up, Workers, program
 from .output import print_json, print_summary
+
+if TYPE_CHECKING:
+    from pvcap.vision.recipe import FeatureSettings
 
 app = program("Build and check the instance database.")
 
@@ -60,6 +65,24 @@ def build(
     no_multiview: Annotated[
         bool, typer.Option("--no-multiview", help="Leave out the features that are in the folder.")
     ] = False,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Compute multiview features from the scans' RGB-D frames with this image model: "
+            "a Hugging Face id, a folder, or default (facebook/dinov2-small).",
+        ),
+    ] = None,
+    feature_channels: Annotated[
+        int | None, typer.Option(help="The width of each point's feature.  [default: 128]")
+    ] = None,
+    feature_frames: Annotated[
+        int | None, typer.Option(help="The most frames to use of each scan.  [default: 48]")
+    ] = None,
+    features_from: Annotated[
+        Path | None,
+        typer.Option(metavar="CHECKPOINT", help="Compute the very features that this model takes."),
+    ] = None,
     up: Up = None,
     units: Units = None,
     spacing: Annotated[
@@ -100,6 +123,8 @@ def build(
         classes=classes,
         background=background_labels,
         multiview=multiview or not no_multiview,
+        features=_feature_settings(features, feature_channels, feature_frames),
+        features_from=features_from,
         up=up,
         units=units,
         spacing=spacing,
@@ -111,6 +136,18 @@ def build(
     )
     print(f"Wrote {output}")
     print_summary(summarise(db))
+
+
+def _feature_settings(
+    model: str | None, channels: int | None, max_frames: int | None
+) -> "FeatureSettings | None":
+    from pvcap.vision.recipe import FeatureSettings
+
+    options = {"model": model, "channels": channels, "max_frames": max_frames}
+    given = {name: value for name, value in options.items() if value is not None}
+    if given and model is None:
+        raise PvcapError("--feature-channels and --feature-frames go with --features.")
+    return FeatureSettings().updated(given, "--features") if given else None
 
 
 @app.command()
@@ -129,7 +166,7 @@ def info(store: StorePath = DEFAULT_DB, json: Json = False) -> None:
 @app.command()
 def verify(store: StorePath = DEFAULT_DB, json: Json = False) -> None:
     """Check every byte of a store against its manifest."""
-    from pvcap import PvcapError, db
+    from pvcap import db
 
     faults = db.verify(store)
     if json:

@@ -50,7 +50,7 @@ def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: A
         max_view_points: The most points that its view shows. With 0 there is no view.
         **options: The keywords of `Network.caption`.
     """
-    result = model.caption(scan.scene, **options)
+    result = model.caption(_network_input(model, scan), **options)
     class_names = model.label_set.classes
     inventory = take_inventory(scan.scene, result)
     record = scan_record(scan, inventory) | {
@@ -83,7 +83,8 @@ def ground(
 
     faults = {text: why_unreadable(model, text, options.get("checked", True)) for text in texts}
     readable = [text for text in texts if not faults[text]] or texts  # if none, the model says why
-    results = dict(zip(readable, model.ground(scan.scene, readable, **options), strict=True))
+    scene = _network_input(model, scan)
+    results = dict(zip(readable, model.ground(scene, readable, **options), strict=True))
     answers = [faults[text] or results[text] for text in texts]
     candidates = results[readable[0]].candidates
     assert candidates is not None
@@ -99,6 +100,15 @@ def ground(
         only_ids=ids,
     )
     return report._replace(write_points=write_points)
+
+
+def _network_input(model: "Network", scan: ScanFile) -> Scene:
+    """The scan's scene, with features from its photos if the model takes those."""
+    if model.feature_recipe is None:
+        return scan.scene
+    from pvcap.vision.features import with_features  # on use: few models need it
+
+    return with_features(scan.scene, scan.path, model.feature_recipe)
 
 
 def read_frame_of_boxes(box_file: BoxFile, hints: ScanHints, is_scan: bool, path: Path) -> ScanFile:

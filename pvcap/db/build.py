@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pvcap import labels
 from pvcap.db.database_manifest import make_database_manifest
-from pvcap.db.ingest import StoredScan, ingest, store_scan
+from pvcap.db.ingest import StoredScan, ingest_scans, store_scan
 from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.writer import commit, lock_for_writing
@@ -25,11 +25,10 @@ from pvcap.io.datasets.scan_names import is_valid_scan_name, normalise_name
 from pvcap.io.from_arrays import checked_scene
 from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
 from pvcap.labels import LabelSet
-from pvcap.runtime.parallel import run_tasks
-from pvcap.runtime.progress import log
 from pvcap.scene import Scene
+from pvcap.vision.choice import pin_settings, read_recipe
+from pvcap.vision.recipe import FeatureRecipe, FeatureSettings, PinnedSettings
 
-_SCANS_PER_WORKER = 64  # the fewest that repay starting a process
 _MIN_SPACING_METRES = 0.001
 _MAX_SPACING_METRES = 0.5
 
@@ -130,11 +129,32 @@ def build_database(
         options != DatasetOptions(caption_files=options.caption_files)
         or background is not None
         or ray is not None
+        or computes_features
     ):
         raise PvcapError(
             "Scenes bring their own label set and extras, and are stored by this process. "
             "With them, only captions, val and hold_out apply."
         )
+
+    if computes_features and isinstance(folder, str | PathLike):
+        from pvcap.db.features import find_dataset_photos, store_with_features  # on use: kernels
+
+        index = replace(index, notes=[*notes, *index.notes])
+        index, photos = find_dataset_photos(Path(folder), index, skip_bad, workers)
+        chosen = _choose_features(features, features_from)
+        with lock_for_writing(storage, kind="database"):
+            manifest = store_with_features(
+                storage,
+                index,
+                photos,
+                chosen,
+                hold_out=hold_out,
+                skip_bad=skip_bad,
+                workers=workers,
+                ray=ray,
+            )
+            commit(storage, manifest)
+        return open_store(output)
 
     with lock_for_writing(storage, kind="database"):
         if isinstance(folder, str | PathLike):
@@ -145,6 +165,18 @@ def build_database(
         index = replace(index, notes=[*notes, *index.notes])
         commit(storage, make_database_manifest(storage, index, scans, hold_out))
     return open_store(output)
+
+
+def _choose_features(
+    features: str | PathLike[str] | FeatureSettings | None,
+    features_from: str | PathLike[str] | FeatureRecipe | None,
+) -> PinnedSettings | FeatureRecipe:
+    if isinstance(features_from, FeatureRecipe):
+        return features_from
+    if features_from is not None:
+        return read_recipe(features_from)
+    assert features is not None
+    return pin_settings(features)
 
 
 def _choose_label_set(
@@ -204,28 +236,6 @@ def _drop_incomplete_scans(index: DatasetIndex, skip_bad: bool) -> DatasetIndex:
         f"Left out {name}: it lacks {missing[0].name}" for name, missing in missing_by_scan.items()
     ]
     return replace(index, scans=complete_scans, notes=index.notes + notes)
-
-
-def _ingest_scans(
-    index: DatasetIndex, storage: Storage, skip_bad: bool, workers: int | None, ray: str | None
-) -> tuple[DatasetIndex, list[StoredScan]]:
-    """Store a folder's scans. The index comes back with notes on those that were left out."""
-    tasks = [(scan, index.label_set, storage) for scan in index.scans]
-    results = list(run_tasks(ingest, tasks, "Reading scans", workers, _SCANS_PER_WORKER, ray))
-    scans = [result for result in results if isinstance(result, StoredScan)]
-    faults = [str(result) for result in results if isinstance(result, PvcapError)]
-    if faults and not (skip_bad and scans):
-        if scans:
-            faults.append(
-                f"The work on the {pluralise(len(scans), 'other scan')} is kept. Mend or remove "
-                "the bad ones and build again, or pass --skip-bad."
-            )
-        raise PvcapError("\n".join(faults))
-    num_reused = sum(scan.is_reused for scan in scans)
-    if num_reused:
-        num_read = len(scans) - num_reused
-        log.info("Read %s. %s were unchanged.", pluralise(num_read, "scan"), f"{num_reused:,}")
-    return replace(index, notes=index.notes + [f"Left out {fault}" for fault in faults]), scans
 
 
 def _store_scenes(

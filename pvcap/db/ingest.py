@@ -15,11 +15,16 @@ from pvcap.db.packing import pack_scene
 from pvcap.db.receipts import read_receipt, write_receipt
 from pvcap.db.storage import Storage
 from pvcap.db.tables import ObjectTable, SceneTable
-from pvcap.errors import PvcapError, reading
+from pvcap.errors import PvcapError, pluralise, reading
 from pvcap.io.datasets import Assumption, ScanContents, ScanFiles
+from pvcap.io.datasets.folder import DatasetIndex
 from pvcap.labels import LabelSet
 from pvcap.runtime.files import file_digest
+from pvcap.runtime.parallel import run_tasks
+from pvcap.runtime.progress import log
 from pvcap.scene import Caption
+
+_SCANS_PER_WORKER = 64  # the fewest that repay starting a process
 
 # The code that reads and measures scans. A release that changes it reads them all again.
 _READING_CODE = (
@@ -28,7 +33,7 @@ _READING_CODE = (
     "room/*.py",
     "db/packing.py",
     "db/ingest.py",
-    "db/features.py",
+    "db/photographed_scans.py",
     "label*.py",
     "vision/*.py",
 )
@@ -124,6 +129,37 @@ def ingest(scan: ScanFiles, label_set: LabelSet, storage: Storage) -> StoredScan
         contents = replace(contents, scene=scan.thinning.apply(contents.scene))
     stored = store_scan(contents, storage)
     return stored._replace(receipt=write_receipt(storage, receipt_name, _to_record(stored)))
+
+
+def ingest_scans(
+    index: DatasetIndex,
+    storage: Storage,
+    skip_bad: bool,
+    workers: int | None,
+    ray: str | None,
+    title: str = "Reading scans",
+) -> tuple[DatasetIndex, list[StoredScan]]:
+    """Store a folder's scans, with `build_database`'s `skip_bad`, `workers` and `ray`.
+
+    Returns:
+        The `index` with notes on the scans that were left out, and those now in `storage`.
+    """
+    tasks = [(scan, index.label_set, storage) for scan in index.scans]
+    results = list(run_tasks(ingest, tasks, title, workers, _SCANS_PER_WORKER, ray))
+    scans = [result for result in results if isinstance(result, StoredScan)]
+    faults = [str(result) for result in results if isinstance(result, PvcapError)]
+    if faults and not (skip_bad and scans):
+        if scans:
+            faults.append(
+                f"The work on the {pluralise(len(scans), 'other scan')} is kept. Mend or remove "
+                "the bad ones and build again, or pass --skip-bad."
+            )
+        raise PvcapError("\n".join(faults))
+    num_reused = sum(scan.is_reused for scan in scans)
+    if num_reused:
+        num_read = len(scans) - num_reused
+        log.info("Read %s. %s were unchanged.", pluralise(num_read, "scan"), f"{num_reused:,}")
+    return replace(index, notes=index.notes + [f"Left out {fault}" for fault in faults]), scans
 
 
 def _without_traceback(error: PvcapError) -> PvcapError:

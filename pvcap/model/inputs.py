@@ -101,7 +101,8 @@ def _raw_input(
         if features is None or features.shape[1:] != (config.multiview_channels,):
             raise PvcapError(
                 f"{scene.name}: this model needs the extra multiview, "
-                f"with {config.multiview_channels} channels for each point"
+                f"with {config.multiview_channels} channels for each point. If it has a "
+                "feature_recipe, pvcap.vision.features.with_features computes them from photos."
             )
         return _RawInput(features.astype(np.float32, copy=False))
     if name == "normal" and config.normals == "estimated":
