@@ -3,6 +3,7 @@
 import numpy as np
 
 from pvcap.errors import PvcapError
+from pvcap.geometry import transform_points
 from pvcap.io.limits import MAX_FUSED_BLOCKS, check_point_count
 from pvcap.io.rgbd import tsdf
 from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames
@@ -14,10 +15,13 @@ from pvcap.runtime.progress import track
 _MIN_DEPTH_METRES = 0.1
 # Depth samples are at most a voxel apart on a surface that faces the camera from this far.
 _DENSE_SAMPLING_METRES = 5.0
+_MAX_SAMPLE_SPACING_VOXELS = 1.0  # nearer samples are thinned, if that leaves them this dense
+_BAND_SAMPLE_STEP = 5  # blocks off the surface are found from one sample in so many
 # A flying pixel lies between a near surface and a far one. Its depth differs from those of both its
 # neighbours by this many times its width, or by this fraction, whichever is more.
 _MAX_DEPTH_SLOPE = 8.0
 _MIN_DEPTH_JUMP_FRACTION = 0.03
+_MAX_BEND_FRACTION = 0.025  # of the depth. Three pixels that bend less are smoothed.
 
 
 def fuse_frames(
@@ -85,18 +89,28 @@ def _add_frame(
     camera = frame.depth_camera
     focal = min(camera.fx, camera.fy)
     max_jump = max(_MAX_DEPTH_SLOPE / focal, _MIN_DEPTH_JUMP_FRACTION)
-    depth = _reliable_depth(
+    depth = _filter_depth(
         frame.read_depth(), _MIN_DEPTH_METRES / voxel_size, max_depth / voxel_size, max_jump
     )
     pixel_to_camera = np.linalg.inv(_projection_matrix(camera))
     pixel_to_world = frame.camera_to_world @ pixel_to_camera
-    camera_to_colour = _projection_matrix(frame.colour_camera) @ frame.depth_to_colour
-    colour = np.ascontiguousarray(frame.read_colour()).view()
-    colour.flags.writeable = False  # as Pillow's arrays are, so that one kernel serves all
     stride = max(1, int(focal * voxel_size / _DENSE_SAMPLING_METRES))
-    block_rows = tsdf.add_samples(
-        volume, depth, colour, pixel_to_world, camera_to_colour @ pixel_to_camera, stride, number
-    )
+    samples = tsdf.sample_depth(depth, stride, focal, _MAX_SAMPLE_SPACING_VOXELS)
+    voxels = np.rint(transform_points(samples, pixel_to_world)).astype(np.int32)
+    block_of_voxel, surface_blocks = tsdf.find_blocks(volume, voxels, number)
+
+    colour = np.ascontiguousarray(frame.read_colour()).view()
+    colour.flags.writeable = False  # as Pillow's arrays are, so that one compiled kernel serves all
+    camera_to_colour = _projection_matrix(frame.colour_camera) @ frame.depth_to_colour
+    projected = transform_points(samples, camera_to_colour @ pixel_to_camera)
+    tsdf.add_colours(volume, voxels, block_of_voxel, projected, colour)
+
+    # The field is also needed just before and behind the surface.
+    sparse = samples[::_BAND_SAMPLE_STEP]
+    step = sparse * (tsdf.TRUNCATION / 2 / sparse[:, 2:])
+    band = transform_points(np.concatenate([sparse - step, sparse + step]), pixel_to_world)
+    _, band_blocks = tsdf.find_blocks(volume, np.rint(band).astype(np.int32), number)
+    block_rows = np.concatenate([surface_blocks, band_blocks])
     tsdf.integrate(volume, block_rows, depth, np.linalg.inv(pixel_to_world))
 
 
@@ -107,23 +121,33 @@ def _projection_matrix(camera: Intrinsics) -> np.ndarray:
     return matrix
 
 
-@jit.kernel
-def _reliable_depth(depth: np.ndarray, near: float, far: float, max_jump: float) -> np.ndarray:
-    """Zero the depths out of range, and flying pixels. `max_jump` is a fraction of the depth."""
+@jit.kernel(error_model="numpy")
+def _filter_depth(depth: np.ndarray, near: float, far: float, max_jump: float) -> np.ndarray:
+    """Zero the depths out of range and the flying pixels, and smooth the others.
+
+    A pixel is averaged with its neighbours in opposite pairs, so that a slope is not shifted.
+    `max_jump` is a fraction of the depth.
+    """
     height, width = depth.shape
-    reliable = np.zeros_like(depth)
+    filtered = np.zeros_like(depth)
+    zero, one, two = np.float32(0), np.float32(1), np.float32(2)
     for row in range(1, height - 1):
         above = depth[row - 1, 1:]
         below = depth[row + 1, 1:]
         left = depth[row]
         middle = depth[row, 1:]
         right = depth[row, 2:]
-        target = reliable[row, 1:]
+        target = filtered[row, 1:]
         for k in range(width - 2):
             z = middle[k]
-            across = min(abs(left[k] - z), abs(right[k] - z))
-            down = min(abs(above[k] - z), abs(below[k] - z))
-            is_smooth = max(across, down) < np.float32(max_jump) * z
-            is_in_range = (z > np.float32(near)) & (z < np.float32(far))
-            target[k] = z if is_smooth & is_in_range else np.float32(0)
-    return reliable
+            limit = np.float32(max_jump) * z
+            is_kept = (z > np.float32(near)) & (z < np.float32(far))
+            total = z
+            count = one
+            for first, second in ((left[k], right[k]), (above[k], below[k])):
+                is_kept &= min(abs(first - z), abs(second - z)) < limit
+                is_flat = abs(first + second - two * z) < np.float32(_MAX_BEND_FRACTION) * z
+                total += first + second if is_flat else zero
+                count += two if is_flat else zero
+            target[k] = total / count if is_kept else zero
+    return filtered
