@@ -4,14 +4,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 from scipy.sparse import csr_array
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import transform_points
 from pvcap.io.rgbd import Frame, Intrinsics, PosedFrames, project_points
+from pvcap.io.rgbd.projection import measured_depths
 from pvcap.scene import Scene
 
 _POINTS_PER_BLOCK = 16_384  # whose features are interpolated at once
+
+# A point is at an outline if the depth steps nearer by so much, within this angle of it.
+_OUTLINE_RADIANS = 0.005
+_OUTLINE_STEP_METRES = 0.03
+_OUTLINE_RELATIVE_STEP = 0.02  # of the point's depth, added to that
 
 # A frame trusts the signs of a scan's normals if this share of the points that pass face it.
 _MIN_FACING_SHARE = 0.85
@@ -54,7 +61,7 @@ def pool_features(
     num_floating = 0
     for frame in frames:
         depth_image = frame.read_depth()
-        num_floating += _count_floating(frame, depth_image, scene.xyz[checked])
+        num_floating += (_depth_gaps(frame, depth_image, scene.xyz[checked]) > _FLOATING_METRES).sum()
         rows, pixels = _seen_points(frame, depth_image, scene)
         if not len(rows):
             continue
@@ -77,12 +84,15 @@ def pool_features(
 def _seen_points(
     frame: Frame, depth_image: np.ndarray, scene: Scene
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the M points that the frame sees, and their (M, 2) pixels in its colour image.
-
-    The far side of a thin panel is within the depth test's tolerance, so only its normals tell.
-    """
+    """The rows of the M points that the frame sees, and their (M, 2) pixels in its colour image."""
     projection = project_points(frame, scene.xyz, depth_image=depth_image)
     rows = np.flatnonzero(projection.visible)
+
+    # Beside the outline of something nearer, a point's pixel may miss what hides the point.
+    steps = -_depth_gaps(frame, _nearest_around(depth_image, frame.depth_camera), scene.xyz[rows])
+    rows = rows[steps < _OUTLINE_STEP_METRES + _OUTLINE_RELATIVE_STEP * projection.depth[rows]]
+
+    # The far side of a thin panel is within the depth test's tolerance. Only its normals tell.
     if scene.normal is not None and len(rows):
         to_camera = frame.camera_to_world[:3, 3] - scene.xyz[rows]
         cosines = (to_camera * scene.normal[rows]).sum(axis=1) / np.linalg.norm(to_camera, axis=1)
@@ -92,13 +102,20 @@ def _seen_points(
     return rows, projection.pixels[rows]
 
 
-def _count_floating(frame: Frame, depth_image: np.ndarray, xyz: np.ndarray) -> int:
-    """How many of the points the camera saw straight through."""
+def _nearest_around(depth_image: np.ndarray, camera: Intrinsics) -> np.ndarray:
+    """The least depth around each pixel. It is 0 beside a hole, since outlines often are holes."""
+    size = 1 + 2 * max(1, round(_OUTLINE_RADIANS * camera.fx))
+    nearest = minimum_filter(depth_image, size)
+    is_sparse = 2 * np.count_nonzero(nearest) < np.count_nonzero(depth_image)
+    if is_sparse:  # as from a lidar, whose holes mean nothing
+        return minimum_filter(np.where(depth_image > 0, depth_image, np.inf), size)
+    return nearest
+
+
+def _depth_gaps(frame: Frame, depth_image: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """(N,) the metres by which each point is nearer than its pixel's depth, or NaN without one."""
     in_camera = transform_points(np.ascontiguousarray(xyz), np.linalg.inv(frame.camera_to_world))
-    pixels = frame.depth_camera.project(in_camera)
-    is_inside = frame.depth_camera.contains(pixels)
-    columns, rows = np.rint(pixels[is_inside]).astype(np.intp).T
-    return int((depth_image[rows, columns] > in_camera[is_inside, 2] + _FLOATING_METRES).sum())
+    return measured_depths(frame.depth_camera, depth_image, in_camera) - in_camera[:, 2]
 
 
 def _interpolate(grid: np.ndarray, pixels: np.ndarray, camera: Intrinsics) -> np.ndarray:
