@@ -61,7 +61,9 @@ def pool_features(
     num_floating = 0
     for frame in frames:
         depth_image = frame.read_depth()
-        num_floating += (_depth_gaps(frame, depth_image, scene.xyz[checked]) > _FLOATING_METRES).sum()
+        num_floating += (
+            _depth_gaps(frame, depth_image, scene.xyz[checked]) > _FLOATING_METRES
+        ).sum()
         rows, pixels = _seen_points(frame, depth_image, scene)
         if not len(rows):
             continue
