@@ -65,6 +65,7 @@ nav:
       - how-to/other-frameworks.md
       - how-to/finetune.md
       - how-to/train.md
+      - how-to/multiview-features.md
       - how-to/long-runs.md
       - how-to/share-models.md
       - how-to/score.md
@@ -93,6 +94,7 @@ nav:
       - The included model: results/indoor.md
       - results/training.md
       - results/finetuning.md
+      - results/features.md
       - results/pseudocap.md
       - results/scene-graph.md
       - results/geometry.md
