@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pvcap import labels
 from pvcap.db.database_manifest import make_database_manifest
-from pvcap.db.ingest import StoredScan, ingest, store_scan
+from pvcap.db.ingest import StoredScan, ingest_scans, store_scan
 from pvcap.db.storage import Location, Storage, storage_at
 from pvcap.db.store import Store, open_store
 from pvcap.db.writer import commit, lock_for_writing
@@ -25,11 +25,10 @@ from pvcap.io.datasets.scan_names import is_valid_scan_name, normalise_name
 from pvcap.io.from_arrays import checked_scene
 from pvcap.io.scans.hints import ScanHints, UnitsOption, UpOption
 from pvcap.labels import LabelSet
-from pvcap.runtime.parallel import run_tasks
-from pvcap.runtime.progress import log
 from pvcap.scene import Scene
+from pvcap.vision.choice import pin_settings, read_recipe
+from pvcap.vision.recipe import FeatureRecipe, FeatureSettings, PinnedSettings
 
-_SCANS_PER_WORKER = 64  # the fewest that repay starting a process
 _MIN_SPACING_METRES = 0.001
 _MAX_SPACING_METRES = 0.5
 
@@ -45,6 +44,8 @@ def build_database(
     classes: str | PathLike[str] | None = None,
     background: Sequence[str] | None = None,
     multiview: str | PathLike[str] | bool = True,
+    features: str | PathLike[str] | FeatureSettings | None = None,
+    features_from: str | PathLike[str] | FeatureRecipe | None = None,
     up: UpOption = None,
     units: UnitsOption = None,
     spacing: float | None = None,
@@ -71,6 +72,10 @@ def build_database(
         background: The names of the bare room's labels, such as `["wall", "floor"]`.
         multiview: An HDF5 file of multiview features. True looks for one in the folder, and False
             goes without.
+        features: An image model with which to compute multiview features from the scans' posed
+            RGB-D frames: a Hugging Face id, a folder or `default`. Or such a model's settings.
+        features_from: In place of `features`, a checkpoint or its recipe, whose features to
+            compute. That model can then be evaluated on the database, or trained further.
         up: The up direction of PLY files, as in `read_scan`.
         units: The units of PLY files, as in `read_scan`.
         spacing: Keep one point of each object in each voxel of this side, in metres. 0 keeps every
@@ -96,6 +101,11 @@ def build_database(
             f"spacing is in metres, from {_MIN_SPACING_METRES} to {_MAX_SPACING_METRES}, "
             f"or 0 to keep every point. It cannot be {spacing:g}."
         )
+    computes_features = features is not None or features_from is not None
+    if sum([features is not None, features_from is not None, not isinstance(multiview, bool)]) > 1:
+        raise PvcapError("Pass only one of --features, --features-from and --multiview.")
+    if computes_features:
+        multiview = False
     caption_files = [captions] if isinstance(captions, str | PathLike) else captions
     options = DatasetOptions(
         caption_files=[Path(path) for path in caption_files],
@@ -119,21 +129,54 @@ def build_database(
         options != DatasetOptions(caption_files=options.caption_files)
         or background is not None
         or ray is not None
+        or computes_features
     ):
         raise PvcapError(
             "Scenes bring their own label set and extras, and are stored by this process. "
             "With them, only captions, val and hold_out apply."
         )
 
+    if computes_features and isinstance(folder, str | PathLike):
+        from pvcap.db.features import find_dataset_photos, store_with_features  # on use: kernels
+
+        index = replace(index, notes=[*notes, *index.notes])
+        index, photos = find_dataset_photos(Path(folder), index, skip_bad, workers)
+        chosen = _choose_features(features, features_from)
+        with lock_for_writing(storage, kind="database"):
+            manifest = store_with_features(
+                storage,
+                index,
+                photos,
+                chosen,
+                hold_out=hold_out,
+                skip_bad=skip_bad,
+                workers=workers,
+                ray=ray,
+            )
+            commit(storage, manifest)
+        return open_store(output)
+
     with lock_for_writing(storage, kind="database"):
         if isinstance(folder, str | PathLike):
-            index, scans = _ingest_scans(index, storage, skip_bad, workers, ray)
+            index, scans = ingest_scans(index, storage, skip_bad, workers, ray)
         else:
             index, scans = _store_scenes(folder, storage, options.caption_files)
             index = _apply_val_patterns(index, [scan.name for scan in scans], val_patterns)
         index = replace(index, notes=[*notes, *index.notes])
         commit(storage, make_database_manifest(storage, index, scans, hold_out))
     return open_store(output)
+
+
+def _choose_features(
+    features: str | PathLike[str] | FeatureSettings | None,
+    features_from: str | PathLike[str] | FeatureRecipe | None,
+) -> PinnedSettings | FeatureRecipe:
+    if isinstance(features_from, FeatureRecipe):
+        return features_from
+    if features_from is not None:
+        return read_recipe(features_from)
+    assert features is not None
+    return pin_settings(features)
 
 
 def _choose_label_set(
@@ -193,28 +236,6 @@ def _drop_incomplete_scans(index: DatasetIndex, skip_bad: bool) -> DatasetIndex:
         f"Left out {name}: it lacks {missing[0].name}" for name, missing in missing_by_scan.items()
     ]
     return replace(index, scans=complete_scans, notes=index.notes + notes)
-
-
-def _ingest_scans(
-    index: DatasetIndex, storage: Storage, skip_bad: bool, workers: int | None, ray: str | None
-) -> tuple[DatasetIndex, list[StoredScan]]:
-    """Store a folder's scans. The index comes back with notes on those that were left out."""
-    tasks = [(scan, index.label_set, storage) for scan in index.scans]
-    results = list(run_tasks(ingest, tasks, "Reading scans", workers, _SCANS_PER_WORKER, ray))
-    scans = [result for result in results if isinstance(result, StoredScan)]
-    faults = [str(result) for result in results if isinstance(result, PvcapError)]
-    if faults and not (skip_bad and scans):
-        if scans:
-            faults.append(
-                f"The work on the {pluralise(len(scans), 'other scan')} is kept. Mend or remove "
-                "the bad ones and build again, or pass --skip-bad."
-            )
-        raise PvcapError("\n".join(faults))
-    num_reused = sum(scan.is_reused for scan in scans)
-    if num_reused:
-        num_read = len(scans) - num_reused
-        log.info("Read %s. %s were unchanged.", pluralise(num_read, "scan"), f"{num_reused:,}")
-    return replace(index, notes=index.notes + [f"Left out {fault}" for fault in faults]), scans
 
 
 def _store_scenes(

@@ -29,6 +29,7 @@ from pvcap.model.records import (
 from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
+from pvcap.vision.recipe import FeatureRecipe
 
 
 class Network(nn.Module, ABC, Generic[BackboneOutput]):
@@ -54,6 +55,8 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         precision: `float32`, or `bf16` to run a voxel backbone in mixed precision.
         search: The beam search: a `GraphedSearch`. Set it to `beam_search` for no CUDA graphs.
         training_scans: Signatures of the scans that it learned from, so as never to score on them.
+        feature_recipe: How its multiview input is computed from photos. None if it has no such
+            input, or learned features that were read from a file.
     """
 
     def __init__(
@@ -72,6 +75,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         self.precision = "float32"
         self.search: Callable[..., SearchResult] = GraphedSearch()
         self.training_scans: frozenset[str] = frozenset()
+        self.feature_recipe: FeatureRecipe | None = None
 
         input_spec = InputSpec(config.channels, config.voxel)
         self.backbone: Backbone = config.backbone.implementation(config.backbone, input_spec)
