@@ -1,0 +1,213 @@
+"""Grounding with any word. Photos say what a phrase names, and the scene graph says where."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pvcap.geometry import box_iou, mean_colours
+from pvcap.geometry.storeys import find_storeys
+from pvcap.graph.naming import NameMatch, match_name
+from pvcap.graph.storeys import StoreyGraphs
+from pvcap.model.inference.objects import FoundObjects
+from pvcap.model.inference.scenes import SceneObjects
+from pvcap.model.records import Tokens
+from pvcap.photos import Photos, TextMatch
+from pvcap.photos.phrases import Phrase, find_phrases, rewrite
+from pvcap.results import CaptionResult, GroundingResult
+from pvcap.scene import Scene
+from pvcap.text.nouns import OFTEN_MISSED, head_nouns
+from pvcap.text.parser import parse
+
+_SAME_OBJECT_IOU = 0.25  # of a thing and a detected object whose class agrees with the phrase
+_SAME_THING_IOU = 0.5
+# In logits: how far a phrase may fall below its bare noun and still fit a detected object,
+_MAX_MODIFIER_COST = 0.5
+# and how far a match may fall below the best match.
+_MATCH_MARGIN = 2.0
+_NEGATIONS = frozenset(["no", "not", "n't", "without"])
+
+
+class _Referent(NamedTuple):
+    """What a phrase may name: a detected object, or else a thing that only the photos show."""
+
+    row: int | None
+    match: TextMatch
+
+
+class PhotoGrounder:
+    """Grounds the sentences that the detector's classes are not enough for.
+
+    The things that answer them get rows after the K detected objects'.
+
+    Args:
+        scene: The scene.
+        photos: Its photos.
+        found: Its detected objects.
+        class_names: The model's classes.
+    """
+
+    def __init__(
+        self, scene: Scene, photos: Photos, found: SceneObjects, class_names: Sequence[str]
+    ) -> None:
+        photos.check_scene(scene)
+        self._scene = scene
+        self._photos = photos
+        self._found = found
+        self._class_names = list(class_names)
+        self._num_model_classes = len(class_names)
+        self._storeys = find_storeys(scene.xyz)
+        self._things: list[tuple[str, TextMatch]] = []
+
+    def ground(self, tokens: Tokens) -> GroundingResult | None:
+        """Rank what a sentence's `tokens` may mean, or return None if photos cannot help."""
+        phrases = self._open_phrases(tokens)
+        if not phrases:
+            return None
+        referents = {phrase.words: self._find_referents(phrase) for phrase in phrases}
+        tokens = rewrite(tokens, phrases)
+        subject = parse(tokens, frozenset(referents)).subject.noun
+        objects, storeys, named_rows = self._objects_with(referents, subject)
+        graphs = StoreyGraphs(storeys, lambda rows: objects.take(rows).graph(use_encoder=False))
+        answer = graphs.ground(tokens, named_rows.get(subject))
+
+        if subject in referents:
+            scores = np.full(len(objects), -np.inf)
+            scores[named_rows[subject]] = [match.score for _, match in referents[subject]]
+            scores = scores[answer.matches]
+            is_clear = scores >= scores.max(initial=-np.inf) - _MATCH_MARGIN
+            answer = answer._replace(matches=answer.matches[is_clear])
+        for words, found in referents.items():
+            is_needed = words == subject or _NEGATIONS.isdisjoint(tokens)
+            if is_needed and not any(match.fits for _, match in found):
+                reason = f"Nothing in the photos looks like '{' '.join(words)}'."
+                answer = answer._replace(matches=answer.matches[:0], reason=reason)
+                break
+        if subject in referents and not referents[subject]:
+            return replace(GroundingResult.empty(), reason=answer.reason)
+
+        answer = answer._replace(scores=np.exp(answer.log_likelihoods))
+        result = GroundingResult.from_graph(answer, objects.boxes, objects.classes)
+        rows = np.arange(len(objects))
+        for row, (_, match) in zip(named_rows.get(subject, ()), referents.get(subject, ()), strict=True):
+            if row >= len(self._found.objects) and row in result.rows:
+                rows[row] = self._keep(" ".join(subject), match)
+        # An anchor that only the photos show is no answer.
+        is_listed = result.rows < len(self._found.objects)
+        is_listed |= np.isin(result.rows, named_rows.get(subject, ()))
+        extra_classes = tuple(self._class_names[self._num_model_classes :])
+        return replace(result, rows=rows[result.rows], extra_classes=extra_classes).take(is_listed)
+
+    def candidates(self) -> CaptionResult:
+        """The detected objects, then the things in the results so far. Their captions are empty."""
+        found = self._found
+        things, storeys = self._as_objects(self._things)
+        objects = FoundObjects.concatenate([found.objects, things])
+        # A point belongs to the smallest of the boxes that claim it.
+        instance = found.instance.copy()
+        sizes = np.append(np.linalg.norm(objects.boxes[:, 3:], axis=1), np.inf)
+        for row, (_, match) in enumerate(self._things, len(found.objects)):
+            instance[match.points[sizes[instance[match.points]] > sizes[row]]] = row
+        joined = SceneObjects(objects, [], instance, np.append(found.storeys, storeys))
+        return joined.result(self._class_names, captions=[""] * len(objects))
+
+    def _open_phrases(self, tokens: Tokens) -> list[Phrase]:
+        """The sentence's phrases that need the photos, in order."""
+        phrases: list[Phrase] = []
+        for phrase, longer in find_phrases(tokens):
+            if phrases and phrase.span[0] < phrases[-1].span[1]:
+                continue
+            is_detected = bool(self._rows_named(phrase, NameMatch.BROADER))
+            if not is_detected or head_nouns(phrase.noun) & OFTEN_MISSED:
+                phrases.append(longer or phrase)
+            elif not phrase.is_plain:
+                phrases.append(phrase)
+        return [phrase for phrase in phrases if phrase.words]
+
+    def _rows_named(self, phrase: Phrase, worst: NameMatch) -> list[int]:
+        """The detected objects whose class fits a phrase's noun no worse than `worst`."""
+        names = self._found.objects.names if phrase.noun else ()
+        return [row for row, name in enumerate(names) if match_name(phrase.noun, name) <= worst]
+
+    def _find_referents(self, phrase: Phrase) -> list[_Referent]:
+        """Those that fit the phrase, or if there are none, the guesses."""
+        rows = self._rows_named(phrase, NameMatch.SIBLING)
+        if rows and not head_nouns(phrase.noun) & OFTEN_MISSED:
+            referents = [referent for row in rows for referent in self._judge(phrase, row)]
+        else:
+            referents = []
+            for match in self._photos.find(phrase.text):
+                row = _overlapping(match.box, self._found.objects.boxes[rows], _SAME_OBJECT_IOU)
+                referents.append(_Referent(None if row is None else rows.pop(row), match))
+        return [referent for referent in referents if referent.match.fits] or referents
+
+    def _judge(self, phrase: Phrase, row: int) -> list[_Referent]:
+        """A detected object, by how much better the phrase suits it than its class does."""
+        objects = self._found.objects
+        points = np.flatnonzero(self._found.instance == row)
+        logits = self._photos.judge(points, [phrase.text, objects.names[row]])
+        if not len(logits):
+            return []
+        gain = float(np.mean(logits[:, 0] - logits[:, 1]))
+        fits = gain > -_MAX_MODIFIER_COST
+        return [_Referent(row, TextMatch(objects.boxes[row], points, gain, fits))]
+
+    def _objects_with(
+        self, referents: dict[Tokens, list[_Referent]], subject: Tokens
+    ) -> tuple[FoundObjects, np.ndarray, dict[Tokens, list[int]]]:
+        """The objects of one sentence's graph, their storeys, and the rows that each phrase names.
+
+        A referent takes its phrase as its name, and its lead over the others as its confidence.
+        """
+        things: list[tuple[str, TextMatch]] = []
+        named_rows: dict[Tokens, list[int]] = {words: [] for words in referents}
+        for words, found in referents.items():
+            for row, match in found:
+                if row is None:
+                    row = len(self._found.objects) + len(things)
+                    things.append((" ".join(words), match))
+                named_rows[words].append(row)
+        added, storeys = self._as_objects(things)
+        objects = FoundObjects.concatenate([self._found.objects, added])
+        for words in sorted(referents, key=lambda words: words == subject):  # the subject's last
+            scores = np.array([match.score for _, match in referents[words]])
+            name = " ".join(words)
+            rows = named_rows[words]
+            objects.names[rows] = name
+            objects.class_probabilities[rows] = {name: 1.0}
+            objects.scores[rows] = np.exp(scores - scores.max(initial=-np.inf))
+        return objects, np.append(self._found.storeys, storeys), named_rows
+
+    def _as_objects(
+        self, things: Sequence[tuple[str, TextMatch]]
+    ) -> tuple[FoundObjects, np.ndarray]:
+        """Named things as objects, and their storeys. A new name becomes a class."""
+        names = [name for name, _ in things]
+        self._class_names += [name for name in dict.fromkeys(names) if name not in self._class_names]
+        boxes = np.array([match.box for _, match in things], np.float32).reshape(-1, 6)
+        objects = FoundObjects(
+            boxes=boxes,
+            classes=np.array([self._class_names.index(name) for name in names], int),
+            scores=np.array([match.confidence for _, match in things], np.float32),
+            names=np.array(names, object),
+            class_probabilities=np.array([{name: 1.0} for name in names], object),
+            colours=np.full((len(things), 3), np.nan),
+            colour_names=np.full(len(things), "", object),
+        )
+        return objects, self._storeys.storey_of(boxes[:, 2])
+
+    def _keep(self, name: str, match: TextMatch) -> int:
+        """The row of a thing in a result. It is the same for every sentence that finds it."""
+        boxes = np.reshape([kept.box for _, kept in self._things], (-1, 6))
+        place = _overlapping(match.box, boxes, _SAME_THING_IOU)
+        if place is None:
+            place = len(self._things)
+            self._things.append((name, match))
+        return len(self._found.objects) + place
+
+
+def _overlapping(box: np.ndarray, boxes: np.ndarray, min_iou: float) -> int | None:
+    """The row of the (K, 6) `boxes` that overlaps `box` most, if by more than `min_iou`."""
+    [ious] = box_iou(box[None].astype(np.float32), boxes.astype(np.float32))
+    return int(ious.argmax()) if ious.max(initial=0) > min_iou else None

@@ -1,0 +1,209 @@
+"""A scan's photos, and all that has been computed from them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pvcap.errors import PvcapError
+from pvcap.geometry import voxel_downsample
+from pvcap.io.rgbd import PosedFrames
+from pvcap.photos.encoders import IMAGE_TEXT_MODEL, REGION_MODEL, ImageTextModel, RegionModel
+from pvcap.photos.photo import Photo, choose_photos
+from pvcap.photos.sightings import Sightings, lift_regions
+from pvcap.photos.things import carve, group_sightings, pool_logits
+from pvcap.photos.views import Crop, object_views, sharpest_views
+from pvcap.runtime.progress import track
+from pvcap.scene import Scene
+from pvcap.text.nouns import KNOWN_NOUNS
+
+MIN_FIT = -6.5
+"""The least score of a thing that fits a phrase."""
+
+_MIN_GUESS = -8.5  # a thing with a lower score is not even a guess
+_SHORTLIST = 24  # things, by the region model, of which the image-text model sees one view
+_FINALISTS = 8  # of those, of which it sees all the best views
+_VIEW_CANDIDATES = 6  # a thing's clearest sightings, among which the sharpest are its best views
+_SAME_PLACE = 0.4  # of the larger diagonal: two things with nearer centres are taken for one
+
+_AREA_CELL_METRES = 0.1
+_PHOTOS_PER_SQUARE_METRE = 1.5
+_PHOTO_COUNT_RANGE = (24, 160)
+
+
+class TextMatch(NamedTuple):
+    """A thing in the photos that looks like a phrase."""
+
+    box: np.ndarray
+    """(6,) its centre and size in metres, in the scene's frame."""
+    points: np.ndarray
+    """The rows of its points in the scene. There may be none."""
+    score: float
+    """The sum of the two models' logits."""
+    fits: bool
+    """Whether the score is high enough to believe. If not, it is only a guess."""
+
+
+class Photos:
+    """The photos of one scene, for `Network.ground` and `Network.caption`. See `read_photos`.
+
+    Models are loaded, and photos and crops encoded, when they are first needed, and then kept. So
+    keep this object for all the sentences about a scene.
+
+    Args:
+        scene: In metres, with z up.
+        frames: Posed frames with colour, in the scene's frame.
+        count: The most frames to use. By default 1.5 for each square metre of the scene's
+            surface, from 24 to 160.
+        image_text_model: A SigLIP model's Hugging Face id, or its folder.
+        region_model: An OWL-ViT model's Hugging Face id, or its folder.
+        device: Where they run. By default the GPU, if there is one.
+
+    Raises:
+        PvcapError: If no frame has colour.
+    """
+
+    def __init__(
+        self,
+        scene: Scene,
+        frames: PosedFrames,
+        *,
+        count: int | None = None,
+        image_text_model: str | PathLike[str] = IMAGE_TEXT_MODEL,
+        region_model: str | PathLike[str] = REGION_MODEL,
+        device: str | None = None,
+    ) -> None:
+        if not frames.has_colour:
+            raise PvcapError(f"{frames.path}: its frames have no colour images.")
+        self._xyz = scene.xyz
+        self._frames = frames.take(row for row, frame in enumerate(frames) if frame.load_colour)
+        self._count = count
+        self._image_text_name = image_text_model
+        self._region_name = region_model
+        self._device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        self._crop_weights: dict[Crop, np.ndarray] = {}
+        self._text_embeddings: dict[str, np.ndarray] = {}
+        self._matches: dict[str, list[TextMatch]] = {}
+
+    def check_scene(self, scene: Scene) -> None:
+        """Raise a `PvcapError` unless these are the photos of `scene`."""
+        if not np.array_equal(scene.xyz, self._xyz):
+            raise PvcapError(f"{scene.name}: the photos are of another scene, with other points.")
+
+    def find(self, phrase: str) -> list[TextMatch]:
+        """Find the things that look like a phrase, best first. There may be none.
+
+        Args:
+            phrase: A noun phrase with no article and no relation, such as `white mug`.
+
+        Raises:
+            ImageModelUnavailableError: If a model cannot be loaded.
+        """
+        if phrase not in self._matches:
+            self._matches[phrase] = self._search(phrase)
+        return list(self._matches[phrase])
+
+    def judge(self, points: np.ndarray, phrases: Sequence[str]) -> np.ndarray:
+        """Match an object's best views against phrases.
+
+        Args:
+            points: The rows of its points in the scene.
+            phrases: T noun phrases.
+
+        Returns:
+            (V, T) the image-text model's logits, for up to three views. V is 0 if no photo shows
+            the object well.
+
+        Raises:
+            ImageModelUnavailableError: If that model cannot be loaded.
+        """
+        views = object_views(self._photos, self._xyz[points])
+        return self._logits(views, phrases) if views else np.empty((0, len(phrases)))
+
+    def _search(self, phrase: str) -> list[TextMatch]:
+        """Let the region model draw up a shortlist, and the image-text model look closer."""
+        [embedding] = self._region_model.encode_texts([phrase])
+        self._embed([phrase])  # so that a missing model is known before any photo is encoded
+        region_logits = pool_logits(self._sightings.weights @ embedding, self._things)
+        shortlist = np.argsort(-region_logits, kind="stable")[:_SHORTLIST].tolist()
+        if not shortlist:
+            return []
+        views = {thing: self._views_of(thing) for thing in shortlist}
+        first_logits = self._logits([views[thing][0] for thing in shortlist], [phrase])[:, 0]
+        order = np.argsort(-(region_logits[shortlist] + first_logits), kind="stable")
+        finalists = [shortlist[place] for place in order[:_FINALISTS]]
+        scores = {
+            thing: float(region_logits[thing] + self._logits(views[thing], [phrase]).mean())
+            for thing in finalists
+        }
+
+        matches: list[TextMatch] = []
+        for thing, score in sorted(scores.items(), key=lambda pair: -pair[1]):
+            if score < _MIN_GUESS:
+                break
+            box, points = carve(self._xyz, self._photos, self._sightings, self._things[thing])
+            if not any(_is_same_place(box, better.box) for better in matches):
+                matches.append(TextMatch(box, points, score, score >= MIN_FIT))
+        return matches
+
+    def _views_of(self, thing: int) -> list[Crop]:
+        rows = self._things[thing][:_VIEW_CANDIDATES]
+        is_whole = ~self._sightings.is_cut_off[rows]
+        crops = [
+            Crop(int(self._sightings.photos[row]), tuple(self._sightings.rectangles[row].tolist()))
+            for row in (rows[is_whole] if is_whole.any() else rows)
+        ]
+        return sharpest_views(self._photos, crops)
+
+    def _logits(self, crops: Sequence[Crop], phrases: Sequence[str]) -> np.ndarray:
+        """(C, T) the image-text model's logits."""
+        if new := [crop for crop in crops if crop not in self._crop_weights]:
+            weights = self._image_text_model.encode_crops([crop.cut(self._photos) for crop in new])
+            self._crop_weights.update(zip(new, weights, strict=True))
+        return np.array([self._crop_weights[crop] for crop in crops]) @ self._embed(phrases).T
+
+    def _embed(self, phrases: Sequence[str]) -> np.ndarray:
+        if new := [phrase for phrase in phrases if phrase not in self._text_embeddings]:
+            embeddings = self._image_text_model.encode_texts(new)
+            self._text_embeddings.update(zip(new, embeddings, strict=True))
+        return np.array([self._text_embeddings[phrase] for phrase in phrases])
+
+    @cached_property
+    def _image_text_model(self) -> ImageTextModel:
+        return ImageTextModel(self._image_text_name, self._device)
+
+    @cached_property
+    def _region_model(self) -> RegionModel:
+        return RegionModel(self._region_name, self._device)
+
+    @cached_property
+    def _photos(self) -> list[Photo]:
+        count = self._count
+        if count is None:
+            cells, _ = voxel_downsample(self._xyz, _AREA_CELL_METRES)
+            area = len(cells) * _AREA_CELL_METRES**2
+            count = int(np.clip(_PHOTOS_PER_SQUARE_METRE * area, *_PHOTO_COUNT_RANGE))
+        return choose_photos(self._frames, count)
+
+    @cached_property
+    def _sightings(self) -> Sightings:
+        nouns = self._region_model.encode_texts(sorted(KNOWN_NOUNS))
+        photos = track(self._photos, "Encoding photos", len(self._photos))
+        return Sightings.concatenate(
+            [
+                lift_regions(photo, number, self._region_model.encode_photo(photo.image), nouns)
+                for number, photo in enumerate(photos)
+            ]
+        )
+
+    @cached_property
+    def _things(self) -> list[np.ndarray]:
+        return group_sightings(self._sightings)
+
+
+def _is_same_place(box: np.ndarray, other: np.ndarray) -> bool:
+    diagonal = max(np.linalg.norm(box[3:]), np.linalg.norm(other[3:]))
+    return bool(np.linalg.norm(box[:3] - other[:3]) < _SAME_PLACE * diagonal)
