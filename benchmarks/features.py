@@ -15,6 +15,7 @@ import numpy as np
 
 from pvcap.db import Store, build_database
 from pvcap.geometry import mesh_normals
+from pvcap.geometry.rendering import WorldMesh
 from pvcap.io import read_scan
 from pvcap.io.rgbd import choose_frames, open_frames
 from pvcap.scene import Scene
@@ -24,7 +25,6 @@ from pvcap.synth.furniture.model_files import unpack_models
 from pvcap.synth.layouts import generate_rooms
 from pvcap.synth.rng import ScalarRNG
 from pvcap.synth.scanner import scan_rooms
-from pvcap.synth.scanner.camera import WorldMesh
 from pvcap.vision.choice import pin_settings
 from pvcap.vision.features import patch_moments, with_features
 from pvcap.vision.patches import patch_encoder

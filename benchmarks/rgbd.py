@@ -28,7 +28,7 @@ from pvcap.synth.frames import RGBDCamera, render_frames, true_surfaces
 from pvcap.synth.furniture import AssetCatalogue
 from pvcap.synth.layouts import generate_rooms
 from pvcap.synth.rng import ScalarRNG
-from pvcap.synth.scanner.camera import WorldMesh
+from pvcap.geometry.rendering import WorldMesh
 
 VOXEL_METRES = 0.02
 MAX_DEPTH_METRES = 5.0

@@ -14,6 +14,7 @@ from .scan_reports import OutputOptions, ScanTask, model_task, report_on_scans
 
 if TYPE_CHECKING:
     from pvcap.io.scans.hints import ScanHints
+    from pvcap.predict import PhotoUse
 
 _SCAN_FORMATS = (
     "PLY, OBJ, GLB, USDZ, STL, OFF, XYZ, PCD, E57, LAS, LAZ, .npy, a zipped export, "
@@ -49,6 +50,10 @@ Checked = Annotated[
     bool,
     typer.Option("--checked/--unchecked", help="Use the scene graph, or the network's head alone."),
 ]
+ImageTextModel = Annotated[
+    str | None,
+    typer.Option(help="For photos: a SigLIP model's Hugging Face id, or its folder."),
+]
 
 
 def caption(
@@ -62,6 +67,14 @@ def caption(
     columns: Columns = None,
     min_score: MinScore = None,
     checked: Checked = True,
+    photos: Annotated[
+        bool,
+        typer.Option(
+            "--photos",
+            help="Add finer names and materials from the scan's photos or texture. It downloads a model of 1.5 GB.",
+        ),
+    ] = False,
+    image_text_model: ImageTextModel = None,
     json: Json = False,
     device: Device = None,
     allow_import: AllowImport = None,
@@ -73,7 +86,8 @@ def caption(
     hints = ScanHints.parse(up, units, room_height, columns)
     import_allowed(allow_import)
     options = OutputOptions(outputs or [], window, json, num_views=len(scans))
-    answer = partial(predict.caption, min_score=min_score, checked=checked)
+    photo_use = _photo_use(photos, device, image_text_model=image_text_model)
+    answer = partial(predict.caption, photo_use=photo_use, min_score=min_score, checked=checked)
     report_on_scans(model_task(answer, hints, checkpoint, device), scans, options)
 
 
@@ -102,6 +116,19 @@ def ground(
     ] = False,
     min_score: MinScore = None,
     checked: Checked = True,
+    photos: Annotated[
+        bool | None,
+        typer.Option(
+            "--photos/--no-photos",
+            help="Search the scan's photos or texture for words that the detector cannot answer. "
+            "It downloads models of 2.1 GB.  [default: if it can]",
+        ),
+    ] = None,
+    image_text_model: ImageTextModel = None,
+    region_model: Annotated[
+        str | None,
+        typer.Option(help="For photos: an OWL-ViT model's Hugging Face id, or its folder."),
+    ] = None,
     json: Json = False,
     device: Device = None,
     allow_import: AllowImport = None,
@@ -117,10 +144,22 @@ def ground(
         raise PvcapError(f'Give a sentence after the scan: pvcap ground {arguments[0]} "the chair"')
     options = OutputOptions(outputs or [], window, json, num_views=len(texts))
     limit = None if all_matches else top
+    if photos is None and (boxes or not checked):
+        photos = False
+    if photos and (boxes or not checked):
+        raise PvcapError("--photos goes with neither --boxes nor --unchecked.")
+    photo_use = _photo_use(
+        photos, device, image_text_model=image_text_model, region_model=region_model
+    )
     if boxes is None:
         import_allowed(allow_import)
         answer = partial(
-            predict.ground, texts=texts, top=limit, min_score=min_score, checked=checked
+            predict.ground,
+            texts=texts,
+            photo_use=photo_use,
+            top=limit,
+            min_score=min_score,
+            checked=checked,
         )
         report_on_scans(
             model_task(answer, hints, checkpoint, device), [Path(arguments[0])], options
@@ -132,6 +171,18 @@ def ground(
         raise PvcapError("A picture needs points. Name the scan before the sentences.")
     task = _boxes_task(boxes, has_scan, hints, texts, limit)
     report_on_scans(task, [Path(arguments[0]) if has_scan else boxes], options)
+
+
+def _photo_use(photos: bool | None, device: str | None, **models: str | None) -> "PhotoUse | None":
+    """From `--photos`, which is None if they are optional, and the `models` that were named."""
+    from pvcap.predict import PhotoUse
+
+    named = {option: model for option, model in models.items() if model}
+    if photos is False and named:
+        raise PvcapError(f"--{min(named).replace('_', '-')} has no effect without --photos.")
+    if photos is False:
+        return None
+    return PhotoUse(bool(photos or named), named | ({"device": device} if device else {}))
 
 
 def _names_a_file(argument: str) -> bool:

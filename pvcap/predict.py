@@ -20,6 +20,7 @@ from pvcap.io.results.records import answers_to, object_records, scan_record
 from pvcap.io.scans.hints import ScanHints
 from pvcap.io.scans.reader import ScanFile, open_scan
 from pvcap.results import GroundingResult
+from pvcap.runtime.progress import log
 from pvcap.scene import Scene
 from pvcap.text import tokenize
 from pvcap.viz.view import View, downsample_views
@@ -41,16 +42,34 @@ class ScanReport(NamedTuple):
     """Writes the scan's labelled points to a PLY file. None if the answers have no masks."""
 
 
-def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: Any) -> ScanReport:
+class PhotoUse(NamedTuple):
+    """How a command uses a scan's photos."""
+
+    is_required: bool
+    """Whether it is an error if they cannot be used. If not, the command goes on without them."""
+    options: dict[str, str]
+    """The keywords of `Photos`."""
+
+
+def caption(
+    model: "Network",
+    scan: ScanFile,
+    max_view_points: int,
+    photo_use: PhotoUse | None = None,
+    **options: Any,
+) -> ScanReport:
     """Find and describe the objects of a scan.
 
     Args:
         model: The network.
         scan: The user's scan.
         max_view_points: The most points that its view shows. With 0 there is no view.
+        photo_use: How to use its photos, if at all.
         **options: The keywords of `Network.caption`.
     """
-    result = model.caption(_network_input(model, scan), **options)
+    result = _with_photos(
+        partial(model.caption, _network_input(model, scan), **options), scan, photo_use
+    )
     class_names = model.label_set.classes
     inventory = take_inventory(scan.scene, result)
     record = scan_record(scan, inventory) | {
@@ -68,7 +87,12 @@ def caption(model: "Network", scan: ScanFile, max_view_points: int, **options: A
 
 
 def ground(
-    model: "Network", scan: ScanFile, max_view_points: int, texts: Sequence[str], **options: Any
+    model: "Network",
+    scan: ScanFile,
+    max_view_points: int,
+    texts: Sequence[str],
+    photo_use: PhotoUse | None = None,
+    **options: Any,
 ) -> ScanReport:
     """Find the objects that each sentence means. One that cannot be read gets an error instead.
 
@@ -77,6 +101,7 @@ def ground(
         scan: The user's scan.
         max_view_points: The most points that each view shows. With 0 there are no views.
         texts: The sentences.
+        photo_use: How to use its photos, if at all.
         **options: The keywords of `Network.ground`.
     """
     from pvcap.model.inference.grounding import why_unreadable
@@ -84,7 +109,8 @@ def ground(
     faults = {text: why_unreadable(model, text, options.get("checked", True)) for text in texts}
     readable = [text for text in texts if not faults[text]] or texts  # if none, the model says why
     scene = _network_input(model, scan)
-    results = dict(zip(readable, model.ground(scene, readable, **options), strict=True))
+    found = _with_photos(partial(model.ground, scene, readable, **options), scan, photo_use)
+    results = dict(zip(readable, found, strict=True))
     answers = [faults[text] or results[text] for text in texts]
     candidates = results[readable[0]].candidates
     assert candidates is not None
@@ -100,6 +126,25 @@ def ground(
         only_ids=ids,
     )
     return report._replace(write_points=write_points)
+
+
+def _with_photos(answer: Callable[..., Any], scan: ScanFile, use: PhotoUse | None) -> Any:
+    """Call `answer` with the scan's photos, or without if those are optional and fail."""
+    if use is None:
+        return answer()
+    from pvcap.photos import NoPhotosError, read_photos  # on use: it needs torch
+
+    assert scan.source is not None
+    try:
+        photos = read_photos(scan.path, scan.scene, surface=scan.source.surface, **use.options)
+        return answer(photos=photos)
+    except PvcapError as error:
+        if use.is_required:
+            raise
+        result = answer()  # which raises the same error, if the photos were not its cause
+        if not isinstance(error, NoPhotosError):
+            log.warning("The photos were not searched. %s", error)
+        return result
 
 
 def _network_input(model: "Network", scan: ScanFile) -> Scene:

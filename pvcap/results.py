@@ -62,11 +62,11 @@ class GroundingResult:
     boxes: np.ndarray
     """(K, 6), in metres."""
     classes: np.ndarray
-    """(K,) indices into the model's `label_set.classes`."""
+    """(K,) indices into the model's `label_set.classes`, and on into `extra_classes`."""
     scores: np.ndarray
     """(K,) each one's probability, supposing that one of the scene's objects is meant."""
     rows: np.ndarray
-    """(K,) each one's row in the result of `caption`."""
+    """(K,) each one's row in the result of `caption`. What only photos show has a later row."""
     is_match: np.ndarray
     """(K,) whether the scene graph finds the sentence true of it. The others are only guesses."""
     reason: str
@@ -75,6 +75,8 @@ class GroundingResult:
     """The sentence's words that the model does not know."""
     candidates: CaptionResult | None = field(default=None, repr=False)
     """From a model: all the scene's objects, which `rows` index. Their captions are empty."""
+    extra_classes: tuple[str, ...] = ()
+    """The phrases that named things in the scan's photos."""
 
     @classmethod
     def from_log_probs(cls, log_probs: np.ndarray, boxes: np.ndarray, classes: np.ndarray) -> Self:

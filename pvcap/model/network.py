@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Generic, overload
+from typing import TYPE_CHECKING, Generic, overload
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +29,9 @@ from pvcap.results import CaptionResult, GroundingResult
 from pvcap.scene import Scene
 from pvcap.text import Vocabulary
 from pvcap.vision.recipe import FeatureRecipe
+
+if TYPE_CHECKING:
+    from pvcap.photos import Photos
 
 
 class Network(nn.Module, ABC, Generic[BackboneOutput]):
@@ -100,7 +103,13 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         return next(self.head.parameters()).device
 
     def caption(
-        self, scene: Scene, *, min_score: float | None = None, beams: int = 5, checked: bool = True
+        self,
+        scene: Scene,
+        *,
+        min_score: float | None = None,
+        beams: int = 5,
+        checked: bool = True,
+        photos: "Photos | None" = None,
     ) -> CaptionResult:
         """Find a scene's objects, and describe each. A large scene is read in tiles.
 
@@ -110,9 +119,11 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
             beams: The width of the search for each caption.
             checked: Whether each caption must agree with its object's class and with the scene
                 graph of the objects found. If not, it is the caption head's best, true or false.
+            photos: The scan's, from `read_photos`. Where they leave little doubt, a caption gets a
+                finer name and a material.
         """
         min_score = self.config.head.min_score if min_score is None else min_score
-        return inference.caption(self, scene, min_score, beams, checked)
+        return inference.caption(self, scene, min_score, beams, checked, photos)
 
     @overload
     def ground(  # type: ignore[overload-overlap]
@@ -123,6 +134,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         top: int | None = ...,
         min_score: float | None = ...,
         checked: bool = ...,
+        photos: "Photos | None" = ...,
     ) -> GroundingResult: ...
 
     @overload
@@ -134,6 +146,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         top: int | None = ...,
         min_score: float | None = ...,
         checked: bool = ...,
+        photos: "Photos | None" = ...,
     ) -> list[GroundingResult]: ...
 
     def ground(
@@ -144,6 +157,7 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
         top: int | None = 5,
         min_score: float | None = None,
         checked: bool = True,
+        photos: "Photos | None" = None,
     ) -> GroundingResult | list[GroundingResult]:
         """Find the object that a sentence means.
 
@@ -154,10 +168,12 @@ class Network(nn.Module, ABC, Generic[BackboneOutput]):
             min_score: Fainter boxes are not considered. By default the model's `head.min_score`.
             checked: Whether the scene graph's scores are joined with the grounding head's. If not,
                 the head answers alone, even when nothing fits.
+            photos: The scan's, from `read_photos`. They are searched for any phrase that the
+                detector's objects cannot answer, such as "the mug" or "the leather chair".
         """
         min_score = self.config.head.min_score if min_score is None else min_score
         texts = [text] if isinstance(text, str) else text
-        results = inference.ground(self, scene, texts, top, min_score, checked)
+        results = inference.ground(self, scene, texts, top, min_score, checked, photos)
         return results[0] if isinstance(text, str) else results
 
     @abstractmethod

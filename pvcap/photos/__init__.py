@@ -4,8 +4,7 @@ A region is a rectangle in one photo. A thing is the regions of several photos t
 place. An object is what the 3D detector found.
 """
 
-from pvcap.photos.encoders import ImageModelUnavailableError
 from pvcap.photos.scan_photos import Photos, TextMatch
-from pvcap.photos.sources import find_photos, read_photos
+from pvcap.photos.sources import NoPhotosError, read_photos
 
-__all__ = ["ImageModelUnavailableError", "Photos", "TextMatch", "find_photos", "read_photos"]
+__all__ = ["NoPhotosError", "Photos", "TextMatch", "read_photos"]

@@ -26,10 +26,6 @@ _IMAGES_PER_BATCH = 8
 _TEXTS_PER_BATCH = 64
 
 
-class ImageModelUnavailableError(PvcapError):
-    """An image model cannot be loaded, for want of the extra, the network or its files."""
-
-
 class Regions(NamedTuple):
     """R regions of one photo."""
 
@@ -48,13 +44,13 @@ class RegionModel:
     """
 
     def __init__(self, model: str | PathLike[str], device: str) -> None:
-        with _loading(model):
-            self._model = ImageModel(
-                model, device, architectures={"owlvit": "OwlViTForObjectDetection"}
-            )
-            from transformers import CLIPTokenizer
+        self._model = ImageModel(
+            model, device, architectures={"owlvit": "OwlViTForObjectDetection"}
+        )
+        from transformers import CLIPTokenizer  # which `ImageModel` has found to be there
 
-            files = (str(self._model.files.path(name)) for name in ("vocab.json", "merges.txt"))
+        files = [str(self._model.files.path(name)) for name in ("vocab.json", "merges.txt")]
+        with _reading_tokenizer(model):
             self._tokenizer: Any = CLIPTokenizer(*files, pad_token="!")  # which has the id 0
         self._is_bf16 = _to_bf16_if_faster(self._model.network.owlvit)
 
@@ -99,11 +95,11 @@ class ImageTextModel:
     """
 
     def __init__(self, model: str | PathLike[str], device: str) -> None:
-        with _loading(model):
-            self._model = ImageModel(model, device, architectures={"siglip": "SiglipModel"})
-            from transformers import PreTrainedTokenizerFast
+        self._model = ImageModel(model, device, architectures={"siglip": "SiglipModel"})
+        from transformers import PreTrainedTokenizerFast
 
-            path = str(self._model.files.path("tokenizer.json"))
+        path = str(self._model.files.path("tokenizer.json"))
+        with _reading_tokenizer(model):
             self._tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=path, pad_token="<pad>")
         self._is_bf16 = _to_bf16_if_faster(self._model.network)
 
@@ -134,13 +130,11 @@ class ImageTextModel:
 
 
 @contextmanager
-def _loading(model: str | PathLike[str]) -> Iterator[None]:
+def _reading_tokenizer(model: str | PathLike[str]) -> Iterator[None]:
     try:
         yield
-    except PvcapError as error:
-        raise ImageModelUnavailableError(str(error)) from error
     except Exception as error:  # the tokenizers library raises no narrower class
-        raise ImageModelUnavailableError(
+        raise PvcapError(
             f"{model}: its tokenizer cannot be read ({type(error).__name__}). Download it again."
         ) from error
 

@@ -45,13 +45,14 @@ class Photo:
         image = np.asarray(Image.fromarray(frame.read_colour()).resize(camera[4:]))
         depth = _register_depth(frame, _shrunk(camera, min(_DEPTH_SIDE, _depth_side(frame) // 2)))
         pose = frame.camera_to_world @ np.linalg.inv(frame.depth_to_colour)
-        right_z, down_z = pose[2, :2]
-        turns = int(np.argmin([down_z, -right_z, -down_z, right_z]))
+        turns = frame.upright_turns
         for _ in range(turns):
             fx, fy, cx, cy, width, height = camera
             camera = Intrinsics(fy, fx, cy, width - 1 - cx, height, width)
             pose = pose @ _QUARTER_TURN
-        return cls(np.ascontiguousarray(np.rot90(image, turns)), np.rot90(depth, turns), camera, pose)
+        return cls(
+            np.ascontiguousarray(np.rot90(image, turns)), np.rot90(depth, turns), camera, pose
+        )
 
     @property
     def size(self) -> np.ndarray:

@@ -15,14 +15,12 @@ from pvcap.photos.encoders import IMAGE_TEXT_MODEL, REGION_MODEL, ImageTextModel
 from pvcap.photos.photo import Photo, choose_photos
 from pvcap.photos.sightings import Sightings, lift_regions
 from pvcap.photos.things import carve, group_sightings, pool_logits
-from pvcap.photos.views import Crop, object_views, sharpest_views
+from pvcap.photos.views import Crop, object_views, share_seen, sharpest_views
 from pvcap.runtime.progress import track
 from pvcap.scene import Scene
 from pvcap.text.nouns import KNOWN_NOUNS
 
-MIN_FIT = -6.5
-"""The least score of a thing that fits a phrase."""
-
+_MIN_FIT = -6.5  # the least score of a thing that fits a phrase
 _MIN_GUESS = -8.5  # a thing with a lower score is not even a guess
 _SHORTLIST = 24  # things, by the region model, of which the image-text model sees one view
 _FINALISTS = 8  # of those, of which it sees all the best views
@@ -32,6 +30,7 @@ _SAME_PLACE = 0.4  # of the larger diagonal: two things with nearer centres are 
 _AREA_CELL_METRES = 0.1
 _PHOTOS_PER_SQUARE_METRE = 1.5
 _PHOTO_COUNT_RANGE = (24, 160)
+_MIN_SHARE_SEEN = 0.05  # of the scene's points
 
 
 class TextMatch(NamedTuple):
@@ -45,6 +44,11 @@ class TextMatch(NamedTuple):
     """The sum of the two models' logits."""
     fits: bool
     """Whether the score is high enough to believe. If not, it is only a guess."""
+
+    @property
+    def confidence(self) -> float:
+        """The score on a scale from 0 to 1, where those that fit have a half or more."""
+        return float(1 / (1 + np.exp(_MIN_FIT - self.score)))
 
 
 class Photos:
@@ -100,7 +104,7 @@ class Photos:
             phrase: A noun phrase with no article and no relation, such as `white mug`.
 
         Raises:
-            ImageModelUnavailableError: If a model cannot be loaded.
+            PvcapError: If a model cannot be loaded, or the photos do not show the scene.
         """
         if phrase not in self._matches:
             self._matches[phrase] = self._search(phrase)
@@ -118,7 +122,7 @@ class Photos:
             the object well.
 
         Raises:
-            ImageModelUnavailableError: If that model cannot be loaded.
+            PvcapError: If that model cannot be loaded, or the photos do not show the scene.
         """
         views = object_views(self._photos, self._xyz[points])
         return self._logits(views, phrases) if views else np.empty((0, len(phrases)))
@@ -146,7 +150,7 @@ class Photos:
                 break
             box, points = carve(self._xyz, self._photos, self._sightings, self._things[thing])
             if not any(_is_same_place(box, better.box) for better in matches):
-                matches.append(TextMatch(box, points, score, score >= MIN_FIT))
+                matches.append(TextMatch(box, points, score, score >= _MIN_FIT))
         return matches
 
     def _views_of(self, thing: int) -> list[Crop]:
@@ -186,7 +190,13 @@ class Photos:
             cells, _ = voxel_downsample(self._xyz, _AREA_CELL_METRES)
             area = len(cells) * _AREA_CELL_METRES**2
             count = int(np.clip(_PHOTOS_PER_SQUARE_METRE * area, *_PHOTO_COUNT_RANGE))
-        return choose_photos(self._frames, count)
+        photos = choose_photos(self._frames, count)
+        if share_seen(photos, self._xyz) < _MIN_SHARE_SEEN:
+            raise PvcapError(
+                f"{self._frames.path}: its frames do not show the scan's points. "
+                "Their poses must be in the coordinates of the scan's file."
+            )
+        return photos
 
     @cached_property
     def _sightings(self) -> Sightings:

@@ -69,7 +69,9 @@ def lift_regions(photo: Photo, number: int, regions: Regions, nouns: np.ndarray)
     is_likely = (objectness > _MIN_OBJECTNESS) & (highs - lows > _MIN_SIDE).all(axis=1)
     rows = np.flatnonzero(is_likely)
     # As slabs of one thickness, rectangles keep their IoU.
-    slabs = box_from_min_max(np.insert(regions.rectangles[rows], [2, 4], [0, 1], axis=1))
+    slabs = box_from_min_max(
+        np.insert(lows[rows], 2, 0, axis=1), np.insert(highs[rows], 2, 1, axis=1)
+    )
     rows = rows[nms(slabs, objectness[rows], np.zeros(len(rows)), _MAX_IOU)[:_MAX_PER_PHOTO]]
 
     depths = np.array([_depth_of(photo.depth, regions.rectangles[row]) for row in rows])

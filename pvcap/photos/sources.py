@@ -5,61 +5,45 @@ from pathlib import Path
 from typing import Any
 
 from pvcap.errors import PvcapError
-from pvcap.io.rgbd import find_frames
 from pvcap.io.scans.formats import FRAME_FILE_SUFFIXES, read_scan_file
 from pvcap.io.scans.surface import ScanSurface
 from pvcap.photos.scan_photos import Photos
 from pvcap.scene import Scene
+from pvcap.vision.features import frames_of_scan
 
 
-def read_photos(path: str | PathLike[str], scene: Scene, **options: Any) -> Photos:
+class NoPhotosError(PvcapError):
+    """A scan has neither posed frames with colour nor a fine texture."""
+
+
+def read_photos(
+    path: str | PathLike[str], scene: Scene, *, surface: ScanSurface | None = None, **options: Any
+) -> Photos:
     """Open a scan's photos. No model is loaded until a sentence or a caption needs it.
 
     Args:
-        path: What `read_scan` was given: posed RGB-D frames, a ScanNet scan's folder that has
-            those, or a mesh with a photographic texture.
+        path: What `read_scan` was given: posed RGB-D frames, a scan that has those beside it, or a
+            mesh with a texture.
         scene: What `read_scan` returned.
+        surface: The mesh in that file, to save reading it again.
         **options: The keywords of `Photos`.
 
     Raises:
         PvcapError: If the scan has no photos.
     """
-    photos = find_photos(Path(path), scene, **options)
-    if photos is None:
-        raise PvcapError(no_photos_message(path))
-    return photos
-
-
-def find_photos(
-    path: Path, scene: Scene, surface: ScanSurface | None = None, **options: Any
-) -> Photos | None:
-    """As `read_photos`, but return None for a scan that has no photos.
-
-    Args:
-        path: The scan's file or folder.
-        scene: Its scene.
-        surface: The file's own surface, to save reading it again.
-        **options: The keywords of `Photos`.
-    """
-    if path.is_dir() or path.suffix.lower() in FRAME_FILE_SUFFIXES:
-        frames = find_frames(path)
-        if frames is None or not frames.has_colour:
-            return None
+    path = Path(path)
+    frames = frames_of_scan(path)
+    if frames is not None and frames.has_colour:
         return Photos(scene, frames.transformed(scene.transform), **options)
 
-    if surface is None:
+    if surface is None and not path.is_dir() and path.suffix.lower() not in FRAME_FILE_SUFFIXES:
         surface = read_scan_file(path, None)
-    if not surface.textures:
-        return None
-    from pvcap.photos.mesh_views import render_views  # on use: it defines kernels
+    if surface is not None and surface.textures:
+        from pvcap.photos.mesh_views import render_views  # on use: SciPy is slow to import
 
-    frames = render_views(path, surface, scene)
-    return None if frames is None else Photos(scene, frames, **options)
-
-
-def no_photos_message(path: str | PathLike[str]) -> str:
-    """Say that the scan at `path` has no photos, and what would do."""
-    return (
+        if (frames := render_views(path, surface, scene)) is not None:
+            return Photos(scene, frames, **options)
+    raise NoPhotosError(
         f"{path}: has no photos. Give posed RGB-D frames with colour, "
-        "or a mesh whose texture has pixels of 2 cm or finer."
+        "or a room's mesh whose texture has pixels of 2 cm or finer."
     )

@@ -55,3 +55,9 @@ def object_views(photos: Sequence[Photo], xyz: np.ndarray) -> list[Crop]:
     crops = [crop for crop, share in share_of_crop.items() if share >= min_share]
     crops.sort(key=lambda crop: -share_of_crop[crop])
     return sharpest_views(photos, crops[:_VIEW_CANDIDATES])
+
+
+def share_seen(photos: Sequence[Photo], xyz: np.ndarray) -> float:
+    """Return the share of a scene's (N, 3) points that any of the `photos` shows."""
+    xyz = xyz[:: 1 + len(xyz) // _MAX_PROJECTED_POINTS]
+    return float(np.any([project_points(photo.frame, xyz).visible for photo in photos], 0).mean())

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pvcap.geometry import transform_points
+from pvcap.geometry.rendering import WorldMesh, render_depth
 from pvcap.io.rgbd import Frame, Intrinsics, PosedFrames
 from pvcap.synth.materials import Material
 from pvcap.synth.room import SimulatedRoom
 from pvcap.synth.scanner import trajectory
-from pvcap.synth.scanner.camera import WorldMesh, render_depth
 from pvcap.synth.scanner.lighting import shade_vertices
 from pvcap.synth.scanner.pipeline import GLASS_DROPOUT, gather_materials
 from pvcap.synth.scanner.reconstruction import face_normals, merge_items

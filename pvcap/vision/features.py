@@ -63,18 +63,25 @@ def find_photos(scan: str | PathLike[str], other_places: Sequence[Path] = ()) ->
     Raises:
         PvcapError: If it has no frames, or they have no colour images.
     """
-    path = Path(scan)
+    frames = frames_of_scan(Path(scan), other_places)
+    if frames is None:
+        raise PvcapError(
+            f"{scan}: has no photos, and multiview features are computed from them. "
+            f"Put its posed RGB-D frames in its folder: {LOOKS_FOR}."
+        )
+    return _checked_colour(frames)
+
+
+def frames_of_scan(path: Path, other_places: Sequence[Path] = ()) -> PosedFrames | None:
+    """Open the first frames where `find_photos` looks, with its `path` and `other_places`."""
     places = [path, *other_places]
     if path.is_file():
         places = [path, path.with_suffix(""), path.with_suffix(".sens"), *other_places, path.parent]
     for place in places:
         frames = find_frames(place) if place.exists() else None
         if frames is not None:
-            return _checked_colour(frames)
-    raise PvcapError(
-        f"{path}: has no photos, and multiview features are computed from them. "
-        f"Put its posed RGB-D frames in its folder: {LOOKS_FOR}."
-    )
+            return frames
+    return None
 
 
 def patch_moments(frames: PosedFrames, settings: PinnedSettings, count: int) -> Moments:
@@ -106,8 +113,6 @@ def _encode_upright(frame: Frame, settings: PinnedSettings) -> np.ndarray:
     """
     from pvcap.vision.patches import patch_encoder  # on use: it needs torch
 
-    right_rise, down_rise, _ = frame.camera_to_world[2, :3]
-    # How far each edge of the image rises, in the order in which turns bring them to the top.
-    quarter_turns = int(np.argmax([-down_rise, right_rise, down_rise, -right_rise]))
+    quarter_turns = frame.upright_turns
     upright = np.ascontiguousarray(np.rot90(frame.read_colour(), quarter_turns))
     return np.rot90(patch_encoder(settings).encode(upright), -quarter_turns)

@@ -1,6 +1,6 @@
 """Loading a pretrained vision transformer, without running anything that its files name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -35,6 +35,7 @@ class ImageModel:
         model: A Hugging Face id, such as `facebook/dinov2-small`, or a folder.
         device: Where it runs.
         revision: A branch, tag or commit on the hub. By default the main branch.
+        architectures: The types of model to accept, as in `ARCHITECTURES`.
 
     Attributes:
         files: Its files, from which `files.path("tokenizer.json")` fetches a further one.
@@ -51,11 +52,12 @@ class ImageModel:
         model: str | PathLike[str],
         device: str | torch.device = "cpu",
         revision: str | None = None,
+        architectures: Mapping[str, str] = ARCHITECTURES,
     ) -> None:
         import_optional("transformers", EXTRA, f"The image model {model}")  # before any download
         self.files = ModelFiles.find(model, revision)
         self.device = torch.device(device)
-        self.network = _load_network(self.files).to(self.device)
+        self.network = _load_network(self.files, architectures).to(self.device)
         self.image_tower = getattr(self.network, "vision_model", self.network)
         path = self.files.path(PREPROCESSOR_FILE)
         with reading(path, "the settings of an image processor"):
@@ -82,7 +84,7 @@ class ImageModel:
         return ((rgb / 255 - self._mean) / self._std).permute(0, 3, 1, 2)
 
 
-def _load_network(files: ModelFiles) -> Any:
+def _load_network(files: ModelFiles, architectures: Mapping[str, str]) -> Any:
     """Build the model from its settings and tensors, so that transformers opens no file."""
     import transformers
 
@@ -90,12 +92,12 @@ def _load_network(files: ModelFiles) -> Any:
     with reading(path, "the settings of an image model"):
         settings = _architecture_settings(orjson.loads(path.read_bytes()))
         model_type = settings["model_type"]
-        if model_type not in ARCHITECTURES:
+        if model_type not in architectures:
             raise PvcapError(
                 f"{files.name}: is a model of type {model_type}. "
-                f"Name one of these types: {', '.join(ARCHITECTURES)}."
+                f"Name one of these types: {', '.join(architectures)}."
             )
-    network_class = getattr(transformers, ARCHITECTURES[model_type])
+    network_class = getattr(transformers, architectures[model_type])
     path = files.path(WEIGHTS_FILE)
     with reading(path, "a safetensors file", SafetensorError):
         weights = load_file(path)

@@ -95,7 +95,9 @@ def annotate_predictions(scene: Scene, found: Any, classes: Sequence[str]) -> li
         found: The predictions, as `View.of` takes them.
         classes: The names of the model's classes.
     """
-    scene_classes = _to_scene_classes(classes, scene)
+    extra_classes = getattr(found, "extra_classes", ())
+    scene_classes = [*_to_scene_classes(classes, scene), *extra_classes]
+    classes = [*classes, *extra_classes]
     captions = getattr(found, "captions", [""] * len(found.boxes))
     rows = found.rows if isinstance(found, GroundingResult) else range(len(found.boxes))
     return [

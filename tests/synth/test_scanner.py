@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from pvcap.geometry.rendering import WorldMesh, render_depth
 from pvcap.synth.scanner import fusion, trajectory
-from pvcap.synth.scanner.camera import WorldMesh, render_depth
 from pvcap.synth.scanner.surface_nets import extract_mesh
 from pvcap.synth.scanner.volume import empty_volume
 

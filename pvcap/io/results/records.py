@@ -67,6 +67,8 @@ def object_records(
         inventory: Of all the scene's objects. None for boxes that have no points of their own.
     """
     rows = np.arange(len(result.boxes)) if isinstance(result, CaptionResult) else result.rows
+    if isinstance(result, GroundingResult):
+        class_names = [*class_names, *result.extra_classes]
     file_boxes = boxes_in_file(scene, result.boxes)
     decimals = decimals_for(_DETECTED_BOX_METRES, scene.transform)
     records = []

@@ -76,6 +76,13 @@ class Frame:
     depth_to_colour: np.ndarray = field(default_factory=lambda: np.eye(4))
     """(4, 4) float64: from the depth camera's frame to the colour camera's."""
 
+    @property
+    def upright_turns(self) -> int:
+        """The anticlockwise quarter turns that set its images upright, if the world has z up."""
+        right_rise, down_rise, _ = self.camera_to_world[2, :3]
+        # How far each edge of the image rises, in the order in which turns bring them to the top.
+        return int(np.argmax([-down_rise, right_rise, down_rise, -right_rise]))
+
     def read_depth(self) -> np.ndarray:
         """Read the (height, width) float32 metres along the camera's z, or 0 where unknown."""
         return np.multiply(self.load_depth(), self.depth_unit, dtype=np.float32)

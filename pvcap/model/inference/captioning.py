@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from pvcap.model.inference.checking import checked_captions
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.objects import FoundObjects
@@ -13,12 +15,20 @@ from pvcap.text import detokenize
 
 if TYPE_CHECKING:
     from pvcap.model.network import Network
+    from pvcap.photos import Photos
 
 
 def caption(
-    model: "Network", scene: Scene, min_score: float, beams: int, checked: bool
+    model: "Network",
+    scene: Scene,
+    min_score: float,
+    beams: int,
+    checked: bool,
+    photos: "Photos | None" = None,
 ) -> CaptionResult:
-    """`Network.caption` of `model`, with its `scene`, `min_score`, `beams` and `checked`."""
+    """`Network.caption` of `model`, with its `scene`, `min_score`, `beams`, `checked` and `photos`."""
+    if photos is not None:
+        photos.check_scene(scene)
 
     def write_captions(
         output: NetworkOutput, detections: Detections, objects: FoundObjects
@@ -28,4 +38,11 @@ def caption(
         return best_captions(model, output, detections, beams)
 
     found = find_objects(model, scene, min_score, write_captions)
-    return found.result(model.label_set.classes, [detokenize(tokens) for tokens in found.values])
+    captions = [detokenize(tokens) for tokens in found.values]
+    if photos is not None:
+        from pvcap.photos.captions import refine_caption  # on use: few scans have any
+
+        for row, name in enumerate(found.objects.names):
+            points = np.flatnonzero(found.instance == row)
+            captions[row] = refine_caption(photos, points, name, captions[row])
+    return found.result(model.label_set.classes, captions)

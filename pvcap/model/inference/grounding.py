@@ -21,6 +21,7 @@ from pvcap.text.parser import parse
 
 if TYPE_CHECKING:
     from pvcap.model.network import Network
+    from pvcap.photos import Photos
 
 _STOP_WORDS = {"a", "an", "the", "this", "that", "it", "is", "there", "of", "to", "and", "find"}
 _HEAD_WEIGHT = 1.0  # of its log-probabilities, beside the graph's
@@ -34,12 +35,15 @@ def ground(
     top: int | None,
     min_score: float,
     checked: bool,
+    photos: "Photos | None" = None,
 ) -> list[GroundingResult]:
-    """`Network.ground` of `model`, with its `scene`, `texts`, `top`, `min_score` and `checked`."""
+    """`Network.ground` of `model`: `scene`, `texts`, `top`, `min_score`, `checked`, `photos`."""
     if top is not None and top < 1:
         raise PvcapError(f"Ask for at least one box, not {top}.")
     if top is None and not checked:
         raise PvcapError("Only the scene graph can tell all the objects that a sentence fits.")
+    if photos is not None and not checked:
+        raise PvcapError("What photos show is grounded by the scene graph, which must be checked.")
     for text in texts:
         if fault := why_unreadable(model, text, checked):
             raise PvcapError(fault)
@@ -55,14 +59,25 @@ def ground(
     candidates = found.result(model.label_set.classes, captions=[""] * len(objects))
     logits_by_sentence = np.reshape(found.values, (len(objects), len(texts))).T
     graph = candidates.storey_graphs if checked else None
+    by_photos = None
+    if photos is not None:
+        from pvcap.model.inference.photo_grounding import (
+            PhotoGrounder,
+        )  # on use: few scans have any
+
+        by_photos = PhotoGrounder(scene, photos, found, model.label_set.classes)
     results = []
     for text, tokens, sentence_logits in zip(texts, sentences, logits_by_sentence, strict=True):
-        result = rank_objects(model, objects, graph, tokens, sentence_logits)
+        result = by_photos.ground(tokens, top) if by_photos else None
+        if result is None:
+            result = rank_objects(model, objects, graph, tokens, sentence_logits).best(top)
         if result.unknown_words:
             unknown = first_few(result.unknown_words)
             log.warning("In %r, the model does not know: %s.", text[:80], unknown)
-        results.append(replace(result.best(top), candidates=candidates))
-    return results
+        results.append(result)
+    if by_photos:
+        candidates = by_photos.candidates()
+    return [replace(result, candidates=candidates) for result in results]
 
 
 def why_unreadable(model: "Network", text: str, checked: bool) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pvcap.geometry import box_iou, mean_colours
+from pvcap.geometry import box_iou
 from pvcap.geometry.storeys import find_storeys
 from pvcap.graph.naming import NameMatch, match_name
 from pvcap.graph.storeys import StoreyGraphs
@@ -22,10 +22,8 @@ from pvcap.text.parser import parse
 
 _SAME_OBJECT_IOU = 0.25  # of a thing and a detected object whose class agrees with the phrase
 _SAME_THING_IOU = 0.5
-# In logits: how far a phrase may fall below its bare noun and still fit a detected object,
-_MAX_MODIFIER_COST = 0.5
-# and how far a match may fall below the best match.
-_MATCH_MARGIN = 2.0
+_MAX_MODIFIER_COST = 0.5  # the logits by which a phrase may fall below an object's class, and fit
+_MIN_MATCH_SHARE = 0.15  # of the best match's odds
 _NEGATIONS = frozenset(["no", "not", "n't", "without"])
 
 
@@ -60,44 +58,21 @@ class PhotoGrounder:
         self._storeys = find_storeys(scene.xyz)
         self._things: list[tuple[str, TextMatch]] = []
 
-    def ground(self, tokens: Tokens) -> GroundingResult | None:
-        """Rank what a sentence's `tokens` may mean, or return None if photos cannot help."""
+    def ground(self, tokens: Tokens, top: int | None) -> GroundingResult | None:
+        """The `top` answers to a sentence's `tokens`, or None if the photos add nothing."""
         phrases = self._open_phrases(tokens)
+        referents = {phrase: self._find_referents(phrase) for phrase in phrases}
+        # The photos may miss what the detector found, and then its word stands.
+        phrases = [
+            phrase
+            for phrase in phrases
+            if _any_fits(referents[phrase]) or not self._is_named_by_class(phrase)
+        ]
         if not phrases:
             return None
-        referents = {phrase.words: self._find_referents(phrase) for phrase in phrases}
-        tokens = rewrite(tokens, phrases)
-        subject = parse(tokens, frozenset(referents)).subject.noun
-        objects, storeys, named_rows = self._objects_with(referents, subject)
-        graphs = StoreyGraphs(storeys, lambda rows: objects.take(rows).graph(use_encoder=False))
-        answer = graphs.ground(tokens, named_rows.get(subject))
-
-        if subject in referents:
-            scores = np.full(len(objects), -np.inf)
-            scores[named_rows[subject]] = [match.score for _, match in referents[subject]]
-            scores = scores[answer.matches]
-            is_clear = scores >= scores.max(initial=-np.inf) - _MATCH_MARGIN
-            answer = answer._replace(matches=answer.matches[is_clear])
-        for words, found in referents.items():
-            is_needed = words == subject or _NEGATIONS.isdisjoint(tokens)
-            if is_needed and not any(match.fits for _, match in found):
-                reason = f"Nothing in the photos looks like '{' '.join(words)}'."
-                answer = answer._replace(matches=answer.matches[:0], reason=reason)
-                break
-        if subject in referents and not referents[subject]:
-            return replace(GroundingResult.empty(), reason=answer.reason)
-
-        answer = answer._replace(scores=np.exp(answer.log_likelihoods))
-        result = GroundingResult.from_graph(answer, objects.boxes, objects.classes)
-        rows = np.arange(len(objects))
-        for row, (_, match) in zip(named_rows.get(subject, ()), referents.get(subject, ()), strict=True):
-            if row >= len(self._found.objects) and row in result.rows:
-                rows[row] = self._keep(" ".join(subject), match)
-        # An anchor that only the photos show is no answer.
-        is_listed = result.rows < len(self._found.objects)
-        is_listed |= np.isin(result.rows, named_rows.get(subject, ()))
-        extra_classes = tuple(self._class_names[self._num_model_classes :])
-        return replace(result, rows=rows[result.rows], extra_classes=extra_classes).take(is_listed)
+        return self._rank(
+            rewrite(tokens, phrases), {phrase.words: referents[phrase] for phrase in phrases}, top
+        )
 
     def candidates(self) -> CaptionResult:
         """The detected objects, then the things in the results so far. Their captions are empty."""
@@ -111,6 +86,43 @@ class PhotoGrounder:
             instance[match.points[sizes[instance[match.points]] > sizes[row]]] = row
         joined = SceneObjects(objects, [], instance, np.append(found.storeys, storeys))
         return joined.result(self._class_names, captions=[""] * len(objects))
+
+    def _rank(
+        self, tokens: Tokens, referents: dict[Tokens, list[_Referent]], top: int | None
+    ) -> GroundingResult:
+        """Ground a sentence on a graph that has its phrases' `referents`, under their words."""
+        subject = parse(tokens, frozenset(referents)).subject.noun
+        objects, storeys, named_rows = self._objects_with(referents, subject)
+        num_detected = len(self._found.objects)
+        candidates = named_rows.get(subject, list(range(num_detected)))
+        graphs = StoreyGraphs(storeys, lambda rows: objects.take(rows).graph(use_encoder=False))
+        answer = graphs.ground(tokens, candidates)._replace(unknown_words=())
+
+        for words, found in referents.items():
+            if not _any_fits(found) and (words == subject or _NEGATIONS.isdisjoint(tokens)):
+                reason = f"Nothing in the photos looks like '{' '.join(words)}'."
+                answer = answer._replace(matches=answer.matches[:0], reason=reason)
+                break
+        if not candidates:
+            return replace(GroundingResult.empty(), reason=answer.reason)
+        if subject in referents:
+            leads = objects.scores[answer.matches]
+            is_clear = leads >= _MIN_MATCH_SHARE * leads.max(initial=0)
+            # With every row's score, even a lone candidate stands out, and so is a guess.
+            scores = np.append(np.exp(answer.log_likelihoods), 0)
+            answer = answer._replace(matches=answer.matches[is_clear], scores=scores)
+
+        result = GroundingResult.from_graph(answer, objects.boxes, objects.classes).best(top)
+        rows = result.rows.copy()
+        for place in np.flatnonzero(rows >= num_detected):
+            _, match = referents[subject][candidates.index(rows[place])]
+            rows[place] = self._keep(" ".join(subject), match)
+        extra_classes = tuple(self._class_names[self._num_model_classes :])
+        return replace(result, rows=rows, extra_classes=extra_classes)
+
+    def _is_named_by_class(self, phrase: Phrase) -> bool:
+        """Whether a phrase is only a noun, and a detected object has that class."""
+        return phrase.words == phrase.noun and bool(self._rows_named(phrase, NameMatch.BROADER))
 
     def _open_phrases(self, tokens: Tokens) -> list[Phrase]:
         """The sentence's phrases that need the photos, in order."""
@@ -184,7 +196,9 @@ class PhotoGrounder:
     ) -> tuple[FoundObjects, np.ndarray]:
         """Named things as objects, and their storeys. A new name becomes a class."""
         names = [name for name, _ in things]
-        self._class_names += [name for name in dict.fromkeys(names) if name not in self._class_names]
+        self._class_names += [
+            name for name in dict.fromkeys(names) if name not in self._class_names
+        ]
         boxes = np.array([match.box for _, match in things], np.float32).reshape(-1, 6)
         objects = FoundObjects(
             boxes=boxes,
@@ -205,6 +219,10 @@ class PhotoGrounder:
             place = len(self._things)
             self._things.append((name, match))
         return len(self._found.objects) + place
+
+
+def _any_fits(referents: Sequence[_Referent]) -> bool:
+    return any(referent.match.fits for referent in referents)
 
 
 def _overlapping(box: np.ndarray, boxes: np.ndarray, min_iou: float) -> int | None:

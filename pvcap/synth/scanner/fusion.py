@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from pvcap.geometry.rendering import to_camera
 from pvcap.runtime import jit
-from pvcap.synth.scanner.camera import to_camera
 from pvcap.synth.scanner.volume import (
     BLOCK_SIDE,
     BLOCK_VOXELS,

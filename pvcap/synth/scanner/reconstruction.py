@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pvcap.geometry.rendering import WorldMesh, render_depth
 from pvcap.synth.asset import PlacedAsset
 from pvcap.synth.rng import ScalarRNG
 from pvcap.synth.room import SimulatedRoom
 from pvcap.synth.scanner import fusion, trajectory
-from pvcap.synth.scanner.camera import WorldMesh, render_depth
 from pvcap.synth.scanner.devices import ScannerProfile
 from pvcap.synth.scanner.surface_nets import extract_mesh
 from pvcap.synth.scanner.volume import empty_volume
