@@ -71,7 +71,8 @@ def caption(
         bool,
         typer.Option(
             "--photos",
-            help="Add finer names and materials from the scan's photos or texture. It downloads a model of 1.5 GB.",
+            help="Add finer names and materials from the scan's photos or texture. "
+            "It downloads a model of 1.5 GB.",
         ),
     ] = False,
     image_text_model: ImageTextModel = None,

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 
 from pvcap.errors import PvcapError
+from pvcap.runtime.memory import keep_freed_memory
 from pvcap.vision.pretrained import ImageModel
 
 REGION_MODEL = "google/owlvit-base-patch32"
@@ -22,7 +23,7 @@ REGION_MODEL = "google/owlvit-base-patch32"
 IMAGE_TEXT_MODEL = "google/siglip2-base-patch16-224"
 """An image-text model of 1.5 GB, under the Apache 2.0 licence."""
 
-_IMAGES_PER_BATCH = 8
+_IMAGES_PER_BATCH = 12
 _TEXTS_PER_BATCH = 64
 
 
@@ -52,7 +53,7 @@ class RegionModel:
         files = [str(self._model.files.path(name)) for name in ("vocab.json", "merges.txt")]
         with _reading_tokenizer(model):
             self._tokenizer: Any = CLIPTokenizer(*files, pad_token="!")  # which has the id 0
-        self._is_bf16 = _to_bf16_if_faster(self._model.network.owlvit)
+        self._is_bf16 = _speed_up(self._model.network.owlvit)
 
     @torch.inference_mode()
     def encode_photo(self, image: np.ndarray) -> Regions:
@@ -101,7 +102,7 @@ class ImageTextModel:
         path = str(self._model.files.path("tokenizer.json"))
         with _reading_tokenizer(model):
             self._tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=path, pad_token="<pad>")
-        self._is_bf16 = _to_bf16_if_faster(self._model.network)
+        self._is_bf16 = _speed_up(self._model.network)
 
     @torch.inference_mode()
     def encode_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
@@ -139,8 +140,9 @@ def _reading_tokenizer(model: str | PathLike[str]) -> Iterator[None]:
         ) from error
 
 
-def _to_bf16_if_faster(network: nn.Module) -> bool:
-    """Convert the linear layers, on a CPU with bf16 dot products. Return whether it did."""
+def _speed_up(network: nn.Module) -> bool:
+    """Ready a network for a CPU. Return whether its linear layers are now in bf16."""
+    keep_freed_memory()
     is_on_cpu = next(network.parameters()).device.type == "cpu"
     if not (is_on_cpu and get_host_cpu_features().get("avx512bf16")):
         return False

@@ -19,7 +19,7 @@ _SHARPNESS_SIDE = 240  # pixels
 
 _CROP_MARGIN = 1.2  # a crop is this many times as wide as its region
 _MAX_CROP_ASPECT = 1.5
-_MIN_CROP_SIDE = 32  # pixels
+_MIN_CROP_SIDE = 0.1  # of the photo's longer side. A tiny thing is known by its surroundings.
 
 # From the frame of a camera whose image was turned a quarter anticlockwise, to the unturned one's.
 _QUARTER_TURN = np.array([[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], float)
@@ -76,7 +76,7 @@ class Photo:
         """Cut out a `rectangle` with a little of its surroundings, as (h, w, 3) uint8."""
         corners = rectangle.reshape(2, 2) * self.size
         sides = _CROP_MARGIN * (corners[1] - corners[0])
-        sides = sides.clip(max(sides.max() / _MAX_CROP_ASPECT, _MIN_CROP_SIDE))
+        sides = sides.clip(max(sides.max() / _MAX_CROP_ASPECT, _MIN_CROP_SIDE * self.size.max()))
         left, top = np.rint(corners.mean(axis=0) - sides / 2).clip(0).astype(int)
         right, bottom = np.rint(corners.mean(axis=0) + sides / 2).astype(int)
         return self.image[top:bottom, left:right]

@@ -14,18 +14,18 @@ from pvcap.io.rgbd import PosedFrames
 from pvcap.photos.encoders import IMAGE_TEXT_MODEL, REGION_MODEL, ImageTextModel, RegionModel
 from pvcap.photos.photo import Photo, choose_photos
 from pvcap.photos.sightings import Sightings, lift_regions
-from pvcap.photos.things import carve, group_sightings, pool_logits
+from pvcap.photos.things import carve, group_sightings, pool_logits, share_place
 from pvcap.photos.views import Crop, object_views, share_seen, sharpest_views
 from pvcap.runtime.progress import track
 from pvcap.scene import Scene
 from pvcap.text.nouns import KNOWN_NOUNS
 
-_MIN_FIT = -6.5  # the least score of a thing that fits a phrase
-_MIN_GUESS = -8.5  # a thing with a lower score is not even a guess
-_SHORTLIST = 24  # things, by the region model, of which the image-text model sees one view
-_FINALISTS = 8  # of those, of which it sees all the best views
+_REGION_WEIGHT = 2.0  # of the region model's logit in a score, beside the image-text model's
+_MIN_FIT = -10.5  # the least score of a thing that fits a phrase
+_MIN_GUESS = -13.5  # a thing with a lower score is not even a guess
+_SHORTLIST = 20  # things, by the region model, of which the image-text model sees one view
+_FINALISTS = 6  # of those, of which it sees all the best views
 _VIEW_CANDIDATES = 6  # a thing's clearest sightings, among which the sharpest are its best views
-_SAME_PLACE = 0.4  # of the larger diagonal: two things with nearer centres are taken for one
 
 _AREA_CELL_METRES = 0.1
 _PHOTOS_PER_SQUARE_METRE = 1.5
@@ -41,7 +41,7 @@ class TextMatch(NamedTuple):
     points: np.ndarray
     """The rows of its points in the scene. There may be none."""
     score: float
-    """The sum of the two models' logits."""
+    """A weighted sum of the two models' logits."""
     fits: bool
     """Whether the score is high enough to believe. If not, it is only a guess."""
 
@@ -131,27 +131,37 @@ class Photos:
         """Let the region model draw up a shortlist, and the image-text model look closer."""
         [embedding] = self._region_model.encode_texts([phrase])
         self._embed([phrase])  # so that a missing model is known before any photo is encoded
-        region_logits = pool_logits(self._sightings.weights @ embedding, self._things)
-        shortlist = np.argsort(-region_logits, kind="stable")[:_SHORTLIST].tolist()
-        if not shortlist:
-            return []
-        views = {thing: self._views_of(thing) for thing in shortlist}
-        first_logits = self._logits([views[thing][0] for thing in shortlist], [phrase])[:, 0]
-        order = np.argsort(-(region_logits[shortlist] + first_logits), kind="stable")
-        finalists = [shortlist[place] for place in order[:_FINALISTS]]
-        scores = {
-            thing: float(region_logits[thing] + self._logits(views[thing], [phrase]).mean())
-            for thing in finalists
-        }
+        priors = _REGION_WEIGHT * pool_logits(self._sightings.weights @ embedding, self._things)
+        shortlist = np.argsort(-priors, kind="stable")[:_SHORTLIST]
+        views = {thing: self._views_of(thing) for thing in shortlist.tolist()}
+        first_views = {thing: crops[:1] for thing, crops in views.items()}
+        finalists = list(self._rank(first_views, priors, phrase))[:_FINALISTS]
+        scores = self._rank({thing: views[thing] for thing in finalists}, priors, phrase)
+        return [
+            TextMatch(
+                *carve(self._xyz, self._photos, self._sightings, self._things[thing]),
+                score=score,
+                fits=score >= _MIN_FIT,
+            )
+            for thing, score in scores.items()
+            if score >= _MIN_GUESS
+        ]
 
-        matches: list[TextMatch] = []
-        for thing, score in sorted(scores.items(), key=lambda pair: -pair[1]):
-            if score < _MIN_GUESS:
-                break
-            box, points = carve(self._xyz, self._photos, self._sightings, self._things[thing])
-            if not any(_is_same_place(box, better.box) for better in matches):
-                matches.append(TextMatch(box, points, score, score >= _MIN_FIT))
-        return matches
+    def _rank(
+        self, views: dict[int, list[Crop]], priors: np.ndarray, phrase: str
+    ) -> dict[int, float]:
+        """Score things by these `views` of them, best first. Only the best in a place is kept."""
+        self._encode([crop for crops in views.values() for crop in crops])
+        scores = {
+            thing: float(priors[thing] + self._logits(crops, [phrase]).mean())
+            for thing, crops in views.items()
+        }
+        kept: dict[int, float] = {}
+        for thing in sorted(scores, key=lambda thing: -scores[thing]):
+            rows = self._things[thing]
+            if not any(share_place(self._sightings, rows, self._things[other]) for other in kept):
+                kept[thing] = scores[thing]
+        return kept
 
     def _views_of(self, thing: int) -> list[Crop]:
         rows = self._things[thing][:_VIEW_CANDIDATES]
@@ -164,10 +174,13 @@ class Photos:
 
     def _logits(self, crops: Sequence[Crop], phrases: Sequence[str]) -> np.ndarray:
         """(C, T) the image-text model's logits."""
+        return self._encode(crops) @ self._embed(phrases).T
+
+    def _encode(self, crops: Sequence[Crop]) -> np.ndarray:
         if new := [crop for crop in crops if crop not in self._crop_weights]:
             weights = self._image_text_model.encode_crops([crop.cut(self._photos) for crop in new])
             self._crop_weights.update(zip(new, weights, strict=True))
-        return np.array([self._crop_weights[crop] for crop in crops]) @ self._embed(phrases).T
+        return np.array([self._crop_weights[crop] for crop in crops])
 
     def _embed(self, phrases: Sequence[str]) -> np.ndarray:
         if new := [phrase for phrase in phrases if phrase not in self._text_embeddings]:
@@ -212,8 +225,3 @@ class Photos:
     @cached_property
     def _things(self) -> list[np.ndarray]:
         return group_sightings(self._sightings)
-
-
-def _is_same_place(box: np.ndarray, other: np.ndarray) -> bool:
-    diagonal = max(np.linalg.norm(box[3:]), np.linalg.norm(other[3:]))
-    return bool(np.linalg.norm(box[:3] - other[:3]) < _SAME_PLACE * diagonal)

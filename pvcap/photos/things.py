@@ -15,6 +15,8 @@ _MAX_SIZE_RATIO = 1.6
 _MIN_SIMILARITY = 0.5  # the cosine between their embeddings
 _CUT_OFF_PENALTY = 2.0  # on the objectness
 
+_SAME_PLACE = 0.4  # of the larger diagonal: two things with nearer centres are in one place
+
 _VOTES = 3  # a thing's logit is the mean of so many of its best sightings'
 _MISSING_VOTE_PENALTY = 1.5
 
@@ -73,6 +75,14 @@ def pool_logits(logits: np.ndarray, things: Sequence[np.ndarray]) -> np.ndarray:
         best = np.sort(logits[rows])[-_VOTES:]
         pooled[thing] = best.mean() - _MISSING_VOTE_PENALTY * (1 - len(best) / _VOTES)
     return pooled
+
+
+def share_place(sightings: Sightings, rows: np.ndarray, other_rows: np.ndarray) -> bool:
+    """Tell whether two things, with these `rows` and `other_rows` of `sightings`, overlap much."""
+    centres = [np.median(sightings.centres[thing], axis=0) for thing in (rows, other_rows)]
+    extents = [np.median(sightings.extents[thing], axis=0) for thing in (rows, other_rows)]
+    diagonal = np.linalg.norm(extents, axis=1).max()
+    return bool(np.linalg.norm(centres[0] - centres[1]) < _SAME_PLACE * diagonal)
 
 
 def carve(

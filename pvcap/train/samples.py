@@ -3,11 +3,9 @@
 A pseudo frame is a scene mixed from the training scans, whose objects a teacher model captions.
 """
 
-import ctypes
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +18,7 @@ from pvcap.metrics.splits import described_scans
 from pvcap.model.inputs import crop_scene, prepare_scene
 from pvcap.model.losses import GroundingQuery, PartialLabels
 from pvcap.model.records import SceneTensors
+from pvcap.runtime.memory import keep_freed_memory
 from pvcap.scene import Caption, Objects, Scene
 from pvcap.text import without_colours
 from pvcap.text.erasing import erased
@@ -92,15 +91,6 @@ def _captions_in(objects: Objects, corpora: Corpora) -> list[Caption]:
     return [caption for caption in table if caption.corpus in corpora and caption.has_single_target]
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Make glibc keep each sample's freed arrays, since faulting them in again is slow."""
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if mallopt:
-        mallopt(-3, 32 << 20)  # M_MMAP_THRESHOLD
-        mallopt(-1, 256 << 20)  # M_TRIM_THRESHOLD
-
-
 class TrainingSamples(Dataset[Sample]):
     """A stage's samples. Sample i depends on the seed, the stage and i alone, in any process.
 
@@ -139,7 +129,7 @@ class TrainingSamples(Dataset[Sample]):
         return self._length
 
     def __getitem__(self, index: int) -> Sample:
-        _keep_freed_memory()
+        keep_freed_memory()
         config = self._config
         rng = np.random.default_rng((*self._seed, _SAMPLE_STREAM, index))
         if self._make_frame is not None and rng.random() < config.pseudocap.probability:

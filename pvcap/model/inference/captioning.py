@@ -26,7 +26,7 @@ def caption(
     checked: bool,
     photos: "Photos | None" = None,
 ) -> CaptionResult:
-    """`Network.caption` of `model`, with its `scene`, `min_score`, `beams`, `checked` and `photos`."""
+    """`Network.caption` of `model`: `scene`, `min_score`, `beams`, `checked`, `photos`."""
     if photos is not None:
         photos.check_scene(scene)
 
