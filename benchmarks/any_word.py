@@ -21,7 +21,9 @@ LISTS = Path(__file__).with_name("kitchen_things.json")
 MAX_ERROR_METRES = 0.4
 
 
-def print_scores(sentences: Sequence[Mapping[str, Any]], things: Sequence[Mapping[str, Any]]) -> None:
+def print_scores(
+    sentences: Sequence[Mapping[str, Any]], things: Sequence[Mapping[str, Any]]
+) -> None:
     """Judge each sentence's first box. A sentence that is not among the `things` should fit none."""
     places = {thing["text"]: [place["xyz"] for place in thing["places"]] for thing in things}
     num_found = num_guessed = num_refused = 0
@@ -57,7 +59,9 @@ def main() -> None:
 
     command = [sys.executable, "-m", "pvcap_cli", "ground", options.folder, *texts]
     start = time.perf_counter()
-    run = subprocess.run([*command, "--checkpoint", "indoor", "--json"], stdout=subprocess.PIPE, check=True)
+    run = subprocess.run(
+        [*command, "--checkpoint", "indoor", "--json"], stdout=subprocess.PIPE, check=True
+    )
     seconds = time.perf_counter() - start
     print_scores(json.loads(run.stdout)["scans"][0]["sentences"], lists[options.list])
     times = os.times()

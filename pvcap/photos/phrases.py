@@ -84,6 +84,22 @@ def rewrite(tokens: Sequence[str], phrases: Sequence[Phrase]) -> tuple[str, ...]
     return tuple(rewritten)
 
 
+def in_other_colours(phrase: str) -> list[str]:
+    """Return a `phrase` that names one colour in each other basic colour, or else nothing."""
+    chunks, _ = chunk(phrase.split(), frozenset())
+    claims = [claim for part in chunks if part.entity for claim in part.entity.claims]
+    colours = [claim for claim in claims if claim.relation == "colour"]
+    words = phrase.split()
+    if len(colours) != 1 or colours[0].span[1] == len(words):  # an orange is no colour
+        return []
+    start, end = colours[0].span
+    return [
+        " ".join([*words[:start], colour, *words[end:]])
+        for colour in lexicon.COLOURS
+        if colour != colours[0].wording
+    ]
+
+
 def _names_thing(current: Chunk, entity: Entity) -> bool:
     if current.kind == "entity":
         return bool(entity.noun) and not entity.placeholder  # not 'something to sit on'

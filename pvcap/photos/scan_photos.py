@@ -13,6 +13,7 @@ from pvcap.geometry import voxel_downsample
 from pvcap.io.rgbd import PosedFrames
 from pvcap.photos.encoders import IMAGE_TEXT_MODEL, REGION_MODEL, ImageTextModel, RegionModel
 from pvcap.photos.photo import Photo, choose_photos
+from pvcap.photos.phrases import in_other_colours
 from pvcap.photos.sightings import Sightings, lift_regions
 from pvcap.photos.things import carve, group_sightings, pool_logits, share_place
 from pvcap.photos.views import Crop, object_views, share_seen, sharpest_views
@@ -21,7 +22,7 @@ from pvcap.scene import Scene
 from pvcap.text.nouns import KNOWN_NOUNS
 
 _REGION_WEIGHT = 2.0  # of the region model's logit in a score, beside the image-text model's
-_MIN_FIT = -10.5  # the least score of a thing that fits a phrase
+_MIN_FIT = -10.0  # the least score of a thing that fits a phrase
 _MIN_GUESS = -13.5  # a thing with a lower score is not even a guess
 _SHORTLIST = 20  # things, by the region model, of which the image-text model sees one view
 _FINALISTS = 6  # of those, of which it sees all the best views
@@ -152,10 +153,13 @@ class Photos:
     ) -> dict[int, float]:
         """Score things by these `views` of them, best first. Only the best in a place is kept."""
         self._encode([crop for crops in views.values() for crop in crops])
-        scores = {
-            thing: float(priors[thing] + self._logits(crops, [phrase]).mean())
-            for thing, crops in views.items()
-        }
+        phrases = [phrase, *in_other_colours(phrase)]
+        scores = {}
+        for thing, crops in views.items():
+            logits = self._logits(crops, phrases).mean(axis=0)
+            # A clear view of a purple book suits 'grey book' better than a poor one of a grey book.
+            colour_deficit = logits.max() - logits[0]
+            scores[thing] = float(priors[thing] + logits[0] - colour_deficit)
         kept: dict[int, float] = {}
         for thing in sorted(scores, key=lambda thing: -scores[thing]):
             rows = self._things[thing]

@@ -90,17 +90,17 @@ def room(room_file):
 
 
 class ColourModel:
-    """Both image models in one. A phrase's logit is 0 for its noun's colour, and else -8."""
+    """Both image models in one. A phrase's logit is 0 for its noun's colour, and else -20."""
 
     def __init__(self):
         self.calls = Counter()
-        self.adjectives = {"wooden": 4, "red": 0}  # what each adds. Any other word takes off 8.
+        self.adjectives = {"wooden": 1, "red": 0}  # what each adds. Any other word takes off 20.
 
     def encode_texts(self, phrases):
         embeddings = []
         for *adjectives, noun in map(str.split, phrases):
-            bias = sum(self.adjectives.get(word, -8) for word in adjectives) - 8
-            embeddings.append([*(8 * (name == noun) for name in COLOURS), bias])
+            bias = sum(self.adjectives.get(word, -20) for word in adjectives) - 20
+            embeddings.append([*(20 * (name == noun) for name in COLOURS), bias])
         return np.array(embeddings, np.float32)
 
     def encode_photo(self, image):

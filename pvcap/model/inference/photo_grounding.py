@@ -23,7 +23,9 @@ from pvcap.text.parser import parse
 _SAME_OBJECT_IOU = 0.25  # of a thing and a detected object whose class agrees with the phrase
 _SAME_THING_IOU = 0.5
 _MAX_MODIFIER_COST = 0.5  # the logits by which a phrase may fall below an object's class, and fit
-_MIN_MATCH_SHARE = 0.15  # of the best match's odds
+_MIN_DETECTION_LOGIT = -9.0  # a detected object whose views give its class less is a false one
+_TEMPERATURE = 2.0  # on a match's score, which counts the same evidence more than once
+_MIN_MATCH_SHARE = 0.3  # of the best match's likelihood
 _NEGATIONS = frozenset(["no", "not", "n't", "without"])
 
 
@@ -62,11 +64,11 @@ class PhotoGrounder:
         """The `top` answers to a sentence's `tokens`, or None if the photos add nothing."""
         phrases = self._open_phrases(tokens)
         referents = {phrase: self._find_referents(phrase) for phrase in phrases}
-        # The photos may miss what the detector found, and then its word stands.
+        # The photos may miss what the detector found, and then its word may stand.
         phrases = [
             phrase
             for phrase in phrases
-            if _any_fits(referents[phrase]) or not self._is_named_by_class(phrase)
+            if _any_fits(referents[phrase]) or not self._is_detected(phrase)
         ]
         if not phrases:
             return None
@@ -106,8 +108,8 @@ class PhotoGrounder:
         if not candidates:
             return replace(GroundingResult.empty(), reason=answer.reason)
         if subject in referents:
-            leads = objects.scores[answer.matches]
-            is_clear = leads >= _MIN_MATCH_SHARE * leads.max(initial=0)
+            likelihoods = np.exp(answer.log_likelihoods[answer.matches])
+            is_clear = likelihoods >= _MIN_MATCH_SHARE * likelihoods.max(initial=0)
             # With every row's score, even a lone candidate stands out, and so is a guess.
             scores = np.append(np.exp(answer.log_likelihoods), 0)
             answer = answer._replace(matches=answer.matches[is_clear], scores=scores)
@@ -120,9 +122,14 @@ class PhotoGrounder:
         extra_classes = tuple(self._class_names[self._num_model_classes :])
         return replace(result, rows=rows, extra_classes=extra_classes)
 
-    def _is_named_by_class(self, phrase: Phrase) -> bool:
-        """Whether a phrase is only a noun, and a detected object has that class."""
-        return phrase.words == phrase.noun and bool(self._rows_named(phrase, NameMatch.BROADER))
+    def _is_detected(self, phrase: Phrase) -> bool:
+        """Whether a phrase is only a detected object's class, which its views do not belie."""
+        rows = self._rows_named(phrase, NameMatch.BROADER) if phrase.words == phrase.noun else []
+        for row in rows:
+            logits = self._photos.judge(np.flatnonzero(self._found.instance == row), [phrase.text])
+            if not len(logits) or logits.mean() > _MIN_DETECTION_LOGIT:
+                return True
+        return False
 
     def _open_phrases(self, tokens: Tokens) -> list[Phrase]:
         """The sentence's phrases that need the photos, in order."""
@@ -188,7 +195,7 @@ class PhotoGrounder:
             rows = named_rows[words]
             objects.names[rows] = name
             objects.class_probabilities[rows] = {name: 1.0}
-            objects.scores[rows] = np.exp(scores - scores.max(initial=-np.inf))
+            objects.scores[rows] = np.exp((scores - scores.max(initial=-np.inf)) / _TEMPERATURE)
         return objects, np.append(self._found.storeys, storeys), named_rows
 
     def _as_objects(
