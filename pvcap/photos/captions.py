@@ -15,6 +15,7 @@ from pvcap.text.parser import parse
 
 _MIN_VIEWS = 2
 _MIN_PROBABILITY = 0.8  # among the phrases that compete
+_MIN_LEAD_OVER_CLASS = 0.7  # in logits. The class is true of its kinds too, so it is no rival.
 _MIN_LOGIT = -4.0  # so that the best of a poor lot is not taken
 
 _RIVALS = tuple(name for name in INDOOR if not is_generic(name))
@@ -34,7 +35,7 @@ def refine_caption(photos: Photos, points: np.ndarray, name: str, caption: str) 
         return _renamed(caption, name, finer_name) if finer_name in PROPS else caption
 
     kinds = kinds_of(name)
-    finer_name = _clear_winner(photos, points, list(kinds)) if kinds else None
+    finer_name = _clear_winner(photos, points, list(kinds), name) if kinds else None
     if not (finer_name and kinds[finer_name]):
         finer_name = name
     if allowed := materials_of(name):
@@ -44,7 +45,7 @@ def refine_caption(photos: Photos, points: np.ndarray, name: str, caption: str) 
     return caption if finer_name == name else _renamed(caption, name, finer_name)
 
 
-def _clear_winner(photos: Photos, points: np.ndarray, phrases: Sequence[str]) -> str | None:
+def _clear_winner(photos: Photos, points: np.ndarray, phrases: Sequence[str], class_name: str = "") -> str | None:
     """The phrase that suits an object best in each of its views, and by far on the whole."""
     logits = photos.judge(points, phrases)
     if len(logits) < _MIN_VIEWS:
@@ -52,7 +53,9 @@ def _clear_winner(photos: Photos, points: np.ndarray, phrases: Sequence[str]) ->
     mean_logits = logits.mean(axis=0)
     best = mean_logits.argmax()
     is_unanimous = (logits.argmax(axis=1) == best).all()
-    is_likely = np.exp(log_softmax(mean_logits)[best]) >= _MIN_PROBABILITY
+    is_class = np.array([phrase == class_name for phrase in phrases])
+    is_likely = np.exp(log_softmax(np.where(is_class, -np.inf, mean_logits))[best]) >= _MIN_PROBABILITY
+    is_likely &= (mean_logits[best] - mean_logits[is_class] >= _MIN_LEAD_OVER_CLASS).all()
     return phrases[best] if is_unanimous and is_likely and mean_logits[best] >= _MIN_LOGIT else None
 
 

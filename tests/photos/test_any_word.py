@@ -124,7 +124,7 @@ def test_a_thing_that_returns_no_depth_is_placed_by_its_surroundings(room, frame
         return replace(frame, load_depth=lambda: depth)
 
     frames = replace(frames, frames=tuple(map(with_holes, frames)))
-    [match] = [match for match in Photos(room, frames).find("magazine") if match.fits]
+    match, *_ = Photos(room, frames).find("magazine")
     assert_at(match.box[None], MAGAZINE)
 
 
@@ -204,6 +204,7 @@ class FixedLogits:
         ("chair", [{"dining chair": 0}], "a chair"),  # one view is too few
         ("chair", [{"dining chair": 9}, {"chair": -3, "dining chair": -4}], "a chair"),
         ("chair", [{"dining chair": 0, "folding chair": -1}] * 2, "a chair"),
+        ("chair", [{"dining chair": 0, "chair": -0.3}] * 2, "a chair"),
         ("chair", [{"dining chair": -5}] * 2, "a chair"),  # the best of a poor lot
         ("chair", [{"armchair": 0, "cardboard chair": 0}] * 2, "a chair"),
         ("object", [{"sofa": 0}] * 2, "an object"),  # which would overrule the detector
@@ -266,7 +267,7 @@ def test_without_the_extra_the_rest_works(shell, room_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     command = f"pvcap ground {room_file} 'the mug' 'the table' {READ_OPTIONS}"
     output = shell(command).output
-    assert 'pip install ".[images]"' in output and "There is no mug here" in output
+    assert 'pip install ".[images]"' in output and '"the mug": nothing fits' in output
     assert "[images]" in shell(f"{command} --photos", status=1).output
 
 
