@@ -45,7 +45,9 @@ def refine_caption(photos: Photos, points: np.ndarray, name: str, caption: str) 
     return caption if finer_name == name else _renamed(caption, name, finer_name)
 
 
-def _clear_winner(photos: Photos, points: np.ndarray, phrases: Sequence[str], class_name: str = "") -> str | None:
+def _clear_winner(
+    photos: Photos, points: np.ndarray, phrases: Sequence[str], class_name: str = ""
+) -> str | None:
     """The phrase that suits an object best in each of its views, and by far on the whole."""
     logits = photos.judge(points, phrases)
     if len(logits) < _MIN_VIEWS:
@@ -54,7 +56,9 @@ def _clear_winner(photos: Photos, points: np.ndarray, phrases: Sequence[str], cl
     best = mean_logits.argmax()
     is_unanimous = (logits.argmax(axis=1) == best).all()
     is_class = np.array([phrase == class_name for phrase in phrases])
-    is_likely = np.exp(log_softmax(np.where(is_class, -np.inf, mean_logits))[best]) >= _MIN_PROBABILITY
+    is_likely = (
+        np.exp(log_softmax(np.where(is_class, -np.inf, mean_logits))[best]) >= _MIN_PROBABILITY
+    )
     is_likely &= (mean_logits[best] - mean_logits[is_class] >= _MIN_LEAD_OVER_CLASS).all()
     return phrases[best] if is_unanimous and is_likely and mean_logits[best] >= _MIN_LOGIT else None
 

@@ -22,6 +22,7 @@ from pvcap.scene import Scene
 from pvcap.text.nouns import KNOWN_NOUNS
 
 _REGION_WEIGHT = 2.0  # of the region model's logit in a score, beside the image-text model's
+_COLOUR_WEIGHT = 2.0  # of the logits by which another colour suits a thing better
 _MIN_FIT = -10.0  # the least score of a thing that fits a phrase
 _MIN_GUESS = -13.5  # a thing with a lower score is not even a guess
 _SHORTLIST = 20  # things, by the region model, of which the image-text model sees one view
@@ -159,7 +160,7 @@ class Photos:
             logits = self._logits(crops, phrases).mean(axis=0)
             # A clear view of a purple book suits 'grey book' better than a poor one of a grey book.
             colour_deficit = logits.max() - logits[0]
-            scores[thing] = float(priors[thing] + logits[0] - colour_deficit)
+            scores[thing] = float(priors[thing] + logits[0] - _COLOUR_WEIGHT * colour_deficit)
         kept: dict[int, float] = {}
         for thing in sorted(scores, key=lambda thing: -scores[thing]):
             rows = self._things[thing]
