@@ -58,6 +58,7 @@ nav:
   - How to:
       - how-to/caption-scans.md
       - how-to/rgbd.md
+      - how-to/any-word.md
       - how-to/label-scans.md
       - how-to/scene-graph.md
       - how-to/build-database.md
@@ -101,6 +102,7 @@ nav:
       - results/scene-graph.md
       - results/geometry.md
       - results/rgbd.md
+      - results/any-word.md
       - results/datasets.md
       - results/scoring.md
       - results/speed.md
