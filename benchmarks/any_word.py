@@ -24,7 +24,7 @@ MAX_ERROR_METRES = 0.4
 def print_scores(
     sentences: Sequence[Mapping[str, Any]], things: Sequence[Mapping[str, Any]]
 ) -> None:
-    """Judge each sentence's first box. A sentence that is not among the `things` should fit none."""
+    """Judge each sentence's first box. A sentence not among the `things` should fit none."""
     places = {thing["text"]: [place["xyz"] for place in thing["places"]] for thing in things}
     num_found = num_guessed = num_refused = 0
     for sentence in sentences:

@@ -20,6 +20,7 @@ from scipy.spatial.transform import Rotation
 from pvcap.errors import PvcapError
 from pvcap.geometry import transform_points, voxel_downsample
 from pvcap.geometry.orientation import find_up_from_cameras
+from pvcap.geometry.rendering import WorldMesh
 from pvcap.io.rgbd import Frame, PosedFrames, fuse_frames, open_frames, write_frames
 from pvcap.io.rgbd.agreement import conflict_fraction
 from pvcap.io.rgbd.coverage import sample_surface
@@ -28,7 +29,6 @@ from pvcap.synth.frames import RGBDCamera, render_frames, true_surfaces
 from pvcap.synth.furniture import AssetCatalogue
 from pvcap.synth.layouts import generate_rooms
 from pvcap.synth.rng import ScalarRNG
-from pvcap.geometry.rendering import WorldMesh
 
 VOXEL_METRES = 0.02
 MAX_DEPTH_METRES = 5.0

@@ -50,9 +50,11 @@ class RegionModel:
         )
         from transformers import CLIPTokenizer  # which `ImageModel` has found to be there
 
-        files = [str(self._model.files.path(name)) for name in ("vocab.json", "merges.txt")]
+        vocabulary = str(self._model.files.path("vocab.json"))
+        merges = str(self._model.files.path("merges.txt"))
         with _reading_tokenizer(model):
-            self._tokenizer: Any = CLIPTokenizer(*files, pad_token="!")  # which has the id 0
+            # OWL-ViT pads with the id 0.
+            self._tokenizer: Any = CLIPTokenizer(vocabulary, merges, pad_token="!")
         self._is_bf16 = _speed_up(self._model.network.owlvit)
 
     @torch.inference_mode()

@@ -3,7 +3,7 @@
 # For a class, the kinds of it that look different. One that is chosen cannot disagree with the
 # detector. A name in brackets only competes, so that an ordinary object is not forced into a kind.
 _KINDS = """
-chair: (chair), dining chair, folding chair, (rocking chair), (high chair), (office chair), (armchair)
+chair: (chair), dining chair, folding chair, (rocking chair), (office chair), (armchair)
 armchair: (armchair), recliner, wingback chair
 sofa: (sofa), sectional sofa, sofa bed
 table: (table), dining table, conference table, pool table, ping pong table, (desk)

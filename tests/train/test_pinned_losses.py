@@ -28,7 +28,8 @@ PAPERS_HEADS = {"caption": {"neighbours": 0}, "grounding": {"kind": "attention",
 # A low rate keeps another processor's rounding from growing over the steps.
 SLOWLY = {"learning_rate": 1e-4}
 CHANGES = {
-    "model": {"voxel": 0.15, "caption": {"max_tokens": 12}},
+    # Validation is no part of the losses, and checking hundreds of random boxes' captions is slow.
+    "model": {"voxel": 0.15, "caption": {"max_tokens": 12}, "score_checked": False},
     "batch_size": 2,
     "teacher": {"min_confidence": 0, "check": False, "mend": False},
     "mle": SLOWLY,

@@ -304,7 +304,7 @@ def pack_bf16_panels(weight: np.ndarray, panels: np.ndarray) -> None:
 
 
 @jit.kernel(inline="always")
-def _bf16_pair(low: np.uint16, high: np.uint16) -> int:
+def _bf16_pair(low: np.uint16, high: np.uint16) -> np.int32:
     return np.int32(low) + np.int32(high) * _UPPER_HALF
 
 
