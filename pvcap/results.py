@@ -136,7 +136,8 @@ class GroundingResult:
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     """The log-probabilities of (K,) `logits`. K may be 0."""
-    return logits - np.logaddexp.reduce(logits, initial=-np.inf)
+    log_total = np.logaddexp.reduce(logits, dtype=float, initial=-np.inf)  # float32 would drift
+    return (logits - log_total).astype(logits.dtype)
 
 
 class ScoredCaption(NamedTuple):

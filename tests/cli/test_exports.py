@@ -140,7 +140,7 @@ def test_storeys_are_read_one_by_one_and_built_apart(shell, db):
     storeys = stacked([on_origin(db[4]), on_origin(db[2])], slab=0.3)
     np.save("house.npy", np.c_[np.vstack(storeys), np.vstack([db[4].rgb, db[2].rgb])])
     np.save("upstairs.npy", np.c_[storeys[1], db[2].rgb])
-    printed = shell("pvcap caption house.npy -o house.json -o labelled").stdout
+    printed = shell("pvcap caption house.npy --up z -o house.json -o labelled").stdout
     assert "Storey 2," in printed
     objects = only_scan("house.json")["objects"]
     upper_floor = storeys[1][:, 2].min()
@@ -152,4 +152,4 @@ def test_storeys_are_read_one_by_one_and_built_apart(shell, db):
 
     assert "2 (train 1, val 1)" in shell("pvcap-db build labelled").stdout
     Path("labelled/house.ply").rename("labelled/renamed.ply")
-    assert "several storeys" in shell("pvcap-db build labelled", 1).stderr
+    assert "several storeys" in shell("pvcap-db build labelled --up z", 1).stderr

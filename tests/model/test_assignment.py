@@ -45,7 +45,7 @@ def test_each_voxel_takes_the_smallest_box_round_it_in_its_own_scene(num_boxes):
     scene = 2 * torch.randint(2, (num_boxes,))  # scene 1 has no box
     centres = origins[scene] + 2 * torch.rand(num_boxes, 3) - 0.5  # some are outside their scene
     boxes = torch.cat([centres, torch.rand(num_boxes, 3) * 1.2], 1)
-    voxels = Voxels(xyz, None, grid, origins, None, None, None)
+    voxels = Voxels(xyz, None, grid, origins, None, None, None, None)
     assignment = assign_voxels(voxels, DetectionTargets(scene, boxes, None, None), 0.1)
 
     wanted = torch.full_like(assignment, -1)

@@ -46,8 +46,11 @@ def test_a_precision_that_the_user_chose_is_kept(monkeypatch):
     with tf32_products(GPU):
         assert not MATMUL.allow_tf32
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    for precision in ("ieee", "tf32"):
-        monkeypatch.setattr(MATMUL, "fp32_precision", precision)
-        with tf32_products(GPU):
+    try:
+        for precision in ("ieee", "tf32"):
+            MATMUL.fp32_precision = precision
+            with tf32_products(GPU):
+                assert MATMUL.fp32_precision == precision
             assert MATMUL.fp32_precision == precision
-        assert MATMUL.fp32_precision == precision
+    finally:
+        MATMUL.fp32_precision = "none"  # monkeypatch cannot put this one back

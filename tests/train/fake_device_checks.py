@@ -37,7 +37,7 @@ SMALL = {
     "save_minutes": 0,
     "mle": {"epochs": 9, "captions_from": 0, "grounding_from": 0, "learning_rate": 1e-4},
     "pseudocap": {"epochs": 9, "probability": 1, "learning_rate": 1e-4},
-    "scst": {"beams": 2},
+    "scst": {"epochs": 9, "beams": 2},
     "teacher": {"min_confidence": 0, "check": False, "mend": False},
 }
 SHALLOW_UNET = {"stem": 8, "stem_kernel": 3, "widths": (8,) * 7, "blocks": (1,) * 7}
@@ -165,7 +165,7 @@ def check_training_from_the_included_model(db_path, folder, name, precision):
     db = open_store(db_path)
     init = load_checkpoint("indoor", "cpu")
     config = finetune_config(db, init) if name == "finetune" else preset(name)
-    changes = {"precision": precision, "workers": 0, "max_voxels": 500, "sentences": 2}
+    changes = {"precision": precision, "workers": 0, "max_voxels": 2000, "sentences": 2}
     config = config.updated(changes | {"model": {"head": {"views": 1}, "score_checked": False}})
     if name == "finetune":
         config = config.updated({"finetune": {"scored_rooms": 0}})

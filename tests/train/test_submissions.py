@@ -81,7 +81,16 @@ def test_only_an_earlier_submission_is_replaced(by_heart, tmp_path):
 def test_the_other_grounding_protocols_score_what_they_save(
     protocol, key, learned, one_room, shell
 ):
-    options = f"--db {one_room.path} --split train --corpus scanrefer --protocol {protocol} --json"
+    room = one_room[0]
+    # ScanRefer numbers each object's sentences from 0, and Multi3DRefer numbers a scan's.
+    sentences = tuple(
+        sentence._replace(annotation_id=str(number))
+        for number, sentence in enumerate(room.objects.caption_table)
+    )
+    build_database(
+        [replace(room, objects=replace(room.objects, caption_table=sentences))], "db.zarr"
+    )
+    options = f"--db db.zarr --split train --corpus scanrefer --protocol {protocol} --json"
     model = learned("tiny").folder.model
     evaluated = json.loads(shell(f"pvcap eval {model} {options} -o a.json").stdout)
     scored = json.loads(shell(f"pvcap score a.json {options}").stdout)

@@ -110,7 +110,7 @@ def test_a_checked_teacher_says_nothing_that_the_frame_rules_out(run, one_room):
     def faults(**settings):
         teacher = Teacher(model, TeacherConfig(min_confidence=0, **settings))
         found = [
-            SceneGraph(own, cloud.boxes, complete=True).objection(said.tokens, row)
+            SceneGraph(own, cloud.boxes.numpy(), complete=True).objection(said.tokens, row)
             for own, cloud, kept in zip(names, clouds, teacher.label(clouds, names), strict=True)
             for row, said in kept.items()
         ]

@@ -86,7 +86,9 @@ class PhotoGrounder:
         sizes = np.append(np.linalg.norm(objects.boxes[:, 3:], axis=1), np.inf)
         for row, (_, match) in enumerate(self._things, len(found.objects)):
             instance[match.points[sizes[instance[match.points]] > sizes[row]]] = row
-        joined: SceneObjects = SceneObjects(objects, [], instance, np.append(found.storeys, storeys))
+        joined: SceneObjects = SceneObjects(
+            objects, [], instance, np.append(found.storeys, storeys)
+        )
         return joined.result(self._class_names, captions=[""] * len(objects))
 
     def _rank(
