@@ -19,6 +19,9 @@ from pvcap.scene import Scene
 _SPACING_METRES = 0.04  # of the surfaces that are added to a scan
 _MIN_UP_COSINE = np.cos(np.radians(21))
 _MIN_RIGHT_POINTS = 0.97  # that are in their true storey
+_FOOT_METRES = 0.3048
+
+USUAL_FRAME = "z or y up, in m, cm or mm, at any yaw"
 
 
 def plane(corner: Sequence[float], u: Sequence[float], v: Sequence[float]) -> np.ndarray:
@@ -89,12 +92,21 @@ def judge_split(storeys: Sequence[np.ndarray]) -> str:
     return "split rightly" if is_right else "split wrongly"
 
 
-def judge_frame(storeys: Sequence[np.ndarray], index: int) -> str:
-    """Return whether `storeys` are stood upright, from a yaw, axis and unit that `index` picks."""
-    angles = [37 * index, -90 * (index % 2)]
+def file_frames(index: int) -> dict[str, np.ndarray]:
+    """Return (3, 3) ways to turn and scale a scan before it is read, which vary with `index`."""
+    y_or_z_up = Rotation.from_euler("zx", [37 * index, -90 * (index % 2)], degrees=True).as_matrix()
+    metric_scale = (1, 100, 1000)[index % 3]
+    return {
+        USUAL_FRAME: metric_scale * y_or_z_up,
+        "At a random orientation": metric_scale * Rotation.random(random_state=index).as_matrix(),
+        "In feet": y_or_z_up / _FOOT_METRES,
+    }
+
+
+def judge_frame(storeys: Sequence[np.ndarray], file_frame: np.ndarray) -> str:
+    """Return whether `storeys` are stood upright and in metres, from a (3, 3) `file_frame`."""
     matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_euler("zx", angles, degrees=True).as_matrix()
-    matrix[:3] *= (1, 100, 1000)[index % 3]
+    matrix[:3, :3] = file_frame
     surface = ScanSurface(transform_points(np.vstack(storeys), matrix))
     try:
         frame = find_frame(
@@ -116,8 +128,11 @@ def main() -> None:
     rooms = [on_origin(db[k]) for k in range(len(db))[options.first :][: options.rooms]]
     outcomes: dict[str, Counter[str]] = {}
     for index in range(len(rooms)):
+        frames = file_frames(index)
+        for kind, frame in frames.items():
+            outcomes.setdefault(kind, Counter()).update([judge_frame([rooms[index]], frame)])
         for kind, storeys in cases(rooms, index):
-            verdicts = [judge_split(storeys), judge_frame(storeys, index)]
+            verdicts = [judge_split(storeys), judge_frame(storeys, frames[USUAL_FRAME])]
             outcomes.setdefault(kind, Counter()).update(verdicts)
     for kind, counts in outcomes.items():
         print(f"{kind}: {dict(sorted(counts.items()))}")

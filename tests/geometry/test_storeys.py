@@ -62,5 +62,7 @@ def test_scanned_rooms_are_split_only_where_they_are_stacked(room_points):
 
 
 def test_two_storeys_are_stood_upright_in_any_metric_unit(room_points):
-    verdicts = [scans.judge_frame(scans.stacked(room_points[k : k + 2], 0.3), k) for k in range(9)]
+    houses = [scans.stacked(room_points[k : k + 2], 0.3) for k in range(9)]
+    frames = [scans.file_frames(k)[scans.USUAL_FRAME] for k in range(9)]
+    verdicts = list(map(scans.judge_frame, houses, frames))
     assert "wrong" not in verdicts and verdicts.count("upright") >= 7

@@ -105,6 +105,8 @@ def test_a_new_class_is_learned_captioned_and_grounded(scans, own_db, init, tmp_
     assert box_iou(found.boxes[[row]], true_boxes).max() > 0.5
     assert "plinth" in found.captions[row]
     assert box_iou(run.model.ground(scene, "the plinth", top=1).boxes, true_boxes).max() > 0.5
+    [answer] = run.model.ground(scene, ["the plinth"], min_score=0.999)  # which none has
+    assert not answer.unknown_words
     unlabelled = set(init.model.caption(scene).names) - {"door", largest_class(scans[0])}
     assert len(unlabelled & set(found.names)) > len(unlabelled) / 2
 

@@ -133,8 +133,11 @@ def rank_objects(
 
     tokens = tuple(tokens[:MAX_TOKENS])
     answer = graph.ground(tokens)
+    # Fine-tuning may have added a class that neither the head nor the graph's lexicon has.
+    class_words = set(tokenize(" ".join(model.label_set.classes)))
+    unknown_to_all = set(unknown_words) - class_words
     answer = answer._replace(
-        unknown_words=tuple(word for word in answer.unknown_words if word in unknown_words)
+        unknown_words=tuple(word for word in answer.unknown_words if word in unknown_to_all)
     )
     # The head has learned nothing of a word that it never saw, such as "not" or "second".
     if model.grounder is None or unknown_words:
