@@ -8,16 +8,18 @@ python -m benchmarks.features leaks
 import argparse
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pvcap.db import Store, build_database
-from pvcap.geometry import mesh_normals
-from pvcap.geometry.rendering import WorldMesh
+from pvcap.geometry import mesh_normals, transform_points, voxel_downsample
+from pvcap.geometry.rendering import WorldMesh, render_depth
 from pvcap.io import read_scan
-from pvcap.io.rgbd import choose_frames, open_frames
+from pvcap.io.rgbd import PosedFrames, choose_frames, open_frames
 from pvcap.scene import Scene
 from pvcap.synth.frames import render_frames, true_surfaces
 from pvcap.synth.furniture import AssetCatalogue
@@ -25,6 +27,7 @@ from pvcap.synth.furniture.model_files import unpack_models
 from pvcap.synth.layouts import generate_rooms
 from pvcap.synth.rng import ScalarRNG
 from pvcap.synth.scanner import scan_rooms
+from pvcap.synth.scanner.reconstruction import face_normals
 from pvcap.vision.choice import pin_settings
 from pvcap.vision.features import patch_moments, with_features
 from pvcap.vision.patches import patch_encoder
@@ -35,7 +38,10 @@ from pvcap.vision.recipe import DEFAULT_MODEL, FeatureRecipe, FeatureSettings
 _MODELS = (DEFAULT_MODEL, "google/siglip2-base-patch16-224")
 _FRAMES = 8  # of each scan, or of each half of a capture
 _MATCH_METRES = 0.2
-_HIDDEN_METRES = (0.02, 0.05, 0.1)
+_HIDDEN_METRES = (0.002, 0.02, 0.05, 0.1)  # the first allows only for rounding
+_SPACING_METRES = 0.025
+_EXACT_SCAN_FRAMES = 48
+_LEAK_SEEDS = range(200, 208)  # the tolerances of pooling were chosen on 100 to 107
 
 
 def seen_points(db: Store, split: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,8 +104,24 @@ def compare_views(capture: Path, models: Sequence[str]) -> None:
         print(f"{model}: {(errors < _MATCH_METRES).mean():.1%} found, {seconds:.2f} CPU s a photo")
 
 
-def hidden_depth(world: WorldMesh, eye: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    """Cast a ray to each point, and return how far behind the first true surface it lies."""
+class Sightings(NamedTuple):
+    """S pairs of a point and a frame that gave it a feature."""
+
+    hidden_depth: np.ndarray
+    """(S,) the metres along the ray by which the point is behind the first true surface."""
+    faces_away: np.ndarray
+    """(S,) whether its normal points away from the camera, as on the far side of a panel."""
+    is_behind_other_item: np.ndarray
+    """(S,) whether that surface is of another item than the point's, such as a door or a wall."""
+
+
+def cast_rays(world: WorldMesh, eye: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cast a ray from the `eye` to each of the (N, 3) points `xyz`, through the `world`.
+
+    Returns:
+        The (N,) metres by which each point lies behind the first face in the way, or 0 if there is
+        none, and the (N,) rows of those faces.
+    """
     a, b, c = world.vertices[world.faces].astype(float).transpose(1, 0, 2) - eye
     rays = xyz - eye
     # A ray passes through a triangle if it is on the same side of all three of its edges.
@@ -107,26 +129,118 @@ def hidden_depth(world: WorldMesh, eye: np.ndarray, xyz: np.ndarray) -> np.ndarr
     with np.errstate(divide="ignore", invalid="ignore"):
         fractions = (a * np.cross(b, c)).sum(axis=1) / sides.sum(axis=0)
     is_hit = ((sides > 0).all(axis=0) | (sides < 0).all(axis=0)) & (fractions > 0)
-    first = np.where(is_hit, fractions, 1).min(axis=1, initial=1)
-    return (1 - first) * np.linalg.norm(rays, axis=1)
+    fractions = np.where(is_hit, fractions, 1)
+    hidden_depth = (1 - fractions.min(axis=1, initial=1)) * np.linalg.norm(rays, axis=1)
+    return hidden_depth, fractions.argmin(axis=1)
 
 
-def sighting_depths(seed: int, num_frames: int, points_per_frame: int) -> np.ndarray:
-    """Return the `hidden_depth` of points that got a frame's feature, in a simulated scan."""
-    rng = ScalarRNG.from_seeds(seed, 0)
-    rooms = generate_rooms(rng, AssetCatalogue(rng, unpack_models(None)), False)
-    mesh = scan_rooms(rooms, 0.025, rng, drift=False)
-    scene = Scene.unlabelled("room", mesh.xyz, None, mesh_normals(mesh.xyz, mesh.faces))
-    np_rng = np.random.default_rng(seed)
-    frames = render_frames(rooms, num_frames, np_rng)
-    marks = dict(zip(frames, np.eye(num_frames, dtype=np.float32), strict=True))
-    pooled = pool_features(scene, frames, lambda frame: marks[frame][None, None], num_frames)
-    world = true_surfaces(rooms)
-    depths = []
+def item_of_faces(world: WorldMesh, faces: np.ndarray) -> np.ndarray:
+    """Return the item that each of the `world`'s `faces` belongs to."""
+    return np.searchsorted(world.offsets[:, 1], faces, side="right") - 1
+
+
+def exact_scan(world: WorldMesh, frames: PosedFrames) -> Scene:
+    """Scan a `world` without any error, from the cameras of the `frames`."""
+    normal_of_face = face_normals(world)
+    parts = []
+    for frame in frames:
+        camera = frame.depth_camera
+        eye = frame.camera_to_world[:3, 3].astype(np.float32)
+        rotation = np.ascontiguousarray(frame.camera_to_world[:3, :3].T, np.float32)
+        shape = (camera.height, camera.width)
+        inverse_depth, face_ids = render_depth(world, eye, rotation, camera.fx, shape)
+        is_hit = face_ids >= 0
+        in_camera = camera.unproject(np.argwhere(is_hit)[:, ::-1], 1 / inverse_depth[is_hit])
+        xyz = transform_points(in_camera, frame.camera_to_world).astype(np.float32)
+        faces = face_ids[is_hit]
+        normal = normal_of_face[faces]
+        normal *= np.sign(((eye - xyz) * normal).sum(axis=1, keepdims=True))
+        parts.append((xyz, normal, faces))
+    xyz, normal, faces = map(np.concatenate, zip(*parts, strict=True))
+    kept, _ = voxel_downsample(xyz, _SPACING_METRES)
+    scene = Scene.unlabelled("exact", xyz[kept], None, normal[kept])
+    return replace(scene, instance=item_of_faces(world, faces[kept]))
+
+
+def trace_sightings(
+    world: WorldMesh, scene: Scene, frames: PosedFrames, points_per_frame: int
+) -> Sightings:
+    """Pool features, and cast rays to a sample of the points that got each frame's.
+
+    Args:
+        world: The true surfaces.
+        scene: A scan of them, with normals. Its `instance` is each point's item.
+        frames: The frames to pool.
+        points_per_frame: The size of each frame's sample.
+    """
+    one_hot = dict(zip(frames, np.eye(len(frames), dtype=np.float32), strict=True))
+    pooled = pool_features(scene, frames, lambda frame: one_hot[frame][None, None], len(frames))
+    np_rng = np.random.default_rng(0)
+    parts = []
     for frame, channel in zip(frames, pooled.features.T, strict=True):
         rows = np_rng.permutation(np.flatnonzero(channel))[:points_per_frame]
-        depths.append(hidden_depth(world, frame.camera_to_world[:3, 3], scene.xyz[rows]))
-    return np.concatenate(depths)
+        eye = frame.camera_to_world[:3, 3]
+        hidden_depth, faces = cast_rays(world, eye, scene.xyz[rows])
+        faces_away = ((eye - scene.xyz[rows]) * scene.normal[rows]).sum(axis=1) < 0
+        is_other_item = item_of_faces(world, faces) != scene.instance[rows]
+        parts.append(Sightings(hidden_depth, faces_away, is_other_item & (hidden_depth > 0)))
+    return _joined(parts)
+
+
+def simulate_sightings(
+    seed: int, num_frames: int, points_per_frame: int
+) -> tuple[Sightings, Sightings]:
+    """Trace the sightings in a simulated room.
+
+    Args:
+        seed: It decides the room.
+        num_frames: The frames to pool.
+        points_per_frame: The size of each frame's sample.
+
+    Returns:
+        Those of the simulated scanner's points, whose error can put them under a surface that is
+        in plain view. Then those of exact points, which are hidden if they are behind anything.
+    """
+    rng = ScalarRNG.from_seeds(seed, 0)
+    rooms = generate_rooms(rng, AssetCatalogue(rng, unpack_models(None)), False)
+    world = true_surfaces(rooms)
+    mesh = scan_rooms(rooms, _SPACING_METRES, rng, drift=False)
+    scanned = Scene.unlabelled("scanned", mesh.xyz, None, mesh_normals(mesh.xyz, mesh.faces))
+    scanned = replace(scanned, instance=mesh.instance)
+    np_rng = np.random.default_rng(seed)
+    frames = render_frames(rooms, num_frames, np_rng)
+    exact = exact_scan(world, render_frames(rooms, _EXACT_SCAN_FRAMES, np_rng))
+    return (
+        trace_sightings(world, scanned, frames, points_per_frame),
+        trace_sightings(world, exact, frames, points_per_frame),
+    )
+
+
+def count_leaks(seeds: Iterable[int]) -> None:
+    """Print how many points that got a feature lie behind a surface, in the rooms of `seeds`."""
+    rooms = [simulate_sightings(seed, num_frames=12, points_per_frame=200) for seed in seeds]
+    scanned, exact = map(_joined, zip(*rooms, strict=True))
+    titles = (
+        "Scanned points, whose own error counts too",
+        "Exact points, which are truly hidden if they are behind a surface",
+    )
+    for title, sightings in zip(titles, (scanned, exact), strict=True):
+        print(f"{title}: {len(sightings.hidden_depth):,} sightings")
+        for metres in _HIDDEN_METRES:
+            is_behind = sightings.hidden_depth > metres
+            is_far_side = is_behind & sightings.faces_away
+            is_other_item = is_behind & ~is_far_side & sightings.is_behind_other_item
+            is_own_item = is_behind & ~is_far_side & ~is_other_item
+            print(
+                f"  Over {metres} m behind a surface, along the ray: {is_behind.sum():,} "
+                f"({is_far_side.sum():,} face away, {is_other_item.sum():,} are behind another "
+                f"item, {is_own_item.sum():,} behind their own)"
+            )
+        print(f"  At most {sightings.hidden_depth.max():.3f} m")
+
+
+def _joined(parts: Iterable[Sightings]) -> Sightings:
+    return Sightings(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def main() -> None:
@@ -137,9 +251,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=_MODELS)
     arguments = parser.parse_args()
     if arguments.what == "leaks":
-        depths = np.concatenate([sighting_depths(seed, 12, 200) for seed in range(100, 108)])
-        for metres in _HIDDEN_METRES:
-            print(f"Over {metres} m behind a surface: {(depths > metres).sum()} of {len(depths):,}")
+        count_leaks(_LEAK_SEEDS)
     else:
         compare = compare_models if arguments.what == "models" else compare_views
         compare(arguments.folder, arguments.models)

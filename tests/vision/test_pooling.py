@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from benchmarks.features import sighting_depths
+from benchmarks.features import simulate_sightings
 from pvcap import PvcapError
 from pvcap.io import read_scan
 from pvcap.io.rgbd import Frame, Intrinsics, PosedFrames, open_frames
@@ -90,10 +90,28 @@ def test_frames_in_other_coordinates_are_refused(scene, shift):
         pool(moved, (panel_before_wall(0),), [[[[1]]]])
 
 
-def test_in_a_simulated_room_no_feature_reaches_a_point_behind_a_true_surface():
-    depths = sighting_depths(seed=7, num_frames=4, points_per_frame=200)
-    assert len(depths) > 600
-    assert depths.max() < 0.1  # the scan's own error, along a slanted ray
+def test_the_far_side_of_a_panel_that_fills_a_frame_gets_no_feature(scene):
+    close_up = replace(panel_before_wall(0), load_depth=lambda: np.full((120, 160), 200))
+    close_up.camera_to_world[2, 3] = 0.8
+    features, _ = pool(scene, (close_up, panel_before_wall(0)), np.eye(2)[:, None, None])
+    z = scene.xyz[:, 2]
+    assert features[z == 1, 0].any()
+    assert not features[z == np.float32(1.01)].any()
+
+
+def test_a_wall_just_behind_a_picture_gets_no_feature(scene):
+    xyz = np.where(scene.xyz[:, 2:] == 1, scene.xyz + np.float32([0, 0, 0.03]), scene.xyz)
+    _, num_views = pool(replace(scene, xyz=xyz), (panel_before_wall(0),), [[[[1]]]])
+    assert not num_views[scene.xyz[:, 2] == 1].any()
+
+
+def test_in_a_simulated_room_features_reach_hardly_any_hidden_point():
+    scanned, exact = simulate_sightings(seed=7, num_frames=4, points_per_frame=200)
+    for sightings in (scanned, exact):
+        assert len(sightings.hidden_depth) > 600
+        assert not sightings.faces_away.any()
+        assert sightings.hidden_depth.max() < 0.07
+    assert (exact.hidden_depth > 0.002).mean() < 0.01
 
 
 def test_the_projection_is_centred_and_keeps_the_largest_components():
