@@ -122,6 +122,41 @@ def test_frames_with_a_lost_pose_or_a_missing_file_are_left_out(registered, tmp_
         assert "Left out 3 frames" in frames.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("write", "removed", "message"),
+    [
+        (export, "depth/*", "has no depth images, such as depth/0.png"),
+        (export, "pose/*", r"can be used: 11 with no pose file \(first 0\)"),
+        (layouts.write_3dmatch, "*/*.depth.png", "has no depth images, such as frame-"),
+        (layouts.write_nerfstudio, "depth/*", "can be used: 11 with no depth image"),
+        (layouts.write_nerfstudio, "transforms.json", "has no camera poses"),
+    ],
+)
+def test_an_incomplete_capture_is_told_what_it_lacks(write, removed, message, registered, tmp_path):
+    write(tmp_path, registered)
+    for path in tmp_path.glob(removed):
+        path.unlink()
+    with pytest.raises(PvcapError, match=message):
+        read_scan(tmp_path)
+
+
+def test_each_reason_to_leave_a_frame_out_is_counted(registered, tmp_path):
+    export(tmp_path, registered)
+    np.savetxt(tmp_path / "pose/4.txt", layouts.LOST)
+    for name in ("0", "7"):
+        (tmp_path / f"depth/{name}.png").unlink()
+    assert open_frames(tmp_path).notes == (
+        "Left out 3 frames: 2 with no depth image (first 0), 1 with a lost pose (first 4).",
+    )
+
+
+def test_a_first_photo_of_another_size_is_the_one_that_is_named(registered, tmp_path):
+    export(tmp_path, registered)
+    Image.new("RGB", (48, 36)).save(tmp_path / "color/0.jpg")
+    with pytest.raises(PvcapError, match=r"0\.jpg: is 48 × 36, and .* are 96 × 72"):
+        read_scan(tmp_path)
+
+
 def test_each_frame_may_have_its_own_camera(registered, tmp_path):
     zoomed, _ = simulate(0, 1, 1, RGBDCamera(32, 64, 40, 40))
     frames = replace(registered, frames=(registered[0], zoomed[0]))

@@ -1,7 +1,9 @@
 """Read and check the poses and the intrinsics that come with frames."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,15 @@ _MAX_ROTATION_ERROR = 0.02  # in any entry of RᵀR. Trackers let their rotation
 _MAX_POSITION_METRES = 1e8
 _MAX_PRINCIPAL_POINT_OFFSET = 0.15  # from the image's middle, as a fraction of its side
 _FIELD_OF_VIEW_DEGREES = (5, 160)  # the least and the most, along either side
+
+
+class UnusableFrame(NamedTuple):
+    """A frame that is left out of its capture."""
+
+    name: str
+    """What its layout calls it."""
+    fault: str
+    """What it has, such as `a lost pose` or `no depth image`."""
 
 
 def read_matrix(path: Path, sizes: Sequence[int]) -> np.ndarray:
@@ -112,21 +123,43 @@ def check_frame_count(source: object, num_frames: int) -> None:
 
 
 def collect_frames(
-    path: Path, frames: Sequence[Frame | None], notes: Sequence[str] = ()
+    path: Path, frames: Sequence[Frame | UnusableFrame], notes: Sequence[str] = ()
 ) -> PosedFrames:
-    """Gather a capture's usable frames, and note how many are not.
+    """Gather a capture's usable frames, and note why the others are not.
 
     Args:
         path: The capture's folder or file.
-        frames: Its frames, with None for each that lacks a pose or a depth image. One without
-            a colour image is left out too, unless none has any.
+        frames: Its frames. One without a colour image is left out too, unless none has any.
         notes: Sentences about what was assumed.
+
+    Raises:
+        PvcapError: If no frame is usable.
     """
-    usable = tuple(frame for frame in frames if frame is not None)
-    usable = tuple(frame for frame in usable if frame.load_colour is not None) or usable
+    has_colour = any(isinstance(frame, Frame) and frame.load_colour for frame in frames)
+    usable = []
+    unusable = []
+    for frame in frames:
+        if isinstance(frame, UnusableFrame):
+            unusable.append(frame)
+        elif has_colour and frame.load_colour is None:
+            unusable.append(UnusableFrame(frame.name, "no colour image"))
+        else:
+            usable.append(frame)
+    if not frames:
+        raise PvcapError(f"{path}: has no frames")
     if not usable:
-        raise PvcapError(f"{path}: none of its frames has both a valid pose and its images")
-    if len(usable) < len(frames):
-        left_out = pluralise(len(frames) - len(usable), "frame")
-        notes = [*notes, f"Left out {left_out} with a lost pose or a missing file."]
-    return PosedFrames(path, usable, tuple(notes))
+        raise PvcapError(f"{path}: none of its frames can be used: {_list_faults(unusable)}")
+    if unusable:
+        left_out = pluralise(len(unusable), "frame")
+        notes = [*notes, f"Left out {left_out}: {_list_faults(unusable)}."]
+    return PosedFrames(path, tuple(usable), tuple(notes))
+
+
+def _list_faults(frames: Sequence[UnusableFrame]) -> str:
+    """Such as `2 with a lost pose (first 17), 1 with no depth image (first 40)`."""
+    names_by_fault = defaultdict(list)
+    for name, fault in frames:
+        names_by_fault[fault].append(name)
+    return ", ".join(
+        f"{len(names):,} with {fault} (first {names[0]})" for fault, names in names_by_fault.items()
+    )

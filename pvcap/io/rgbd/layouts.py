@@ -42,5 +42,23 @@ def open_frames(path: str | PathLike[str]) -> PosedFrames:
     """Open the frames at `path` as `find_frames` does, but raise a `PvcapError` if it has none."""
     frames = find_frames(path)
     if frames is None:
+        refuse_incomplete_capture(Path(path))
         raise PvcapError(f"{path}: has no posed RGB-D frames. Those need {LOOKS_FOR}.")
     return frames
+
+
+def refuse_incomplete_capture(folder: Path) -> None:
+    """Say what a `folder` in which `find_frames` found nothing lacks, if it has a part of a layout.
+
+    Raises:
+        PvcapError: If it has such a part.
+    """
+    if any(folder.glob("frame-*")) or any(folder.glob("seq-*/frame-*")):
+        lacking = "depth images, such as frame-000000.depth.png"
+    elif (folder / "pose").is_dir():
+        lacking = "depth images, such as depth/0.png"
+    elif (folder / "depth").is_dir():
+        lacking = "camera poses, such as pose/0.txt or transforms.json"
+    else:
+        return
+    raise PvcapError(f"{folder}: has no {lacking}. pvcap does not estimate them.")

@@ -20,6 +20,7 @@ from pvcap.errors import PvcapError, reading
 from pvcap.io.limits import MAX_TRANSFORMS_BYTES
 from pvcap.io.rgbd import images
 from pvcap.io.rgbd.calibration import (
+    UnusableFrame,
     check_frame_count,
     checked_intrinsics,
     checked_pose,
@@ -81,15 +82,21 @@ class _EntryReader:
         self._sizes: dict[object, tuple[tuple[int, int], tuple[int, int]]] = {}
         self._guessed_unit: float | None = None
 
-    def read(self, source: str, settings: _Settings) -> Frame | None:
-        """Make the frame that `settings` describe, or None. `source` is named in errors."""
+    def read(self, source: str, settings: _Settings) -> Frame | UnusableFrame:
+        """Make the frame that `settings` describe. `source` is named in errors."""
         pose = checked_pose(source, _read_pose(settings))
         depth_file = self._find_file(_first_of(settings, _DEPTH_PATH_KEYS))
         colour_file = self._find_file(settings["file_path"])
         mask_file = self._find_file(settings.get("mask_path"))
-        lacks_mask = settings.get("mask_path") and mask_file is None
-        if pose is None or depth_file is None or colour_file is None or lacks_mask:
-            return None
+        name = settings["file_path"]
+        if pose is None:
+            return UnusableFrame(name, "a lost pose")
+        if depth_file is None:
+            return UnusableFrame(name, "no depth image")
+        if colour_file is None:
+            return UnusableFrame(name, "no colour image")
+        if settings.get("mask_path") and mask_file is None:
+            return UnusableFrame(name, "a missing mask")
 
         stated_size = None
         if "w" in settings and "h" in settings:
@@ -105,7 +112,7 @@ class _EntryReader:
         lens = _read_lens(source, settings)
         unit = self._depth_unit(settings, depth_file, depth_camera)
         return Rig(depth_camera, colour_camera, np.eye(4), unit).frame(
-            settings["file_path"],
+            name,
             pose @ _OPENCV_TO_OPENGL,
             partial(_read_depth, depth_file, mask_file, depth_camera, lens),
             partial(_read_colour, colour_file, colour_camera, lens),

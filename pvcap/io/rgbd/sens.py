@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from pvcap.errors import PvcapError, first_few, reading
-from pvcap.io.rgbd.calibration import check_frame_count, checked_pose, collect_frames
+from pvcap.io.rgbd.calibration import UnusableFrame, check_frame_count, checked_pose, collect_frames
 from pvcap.io.rgbd.frames import Frame, Intrinsics, PosedFrames, Rig
 from pvcap.io.rgbd.images import check_image_size, read_colour_file, without_invalid_depth
 from pvcap.io.rgbd.scannet_folders import CameraCalibration, make_rig
@@ -68,13 +68,13 @@ def find_sens(path: Path) -> PosedFrames | None:
 
 def _read_sens(path: Path) -> PosedFrames:
     """Read the poses, and skip over the images."""
-    with reading(path, "a .sens file"), path.open("rb") as file:
+    with reading(path, "a readable .sens file"), path.open("rb") as file:
         file_size = path.stat().st_size
         header = _read_header(path, file, file_size)
         rig = _read_rig(path, header)
         is_raw_colour = header["colour_compression"] == _RAW
         is_raw_depth = header["depth_compression"] == _RAW
-        frames: list[Frame | None] = []
+        frames: list[Frame | UnusableFrame] = []
         for number in range(int(header["num_frames"])):
             frame_header = _read_exactly(file, _FRAME_HEADER.size)
             *numbers, colour_bytes, depth_bytes = _FRAME_HEADER.unpack(frame_header)
@@ -90,7 +90,8 @@ def _read_sens(path: Path) -> PosedFrames:
             depth = stored(start + colour_bytes, depth_bytes, is_raw_depth, rig.depth_camera)
             pose = checked_pose(depth, np.reshape(numbers, (4, 4)))
             if pose is None or not depth_bytes:
-                frames.append(None)
+                fault = "a lost pose" if pose is None else "no depth image"
+                frames.append(UnusableFrame(str(number), fault))
                 continue
             load_colour = partial(_read_colour, colour) if colour_bytes else None
             frames.append(rig.frame(str(number), pose, partial(_read_depth, depth), load_colour))

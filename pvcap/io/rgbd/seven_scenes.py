@@ -62,7 +62,7 @@ def _list_files(folder: Path) -> list[FrameFiles]:
 
 def _read_rig(files: list[FrameFiles]) -> tuple[Rig, list[str]]:
     """Find the cameras, and say what had to be assumed about them."""
-    sequence = files[0].depth.parent
+    sequence = next(entry.depth.parent for entry in files if entry.depth)
     depth_size, colour_size = image_sizes(files)
     info = scannet_folders.read_exporter_info(sequence, depth_size, colour_size)
     if info is not None:

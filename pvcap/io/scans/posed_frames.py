@@ -11,7 +11,7 @@ from pvcap.io.limits import MAX_FUSED_FRAMES
 from pvcap.io.rgbd import find_frames, fuse_frames
 from pvcap.io.rgbd.agreement import check_agreement
 from pvcap.io.rgbd.coverage import distinct_views
-from pvcap.io.rgbd.layouts import LOOKS_FOR
+from pvcap.io.rgbd.layouts import LOOKS_FOR, refuse_incomplete_capture
 from pvcap.io.scans.hints import HintedSurface, ScanHints
 
 
@@ -34,6 +34,7 @@ def read_fused_frames(path: Path, hints: ScanHints) -> HintedSurface:
     """
     frames = find_frames(path)
     if frames is None:
+        refuse_incomplete_capture(path)
         raise PvcapError(
             f"{path}: a folder must be one ScanNet scan, with one *{scannet.MESH}, "
             f"or hold posed RGB-D frames: {LOOKS_FOR}"
