@@ -3,7 +3,7 @@
 import torch
 
 from pvcap.errors import PvcapError
-from pvcap.model.ops.matmul_tile import HAS_BF16_DOT
+from pvcap.runtime.cpu import HAS_BF16_DOT
 
 _HALF_PRECISION_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

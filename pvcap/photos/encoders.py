@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 
 from pvcap.errors import PvcapError
+from pvcap.runtime.cpu import HAS_BF16_DOT
 from pvcap.runtime.memory import keep_freed_memory
 from pvcap.vision.pretrained import ImageModel
 
@@ -41,10 +41,10 @@ class RegionModel:
 
     Args:
         model: A Hugging Face id, or a folder.
-        device: Where it runs.
+        device: Where it runs. With None, the GPU if there is one.
     """
 
-    def __init__(self, model: str | PathLike[str], device: str) -> None:
+    def __init__(self, model: str | PathLike[str], device: str | None) -> None:
         self._model = ImageModel(
             model, device, architectures={"owlvit": "OwlViTForObjectDetection"}
         )
@@ -55,7 +55,7 @@ class RegionModel:
         with _reading_tokenizer(model):
             # OWL-ViT pads with the id 0.
             self._tokenizer: Any = CLIPTokenizer(vocabulary, merges, pad_token="!")
-        self._is_bf16 = _speed_up(self._model.network.owlvit)
+        self._is_bf16 = _prepare_for_cpu(self._model.network.owlvit)
 
     @torch.inference_mode()
     def encode_photo(self, image: np.ndarray) -> Regions:
@@ -69,8 +69,10 @@ class RegionModel:
         centres, sizes = network.box_predictor(features, feature_map)[0].split(2, dim=1)
         rectangles = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
         head = network.class_head
-        unscaled = [normalize(head.dense0(features), dim=2), head.logit_shift(features)]
-        weights = torch.cat(unscaled, dim=2) * (elu(head.logit_scale(features)) + 1)
+        embeddings = normalize(head.dense0(features), dim=2)
+        shifts = head.logit_shift(features)
+        scales = elu(head.logit_scale(features)) + 1
+        weights = torch.cat([embeddings, shifts], dim=2) * scales
         return Regions(rectangles.cpu().numpy(), weights[0].cpu().numpy())
 
     @torch.inference_mode()
@@ -86,7 +88,7 @@ class RegionModel:
             with torch.autocast("cpu", enabled=self._is_bf16):
                 pooled = network.text_model(tokens.input_ids, tokens.attention_mask).pooler_output
                 embeddings.append(network.text_projection(pooled))
-        return _unit_rows_and(torch.cat(embeddings), 1.0)
+        return _normalise_and_append(torch.cat(embeddings), 1.0)
 
 
 class ImageTextModel:
@@ -94,17 +96,17 @@ class ImageTextModel:
 
     Args:
         model: A Hugging Face id, or a folder.
-        device: Where it runs.
+        device: Where it runs. With None, the GPU if there is one.
     """
 
-    def __init__(self, model: str | PathLike[str], device: str) -> None:
+    def __init__(self, model: str | PathLike[str], device: str | None) -> None:
         self._model = ImageModel(model, device, architectures={"siglip": "SiglipModel"})
         from transformers import PreTrainedTokenizerFast
 
         path = str(self._model.files.path("tokenizer.json"))
         with _reading_tokenizer(model):
             self._tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=path, pad_token="<pad>")
-        self._is_bf16 = _speed_up(self._model.network)
+        self._is_bf16 = _prepare_for_cpu(self._model.network)
 
     @torch.inference_mode()
     def encode_crops(self, crops: Sequence[np.ndarray]) -> np.ndarray:
@@ -115,7 +117,8 @@ class ImageTextModel:
             with torch.autocast("cpu", enabled=self._is_bf16):
                 embeddings.append(network.vision_model(self._model.pixels(batch)).pooler_output)
         scale = network.logit_scale.exp().item()
-        return scale * _unit_rows_and(torch.cat(embeddings), network.logit_bias.item() / scale)
+        shift = network.logit_bias.item() / scale
+        return scale * _normalise_and_append(torch.cat(embeddings), shift)
 
     @torch.inference_mode()
     def encode_texts(self, phrases: Sequence[str]) -> np.ndarray:
@@ -129,7 +132,7 @@ class ImageTextModel:
             ).to(self._model.device)
             with torch.autocast("cpu", enabled=self._is_bf16):
                 embeddings.append(network.text_model(tokens.input_ids).pooler_output)
-        return _unit_rows_and(torch.cat(embeddings), 1.0)
+        return _normalise_and_append(torch.cat(embeddings), 1.0)
 
 
 @contextmanager
@@ -142,11 +145,11 @@ def _reading_tokenizer(model: str | PathLike[str]) -> Iterator[None]:
         ) from error
 
 
-def _speed_up(network: nn.Module) -> bool:
+def _prepare_for_cpu(network: nn.Module) -> bool:
     """Ready a network for a CPU. Return whether its linear layers are now in bf16."""
     keep_freed_memory()
     is_on_cpu = next(network.parameters()).device.type == "cpu"
-    if not (is_on_cpu and get_host_cpu_features().get("avx512bf16")):
+    if not (is_on_cpu and HAS_BF16_DOT):
         return False
     for layer in network.modules():
         if isinstance(layer, nn.Linear):
@@ -155,13 +158,15 @@ def _speed_up(network: nn.Module) -> bool:
 
 
 def _prompt(phrase: str) -> str:
-    return f"a photo of {'an' if phrase.startswith(tuple('aeiou')) else 'a'} {phrase}"
+    article = "an" if phrase.startswith(tuple("aeiou")) else "a"
+    return f"a photo of {article} {phrase}"
 
 
 def _batches(items: Sequence[Any], size: int) -> Iterator[Sequence[Any]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-def _unit_rows_and(embeddings: Tensor, last_column: float) -> np.ndarray:
+def _normalise_and_append(embeddings: Tensor, last_column: float) -> np.ndarray:
+    """(T, D + 1): unit embeddings, and a column that lets a dot product add a logit's shift."""
     rows = normalize(embeddings.float(), dim=1).cpu().numpy()
     return np.pad(rows, ((0, 0), (0, 1)), constant_values=last_column)

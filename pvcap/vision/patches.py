@@ -34,8 +34,7 @@ class PatchEncoder:
                 f"{location}: is not the image model that the features were made with. "
                 "Restore its files, or build the database and train again."
             )
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        self._model = ImageModel(location, device, settings.revision)
+        self._model = ImageModel(location, device=None, revision=settings.revision)
         self._image_side = settings.image_side
         self.width: int = self._model.image_tower.config.hidden_size
 
@@ -45,7 +44,8 @@ class PatchEncoder:
         tower = self._model.image_tower
         patch_side = tower.config.patch_size
         aspect = np.minimum(np.array(image.shape[:2]) / min(image.shape[:2]), _MAX_ASPECT_RATIO)
-        rows, columns = np.ceil(aspect * self._image_side / patch_side - 0.5).astype(int).tolist()
+        grid_shape = aspect * self._image_side / patch_side
+        rows, columns = np.ceil(grid_shape - 0.5).astype(int).tolist()  # a half rounds down
         pixels = self._model.pixels([image], (rows * patch_side, columns * patch_side))
         # DINOv2 always fits its position embeddings to the image. The others must be told to.
         options = {} if tower is self._model.network else {"interpolate_pos_encoding": True}

@@ -33,7 +33,7 @@ class ImageModel:
 
     Args:
         model: A Hugging Face id, such as `facebook/dinov2-small`, or a folder.
-        device: Where it runs.
+        device: Where it runs. With None, the GPU if there is one.
         revision: A branch, tag or commit on the hub. By default the main branch.
         architectures: The types of model to accept, as in `ARCHITECTURES`.
 
@@ -50,12 +50,14 @@ class ImageModel:
     def __init__(
         self,
         model: str | PathLike[str],
-        device: str | torch.device = "cpu",
+        device: str | torch.device | None = "cpu",
         revision: str | None = None,
         architectures: Mapping[str, str] = ARCHITECTURES,
     ) -> None:
         import_optional("transformers", EXTRA, f"The image model {model}")  # before any download
         self.files = ModelFiles.find(model, revision)
+        if device is None:
+            device = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = torch.device(device)
         self.network = _load_network(self.files, architectures).to(self.device)
         self.image_tower = getattr(self.network, "vision_model", self.network)
@@ -102,11 +104,11 @@ def _load_network(files: ModelFiles, architectures: Mapping[str, str]) -> Any:
     with reading(path, "a safetensors file", SafetensorError):
         weights = load_file(path)
 
-    hub_logging = transformers.utils.logging
-    had_progress_bar = hub_logging.is_progress_bar_enabled()
-    verbosity = hub_logging.get_verbosity()
-    hub_logging.disable_progress_bar()
-    hub_logging.set_verbosity_error()
+    library_logging = transformers.utils.logging
+    had_progress_bar = library_logging.is_progress_bar_enabled()
+    verbosity = library_logging.get_verbosity()
+    library_logging.disable_progress_bar()
+    library_logging.set_verbosity_error()
     try:
         network, report = network_class.from_pretrained(
             None,
@@ -122,9 +124,9 @@ def _load_network(files: ModelFiles, architectures: Mapping[str, str]) -> Any:
             f"({type(error).__name__}). Download it again."
         ) from error
     finally:
-        hub_logging.set_verbosity(verbosity)
+        library_logging.set_verbosity(verbosity)
         if had_progress_bar:
-            hub_logging.enable_progress_bar()
+            library_logging.enable_progress_bar()
     if missing := sorted(report["missing_keys"]):
         raise PvcapError(f"{path}: lacks {first_few(missing, limit=2)}. Download it again.")
     return network.eval().requires_grad_(False)

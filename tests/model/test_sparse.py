@@ -15,7 +15,6 @@ from torch.nn.functional import conv3d, conv_transpose3d
 
 from pvcap import PvcapError
 from pvcap.model.ops import sparse
-from pvcap.model.ops.matmul_tile import HAS_BF16_DOT
 from pvcap.model.ops.sparse import (
     BatchNorm,
     GroupedBatchNorm,
@@ -27,6 +26,7 @@ from pvcap.model.ops.sparse import (
     synchronise_batch_norms,
 )
 from pvcap.model.ops.sparse.spconv_backend import SpconvBackend
+from pvcap.runtime.cpu import HAS_BF16_DOT
 
 SIDE = 12
 BACKENDS = [

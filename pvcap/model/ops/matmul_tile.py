@@ -14,17 +14,9 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-_CPU_FEATURES = numba.config.CPU_FEATURES
-if _CPU_FEATURES is None:
-    _CPU_FEATURES = get_host_cpu_features()
-
-HAS_AVX512 = "+avx512f" in _CPU_FEATURES
-"""Whether the CPU has vectors of 16 floats."""
-HAS_BF16_DOT = HAS_AVX512 and "+avx512bf16" in _CPU_FEATURES
-"""Whether one instruction multiplies pairs of bf16 values, and adds both products to a sum."""
+from pvcap.runtime.cpu import HAS_AVX512
 
 _LANES = 16 if HAS_AVX512 else 8  # floats in one vector
 # A tile of this size takes 12 of AVX2's 16 registers, 24 of AVX-512's 32, and 24 of NEON's 32,

@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from pvcap.model.ops.matmul_tile import HAS_AVX512, make_add_tile
+from pvcap.model.ops.matmul_tile import make_add_tile
 from pvcap.model.ops.sums import ordered_dot, ordered_sum
 from pvcap.runtime import jit
+from pvcap.runtime.cpu import HAS_AVX512
 
 PANEL_COLUMNS = 64 if HAS_AVX512 else 16
 """The number of outputs in one panel of a linear layer, which is the width of a tile."""

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pvcap.model.ops.matmul_tile import HAS_BF16_DOT, TILE_COLUMNS
+from pvcap.model.ops.matmul_tile import TILE_COLUMNS
 from pvcap.model.ops.sparse import cell_kernels, conv_kernels
 from pvcap.model.ops.sparse.fused import FusedBackend
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.threads import match_torch_threads
+from pvcap.runtime.cpu import HAS_BF16_DOT
 
 
 class NumbaBackend(FusedBackend):
