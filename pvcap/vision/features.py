@@ -11,6 +11,7 @@ from pvcap.errors import PvcapError
 from pvcap.io.datasets.multiview import MULTIVIEW_EXTRA
 from pvcap.io.rgbd import Frame, PosedFrames, choose_frames, find_frames
 from pvcap.io.rgbd.layouts import LOOKS_FOR
+from pvcap.io.rgbd.sens import sens_files
 from pvcap.scene import Scene
 from pvcap.vision.pooling import pool_features
 from pvcap.vision.projection import Moments
@@ -73,10 +74,17 @@ def find_photos(scan: str | PathLike[str], other_places: Sequence[Path] = ()) ->
 
 
 def frames_of_scan(path: Path, other_places: Sequence[Path] = ()) -> PosedFrames | None:
-    """Open the first frames where `find_photos` looks, with its `path` and `other_places`."""
+    """Open a scan's frames as `find_photos` does, but with or without colour. None if it has none.
+
+    Args:
+        path: The scan's file or folder.
+        other_places: Further folders to look in, before the one that holds the scan's file.
+    """
     places = [path, *other_places]
     if path.is_file():
-        places = [path, path.with_suffix(""), path.with_suffix(".sens"), *other_places, path.parent]
+        places = [path, path.with_suffix(""), path.with_suffix(".sens"), *other_places]
+        if len(sens_files(path.parent)) <= 1:  # several belong to other scans
+            places.append(path.parent)
     for place in places:
         frames = find_frames(place) if place.exists() else None
         if frames is not None:

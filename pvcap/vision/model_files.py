@@ -49,10 +49,11 @@ class ModelFiles:
         name = fspath(model)
         if Path(name).is_dir():
             return cls(str(Path(name).absolute()), None)
-        if not isinstance(model, str) or name.count("/") != 1 or name.startswith((".", "/", "~")):
+        is_path = not isinstance(model, str) or name.startswith((".", "/", "~"))
+        if is_path or name.count("/") != 1:
             raise PvcapError(
                 f"{name}: is neither a folder nor the Hugging Face id of an image model, "
-                "such as facebook/dinov2-small."
+                "which has the form owner/name."
             )
         snapshot = _download(name, revision, CONFIG_FILE).parent
         return cls(name, snapshot.name)  # the hub's cache names a snapshot by its commit
@@ -77,7 +78,8 @@ class ModelFiles:
         """Return a checksum of the weights and the settings, after downloading them if need be."""
         paths = [self.path(file) for file in (CONFIG_FILE, PREPROCESSOR_FILE, WEIGHTS_FILE)]
         with reading(self.name, "an image model"):
-            return digest(orjson.dumps([file_digest(path) for path in paths]))[1]
+            _, checksum = digest(orjson.dumps([file_digest(path) for path in paths]))
+        return checksum
 
 
 def _download(repository: str, revision: str | None, file: str) -> Path:

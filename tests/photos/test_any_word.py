@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -255,6 +256,13 @@ def test_frames_beside_a_scan_are_its_photos(room, frames, colour_model, tmp_pat
     colour_model.encode_photo = lambda image: encode(pure(image))
     photos = read_photos(tmp_path / "room.ply", replace(room, transform=to_scene))
     assert_at(photos.find("magazine")[0].box[None], MAGAZINE)
+
+
+def test_other_scans_sens_files_are_not_a_scans_photos(room, room_file, tmp_path):
+    shutil.copytree(room_file.parent, tmp_path, dirs_exist_ok=True)
+    for name in ("kitchen.sens", "office.sens"):
+        (tmp_path / name).touch()
+    assert isinstance(read_photos(tmp_path / room_file.name, room), Photos)  # from its texture
 
 
 def pure(image):

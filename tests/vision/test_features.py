@@ -126,8 +126,8 @@ def test_a_build_resumes_and_computes_only_what_changed(
 ):
     depth_file = scans / VAL / "depth" / "1.png"
     whole = depth_file.read_bytes()
-    depth_file.write_bytes(b"damaged")
-    with pytest.raises(PvcapError, match=r"1\.png: not a readable image"):
+    depth_file.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(PvcapError, match=r"1\.png: image file is truncated"):
         build(scans.parent, features=settings, val=VAL)
     depth_file.write_bytes(whole)
     photos_encoded.clear()

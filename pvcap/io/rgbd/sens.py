@@ -58,12 +58,17 @@ class _StoredImage(NamedTuple):
 def find_sens(path: Path) -> PosedFrames | None:
     """Open the `.sens` file at `path`, or the one in that folder, if there is one."""
     if path.is_dir():
-        files = sorted(file for file in path.glob("*.sens") if not file.name.startswith("."))
+        files = sens_files(path)
         if len(files) > 1:
             names = first_few([file.name for file in files])
             raise PvcapError(f"{path}: holds several .sens files ({names}). Name one.")
         return _read_sens(files[0]) if files else None
     return _read_sens(path) if path.suffix.lower() == ".sens" else None
+
+
+def sens_files(folder: Path) -> list[Path]:
+    """List the `.sens` files in a `folder`."""
+    return sorted(file for file in folder.glob("*.sens") if not file.name.startswith("."))
 
 
 def _read_sens(path: Path) -> PosedFrames:
