@@ -157,10 +157,10 @@ def ground(
         raise PvcapError(f'Give a sentence after the scan: pvcap ground {arguments[0]} "the chair"')
     options = OutputOptions(outputs or [], window, json, num_views=len(texts))
     limit = None if all_matches else top
-    if photos is None and (boxes or not checked):
+    if boxes or not checked:
+        if photos:
+            raise PvcapError("--photos goes with neither --boxes nor --unchecked.")
         photos = False
-    if photos and (boxes or not checked):
-        raise PvcapError("--photos goes with neither --boxes nor --unchecked.")
     photo_use = _photo_use(
         photos, device, image_text_model=image_text_model, region_model=region_model
     )

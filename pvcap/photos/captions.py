@@ -18,7 +18,7 @@ _MIN_PROBABILITY = 0.8  # among the phrases that compete
 _MIN_LEAD_OVER_CLASS = 0.7  # in logits. The class is true of its kinds too, so it is no rival.
 _MIN_LOGIT = -4.0  # so that the best of a poor lot is not taken
 
-_RIVALS = tuple(name for name in INDOOR if not is_generic(name))
+_SPECIFIC_CLASSES = tuple(name for name in INDOOR if not is_generic(name))
 
 
 def refine_caption(photos: Photos, points: np.ndarray, name: str, caption: str) -> str:
@@ -31,18 +31,32 @@ def refine_caption(photos: Photos, points: np.ndarray, name: str, caption: str) 
         caption: A true sentence about it.
     """
     if is_generic(name):
-        finer_name = _clear_winner(photos, points, [*PROPS, *_RIVALS, *NON_OBJECTS])
+        finer_name = _clear_winner(photos, points, [*PROPS, *_SPECIFIC_CLASSES, *NON_OBJECTS])
         return _renamed(caption, name, finer_name) if finer_name in PROPS else caption
 
-    kinds = kinds_of(name)
-    finer_name = _clear_winner(photos, points, list(kinds), name) if kinds else None
-    if not (finer_name and kinds[finer_name]):
-        finer_name = name
-    if allowed := materials_of(name):
-        phrase = _clear_winner(photos, points, [f"{material} {name}" for material in MATERIALS])
-        if phrase and (material := phrase.split()[0]) in allowed:
-            finer_name = f"{material} {finer_name}"
+    finer_name = _clear_kind(photos, points, name) or name
+    if material := _clear_material(photos, points, name):
+        finer_name = f"{material} {finer_name}"
     return caption if finer_name == name else _renamed(caption, name, finer_name)
+
+
+def _clear_kind(photos: Photos, points: np.ndarray, name: str) -> str | None:
+    """The kind of its class `name` that an object clearly is, if a caption may say so."""
+    is_allowed = kinds_of(name)
+    if not is_allowed:
+        return None
+    kind = _clear_winner(photos, points, list(is_allowed), name)
+    return kind if kind and is_allowed[kind] else None
+
+
+def _clear_material(photos: Photos, points: np.ndarray, name: str) -> str | None:
+    """The material that an object of the class `name` clearly has, if a caption may say so."""
+    allowed = materials_of(name)
+    if not allowed:
+        return None
+    phrase = _clear_winner(photos, points, [f"{material} {name}" for material in MATERIALS])
+    material = phrase.split()[0] if phrase else None
+    return material if material in allowed else None
 
 
 def _clear_winner(
@@ -54,13 +68,15 @@ def _clear_winner(
         return None
     mean_logits = logits.mean(axis=0)
     best = mean_logits.argmax()
-    is_unanimous = (logits.argmax(axis=1) == best).all()
     is_class = np.array([phrase == class_name for phrase in phrases])
-    is_likely = (
-        np.exp(log_softmax(np.where(is_class, -np.inf, mean_logits))[best]) >= _MIN_PROBABILITY
+    probabilities = np.exp(log_softmax(np.where(is_class, -np.inf, mean_logits)))
+    is_clear = (
+        (logits.argmax(axis=1) == best).all()
+        and probabilities[best] >= _MIN_PROBABILITY
+        and (mean_logits[best] - mean_logits[is_class] >= _MIN_LEAD_OVER_CLASS).all()
+        and mean_logits[best] >= _MIN_LOGIT
     )
-    is_likely &= (mean_logits[best] - mean_logits[is_class] >= _MIN_LEAD_OVER_CLASS).all()
-    return phrases[best] if is_unanimous and is_likely and mean_logits[best] >= _MIN_LOGIT else None
+    return phrases[best] if is_clear else None
 
 
 def _renamed(caption: str, name: str, finer_name: str) -> str:

@@ -25,7 +25,13 @@ fire extinguisher, game controller, guitar, hat, headphones, helmet, iron, jar, 
 magazine, mug, pan, plate, projector, router, speaker, teapot, teddy bear, telephone, toaster, toy,
 tray, umbrella, vacuum cleaner, vase, bicycle"""
 
-PROPS = tuple(" ".join(name.split()) for name in _PROPS.split(","))
+
+def _split_names(text: str) -> tuple[str, ...]:
+    """The names in a list with commas, which may run over several lines."""
+    return tuple(" ".join(name.split()) for name in text.split(","))
+
+
+PROPS = _split_names(_PROPS)
 """Names for an object of a catch-all class."""
 
 NON_OBJECTS = ("wall", "floor", "ceiling", "pile of clutter", "sheet of paper", "blur")
@@ -71,7 +77,5 @@ def kinds_of(name: str) -> dict[str, bool]:
 def materials_of(name: str) -> list[str]:
     """Return the `MATERIALS` that a caption may give to an object of the class `name`."""
     return [
-        material
-        for material, names in _CLASSES_OF_MATERIAL.items()
-        if name in " ".join(names.split()).split(", ")
+        material for material, names in _CLASSES_OF_MATERIAL.items() if name in _split_names(names)
     ]

@@ -23,7 +23,7 @@ _PLAIN_GREY = 128
 _COLOUR_CAMERA = Intrinsics(640.0, 640.0, 399.5, 299.5, 800, 600)
 _DEPTH_CAMERA = _COLOUR_CAMERA.resized(320, 240)
 
-_STATION_SPACING_METRES = 0.9
+_VIEWPOINT_SPACING_METRES = 0.9
 _EYE_HEIGHT_METRES = 1.45
 _MAX_UNDERFOOT_METRES = 1.0  # a camera may be held over anything lower, such as a table
 _CLEARANCE_METRES = 0.35
@@ -53,8 +53,8 @@ class _Renderer:
         is_plain = np.ones(len(faces), bool)
         assert self.surface.uv is not None
         uv = np.einsum("pc,pcd->pd", weights, self.surface.uv[corners])
-        for textured, texture in self.surface.textures:
-            is_textured = (faces >= textured.start) & (faces < textured.stop)
+        for face_range, texture in self.surface.textures:
+            is_textured = (faces >= face_range.start) & (faces < face_range.stop)
             rgb[is_textured] = sample_texture(texture, uv[is_textured])
             is_plain &= ~is_textured
         if self.surface.rgb is not None:
@@ -83,20 +83,22 @@ def render_views(path: Path, surface: ScanSurface, scene: Scene) -> PosedFrames 
     """
     if surface.faces is None or not _has_detail(surface, np.linalg.norm(scene.transform[0, :3])):
         return None
-    stations = _find_stations(scene.xyz)
-    if not len(stations):
+    viewpoints = _find_viewpoints(scene.xyz)
+    if not len(viewpoints):
         return None
     vertices = transform_points(np.ascontiguousarray(surface.xyz), scene.transform)
     offsets = np.array([[0, 0], [len(vertices), len(surface.faces)]])
-    everywhere = np.array([[0, 0, 0, np.inf]], np.float32)
-    mesh = WorldMesh(vertices, np.ascontiguousarray(surface.faces, np.int32), offsets, everywhere)
+    bounding_sphere = np.array([[0, 0, 0, np.inf]], np.float32)  # so that it is never culled
+    mesh = WorldMesh(
+        vertices, np.ascontiguousarray(surface.faces, np.int32), offsets, bounding_sphere
+    )
     renderer = _Renderer(surface, mesh)
 
     # Unturned, a camera looks straight up, so a level one is tipped by 90°.
     angles = [(pitch - 90, yaw) for pitch in _PITCHES_DEGREES for yaw in _YAWS_DEGREES]
-    poses = np.tile(np.eye(4), (len(stations), len(angles), 1, 1))
+    poses = np.tile(np.eye(4), (len(viewpoints), len(angles), 1, 1))
     poses[:, :, :3, :3] = Rotation.from_euler("xz", angles, degrees=True).as_matrix()
-    poses[:, :, :3, 3] = stations[:, None]
+    poses[:, :, :3, 3] = viewpoints[:, None]
     frames = (
         Frame(
             f"view {number}",
@@ -120,11 +122,12 @@ def _has_detail(surface: ScanSurface, metres_per_unit: np.floating) -> bool:
     for faces, texture in surface.textures:
         uv = surface.uv[surface.faces[faces]]
         texels = abs(np.linalg.det(uv[:, 1:] - uv[:, :1])) / 2 * np.prod(texture.shape[:2])
-        detailed_area += areas[faces][texels * _MAX_TEXEL_METRES**2 >= areas[faces]].sum()
+        is_detailed = texels * _MAX_TEXEL_METRES**2 >= areas[faces]
+        detailed_area += areas[faces][is_detailed].sum()
     return bool(detailed_area > _MIN_DETAILED_SHARE * areas.sum())
 
 
-def _find_stations(xyz: np.ndarray) -> np.ndarray:
+def _find_viewpoints(xyz: np.ndarray) -> np.ndarray:
     """(C, 3) places for a camera: over the scan, at eye height, and clear of every surface."""
     storeys = find_storeys(xyz)
     xyz = xyz[voxel_downsample(xyz, _CLEARANCE_METRES / 3)[0]]
@@ -134,7 +137,7 @@ def _find_stations(xyz: np.ndarray) -> np.ndarray:
     clearances, _ = KDTree(xyz).query(eyes)
     roomiest_first = np.argsort(-clearances, kind="stable")
     eyes = eyes[roomiest_first[clearances[roomiest_first] > _CLEARANCE_METRES]]
-    return eyes[voxel_downsample(eyes, _STATION_SPACING_METRES)[0]]
+    return eyes[voxel_downsample(eyes, _VIEWPOINT_SPACING_METRES)[0]]
 
 
 def _barycentric(xyz: np.ndarray, triangles: np.ndarray) -> np.ndarray:

@@ -42,17 +42,17 @@ class Photo:
     def of(cls, frame: Frame) -> Self:
         """Read a `frame` whose pose has z up, and turn it upright by quarters."""
         camera = _shrunk(frame.colour_camera, _MAX_IMAGE_SIDE)
-        image = np.asarray(Image.fromarray(frame.read_colour()).resize(camera[4:]))
-        depth = _register_depth(frame, _shrunk(camera, min(_DEPTH_SIDE, _depth_side(frame) // 2)))
+        resized = Image.fromarray(frame.read_colour()).resize((camera.width, camera.height))
+        depth_side = min(_DEPTH_SIDE, _depth_side(frame) // 2)  # coarser, so that it has no gaps
+        depth = _register_depth(frame, _shrunk(camera, depth_side))
         pose = frame.camera_to_world @ np.linalg.inv(frame.depth_to_colour)
         turns = frame.upright_turns
         for _ in range(turns):
             fx, fy, cx, cy, width, height = camera
             camera = Intrinsics(fy, fx, cy, width - 1 - cx, height, width)
             pose = pose @ _QUARTER_TURN
-        return cls(
-            np.ascontiguousarray(np.rot90(image, turns)), np.rot90(depth, turns), camera, pose
-        )
+        image = np.ascontiguousarray(np.rot90(np.asarray(resized), turns))
+        return cls(image, np.rot90(depth, turns), camera, pose)
 
     @property
     def size(self) -> np.ndarray:
@@ -64,7 +64,13 @@ class Photo:
         """The same images, for `project_points`."""
         depth_camera = self.camera.resized(*self.depth.shape[::-1])
         return Frame(
-            "", self.pose, depth_camera, self.camera, lambda: self.depth, lambda: self.image, 1.0
+            name="",
+            camera_to_world=self.pose,
+            depth_camera=depth_camera,
+            colour_camera=self.camera,
+            load_depth=lambda: self.depth,
+            load_colour=lambda: self.image,
+            depth_unit=1.0,
         )
 
     def locate(self, xyz: np.ndarray) -> np.ndarray:
@@ -76,7 +82,8 @@ class Photo:
         """Cut out a `rectangle` with a little of its surroundings, as (h, w, 3) uint8."""
         corners = rectangle.reshape(2, 2) * self.size
         sides = _CROP_MARGIN * (corners[1] - corners[0])
-        sides = sides.clip(max(sides.max() / _MAX_CROP_ASPECT, _MIN_CROP_SIDE * self.size.max()))
+        min_side = max(sides.max() / _MAX_CROP_ASPECT, _MIN_CROP_SIDE * self.size.max())
+        sides = sides.clip(min_side)
         left, top = np.rint(corners.mean(axis=0) - sides / 2).clip(0).astype(int)
         right, bottom = np.rint(corners.mean(axis=0) + sides / 2).astype(int)
         return self.image[top:bottom, left:right]
@@ -88,8 +95,7 @@ def choose_photos(frames: PosedFrames, count: int) -> list[Photo]:
     rows = []
     for frame in choose_frames(frames, count):
         row = frames.frames.index(frame)
-        near = np.arange(len(frames))[max(row - _MAX_NEIGHBOUR_STEPS, 0) :]
-        near = near[near <= row + _MAX_NEIGHBOUR_STEPS]
+        near = np.flatnonzero(abs(np.arange(len(frames)) - row) <= _MAX_NEIGHBOUR_STEPS)
         near = near[abs(poses[near] - poses[row]).max(axis=(1, 2)) < _MAX_NEIGHBOUR_OFFSET]
         if len(near) > 1:
             images = (frames[other].read_colour() for other in near)

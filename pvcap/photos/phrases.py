@@ -86,10 +86,10 @@ def rewrite(tokens: Sequence[str], phrases: Sequence[Phrase]) -> tuple[str, ...]
 
 def in_other_colours(phrase: str) -> list[str]:
     """Return a `phrase` that names one colour in each other basic colour, or else nothing."""
-    chunks, _ = chunk(phrase.split(), frozenset())
+    words = phrase.split()
+    chunks, _ = chunk(words, frozenset())
     claims = [claim for part in chunks if part.entity for claim in part.entity.claims]
     colours = [claim for claim in claims if claim.relation == "colour"]
-    words = phrase.split()
     if len(colours) != 1 or colours[0].span[1] == len(words):  # an orange is no colour
         return []
     start, end = colours[0].span
@@ -121,15 +121,15 @@ def _phrase(tokens: Sequence[str], entity: Entity, noun: tuple[str, ...], end: i
     first_word = start
     while first_word < end - 1 and tokens[first_word] in _OPENING_WORDS:
         first_word += 1
-    for_graph = set(range(start, first_word))
+    graph_places = set(range(start, first_word))
     for claim in entity.claims:
         if claim.relation not in _VISIBLE_ATTRIBUTES and claim.span[1] < end:
-            for_graph.update(range(*claim.span))
-    words = [tokens[place] for place in range(start, end) if place not in for_graph]
+            graph_places.update(range(*claim.span))
+    words = [tokens[place] for place in range(start, end) if place not in graph_places]
     is_countable = entity.count > 1 or entity.determiner == "all"
     return Phrase(
         words=tuple(word for word in words if word.isalnum()),
-        other_words=tuple(tokens[place] for place in sorted(for_graph)),
+        other_words=tuple(tokens[place] for place in sorted(graph_places)),
         span=(start, end),
         noun=noun,
         is_plain=not entity.modifiers,

@@ -6,7 +6,6 @@ from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from pvcap.errors import PvcapError
 from pvcap.geometry import voxel_downsample
@@ -16,7 +15,7 @@ from pvcap.photos.photo import Photo, choose_photos
 from pvcap.photos.phrases import in_other_colours
 from pvcap.photos.sightings import Sightings, lift_regions
 from pvcap.photos.things import carve, group_sightings, pool_logits, share_place
-from pvcap.photos.views import Crop, object_views, share_seen, sharpest_views
+from pvcap.photos.views import VIEW_CANDIDATES, Crop, object_views, share_seen, sharpest_views
 from pvcap.runtime.progress import track
 from pvcap.scene import Scene
 from pvcap.text.nouns import KNOWN_NOUNS
@@ -27,7 +26,6 @@ _MIN_FIT = -10.0  # the least score of a thing that fits a phrase
 _MIN_GUESS = -13.5  # a thing with a lower score is not even a guess
 _SHORTLIST = 20  # things, by the region model, of which the image-text model sees one view
 _FINALISTS = 6  # of those, of which it sees all the best views
-_VIEW_CANDIDATES = 6  # a thing's clearest sightings, among which the sharpest are its best views
 
 _AREA_CELL_METRES = 0.1
 _PHOTOS_PER_SQUARE_METRE = 1.5
@@ -89,7 +87,7 @@ class Photos:
         self._count = count
         self._image_text_name = image_text_model
         self._region_name = region_model
-        self._device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        self._device = device
         self._crop_weights: dict[Crop, np.ndarray] = {}
         self._text_embeddings: dict[str, np.ndarray] = {}
         self._matches: dict[str, list[TextMatch]] = {}
@@ -132,13 +130,14 @@ class Photos:
     def _search(self, phrase: str) -> list[TextMatch]:
         """Let the region model draw up a shortlist, and the image-text model look closer."""
         [embedding] = self._region_model.encode_texts([phrase])
-        self._embed([phrase])  # so that a missing model is known before any photo is encoded
-        priors = _REGION_WEIGHT * pool_logits(self._sightings.weights @ embedding, self._things)
-        shortlist = np.argsort(-priors, kind="stable")[:_SHORTLIST]
+        self._encode_texts([phrase])  # so that a missing model is known before any photo is encoded
+        sighting_logits = self._sightings.weights @ embedding
+        region_scores = _REGION_WEIGHT * pool_logits(sighting_logits, self._things)
+        shortlist = np.argsort(-region_scores, kind="stable")[:_SHORTLIST]
         views = {thing: self._views_of(thing) for thing in shortlist.tolist()}
         first_views = {thing: crops[:1] for thing, crops in views.items()}
-        finalists = list(self._rank(first_views, priors, phrase))[:_FINALISTS]
-        scores = self._rank({thing: views[thing] for thing in finalists}, priors, phrase)
+        finalists = list(self._rank(first_views, region_scores, phrase))[:_FINALISTS]
+        scores = self._rank({thing: views[thing] for thing in finalists}, region_scores, phrase)
         return [
             TextMatch(
                 *carve(self._xyz, self._photos, self._sightings, self._things[thing]),
@@ -150,17 +149,19 @@ class Photos:
         ]
 
     def _rank(
-        self, views: dict[int, list[Crop]], priors: np.ndarray, phrase: str
+        self, views: dict[int, list[Crop]], region_scores: np.ndarray, phrase: str
     ) -> dict[int, float]:
         """Score things by these `views` of them, best first. Only the best in a place is kept."""
-        self._encode([crop for crops in views.values() for crop in crops])
+        self._encode_crops([crop for crops in views.values() for crop in crops])  # in full batches
         phrases = [phrase, *in_other_colours(phrase)]
         scores = {}
         for thing, crops in views.items():
             logits = self._logits(crops, phrases).mean(axis=0)
             # A clear view of a purple book suits 'grey book' better than a poor one of a grey book.
             colour_deficit = logits.max() - logits[0]
-            scores[thing] = float(priors[thing] + logits[0] - _COLOUR_WEIGHT * colour_deficit)
+            scores[thing] = float(
+                region_scores[thing] + logits[0] - _COLOUR_WEIGHT * colour_deficit
+            )
         kept: dict[int, float] = {}
         for thing in sorted(scores, key=lambda thing: -scores[thing]):
             rows = self._things[thing]
@@ -169,25 +170,24 @@ class Photos:
         return kept
 
     def _views_of(self, thing: int) -> list[Crop]:
-        rows = self._things[thing][:_VIEW_CANDIDATES]
-        is_whole = ~self._sightings.is_cut_off[rows]
+        rows = self._sightings.prefer_whole(self._things[thing][:VIEW_CANDIDATES])
         crops = [
             Crop(int(self._sightings.photos[row]), tuple(self._sightings.rectangles[row].tolist()))
-            for row in (rows[is_whole] if is_whole.any() else rows)
+            for row in rows
         ]
         return sharpest_views(self._photos, crops)
 
     def _logits(self, crops: Sequence[Crop], phrases: Sequence[str]) -> np.ndarray:
         """(C, T) the image-text model's logits."""
-        return self._encode(crops) @ self._embed(phrases).T
+        return self._encode_crops(crops) @ self._encode_texts(phrases).T
 
-    def _encode(self, crops: Sequence[Crop]) -> np.ndarray:
+    def _encode_crops(self, crops: Sequence[Crop]) -> np.ndarray:
         if new := [crop for crop in crops if crop not in self._crop_weights]:
             weights = self._image_text_model.encode_crops([crop.cut(self._photos) for crop in new])
             self._crop_weights.update(zip(new, weights, strict=True))
         return np.array([self._crop_weights[crop] for crop in crops])
 
-    def _embed(self, phrases: Sequence[str]) -> np.ndarray:
+    def _encode_texts(self, phrases: Sequence[str]) -> np.ndarray:
         if new := [phrase for phrase in phrases if phrase not in self._text_embeddings]:
             embeddings = self._image_text_model.encode_texts(new)
             self._text_embeddings.update(zip(new, embeddings, strict=True))

@@ -49,6 +49,15 @@ class Sightings(NamedTuple):
         """(S,) whether each reaches its photo's edge."""
         return (abs(self.rectangles - 0.5) > 0.5 - _BORDER).any(axis=1)
 
+    def prefer_whole(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of the `rows` that are not cut off, or all of them if each one is."""
+        is_whole = ~self.is_cut_off[rows]
+        return rows[is_whole] if is_whole.any() else rows
+
+    def median_place(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the median (3,) centre and (2,) extent of the sightings at these `rows`."""
+        return np.median(self.centres[rows], axis=0), np.median(self.extents[rows], axis=0)
+
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
         """The sightings of all the `parts`, of which there is at least one."""
@@ -72,7 +81,8 @@ def lift_regions(photo: Photo, number: int, regions: Regions, nouns: np.ndarray)
     slabs = box_from_min_max(
         np.insert(lows[rows], 2, 0, axis=1), np.insert(highs[rows], 2, 1, axis=1)
     )
-    rows = rows[nms(slabs, objectness[rows], np.zeros(len(rows)), _MAX_IOU)[:_MAX_PER_PHOTO]]
+    kept = nms(slabs, objectness[rows], np.zeros(len(rows)), _MAX_IOU)
+    rows = rows[kept[:_MAX_PER_PHOTO]]
 
     depths = np.array([_depth_of(photo.depth, regions.rectangles[row]) for row in rows])
     rows = rows[depths > 0]

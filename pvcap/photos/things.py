@@ -57,7 +57,8 @@ def group_sightings(sightings: Sightings) -> list[np.ndarray]:
             ]
         )
         is_alike = mismatches.max(axis=0) < 1
-        rows = rows[is_alike][np.argsort(mismatches.sum(axis=0)[is_alike], kind="stable")]
+        closest_first = np.argsort(mismatches.sum(axis=0)[is_alike], kind="stable")
+        rows = rows[is_alike][closest_first]
         _, closest_in_photo = np.unique(sightings.photos[rows], return_index=True)
         rows = rows[closest_in_photo]
         is_free[rows] = False
@@ -79,10 +80,10 @@ def pool_logits(logits: np.ndarray, things: Sequence[np.ndarray]) -> np.ndarray:
 
 def share_place(sightings: Sightings, rows: np.ndarray, other_rows: np.ndarray) -> bool:
     """Tell whether two things, with these `rows` and `other_rows` of `sightings`, overlap much."""
-    centres = [np.median(sightings.centres[thing], axis=0) for thing in (rows, other_rows)]
-    extents = [np.median(sightings.extents[thing], axis=0) for thing in (rows, other_rows)]
-    diagonal = np.linalg.norm(extents, axis=1).max()
-    return bool(np.linalg.norm(centres[0] - centres[1]) < _SAME_PLACE * diagonal)
+    centre, extent = sightings.median_place(rows)
+    other_centre, other_extent = sightings.median_place(other_rows)
+    diagonal = np.linalg.norm([extent, other_extent], axis=1).max()
+    return bool(np.linalg.norm(centre - other_centre) < _SAME_PLACE * diagonal)
 
 
 def carve(
@@ -100,20 +101,18 @@ def carve(
         Its (6,) centre and size, and the rows of its points. A thing with few points, such as one
         of glass, gets the box that its regions suggest.
     """
-    is_whole = ~sightings.is_cut_off[rows]
-    rows = (rows[is_whole] if is_whole.any() else rows)[:_MAX_CARVING_VIEWS]
-    centre = np.median(sightings.centres[rows], axis=0)
-    width, height = np.median(sightings.extents[rows], axis=0)
+    rows = sightings.prefer_whole(rows)[:_MAX_CARVING_VIEWS]
+    centre, (width, height) = sightings.median_place(rows)
     reach = _REACH_PER_DIAGONAL * np.hypot(width, height)
     points = np.flatnonzero(np.linalg.norm(xyz - centre, axis=1) < reach)
 
     num_in_sight = np.zeros(len(points))
     num_enclosing = np.zeros(len(points))
     for row in rows:
-        places = photos[sightings.photos[row]].locate(xyz[points])
+        positions = photos[sightings.photos[row]].locate(xyz[points])
         low, high = sightings.rectangles[row].reshape(2, 2)
-        num_in_sight += ((places >= 0) & (places <= 1)).all(axis=1)
-        num_enclosing += ((places >= low) & (places <= high)).all(axis=1)
+        num_in_sight += ((positions >= 0) & (positions <= 1)).all(axis=1)
+        num_enclosing += ((positions >= low) & (positions <= high)).all(axis=1)
     points = points[num_enclosing > _MIN_CARVING_SHARE * num_in_sight]
 
     box = np.array([*centre, width, width, height])

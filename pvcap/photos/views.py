@@ -17,7 +17,9 @@ _MIN_VISIBLE_SHARE = 0.25  # of an object's points, the rest of which may face a
 _MIN_RELATIVE_SHARE = 0.7  # of the share that its fullest view shows
 _MIN_VIEW_SIDE = 24  # pixels
 _OUTLINE_PERCENTILES = (1, 99)
-_VIEW_CANDIDATES = 6
+
+VIEW_CANDIDATES = 6
+"""How many of the clearest crops compete on sharpness to be the best views."""
 
 
 class Crop(NamedTuple):
@@ -41,7 +43,7 @@ def sharpest_views(photos: Sequence[Photo], crops: Sequence[Crop]) -> list[Crop]
 
 def object_views(photos: Sequence[Photo], xyz: np.ndarray) -> list[Crop]:
     """Choose up to three crops of the `photos` that show much of an object's (N, 3) points."""
-    xyz = xyz[:: 1 + len(xyz) // _MAX_PROJECTED_POINTS]
+    xyz = _subsample(xyz)
     share_of_crop = {}
     for number, photo in enumerate(photos):
         seen = project_points(photo.frame, xyz, tolerance=_DEPTH_TOLERANCE_METRES)
@@ -54,10 +56,15 @@ def object_views(photos: Sequence[Photo], xyz: np.ndarray) -> list[Crop]:
     min_share = _MIN_RELATIVE_SHARE * max(share_of_crop.values(), default=0)
     crops = [crop for crop, share in share_of_crop.items() if share >= min_share]
     crops.sort(key=lambda crop: -share_of_crop[crop])
-    return sharpest_views(photos, crops[:_VIEW_CANDIDATES])
+    return sharpest_views(photos, crops[:VIEW_CANDIDATES])
 
 
 def share_seen(photos: Sequence[Photo], xyz: np.ndarray) -> float:
     """Return the share of a scene's (N, 3) points that any of the `photos` shows."""
-    xyz = xyz[:: 1 + len(xyz) // _MAX_PROJECTED_POINTS]
-    return float(np.any([project_points(photo.frame, xyz).visible for photo in photos], 0).mean())
+    xyz = _subsample(xyz)
+    is_visible = [project_points(photo.frame, xyz).visible for photo in photos]
+    return float(np.any(is_visible, axis=0).mean())
+
+
+def _subsample(xyz: np.ndarray) -> np.ndarray:
+    return xyz[:: 1 + len(xyz) // _MAX_PROJECTED_POINTS]

@@ -46,9 +46,8 @@ def project_points(
     depth = in_camera[:, 2]
     pixels = frame.colour_camera.project(transform_points(in_camera, frame.depth_to_colour))
     gaps = abs(measured_depths(frame.depth_camera, depth_image, in_camera) - depth)
-    visible = (gaps <= tolerance + relative_tolerance * depth) & frame.colour_camera.contains(
-        pixels
-    )
+    passes_depth_test = gaps <= tolerance + relative_tolerance * depth
+    visible = passes_depth_test & frame.colour_camera.contains(pixels)
     return Projection(pixels.astype(np.float32, copy=False), visible, depth)
 
 

@@ -44,17 +44,17 @@ class PhotoGrounder:
     Args:
         scene: The scene.
         photos: Its photos.
-        found: Its detected objects.
+        detected: Its detected objects.
         class_names: The model's classes.
     """
 
     def __init__(
-        self, scene: Scene, photos: Photos, found: SceneObjects, class_names: Sequence[str]
+        self, scene: Scene, photos: Photos, detected: SceneObjects, class_names: Sequence[str]
     ) -> None:
         photos.check_scene(scene)
         self._scene = scene
         self._photos = photos
-        self._found = found
+        self._detected = detected
         self._class_names = list(class_names)
         self._num_model_classes = len(class_names)
         self._storeys = find_storeys(scene.xyz)
@@ -68,42 +68,42 @@ class PhotoGrounder:
         phrases = [
             phrase
             for phrase in phrases
-            if _any_fits(referents[phrase]) or not self._is_detected(phrase)
+            if _any_fits(referents[phrase]) or not self._detector_suffices(phrase)
         ]
         if not phrases:
             return None
-        return self._rank(
-            rewrite(tokens, phrases), {phrase.words: referents[phrase] for phrase in phrases}, top
-        )
+        referents_of_words: dict[Tokens, list[_Referent]] = {
+            phrase.words: referents[phrase] for phrase in phrases
+        }
+        return self._ground_on_graph(rewrite(tokens, phrases), referents_of_words, top)
 
     def candidates(self) -> CaptionResult:
         """The detected objects, then the things in the results so far. Their captions are empty."""
-        found = self._found
-        things, storeys = self._as_objects(self._things)
-        objects = FoundObjects.concatenate([found.objects, things])
+        objects, storeys = self._detected_and(self._things)
         # A point belongs to the smallest of the boxes that claim it.
-        instance = found.instance.copy()
-        sizes = np.append(np.linalg.norm(objects.boxes[:, 3:], axis=1), np.inf)
-        for row, (_, match) in enumerate(self._things, len(found.objects)):
-            instance[match.points[sizes[instance[match.points]] > sizes[row]]] = row
-        joined: SceneObjects = SceneObjects(
-            objects, [], instance, np.append(found.storeys, storeys)
-        )
+        instance = self._detected.instance.copy()
+        sizes = np.linalg.norm(objects.boxes[:, 3:], axis=1)
+        sizes = np.append(sizes, np.inf)  # for the instance -1, of a point in no box
+        for row, (_, match) in enumerate(self._things, len(self._detected.objects)):
+            is_in_larger_box = sizes[instance[match.points]] > sizes[row]
+            instance[match.points[is_in_larger_box]] = row
+        joined: SceneObjects = SceneObjects(objects, [], instance, storeys)
         return joined.result(self._class_names, captions=[""] * len(objects))
 
-    def _rank(
+    def _ground_on_graph(
         self, tokens: Tokens, referents: dict[Tokens, list[_Referent]], top: int | None
     ) -> GroundingResult:
         """Ground a sentence on a graph that has its phrases' `referents`, under their words."""
         subject = parse(tokens, frozenset(referents)).subject.noun
         objects, storeys, named_rows = self._objects_with(referents, subject)
-        num_detected = len(self._found.objects)
+        num_detected = len(self._detected.objects)
         candidates = named_rows.get(subject, list(range(num_detected)))
         graphs = StoreyGraphs(storeys, lambda rows: objects.take(rows).graph(use_encoder=False))
         answer = graphs.ground(tokens, candidates)._replace(unknown_words=())
 
-        for words, found in referents.items():
-            if not _any_fits(found) and (words == subject or _NEGATIONS.isdisjoint(tokens)):
+        for words, phrase_referents in referents.items():
+            must_exist = words == subject or _NEGATIONS.isdisjoint(tokens)
+            if must_exist and not _any_fits(phrase_referents):
                 reason = f"Nothing in the photos looks like '{' '.join(words)}'."
                 answer = answer._replace(matches=answer.matches[:0], reason=reason)
                 break
@@ -120,15 +120,16 @@ class PhotoGrounder:
         rows = result.rows.copy()
         for place in np.flatnonzero(rows >= num_detected):
             _, match = referents[subject][candidates.index(rows[place])]
-            rows[place] = self._keep(" ".join(subject), match)
+            rows[place] = self._row_of_thing(" ".join(subject), match)
         extra_classes = tuple(self._class_names[self._num_model_classes :])
         return replace(result, rows=rows, extra_classes=extra_classes)
 
-    def _is_detected(self, phrase: Phrase) -> bool:
+    def _detector_suffices(self, phrase: Phrase) -> bool:
         """Whether a phrase is only a detected object's class, which its views do not belie."""
-        rows = self._rows_named(phrase, NameMatch.BROADER) if phrase.words == phrase.noun else []
-        for row in rows:
-            logits = self._photos.judge(np.flatnonzero(self._found.instance == row), [phrase.text])
+        if phrase.words != phrase.noun:
+            return False
+        for row in self._rows_named(phrase, NameMatch.BROADER):
+            logits = self._photos.judge(self._points_of(row), [phrase.text])
             if not len(logits) or logits.mean() > _MIN_DETECTION_LOGIT:
                 return True
         return False
@@ -139,8 +140,7 @@ class PhotoGrounder:
         for phrase, longer in find_phrases(tokens):
             if phrases and phrase.span[0] < phrases[-1].span[1]:
                 continue
-            is_detected = bool(self._rows_named(phrase, NameMatch.BROADER))
-            if not is_detected or head_nouns(phrase.noun) & OFTEN_MISSED:
+            if not self._rows_named(phrase, NameMatch.BROADER) or _is_often_missed(phrase):
                 phrases.append(longer or phrase)
             elif not phrase.is_plain:
                 phrases.append(phrase)
@@ -148,25 +148,32 @@ class PhotoGrounder:
 
     def _rows_named(self, phrase: Phrase, worst: NameMatch) -> list[int]:
         """The detected objects whose class fits a phrase's noun no worse than `worst`."""
-        names = self._found.objects.names if phrase.noun else ()
+        names = self._detected.objects.names if phrase.noun else ()
         return [row for row, name in enumerate(names) if match_name(phrase.noun, name) <= worst]
+
+    def _points_of(self, row: int) -> np.ndarray:
+        return np.flatnonzero(self._detected.instance == row)
 
     def _find_referents(self, phrase: Phrase) -> list[_Referent]:
         """Those that fit the phrase, or if there are none, the guesses."""
         rows = self._rows_named(phrase, NameMatch.SIBLING)
-        if rows and not head_nouns(phrase.noun) & OFTEN_MISSED:
-            referents = [referent for row in rows for referent in self._judge(phrase, row)]
+        if rows and not _is_often_missed(phrase):
+            referents = [
+                referent for row in rows for referent in self._judge_detection(phrase, row)
+            ]
         else:
             referents = []
             for match in self._photos.find(phrase.text):
-                row = _overlapping(match.box, self._found.objects.boxes[rows], _SAME_OBJECT_IOU)
-                referents.append(_Referent(None if row is None else rows.pop(row), match))
+                boxes = self._detected.objects.boxes[rows]
+                place = _overlapping(match.box, boxes, _SAME_OBJECT_IOU)
+                row = None if place is None else rows.pop(place)  # an object pairs with one thing
+                referents.append(_Referent(row, match))
         return [referent for referent in referents if referent.match.fits] or referents
 
-    def _judge(self, phrase: Phrase, row: int) -> list[_Referent]:
+    def _judge_detection(self, phrase: Phrase, row: int) -> list[_Referent]:
         """A detected object, by how much better the phrase suits it than its class does."""
-        objects = self._found.objects
-        points = np.flatnonzero(self._found.instance == row)
+        objects = self._detected.objects
+        points = self._points_of(row)
         logits = self._photos.judge(points, [phrase.text, objects.names[row]])
         if not len(logits):
             return []
@@ -183,14 +190,13 @@ class PhotoGrounder:
         """
         things: list[tuple[str, TextMatch]] = []
         named_rows: dict[Tokens, list[int]] = {words: [] for words in referents}
-        for words, found in referents.items():
-            for row, match in found:
+        for words, phrase_referents in referents.items():
+            for row, match in phrase_referents:
                 if row is None:
-                    row = len(self._found.objects) + len(things)
+                    row = len(self._detected.objects) + len(things)
                     things.append((" ".join(words), match))
                 named_rows[words].append(row)
-        added, storeys = self._as_objects(things)
-        objects = FoundObjects.concatenate([self._found.objects, added])
+        objects, storeys = self._detected_and(things)
         for words in sorted(referents, key=lambda words: words == subject):  # the subject's last
             scores = np.array([match.score for _, match in referents[words]])
             name = " ".join(words)
@@ -198,18 +204,18 @@ class PhotoGrounder:
             objects.names[rows] = name
             objects.class_probabilities[rows] = {name: 1.0}
             objects.scores[rows] = np.exp((scores - scores.max(initial=-np.inf)) / _TEMPERATURE)
-        return objects, np.append(self._found.storeys, storeys), named_rows
+        return objects, storeys, named_rows
 
-    def _as_objects(
+    def _detected_and(
         self, things: Sequence[tuple[str, TextMatch]]
     ) -> tuple[FoundObjects, np.ndarray]:
-        """Named things as objects, and their storeys. A new name becomes a class."""
+        """The detected objects, then named `things`, and their storeys. A new name is a class."""
         names = [name for name, _ in things]
         self._class_names += [
             name for name in dict.fromkeys(names) if name not in self._class_names
         ]
         boxes = np.array([match.box for _, match in things], np.float32).reshape(-1, 6)
-        objects = FoundObjects(
+        added = FoundObjects(
             boxes=boxes,
             classes=np.array([self._class_names.index(name) for name in names], int),
             scores=np.array([match.confidence for _, match in things], np.float32),
@@ -218,16 +224,22 @@ class PhotoGrounder:
             colours=np.full((len(things), 3), np.nan),
             colour_names=np.full(len(things), "", object),
         )
-        return objects, self._storeys.storey_of(boxes[:, 2])
+        objects = FoundObjects.concatenate([self._detected.objects, added])
+        return objects, np.append(self._detected.storeys, self._storeys.storey_of(boxes[:, 2]))
 
-    def _keep(self, name: str, match: TextMatch) -> int:
+    def _row_of_thing(self, name: str, match: TextMatch) -> int:
         """The row of a thing in a result. It is the same for every sentence that finds it."""
         boxes = np.reshape([kept.box for _, kept in self._things], (-1, 6))
         place = _overlapping(match.box, boxes, _SAME_THING_IOU)
         if place is None:
             place = len(self._things)
             self._things.append((name, match))
-        return len(self._found.objects) + place
+        return len(self._detected.objects) + place
+
+
+def _is_often_missed(phrase: Phrase) -> bool:
+    """Whether a phrase names something so small that the detector may have missed some."""
+    return bool(head_nouns(phrase.noun) & OFTEN_MISSED)
 
 
 def _any_fits(referents: Sequence[_Referent]) -> bool:
