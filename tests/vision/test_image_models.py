@@ -97,7 +97,7 @@ def test_without_the_extra_or_a_network_the_error_says_what_to_do(tmp_path, monk
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(PvcapError, match=r"(?s)dinov2-small: the hub cannot be reached.*A folder"):
         pin_settings("default")
-    with pytest.raises(PvcapError, match="is neither a folder nor .* owner/name"):
+    with pytest.raises(PvcapError, match=r"is neither a folder nor .* owner/name"):
         pin_settings("./absent")
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(PvcapError, match=r'pip install ".\[images\]"'):
