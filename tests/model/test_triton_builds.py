@@ -1,10 +1,14 @@
 """Every Triton kernel compiles for Ampere and Hopper, which takes no GPU."""
 
+import ast
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import pvcap
 
 # It runs in another process, since this one has Triton's interpreter turned on.
 SCRIPT = """
@@ -95,3 +99,18 @@ def test_the_kernels_compile(tmp_path, architecture):
     pytest.importorskip("triton")
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", SCRIPT, architecture], env=env, check=True)
+
+
+def test_no_kernel_chains_three_conditions_which_the_triton_of_torch_2_7_refuses():
+    sources = [path.read_text("utf-8") for path in Path(pvcap.__file__).parent.rglob("*.py")]
+    kernels = [
+        node
+        for source in sources
+        if "@triton.jit" in source
+        for node in ast.parse(source).body
+        if "@triton.jit" in ast.unparse(node)
+    ]
+    assert kernels
+    for kernel in kernels:
+        conditions = [node for node in ast.walk(kernel) if isinstance(node, ast.BoolOp)]
+        assert all(len(condition.values) == 2 for condition in conditions), kernel.name

@@ -91,7 +91,8 @@ def add_product(
         mask=(out_channel < OUT_CHANNELS) & (in_channel < IN_CHANNELS),
         other=0.0,
     ).to(x_block.dtype)
-    if x_block.dtype == tl.float32 and PRECISION == "tf32" and IN_STRIDE != 1:
-        bits = weight_block.to(tl.int32, bitcast=True) & _TF32_BITS
-        weight_block = bits.to(tl.float32, bitcast=True)
+    if x_block.dtype == tl.float32:  # noqa: SIM102 (Triton 3.3 and older refuse a chain of three)
+        if PRECISION == "tf32" and IN_STRIDE != 1:
+            bits = weight_block.to(tl.int32, bitcast=True) & _TF32_BITS
+            weight_block = bits.to(tl.float32, bitcast=True)
     return tl.dot(weight_block, tl.trans(x_block), sums, input_precision=PRECISION)
