@@ -54,3 +54,14 @@ def test_a_precision_that_the_user_chose_is_kept(monkeypatch):
             assert MATMUL.fp32_precision == precision
     finally:
         MATMUL.fp32_precision = "none"  # monkeypatch cannot put this one back
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch is before 2.9")
+def test_the_convolution_follows_the_newer_setting_too(monkeypatch):
+    kernels = pytest.importorskip(
+        "pvcap.model.ops.sparse.block_product", exc_type=ModuleNotFoundError
+    )
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    assert kernels.dot_precision() == "tf32"
+    torch.backends.cudnn.conv.fp32_precision = "ieee"  # reading `allow_tf32` now raises
+    assert kernels.dot_precision() == "tf32x3"

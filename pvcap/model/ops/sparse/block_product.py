@@ -6,10 +6,11 @@ under autocast in bf16 or fp16.
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from pvcap.model.ops.tf32 import allows_tf32
 
 DOT_DEPTH = 32
 """The size of a block along the axis that a product sums over."""
@@ -19,7 +20,7 @@ _TF32_BITS = tl.constexpr(-1 << 13)  # the bits of a float32 that tensor cores r
 
 def dot_precision() -> str:
     """TF32, or three TF32 products that together come close to float32."""
-    return "tf32" if torch.backends.cudnn.allow_tf32 else "tf32x3"
+    return "tf32" if allows_tf32() else "tf32x3"
 
 
 def channel_block(num_channels: int) -> int:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.torch_backend import Backend
+from pvcap.model.ops.tf32 import allows_tf32
 
 
 class SpconvBackend(Backend):
@@ -39,7 +40,7 @@ class SpconvBackend(Backend):
         if grid.num_groups > 1 or kernel_size == 1:
             return super().submanifold_conv(x, weight, grid, kernel_size)
 
-        self._settings.SPCONV_ALLOW_TF32 = torch.backends.cudnn.allow_tf32
+        self._settings.SPCONV_ALLOW_TF32 = allows_tf32()
 
         # spconv skips the maps that gradients need unless its layer is in training mode.
         needs_gradients = torch.is_grad_enabled()
