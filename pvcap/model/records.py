@@ -43,7 +43,8 @@ class SceneTensors(NamedTuple):
 
     def to(self, device: torch.device) -> "SceneTensors":
         """The same scene on `device`."""
-        return SceneTensors(*(tensor.to(device, non_blocking=True) for tensor in self))
+        is_upload = self.xyz.is_cpu  # the host could read a download before it had ended
+        return SceneTensors(*(tensor.to(device, non_blocking=is_upload) for tensor in self))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Batches from worker processes, which need no shared memory and never outlive a failure."""
 
+import gc
 import os
 import signal
 import threading
@@ -66,7 +67,7 @@ def make_loader(
         num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),
-        worker_init_fn=take_signals_only_from_parent,
+        worker_init_fn=start_worker,
     )
 
 
@@ -84,7 +85,13 @@ def default_workers() -> int:
     return min(_MAX_DEFAULT_WORKERS, max(cores // processes_sharing - 1, 1))
 
 
-def take_signals_only_from_parent(_: int) -> None:
+def start_worker(_: int) -> None:
+    """Prepare a loader's worker, which may be a fork of a process that uses a GPU."""
+    gc.freeze()  # a fork cannot call CUDA, so collecting the parent's GPU tensors would abort it
+    _take_signals_only_from_parent()
+
+
+def _take_signals_only_from_parent() -> None:
     """Ctrl-C and a scheduler's SIGTERM reach the workers too, before the state is saved.
 
     But Python ends its workers with SIGTERM as well, and would wait for ever if they ignored it.

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from pvcap.model.ops.tf32 import tf32_products
 from pvcap.text import without_colours
-from pvcap.train.loading import take_signals_only_from_parent
+from pvcap.train.loading import start_worker
 from pvcap.train.pseudocap.choice import DraftChooser, FrameDrafts, FrameLabels
 from pvcap.train.pseudocap.teacher import KnownFrame, Teacher
 from pvcap.train.samples import Sample
@@ -58,7 +58,7 @@ def label_ahead(
         num_workers=workers,
         prefetch_factor=1 if workers else None,
         generator=torch.Generator(),
-        worker_init_fn=take_signals_only_from_parent,
+        worker_init_fn=start_worker,
     )
     return _with_labels(teacher, under_way, iter(pool))
 

@@ -127,7 +127,8 @@ class GraphedSearch:
     ) -> tuple[Callable[[], None], Any]:
         """A graph's replay function, and its work of this `kind`, loaded with these objects."""
         weights = [*head.parameters(), *head.buffers()]
-        head_layout = [(weight.data_ptr(), weight.dtype) for weight in weights], structure(head)
+        addresses = [(weight.data_ptr(), weight.dtype) for weight in weights]
+        head_layout = head, addresses, structure(head)  # another head may reuse freed addresses
         if head_layout != self._recorded_head:
             self._recordings.clear()
             self._recorded_head = head_layout
