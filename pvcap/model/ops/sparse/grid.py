@@ -72,7 +72,7 @@ class VoxelGrid:
         self.num_groups: int = num_groups
         self.scenes_per_group: int = scenes_per_group
         self.cache: dict[Any, Any] = {}
-        self.workspace: dict[str, Tensor] = {}
+        self.workspace: dict[str, Any] = {}
 
     @classmethod
     def from_cells(
@@ -125,6 +125,11 @@ class VoxelGrid:
         """(M, num_groups) float32, which is 1 at each voxel's group and 0 elsewhere."""
         groups = torch.arange(self.num_groups, device=self.keys.device)
         return (self.group[:, None] == groups).float()
+
+    @cached_property
+    def group_sizes(self) -> Tensor:
+        """(num_groups,) float32 number of voxels in each group."""
+        return self.group_one_hot.sum(0)
 
     def kernel_map(self, kernel_size: int) -> KernelMap:
         """Pair each voxel with its occupied neighbours, for a submanifold convolution.

@@ -1,9 +1,10 @@
 """Batch norms for features with a row for each voxel, in one process or across several.
 
-Shapes: M voxels, C channels.
+Shapes: M voxels, C channels, G groups.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +19,8 @@ class BatchNorm(nn.BatchNorm1d):
     `torch.nn.SyncBatchNorm` needs GPUs. `synchronise_batch_norms` turns that on.
 
     Leave `affine` and `track_running_stats` on, and give `momentum` as a number. Synchronising
-    relies on them, and `SparseConv.with_norm_relu` fuses only such a norm.
+    relies on them, and `SparseConv.with_norm_relu` fuses only such a norm. It leaves
+    `num_batches_tracked` alone, since only `momentum=None` needs that count.
     """
 
     sum_over_processes: Callable[[Tensor], Tensor] | None = None
@@ -35,11 +37,18 @@ class BatchNorm(nn.BatchNorm1d):
         """
         if self.training and self.sum_over_processes is not None:
             return self._normalise_across_processes(x.float(), self.sum_over_processes)
-        if len(x) > 1:
+        has_variance = len(x) > 1  # for a single voxel, the running statistics stand in
+        if has_variance and (self.momentum is None or not self.track_running_stats):
             return super().forward(x)
-        # A single voxel has no variance, so the running statistics stand in.
         return nn.functional.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+            x,
+            self.running_mean,
+            self.running_var,
+            self.weight,
+            self.bias,
+            training=self.training and has_variance,
+            momentum=self.momentum or 0.0,
+            eps=self.eps,
         )
 
     def _normalise_across_processes(
@@ -105,33 +114,67 @@ class GroupedBatchNorm(nn.Module):
         Returns:
             (M, C) features.
         """
-        with torch.autocast(x.device.type, enabled=False):
-            # `one_hot.T @` sums over each group's voxels, and `one_hot @` copies back to them.
-            one_hot = grid.group_one_hot
-            if self.training:
-                local_counts = one_hot.sum(0)[:, None]
-                totals = self._sum(torch.cat([one_hot.T @ x.float(), local_counts], dim=1))
-                counts = totals[:, -1:].detach()
-                mean = totals[:, :-1] / counts.clamp(min=1)
-                centred = x - one_hot @ mean
-                variance = self._sum(one_hot.T @ centred.square()) / counts.clamp(min=1)
-                self._update_running_statistics(mean.detach(), variance.detach(), counts)
-            else:
-                mean = self.running_mean
-                variance = self.running_var
-                centred = x - one_hot @ mean
-            scale = self.weight.view_as(mean) * (variance + self.eps).rsqrt()
-            return torch.addcmul(one_hot @ self.bias.view_as(mean), centred, one_hot @ scale)
+        return _NormaliseGroups.apply(x.float(), self.weight, self.bias, self, grid)
 
-    def _sum(self, local: Tensor) -> Tensor:
-        """Sum over all processes, of which there may be just this one."""
-        return local if self.sum_over_processes is None else self.sum_over_processes(local)
+    def _sum(self, *local: Tensor) -> tuple[Tensor, ...]:
+        """Sum some (G, any) tensors over all processes, of which there may be just this one."""
+        if self.sum_over_processes is None:
+            return local
+        widths = [part.shape[1] for part in local]
+        return self.sum_over_processes(torch.cat(local, dim=1)).split(widths, dim=1)
 
-    def _update_running_statistics(self, mean: Tensor, variance: Tensor, counts: Tensor) -> None:
+    def _update_running_statistics(self, mean: Tensor, squares: Tensor, counts: Tensor) -> None:
+        """`squares` is each group's sum of squared deviations from its `mean`."""
         momentum = self.momentum * (counts > 1)  # 0 for a group too small to have a variance
-        bessel_correction = counts / (counts - 1).clamp(min=1)
+        unbiased_variance = squares / (counts - 1).clamp_(min=1)
         self.running_mean.lerp_(mean, momentum)
-        self.running_var.lerp_(variance * bessel_correction, momentum)
+        self.running_var.lerp_(unbiased_variance, momentum)
+
+
+class _NormaliseGroups(torch.autograd.Function):
+    """`GroupedBatchNorm`, with a gradient that takes a third of the operators that autograd would.
+
+    `one_hot.T @` sums over each group's voxels, and `one_hot @` copies back to them. The plain twin
+    is one `torch.nn.BatchNorm1d` for each group.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, norm: GroupedBatchNorm, grid: VoxelGrid
+    ) -> Tensor:
+        one_hot = grid.group_one_hot
+        with torch.autocast(x.device.type, enabled=False):
+            if norm.training:
+                sums, counts = norm._sum(one_hot.T @ x, grid.group_sizes[:, None])
+                counts = counts.clamp(min=1)
+                mean = sums / counts
+                centred = x - one_hot @ mean
+                [squares] = norm._sum(one_hot.T @ centred.square())
+                variance = squares / counts
+                norm._update_running_statistics(mean, squares, counts)
+            else:
+                counts = None
+                centred = x - one_hot @ norm.running_mean
+                variance = norm.running_var
+            inverse_std = (variance + norm.eps).rsqrt_()
+            scale = one_hot @ (weight.view_as(variance) * inverse_std)
+            ctx.save_for_backward(one_hot, centred, inverse_std, scale, counts)
+            ctx.norm = norm
+            return (one_hot @ bias.view_as(variance)).addcmul_(centred, scale)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+        one_hot, centred, inverse_std, scale, counts = ctx.saved_tensors
+        with torch.autocast(grad_out.device.type, enabled=False):
+            grad_bias = one_hot.T @ grad_out
+            grad_weight = one_hot.T @ (grad_out * centred) * inverse_std
+            if counts is not None:  # the statistics were the batch's, so they depend on `x` too
+                total_grad_bias, total_grad_weight = ctx.norm._sum(grad_bias, grad_weight)
+                through_mean = one_hot @ (total_grad_bias / counts)
+                through_variance = one_hot @ (total_grad_weight * inverse_std / counts)
+                grad_out = (grad_out - through_mean).addcmul_(centred, through_variance, value=-1)
+        return grad_out * scale, grad_weight.flatten(), grad_bias.flatten(), None, None
 
 
 def synchronise_batch_norms(
