@@ -4,6 +4,7 @@ import doctest
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from pvcap.model.ops.sparse import (
     TransposedConv,
     VoxelGrid,
     choose_backend,
+    conv_kernels,
     synchronise_batch_norms,
 )
 from pvcap.model.ops.sparse.spconv_backend import SpconvBackend
@@ -179,10 +181,27 @@ def test_each_group_has_its_own_weights(name, device, layer_class, kernel_size):
     torch.testing.assert_close(layer(x, grid_or_pooling(layer, grouped)), torch.cat(expected))
 
 
+@pytest.mark.parametrize("out_channels", [64, 40])
+def test_numba_reads_a_large_grouped_weight_where_it_lies(out_channels, monkeypatch):
+    layer = SubmanifoldConv(5, out_channels, 7, num_groups=3)
+    grid, plain_grid = (
+        grouped_and_separate_grids(backend_or_skip(name))[0] for name in ("numba", "torch")
+    )
+    x = torch.randn(len(grid), 5)
+    kernel = Mock(wraps=conv_kernels._convolve_on_threads)
+    monkeypatch.setattr(conv_kernels, "_convolve_on_threads", kernel)
+    torch.testing.assert_close(layer(x, grid), layer(x, plain_grid))
+    is_in_place = kernel.call_args.args[1].ctypes.data == layer.weight.data_ptr()
+    assert is_in_place == (out_channels == 64)  # a width of 40 is padded to whole tiles
+
+
 def test_a_grouped_norm_is_one_batch_norm_per_group():
     grouped, separate = grouped_and_separate_grids(backend_or_skip("torch"))
     norm = GroupedBatchNorm(5, 3)
     twins = torch.nn.ModuleList(torch.nn.BatchNorm1d(5) for _ in separate)
+    for name, weight in norm.named_parameters():
+        for twin, values in zip(twins, weight.data.normal_().view(3, 5), strict=True):
+            twin.get_parameter(name).data.copy_(values)
     x = (3 * torch.randn(len(grouped), 5) + grouped.group[:, None]).requires_grad_()
     for training in (True, False):
         norm.train(training)
@@ -191,9 +210,20 @@ def test_a_grouped_norm_is_one_batch_norm_per_group():
         actual = norm(x, grouped)
         expected = torch.cat([twin(part) for twin, part in zip(twins, parts, strict=True)])
         torch.testing.assert_close(actual, expected)
-        torch.testing.assert_close(
-            torch.autograd.grad(actual.sin().sum(), x), torch.autograd.grad(expected.sin().sum(), x)
-        )
+        gradients = torch.autograd.grad(actual.sin().sum(), (x, norm.weight, norm.bias))
+        grad_x, *by_twin = torch.autograd.grad(expected.sin().sum(), (x, *twins.parameters()))
+        wanted = grad_x, torch.cat(by_twin[0::2]), torch.cat(by_twin[1::2])
+        torch.testing.assert_close(gradients, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"momentum": None}, {"track_running_stats": False}])
+def test_a_plain_norm_is_that_of_torch(options):
+    norm = BatchNorm(5, **options)
+    twin = torch.nn.BatchNorm1d(5, **options)
+    assert norm.state_dict().keys() == twin.state_dict().keys()
+    for training in (True, True, False):
+        x = 3 + torch.randn(9, 5)
+        assert norm.train(training)(x).equal(twin.train(training)(x))
 
 
 class BothNorms(torch.nn.Module):
@@ -217,31 +247,40 @@ def test_synchronised_norms_use_the_whole_batch_though_a_process_lacks_a_group(r
     shards = torch.arange(9).split(rows_per_process)
     barrier = threading.Barrier(len(shards), timeout=60)
     terms = [None] * len(shards)
+    grad_out = torch.randn_like(x)
 
     def run_process(rank):
-        def sum_over_threads(term):
-            terms[rank] = term
-            barrier.wait()
-            total = sum(terms)
-            barrier.wait()
-            return total
+        class SumOverThreads(torch.autograd.Function):
+            @staticmethod
+            def forward(_, term):
+                terms[rank] = term
+                barrier.wait()
+                total = sum(terms)
+                barrier.wait()
+                return total
+
+            backward = forward
 
         norms = BothNorms()
-        synchronise_batch_norms(norms, sum_over_threads)
-        return norms(x, shards[rank]), norms
+        synchronise_batch_norms(norms, SumOverThreads.apply)
+        out = norms(x, shards[rank])
+        return (
+            out,
+            torch.autograd.grad(out, (x, *norms.parameters()), grad_out[shards[rank]]),
+            norms,
+        )
 
     with ThreadPoolExecutor(len(shards)) as pool:
-        results = list(pool.map(run_process, range(len(shards))))
+        outputs, gradients, all_norms = zip(*pool.map(run_process, range(len(shards))), strict=True)
 
     single = BothNorms()
     expected = single(x, torch.arange(9))
-    actual = torch.cat([out for out, _ in results])
-    torch.testing.assert_close(actual, expected)
-    grad_out = torch.randn_like(x)
+    torch.testing.assert_close(torch.cat(outputs), expected)
     torch.testing.assert_close(
-        torch.autograd.grad(actual, x, grad_out), torch.autograd.grad(expected, x, grad_out)
+        [sum(shares) for shares in zip(*gradients, strict=True)],
+        torch.autograd.grad(expected, (x, *single.parameters()), grad_out),
     )
-    for _, norms in results:
+    for norms in all_norms:
         for norm, twin in zip(norms.children(), single.children(), strict=True):
             torch.testing.assert_close(norm.running_mean, twin.running_mean)
             torch.testing.assert_close(norm.running_var, twin.running_var)

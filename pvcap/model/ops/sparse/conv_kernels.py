@@ -46,7 +46,8 @@ def convolve(
     Args:
         x: (inputs, in_channels) float32, or int32 with two bf16 channels in each element.
         panels: (K, panels, in_channels, TILE_COLUMNS), of the same type. This is the weight, cut
-            into panels of as many output channels as a tile is wide, and padded with zeros.
+            into panels of as many output channels as a tile is wide, and padded with zeros. Its
+            first three axes may lie in memory in any order, without gaps.
         input_rows: (P,) int32 row of `x` of each pair.
         output_rows: (P,) int32 row of `out` of each pair, ascending within an offset.
         pair_starts: (K + 1,) index of each offset's first pair, and then P.
@@ -61,8 +62,19 @@ def convolve(
     shape = (num_threads, _BLOCK_ROWS + 1, panels.shape[1] * TILE_COLUMNS)
     sums = torch.zeros(shape, dtype=torch.float32).numpy()
     tile_rows = np.empty((2, num_threads, _BLOCK_ROWS + TILE_ROWS), np.int32)
+    panel_strides = tuple(stride // panels.itemsize for stride in panels.strides[:3])
     _convolve_on_threads(
-        x, panels, input_rows, output_rows, pair_starts, epilogue, residual, sums, *tile_rows, out
+        x,
+        panels.ravel("K"),  # as it lies, so that every order shares one compiled kernel
+        panel_strides,
+        input_rows,
+        output_rows,
+        pair_starts,
+        epilogue,
+        residual,
+        sums,
+        *tile_rows,
+        out,
     )
 
 
@@ -70,6 +82,7 @@ def convolve(
 def _convolve_on_threads(
     x: np.ndarray,
     panels: np.ndarray,
+    panel_strides: tuple[int, ...],
     input_rows: np.ndarray,
     output_rows: np.ndarray,
     pair_starts: np.ndarray,
@@ -84,6 +97,7 @@ def _convolve_on_threads(
         _convolve_on_thread(
             x,
             panels,
+            panel_strides,
             input_rows,
             output_rows,
             pair_starts,
@@ -102,6 +116,7 @@ def _convolve_on_threads(
 def _convolve_on_thread(
     x: np.ndarray,
     panels: np.ndarray,
+    panel_strides: tuple[int, ...],
     input_rows: np.ndarray,
     output_rows: np.ndarray,
     pair_starts: np.ndarray,
@@ -114,7 +129,10 @@ def _convolve_on_thread(
     write_rows: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    num_offsets, num_panels, in_channels, _ = panels.shape
+    num_offsets = len(pair_starts) - 1
+    num_panels = sums.shape[1] // TILE_COLUMNS
+    in_channels = x.shape[1]
+    offset_stride, panel_stride, channel_stride = panel_strides
     blocks_per_thread = -(-len(out) // (_BLOCK_ROWS * num_threads))  # rounded up
     num_blocks = blocks_per_thread * num_threads
 
@@ -135,14 +153,14 @@ def _convolve_on_thread(
                 write_rows[num_pairs] = _BLOCK_ROWS
                 num_pairs += 1
             for panel in range(num_panels):
-                panel_start = (k * num_panels + panel) * in_channels * TILE_COLUMNS
+                panel_start = k * offset_stride + panel * panel_stride
                 for first_row in range(0, num_pairs, TILE_ROWS):
                     add_tile(
                         a=x,
                         a_rows=read_rows,
                         a_strides=(in_channels, 1),
                         b=panels,
-                        b_layout=(panel_start, TILE_COLUMNS),
+                        b_layout=(panel_start, channel_stride),
                         out=sums,
                         out_rows=write_rows,
                         out_layout=(panel * TILE_COLUMNS, sums.shape[1]),

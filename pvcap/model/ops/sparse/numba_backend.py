@@ -10,6 +10,9 @@ from pvcap.model.ops.sparse.fused import FusedBackend
 from pvcap.model.ops.sparse.kernel_map import KernelMap
 from pvcap.model.ops.threads import match_torch_threads
 
+# Only a weight with groups has more, and each of its matrices serves too few rows to repay a copy.
+_MAX_PACKED_MATRICES = 9**3
+
 
 class NumbaBackend(FusedBackend):
     """Numba kernels for a CPU. Results are the same, bit for bit, on any number of threads."""
@@ -50,7 +53,7 @@ class NumbaBackend(FusedBackend):
         out = torch.empty(kernel_map.num_outputs, out_channels)
         conv_kernels.convolve(
             x=_to_array(_pack_bf16_pairs(x) if x.dtype == torch.bfloat16 else x),
-            panels=_to_array(_cut_into_panels(weight)),
+            panels=_cut_into_panels(weight).detach().numpy(),
             input_rows=kernel_map.input_rows.numpy(),
             output_rows=kernel_map.output_rows.numpy(),
             pair_starts=_pair_starts(kernel_map),
@@ -111,7 +114,9 @@ def _cut_into_panels(weight: Tensor) -> Tensor:
     if any(padding):
         weight = torch.nn.functional.pad(weight, padding)
     if not is_bf16:
-        return weight.unflatten(2, (-1, TILE_COLUMNS)).transpose(1, 2)
+        panels = weight.unflatten(2, (-1, TILE_COLUMNS)).transpose(1, 2)
+        is_read_in_place = num_offsets > _MAX_PACKED_MATRICES and weight.is_contiguous()
+        return panels if is_read_in_place else panels.contiguous()
     shape = (num_offsets, weight.shape[2] // TILE_COLUMNS, weight.shape[1] // 2, TILE_COLUMNS)
     panels = torch.empty(shape, dtype=torch.int32)
     conv_kernels.pack_bf16_panels(
