@@ -18,33 +18,37 @@ _MAX_DEFAULT_WORKERS = 8
 
 
 class SampleBatch:
-    """Some `samples`, which travel between processes as arrays in a pipe.
+    """Some `samples`, with their scenes packed end to end, so that each field is one upload.
 
-    Tensors would go through shared memory, of which Docker gives 64 MB. And since this is no tuple
-    or list, a loader that pins memory leaves the samples' own tuples alone.
+    They travel between processes as arrays in a pipe. Tensors would go through shared memory, of
+    which Docker gives 64 MB. And since this is no tuple or list, a loader that pins memory leaves
+    the samples' own tuples alone.
     """
 
     def __init__(self, samples: Iterable[Sample]) -> None:
-        self.samples = list(samples)
+        self._labels = [sample._asdict() for sample in samples]
+        scenes = [labels.pop("scene") for labels in self._labels]
+        fields = list(zip(*scenes, strict=True))
+        self._lengths = [[len(tensor) for tensor in field] for field in fields]
+        self._packed = SceneTensors(*map(torch.cat, fields))
 
-    def __getstate__(self) -> list[dict[str, Any]]:
-        return [
-            sample._asdict() | {"scene": [tensor.numpy() for tensor in sample.scene]}
-            for sample in self.samples
-        ]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packed": [tensor.numpy() for tensor in self._packed]}
 
-    def __setstate__(self, state: list[dict[str, Any]]) -> None:
-        self.samples = []
-        for fields in state:
-            scene = SceneTensors(*map(torch.from_numpy, fields["scene"]))
-            self.samples.append(Sample(**fields)._replace(scene=scene))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._packed = SceneTensors(*map(torch.from_numpy, state["_packed"]))
 
     def pin_memory(self) -> Self:
-        """A copy in page-locked memory. torch's loader calls this."""
-        return type(self)(
-            sample._replace(scene=SceneTensors(*(tensor.pin_memory() for tensor in sample.scene)))
-            for sample in self.samples
-        )
+        """Move the scenes to page-locked memory. torch's loader calls this."""
+        self._packed = SceneTensors(*(tensor.pin_memory() for tensor in self._packed))
+        return self
+
+    def samples_on(self, device: torch.device) -> list[Sample]:
+        """The samples, with their scenes on `device`."""
+        fields = map(torch.split, self._packed.to(device), self._lengths)
+        scenes = map(SceneTensors, *fields)
+        return [Sample(scene, **labels) for scene, labels in zip(scenes, self._labels, strict=True)]
 
 
 def make_loader(

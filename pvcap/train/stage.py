@@ -99,7 +99,7 @@ class Stage:
         loader = make_loader(self._samples, indices, config.workers, on_gpu)
         with _explaining_out_of_memory():  # a teacher starts at once
             batches = self._objective.labelled(
-                (batch.samples for batch in loader), loader.num_workers
+                (batch.samples_on(job.device) for batch in loader), loader.num_workers
             )
         last_save = time.monotonic()
         with (
@@ -177,9 +177,8 @@ class Stage:
         device = self._job.device
         dtype = autocast_type(self._config.precision, device)
         parts: list[BatchMetrics] = []
-        for samples in micro_batches:
-            batch = [sample._replace(scene=sample.scene.to(device)) for sample in samples]
-            delays_sync = self._job.world_size > 1 and samples is not micro_batches[-1]
+        for batch in micro_batches:
+            delays_sync = self._job.world_size > 1 and batch is not micro_batches[-1]
             with module.no_sync() if delays_sync else nullcontext():
                 with torch.autocast(device.type, dtype, enabled=dtype is not None):
                     loss, metrics = module(batch, progress)

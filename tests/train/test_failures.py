@@ -58,11 +58,14 @@ app("train --db {db.path} --preset tiny --set workers=2 -o run".split())
 def test_batches_need_no_shared_memory_and_keep_their_tuples_when_pinned(db, monkeypatch):
     from multiprocessing.reduction import ForkingPickler
 
-    batch = SampleBatch([TrainingSamples(db, TINY, ("scanrefer",), "scst", 1)[0]])
+    samples = TrainingSamples(db, TINY, ("scanrefer",), "scst", 2)
+    sent = [samples[0], samples[1]]
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
-    [sample] = pin_memory(pickle.loads(ForkingPickler.dumps(batch))).samples
-    assert not sample.scene.xyz.is_shared() and sample.scene.xyz.equal(batch.samples[0].scene.xyz)
-    assert sample.sources == batch.samples[0].sources and isinstance(sample.sources[0], tuple)
+    batch = pin_memory(pickle.loads(ForkingPickler.dumps(SampleBatch(sent))))
+    for sample, wanted in zip(batch.samples_on(torch.device("cpu")), sent, strict=True):
+        assert not sample.scene.xyz.is_shared()
+        torch.testing.assert_close(sample.scene, wanted.scene, rtol=0, atol=0)
+        assert sample.sources == wanted.sources and isinstance(sample.sources[0], tuple)
 
 
 @pytest.mark.parametrize(

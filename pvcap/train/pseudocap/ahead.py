@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from pvcap.model.ops.download import download
 from pvcap.model.ops.tf32 import tf32_products
 from pvcap.text import without_colours
 from pvcap.train.loading import start_worker
@@ -30,7 +31,7 @@ def label_ahead(
 
     Args:
         teacher: Its `outcomes` count a batch when that is yielded.
-        batches: On the CPU. Their pseudo frames come out on the teacher's device.
+        batches: On any device.
         workers: How many processes check drafts. With 0, this one does when a batch is asked for.
         dtype: The half precision that the network runs in, or None.
     """
@@ -38,12 +39,12 @@ def label_ahead(
     under_way: deque[list[Sample]] = deque()
 
     def draft(batch: list[Sample]) -> list[FrameDrafts]:
-        frames = []
-        for index, sample in enumerate(batch):
-            if sample.is_pseudo:
-                scene = sample.scene.to(device)
-                frames.append(KnownFrame(scene, sample.names, sample.scene.boxes.numpy()))
-                batch[index] = sample._replace(scene=scene)
+        samples = [sample for sample in batch if sample.is_pseudo]
+        all_boxes = download(*(sample.scene.boxes for sample in samples))
+        frames = [
+            KnownFrame(sample.scene, sample.names, boxes)
+            for sample, boxes in zip(samples, all_boxes, strict=True)
+        ]
         under_way.append(batch)
         # The first batches are drafted outside any step, and must be rounded as the others are.
         with torch.autocast(device.type, dtype, enabled=dtype is not None), tf32_products(device):
