@@ -138,6 +138,21 @@ def test_fused_layers_leave_no_sums_for_the_next(monkeypatch):
     torch.testing.assert_close(down_up_down(*inputs), expected)
 
 
+def test_weight_gradients_share_one_buffer_and_no_sums():
+    down = StridedConv(3, 5, 2, std=0.3).to(DEVICE)
+    up = TransposedConv(5, 3, 2, std=0.3).to(DEVICE)
+
+    def gradients_of_two_passes(backend):
+        x, pooling = layer_inputs(down, make_grid(backend, 30))
+        loss = up(down(x, pooling), pooling).square().sum()
+        weights = down.weight, up.weight
+        return [torch.autograd.grad(loss, weights, retain_graph=True) for _ in range(2)]
+
+    first, second = gradients_of_two_passes(TritonBackend())
+    torch.testing.assert_close([first, second], gradients_of_two_passes(Backend()))
+    assert len({gradient.untyped_storage().data_ptr() for gradient in first}) == 1
+
+
 @pytest.mark.parametrize("option", ["affine", "track_running_stats"])
 @torch.no_grad()
 def test_a_norm_without_weights_or_statistics_is_not_fused(option):

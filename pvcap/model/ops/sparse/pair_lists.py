@@ -87,8 +87,9 @@ def _find_pairs(stencil: Stencil) -> tuple[Tensor, Tensor, Tensor]:
 
 def _divide_by_group(stencil: Stencil, centre_rows: Tensor, offset_starts: Tensor) -> Tensor:
     """(K + 1,) the first pair of each offset and group, from the first pair of each offset."""
-    groups = torch.arange(stencil.num_groups, device=centre_rows.device)
-    first_keys = groups * cell_key(stencil.scenes_per_group, 0, 0, 0)
+    keys_per_group = cell_key(stencil.scenes_per_group, 0, 0, 0)
+    end_key = stencil.num_groups * keys_per_group
+    first_keys = torch.arange(0, end_key, keys_per_group, device=centre_rows.device)
     matrix_starts = offset_starts.new_empty(stencil.volume * stencil.num_groups + 1)
     _group_starts_kernel[(triton.cdiv(len(matrix_starts), _BLOCK),)](
         centre_rows,

@@ -36,7 +36,7 @@ class Stencil(ConvolutionMap):
     stride: int
     num_groups: int
     scenes_per_group: int
-    workspace: dict[str, Tensor]
+    workspace: dict[str, Any]
     is_transposed: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)
 

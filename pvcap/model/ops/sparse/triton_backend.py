@@ -26,6 +26,7 @@ from pvcap.model.ops.sparse.block_product import (
 )
 from pvcap.model.ops.sparse.epilogue import finish
 from pvcap.model.ops.sparse.fused import FusedBackend
+from pvcap.model.ops.sparse.gradient_buffer import GradientBuffer
 from pvcap.model.ops.sparse.grid import Pooling, VoxelGrid
 from pvcap.model.ops.sparse.kernel_map import ConvolutionMap, KernelMap
 from pvcap.model.ops.sparse.key_search import parent_keys
@@ -63,6 +64,9 @@ class TritonBackend(FusedBackend):
         """Convolve `x` with `weight`. A `kernel_map` that is no stencil runs in plain torch."""
         if isinstance(kernel_map, KernelMap):
             return Backend.convolve(self, x, weight, kernel_map)
+        assert isinstance(kernel_map, Stencil)
+        if weight.requires_grad and torch.is_grad_enabled():
+            _gradient_buffer(kernel_map).reserve(weight)
         return super().convolve(x, weight, kernel_map)
 
     def infer(
@@ -139,7 +143,8 @@ class TritonBackend(FusedBackend):
         num_matrices, _, _ = kernel_map.shape
         in_channels = x.shape[1]
         out_channels = grad_out.shape[1]
-        grad_weight = x.new_zeros(num_matrices, in_channels, out_channels, dtype=torch.float32)
+        shape = (num_matrices, in_channels, out_channels)
+        grad_weight = _gradient_buffer(kernel_map).take(shape, x.device)
         pairs = pair_lists(kernel_map)
         block_in = channel_block(in_channels)
         block_out = channel_block(out_channels)
@@ -180,6 +185,13 @@ def _cached_stencil(inputs: VoxelGrid, outputs: VoxelGrid, size: int, stride: in
             outputs.workspace,
         )
     return outputs.cache[cache_key]
+
+
+def _gradient_buffer(stencil: Stencil) -> GradientBuffer:
+    """The one that all the layers of a U-Net share."""
+    if "gradients" not in stencil.workspace:
+        stencil.workspace["gradients"] = GradientBuffer()
+    return stencil.workspace["gradients"]
 
 
 def _add_convolution(x: Tensor, weight: Tensor, stencil: Stencil, sums: Tensor) -> None:
