@@ -227,19 +227,18 @@ class _DecoderLayer(nn.Module):
         """`tokens` is whole captions, (B, T, D), or with a cache each beam's newest, (B, W, D)."""
         projected = _split_heads(self.word_keys(tokens), num_parts=3, num_heads=self._num_heads)
         if cache is None:
-            attended = self._attend(projected[0], projected[1:], is_causal=True)
+            attended = self._attend(*projected, is_causal=True)
         else:
             columns = cache.keys_and_values[..., : tokens.shape[1], :]
             columns.index_copy_(3, cache.position, projected[1:].unsqueeze(3))
             slots = cache.keys_and_values.flatten(3, 4)
-            attended = self._attend(projected[0], slots, attn_mask=cache.mask)
+            attended = self._attend(projected[0], *slots, attn_mask=cache.mask)
         tokens = tokens + self.dropout(self.word_out(attended))
-        queries = _split_heads(self.context_query(tokens), 1, self._num_heads)[0]
-        tokens = tokens + self.dropout(self.context_out(self._attend(queries, context)))
+        queries = _split_heads(self.context_query(tokens), 1, self._num_heads).squeeze(0)
+        tokens = tokens + self.dropout(self.context_out(self._attend(queries, *context)))
         return tokens + self.dropout(self.feed_forward(tokens))
 
-    def _attend(self, queries: Tensor, keys_and_values: Tensor, **masks: Any) -> Tensor:
-        keys, values = keys_and_values
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, **masks: Any) -> Tensor:
         dropout = self.dropout.p if self.training else 0.0
         attended = scaled_dot_product_attention(queries, keys, values, dropout_p=dropout, **masks)
         return attended.transpose(1, 2).flatten(2)

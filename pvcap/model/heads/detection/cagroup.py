@@ -16,6 +16,7 @@ from pvcap.model.heads.detection.interface import DetectionHead, DetectionSpec, 
 from pvcap.model.heads.detection.losses import (
     MAX_LOG_SIZE,
     PRIOR_LOGIT,
+    RowLosses,
     focal_loss,
     mean_over_scenes,
 )
@@ -183,7 +184,8 @@ class CAGroupHead(DetectionHead):
         vote = vote.sum(1) * (targets.object_at >= 0)
 
         class_loss = focal_loss(cells.class_logits, targets.one_hot(assignment, num_classes))
-        positives = (assignment >= 0).nonzero()[:, 0]
+        is_positive = assignment >= 0
+        positives = is_positive.nonzero()[:, 0]
         true_boxes = targets.boxes[assignment[positives]]
         centerness = squared_centerness(cells.xyz[positives], true_boxes).sqrt()
         quality = binary_cross_entropy_with_logits(
@@ -191,16 +193,15 @@ class CAGroupHead(DetectionHead):
         )
         box = (1 - paired_iou(cells.boxes[positives], true_boxes)) * centerness
 
-        def normalised(losses: Tensor, divisors: Tensor, scene: Tensor) -> Tensor:
-            return mean_over_scenes(losses, divisors, scene, output.num_scenes)
-
-        return {
-            "semantic": normalised(semantic, box_of_voxel >= 0, voxels.grid.scene),
-            "vote": normalised(vote, torch.ones_like(vote), voxels.grid.scene),
-            "class": normalised(class_loss, assignment >= 0, cells.scene),
-            "quality": normalised(quality, torch.ones_like(quality), cells.scene[positives]),
-            "box": normalised(box, centerness, cells.scene[positives]),
+        positive_scene = cells.scene[positives]
+        terms = {
+            "semantic": RowLosses(semantic, box_of_voxel >= 0, voxels.grid.scene),
+            "vote": RowLosses(vote, torch.ones_like(vote), voxels.grid.scene),
+            "class": RowLosses(class_loss, is_positive, cells.scene),
+            "quality": RowLosses(quality, torch.ones_like(quality), positive_scene),
+            "box": RowLosses(box, centerness, positive_scene),
         }
+        return mean_over_scenes(terms, output.num_scenes)
 
 
 def _linear_norm_elu(in_width: int, width: int) -> nn.Sequential:

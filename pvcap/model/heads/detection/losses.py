@@ -1,8 +1,11 @@
 """What the detection heads' losses are made of."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 PRIOR_LOGIT = -4.595
 """The logit of 1%: where class scores start, so that background does not swamp the first steps."""
@@ -23,20 +26,36 @@ def focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """
     entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
     alpha = (1 - _FOCAL_ALPHA) - (1 - 2 * _FOCAL_ALPHA) * targets
-    return (entropy * (logits.sigmoid() - targets).square() * alpha).sum(1)
+    squared_error = mse_loss(logits.sigmoid(), targets, reduction="none")
+    return (entropy * squared_error * alpha).sum(1)
 
 
-def mean_over_scenes(losses: Tensor, divisors: Tensor, scene: Tensor, num_scenes: int) -> Tensor:
-    """Normalise a loss within each scene, and then take the mean over the scenes.
+class RowLosses(NamedTuple):
+    """One term of a loss, before it is normalised."""
+
+    losses: Tensor
+    """(rows,)."""
+    divisors: Tensor
+    """(rows,). A scene's summed losses are divided by its summed divisors, if it has any."""
+    scene: Tensor
+    """(rows,) each row's scene."""
+
+
+def mean_over_scenes(terms: Mapping[str, RowLosses], num_scenes: int) -> dict[str, Tensor]:
+    """Normalise each term of a loss within each scene, and then take its mean over the scenes.
 
     Args:
-        losses: (rows,).
-        divisors: (rows,). A scene's summed losses are divided by its summed divisors, if any.
-        scene: (rows,) each row's scene.
+        terms: By name. They are normalised together, which saves a GPU launches.
         num_scenes: The batch's size.
     """
-    totals = losses.new_zeros(num_scenes).index_add_(0, scene, divisors.to(losses.dtype))
-    return (losses / torch.where(totals > 0, totals, 1)[scene]).sum() / num_scenes
+    rows = terms.values()
+    losses = torch.cat([term.losses for term in rows])
+    divisors = torch.cat([term.divisors.to(losses.dtype) for term in rows])
+    slots = torch.cat([term.scene + index * num_scenes for index, term in enumerate(rows)])
+    totals = losses.new_zeros(len(terms) * num_scenes).index_add_(0, slots, divisors)
+    totals.masked_fill_(totals == 0, 1)
+    shares = (losses / (totals * num_scenes)[slots]).split([len(term.losses) for term in rows])
+    return {name: share.sum() for name, share in zip(terms, shares, strict=True)}
 
 
 def masked_mean(values: Tensor, is_counted: Tensor) -> Tensor:
