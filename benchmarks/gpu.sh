@@ -24,7 +24,9 @@ part() {
 
 part device 10 -c 'import torch; print(torch.cuda.get_device_name(), "with torch", torch.__version__)'
 db=$scratch/rooms.zarr
-part rooms 60 -m pvcap_cli synth "$db" --scenes 20 --spacing 0.014
+# By way of meshes, so that the scans have normals, as ScanNet's do.
+part rooms 35 -m pvcap_cli synth "$scratch/rooms" --scenes 20 --spacing 0.014
+part database 25 -c 'import sys, pvcap.db; pvcap.db.build_database(*sys.argv[1:])' "$scratch/rooms" "$db"
 
 training=(-m benchmarks.training "$db" --profile "$out")
 part sparseunet 105 "${training[@]}" --preset pvcap-sparseunet
