@@ -1,5 +1,6 @@
 """Batches from worker processes, which need no shared memory and never outlive a failure."""
 
+import gc
 import os
 import signal
 import threading
@@ -17,33 +18,37 @@ _MAX_DEFAULT_WORKERS = 8
 
 
 class SampleBatch:
-    """Some `samples`, which travel between processes as arrays in a pipe.
+    """Some `samples`, with their scenes packed end to end, so that each field is one upload.
 
-    Tensors would go through shared memory, of which Docker gives 64 MB. And since this is no tuple
-    or list, a loader that pins memory leaves the samples' own tuples alone.
+    They travel between processes as arrays in a pipe. Tensors would go through shared memory, of
+    which Docker gives 64 MB. And since this is no tuple or list, a loader that pins memory leaves
+    the samples' own tuples alone.
     """
 
     def __init__(self, samples: Iterable[Sample]) -> None:
-        self.samples = list(samples)
+        self._labels = [sample._asdict() for sample in samples]
+        scenes = [labels.pop("scene") for labels in self._labels]
+        fields = list(zip(*scenes, strict=True))
+        self._lengths = [[len(tensor) for tensor in field] for field in fields]
+        self._packed = SceneTensors(*map(torch.cat, fields))
 
-    def __getstate__(self) -> list[dict[str, Any]]:
-        return [
-            sample._asdict() | {"scene": [tensor.numpy() for tensor in sample.scene]}
-            for sample in self.samples
-        ]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packed": [tensor.numpy() for tensor in self._packed]}
 
-    def __setstate__(self, state: list[dict[str, Any]]) -> None:
-        self.samples = []
-        for fields in state:
-            scene = SceneTensors(*map(torch.from_numpy, fields["scene"]))
-            self.samples.append(Sample(**fields)._replace(scene=scene))
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._packed = SceneTensors(*map(torch.from_numpy, state["_packed"]))
 
     def pin_memory(self) -> Self:
-        """A copy in page-locked memory. torch's loader calls this."""
-        return type(self)(
-            sample._replace(scene=SceneTensors(*(tensor.pin_memory() for tensor in sample.scene)))
-            for sample in self.samples
-        )
+        """Move the scenes to page-locked memory. torch's loader calls this."""
+        self._packed = SceneTensors(*(tensor.pin_memory() for tensor in self._packed))
+        return self
+
+    def samples_on(self, device: torch.device) -> list[Sample]:
+        """The samples, with their scenes on `device`."""
+        fields = map(torch.split, self._packed.to(device), self._lengths)
+        scenes = map(SceneTensors, *fields)
+        return [Sample(scene, **labels) for scene, labels in zip(scenes, self._labels, strict=True)]
 
 
 def make_loader(
@@ -66,7 +71,7 @@ def make_loader(
         num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),
-        worker_init_fn=take_signals_only_from_parent,
+        worker_init_fn=start_worker,
     )
 
 
@@ -84,7 +89,13 @@ def default_workers() -> int:
     return min(_MAX_DEFAULT_WORKERS, max(cores // processes_sharing - 1, 1))
 
 
-def take_signals_only_from_parent(_: int) -> None:
+def start_worker(_: int) -> None:
+    """Prepare a loader's worker, which may be a fork of a process that uses a GPU."""
+    gc.freeze()  # a fork cannot call CUDA, so collecting the parent's GPU tensors would abort it
+    _take_signals_only_from_parent()
+
+
+def _take_signals_only_from_parent() -> None:
     """Ctrl-C and a scheduler's SIGTERM reach the workers too, before the state is saved.
 
     But Python ends its workers with SIGTERM as well, and would wait for ever if they ignored it.

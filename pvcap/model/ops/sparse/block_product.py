@@ -6,10 +6,11 @@ under autocast in bf16 or fp16.
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from pvcap.model.ops.tf32 import allows_tf32
 
 DOT_DEPTH = 32
 """The size of a block along the axis that a product sums over."""
@@ -19,7 +20,7 @@ _TF32_BITS = tl.constexpr(-1 << 13)  # the bits of a float32 that tensor cores r
 
 def dot_precision() -> str:
     """TF32, or three TF32 products that together come close to float32."""
-    return "tf32" if torch.backends.cudnn.allow_tf32 else "tf32x3"
+    return "tf32" if allows_tf32() else "tf32x3"
 
 
 def channel_block(num_channels: int) -> int:
@@ -91,7 +92,8 @@ def add_product(
         mask=(out_channel < OUT_CHANNELS) & (in_channel < IN_CHANNELS),
         other=0.0,
     ).to(x_block.dtype)
-    if x_block.dtype == tl.float32 and PRECISION == "tf32" and IN_STRIDE != 1:
-        bits = weight_block.to(tl.int32, bitcast=True) & _TF32_BITS
-        weight_block = bits.to(tl.float32, bitcast=True)
+    if x_block.dtype == tl.float32:  # noqa: SIM102 (Triton 3.3 and older refuse a chain of three)
+        if PRECISION == "tf32" and IN_STRIDE != 1:
+            bits = weight_block.to(tl.int32, bitcast=True) & _TF32_BITS
+            weight_block = bits.to(tl.float32, bitcast=True)
     return tl.dot(weight_block, tl.trans(x_block), sums, input_precision=PRECISION)
