@@ -73,6 +73,9 @@ def grounding_hits(model: Network, scene: Scene) -> dict[str, list[bool]]:
                 box_iou(boxes, truth[None]).max(initial=0) >= least_iou
                 for boxes, truth in zip(scan.grounded_boxes.values(), true_boxes, strict=True)
             ]
+    listed_boxes = model.caption(scene, checked=False).boxes
+    best_ious = box_iou(listed_boxes, true_boxes).max(axis=0, initial=0)
+    hits["the best choice among the listed boxes"] = list(best_ious >= _IOU)
     classes = scene.objects.classes
     hits["true class and chance"] = [1 / (classes == classes[row]).sum() for row, _ in queries]
     return hits
