@@ -97,6 +97,7 @@ nav:
       - The included model: results/indoor.md
       - results/training.md
       - results/finetuning.md
+      - results/mixer-worth.md
       - results/features.md
       - results/pseudocap.md
       - results/scene-graph.md
