@@ -18,6 +18,7 @@ import numpy as np
 import trimesh
 from PIL import Image
 
+from pvcap.geometry import estimate_normals
 from pvcap.io.colours import srgb_to_linear
 from pvcap.io.scans.formats import read_scan_file
 from pvcap.scene import Scene
@@ -30,8 +31,10 @@ def resampled(scene: Scene, points: int) -> Scene:
     """With so many points. Those that repeat are moved along their surface, by about 1 cm."""
     random = np.random.default_rng(0)
     rows = np.sort(np.resize(random.permutation(len(scene.xyz)), points))
-    scene, repeats = scene.with_points(rows), np.diff(rows, prepend=-1) == 0
-    jitter = np.cross(scene.normal, random.normal(0, 0.01, (points, 3))) * repeats[:, None]
+    is_repeat = np.diff(rows, prepend=-1) == 0
+    normal = estimate_normals(scene.xyz) if scene.normal is None else scene.normal
+    jitter = np.cross(normal[rows], random.normal(0, 0.01, (points, 3))) * is_repeat[:, None]
+    scene = scene.with_points(rows)
     return replace(scene, xyz=scene.xyz + jitter.astype(np.float32))
 
 
