@@ -8,12 +8,14 @@ import pytest
 import torch
 
 import pvcap
+from benchmarks.storeys import on_origin, stacked
 from pvcap import weights
 from pvcap.class_map import best_classes, class_map
 from pvcap.geometry import box_iou
 from pvcap.labels import LABEL_SETS, LabelSet
 from pvcap.model import devices
 from pvcap.model.heads.captioning.compiled import CompiledDecoding
+from pvcap.scene import Scene
 from pvcap.synth import subject_of
 from pvcap.synth.simulation import SimulationSettings, simulate_scene
 
@@ -120,6 +122,20 @@ def test_masks_follow_their_objects_through_tiles(model, scenes):
     assert (abs(floor.xyz[marked] - boxes[:, :3]) < boxes[:, 3:] / 2 + 0.5).all()
     first, second = marked.reshape(2, -1).mean(axis=1)
     assert first > 0.1 and second == pytest.approx(first, rel=0.25)
+
+
+def test_what_is_upstairs_does_not_change_the_captions_downstairs(model, scenes):
+    def captions_downstairs(upstairs):
+        floors = stacked([on_origin(scenes[0]), on_origin(upstairs)], slab=0.3)
+        xyz = np.vstack(floors).astype(np.float32)
+        rgb = np.vstack([scenes[0].rgb, upstairs.rgb])
+        found = model.caption(Scene.unlabelled("house", xyz, rgb, None))
+        assert found.storeys.max() == 1
+        return [found.captions[row] for row in np.flatnonzero(found.storeys == 0)]
+
+    first, *others = (captions_downstairs(upstairs) for upstairs in scenes)
+    assert len(first) > 5
+    assert all(captions == first for captions in others)
 
 
 def test_it_is_scored_under_a_databases_own_classes(shell, one_room):

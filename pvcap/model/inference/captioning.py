@@ -8,6 +8,7 @@ from pvcap.model.inference.checking import checked_captions
 from pvcap.model.inference.decoding import best_captions
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
+from pvcap.model.inference.tiles import Tile
 from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.records import Detections, NetworkOutput
 from pvcap.results import CaptionResult
@@ -33,11 +34,13 @@ def caption(
         photos.check_scene(scene)
 
     def write_captions(
-        output: NetworkOutput, detections: Detections, objects: FoundObjects
+        output: NetworkOutput, detections: Detections, objects: FoundObjects, tile: Tile
     ) -> list[tuple[str, ...]]:
-        if checked:
-            return checked_captions(model, output, detections, objects, scene.xyz, beams)
-        return best_captions(model, output, detections, beams)
+        if not checked:
+            return best_captions(model, output, detections, beams)
+        is_wanted = tile.reports(objects.boxes)
+        xyz = tile.scene.xyz  # the walls of another storey hide nothing here
+        return checked_captions(model, output, detections, objects, xyz, beams, is_wanted)
 
     found = find_objects(model, scene, min_score, write_captions)
     captions = [detokenize(tokens) for tokens in found.values]

@@ -23,6 +23,7 @@ def checked_captions(
     objects: FoundObjects,
     xyz: np.ndarray,
     beams: int,
+    is_wanted: np.ndarray | None = None,
 ) -> list[tuple[str, ...]]:
     """The tokens of a caption for each box that agrees with its class and with the other boxes.
 
@@ -36,6 +37,7 @@ def checked_captions(
         objects: The same boxes, with their attributes.
         xyz: (N, 3) the scene's points, in metres.
         beams: How many captions the head proposes for each.
+        is_wanted: (K,) which boxes need a caption. The others get no tokens. By default all do.
     """
     if beams < 1:
         raise PvcapError(f"Search needs at least one beam, not {beams}.")
@@ -45,4 +47,7 @@ def checked_captions(
         for row, found in enumerate(search_captions(model, prompt, beams, beams)):
             candidates[row] = [caption.tokens for caption in found if caption.confidence > 0]
     chooser = CaptionChooser(objects, xyz, model.config.head.min_score)
-    return [chooser.choose(row, sentences) for row, sentences in enumerate(candidates)]
+    return [
+        chooser.choose(row, sentences) if is_wanted is None or is_wanted[row] else ()
+        for row, sentences in enumerate(candidates)
+    ]

@@ -12,6 +12,7 @@ from pvcap.graph.storeys import StoreyGraphs
 from pvcap.model.inference.grounding_logits import grounding_logits
 from pvcap.model.inference.objects import FoundObjects
 from pvcap.model.inference.scenes import find_objects
+from pvcap.model.inference.tiles import Tile
 from pvcap.model.ops.tf32 import in_tf32
 from pvcap.model.records import Detections, NetworkOutput, Tokens
 from pvcap.results import GroundingResult, log_softmax
@@ -53,7 +54,9 @@ def ground(
         return []
     sentences = [tokenize(text) for text in texts]
 
-    def score(output: NetworkOutput, detections: Detections, _: FoundObjects) -> list[np.ndarray]:
+    def score(
+        output: NetworkOutput, detections: Detections, _objects: FoundObjects, _tile: Tile
+    ) -> list[np.ndarray]:
         return list(head_logits(model, output, detections, sentences, checked))
 
     found = find_objects(model, scene, min_score, score)

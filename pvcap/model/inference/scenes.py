@@ -7,7 +7,7 @@ import numpy as np
 
 from pvcap.model.inference.detection import MIN_SCORE, detect
 from pvcap.model.inference.objects import FoundObjects, find_attributes, listed_detections
-from pvcap.model.inference.tiles import merge_tiles, split_into_tiles
+from pvcap.model.inference.tiles import Tile, merge_tiles, split_into_tiles
 from pvcap.model.inputs import prepare_scene
 from pvcap.model.records import Detections, NetworkOutput
 from pvcap.results import CaptionResult
@@ -49,7 +49,7 @@ def find_objects(
     model: "Network",
     scene: Scene,
     min_score: float,
-    run_language_head: Callable[[NetworkOutput, Detections, FoundObjects], list[T]],
+    run_language_head: Callable[[NetworkOutput, Detections, FoundObjects, Tile], list[T]],
 ) -> SceneObjects[T]:
     """Find a scene's objects. `caption` and `ground` both do it here, so their rows agree.
 
@@ -58,7 +58,8 @@ def find_objects(
         scene: In metres, with z up.
         min_score: Fainter boxes are left out.
         run_language_head: Called for each tile while its features are at hand. It gives a value,
-            such as a caption, for each of the tile's boxes.
+            such as a caption, for each of the tile's boxes. The values of those that the tile
+            does not report are dropped.
     """
     per_tile = []
     values: list[T] = []
@@ -70,7 +71,7 @@ def find_objects(
         output, [detections] = detect(model, [tensors], min(min_score, MIN_SCORE))
         detections = listed_detections(model, detections, min_score)
         objects, masks = find_attributes(model, output, detections, tile.scene)
-        tile_values = run_language_head(output, detections, objects)
+        tile_values = run_language_head(output, detections, objects, tile)
 
         reported = np.flatnonzero(tile.reports(objects.boxes))
         new_rows = np.full(len(objects) + 1, -1, np.int32)
