@@ -92,12 +92,15 @@ def test_every_kind_lowers_its_loss_and_answers_the_same_after_reloading(model, 
     loaded = pvcap.load(tmp_path, "cpu")
     assert loaded.config == model.config
     scene = db[0].with_points(np.arange(0, len(db[0].xyz), 40))
+    scores = model.caption(scene, min_score=0, checked=False).scores
+    high_score = 0.999 * scores[:5].min()  # checking hundreds of an untrained head's boxes is slow
     for ask in (
-        lambda m: m.caption(scene, min_score=0),
+        lambda m: m.caption(scene, min_score=0, checked=False),
+        lambda m: m.caption(scene, min_score=high_score),
         lambda m: m.ground(scene, "a chair", min_score=0),
     ):
         np.testing.assert_equal(tuple(ask(loaded)), tuple(ask(model)))
-    assert len(loaded.caption(scene, min_score=0).boxes) > 0
+    assert len(loaded.caption(scene, min_score=high_score).boxes) > 0
 
 
 def test_the_example_backbone_is_short_and_trains_saves_and_reloads(tmp_path):

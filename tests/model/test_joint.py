@@ -62,11 +62,12 @@ def test_a_checkpoint_gives_the_same_captions_and_groundings(model, db, tmp_path
     save_checkpoint(Checkpoint(model, "scanrefer", {}), tmp_path / "model.safetensors")
     loaded = pvcap.load(tmp_path, "cpu")
     for ask in (
-        lambda m: m.caption(db[0], min_score=0),
+        lambda m: m.caption(db[0], min_score=0, checked=False),
         lambda m: m.ground(db[0], "a sofa", min_score=0, checked=False),
     ):
-        assert len(ask(model).boxes) > 0
-        np.testing.assert_equal(tuple(ask(loaded)), tuple(ask(model)))
+        answer = ask(model)
+        assert len(answer.boxes) > 0
+        np.testing.assert_equal(tuple(ask(loaded)), tuple(answer))
 
 
 def test_every_weight_learns(model, db):
