@@ -23,7 +23,10 @@ CASES = {
     "tiny, cagroup head": ("tiny", {"kind": "cagroup", "width": 16, "group_kernel": 3}),
 }
 # Those run with the papers' language heads, and these with the presets' own.
-WITH_OUR_HEADS = {f"{name}, our heads": CASES[name] for name in ("tiny", "tiny-3djcg")}
+WITH_OUR_HEADS = {
+    "tiny, our heads": ("tiny", {"proposals": 256}),  # fewer, since these heads score every pair
+    "tiny-3djcg, our heads": ("tiny-3djcg", {}),
+}
 PAPERS_HEADS = {"caption": {"neighbours": 0}, "grounding": {"kind": "attention", "paste": 0.1}}
 # A low rate keeps another processor's rounding from growing over the steps.
 SLOWLY = {"learning_rate": 1e-4}
