@@ -1,5 +1,6 @@
 PYTHON ?= $(firstword $(shell command -v python3.11) python3)
 BIN := .venv/bin
+PIP ?= $(BIN)/pip
 
 .PHONY: indoor demo test lint docs bench wheel-check lock
 
@@ -41,7 +42,7 @@ wheel-check: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint requirements.lock --editable ".[dev]"
+	VIRTUAL_ENV=.venv $(PIP) install --constraint requirements.lock --editable ".[dev]"
 	touch $@
 
 # Lock the newest versions that go with one torch. Its CUDA packages follow from its own pins.

@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 from pvcap_cli import db as db_cli
 from pvcap_cli import main, mix
@@ -59,7 +60,13 @@ def one_room(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def learned(one_room, tmp_path_factory):
-    """For a preset's name, a run that has learned that room by heart."""
+    """For a preset's name, a run that has learned that room by heart.
+
+    The first of pytest's workers to ask trains it, and the others open the finished run.
+    """
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
 
     @cache
     def run(name):
@@ -73,8 +80,10 @@ def learned(one_room, tmp_path_factory):
             "hide_normals": 0.3 * voxels,
             "augment": {"mirror": 0, "quarter_turns": False, "yaw": 0, "scale": 0.06 * voxels},
         }
-        config, folder = preset(name).updated(changes), tmp_path_factory.mktemp("run")
-        return train(one_room, config, folder, stages="mle", device="cpu")
+        config = preset(name).updated(changes)
+        folder = shared / f"learned-{name}"
+        with FileLock(shared / f"learned-{name}.lock"):
+            return train(one_room, config, folder, stages="mle", device="cpu", resume=True)
 
     return run
 

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from pvcap.augment import Mixer
 from pvcap.scene import Caption
 from pvcap.viz import View, save
+from pvcap.viz.view import downsample_views
 
 MARKUP = "</script><img src=x onerror=\"document.title='taken'\"> <!-- {{ 1 }} ü"
 
@@ -50,8 +51,9 @@ def predictions_for(scene, rows, scores, classes=None):
 
 @pytest.fixture
 def crowded(db, tmp_path):
-    """A page of the two scans with most objects."""
-    save([View.of(db[row]) for row in np.argsort(-db.scene_table.objects)[:2]], tmp_path / "p.html")
+    """A page of the two scans with most objects, thinned since Chromium draws them on the CPU."""
+    views = [View.of(db[row]) for row in np.argsort(-db.scene_table.objects)[:2]]
+    save([downsample_views([view], 5000)[0] for view in views], tmp_path / "p.html")
     return tmp_path / "p.html"
 
 
