@@ -114,7 +114,7 @@ def _judge_up(
 
 
 @app.command()
-def upright(seed: int = 2, scans: int = 60, count: int = 30) -> None:
+def upright(seed: int = 4, scans: int = 60, count: int = 30) -> None:
     """How often up is found within 5°, however the camera is held and the poses are turned."""
     np_rng = np.random.default_rng(seed)
     outcomes: dict[tuple[str, ...], list[str]] = {}

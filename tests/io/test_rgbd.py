@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks.rgbd import in_memory, share_covered, share_near_mesh, simulate
 from pvcap import PvcapError
 from pvcap.geometry import transform_points
+from pvcap.geometry.orientation import find_up_from_cameras
 from pvcap.io import read_scan
 from pvcap.io.rgbd import (
     Frame,
@@ -188,6 +189,22 @@ def test_a_capture_comes_out_upright_however_it_was_held(quarter_turns, room, tm
     assert share_near_mesh(in_room, mesh, 0.02, samples=300) > 0.97
     cameras = open_frames(tmp_path).transformed(scene.transform)
     assert np.any([project_points(f, scene.xyz[::50]).visible for f in cameras], 0).mean() > 0.97
+
+
+@pytest.mark.parametrize("quarter_turns", [1, 2])
+def test_a_few_turned_images_are_stood_upright_or_refused(quarter_turns):
+    world = rigid([1, 1, 0])
+    for index in range(20):
+        frames, _ = simulate(1, index, 30, RGBDCamera(depth_width=128))
+        one_way = frames.take(np.argsort(frames.poses[:, 0, 2])[:6]).transformed(world)
+        surface = fuse_frames(in_memory(one_way, colour=False), voxel_size=0.04)
+        poses = one_way.poses @ rigid([0, 0, quarter_turns * np.pi / 2])
+        try:
+            up = find_up_from_cameras(poses, surface.xyz, surface.normal)
+        except PvcapError as error:
+            assert "--up" in str(error)
+        else:
+            assert up @ world[:3, 2] > 0.99, index
 
 
 def test_upside_down_images_are_settled_by_the_files_axes_or_by_the_user(frames, tmp_path):

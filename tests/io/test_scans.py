@@ -165,6 +165,8 @@ def test_text_as_people_save_it(tmp_path, text):
         ("a.xyz", b"1 2 3\n1 2 n/a\n4 5 6\n", "line 2 "),
         ("a.xyz", b"1 2 n/a\n4 5 6\n", "line 1 "),
         ("a.csv", b"x,y,z,red,green,blue\n1,2,3,n/a,5,6\n", "line 2 has no number for red"),
+        ("a.csv", b"x,y,z\n#N/A,2,3\n4,5,6\n", "line 2 has something that is not a number"),
+        ("a.csv", b"1,2,3\n#DIV/0!,2,3\n4,5,6\n", "line 2 .*#DIV/0!"),
         ("a.pts", b"3\n1 2 3\n", "declares 3 points"),
         ("a.off", b"OFF\n1 1 0\n0 0 0\n3 0 1 2\n", "does not have"),
         *((f"a.{kind}", b"<html>Not found</html>", "") for kind in ("obj", "glb", "laz", "npy")),

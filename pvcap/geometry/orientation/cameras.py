@@ -25,9 +25,10 @@ _CLIMB_WEIGHT = 0.5  # of the share of their movement that is vertical
 _STILL_METRES = 0.3  # added to that movement, so that a camera's wobble counts for little
 _SIDEWAYS_COST = 0.1  # of images that are on their side
 _OFF_SURFACE_COST = 0.1  # of a vertical that no surfaces agree with
+_MIN_COST_MARGIN = 0.05  # by which the vertical must beat every direction that is far from it
 
 # A balance, from -1 to 1, is how far surfaces that face a direction outnumber those that face away.
-_MIN_UPRIGHT_BALANCE = -0.1  # if both balances are lower, upright images are in doubt
+_MIN_UPRIGHT_BALANCE = 0.25  # if both balances are lower, upright images are in doubt
 _MIN_SIDEWAYS_BALANCE = 0.25  # their mean must be this far from 0, if images are on their side
 _USUAL_UP_AXES = ("y", "z")  # of a tracker that senses gravity. They settle a doubt.
 _MIN_HORIZONTAL_COSINE = 0.9
@@ -59,7 +60,7 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
     surface_axes = find_manhattan_axes(normal)
     verticals = _find_verticals(poses, surface_axes, is_sideways=False)
     verticals += _find_verticals(poses, surface_axes, is_sideways=True)
-    _, direction, is_sideways = min(verticals, key=lambda vertical: vertical.cost)
+    _, direction, is_sideways = _choose_vertical(verticals)
     sample = UniformSample(xyz, normal, origin=np.zeros(3), voxel_size=0.0)
     rotation = rotation_to_z(direction)
     direction = (find_tilt(sample.rotated(rotation), min_radians=0) @ rotation)[2]
@@ -69,9 +70,10 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
     for sign in (1, -1):
         if direction_name(sign * direction) in _USUAL_UP_AXES and sign * balances.mean() > 0:
             return sign * direction
-    if not is_sideways and balances.max() >= _MIN_UPRIGHT_BALANCE:
+    balances_agree = balances.prod() >= 0
+    if not is_sideways and balances_agree and balances.max() >= _MIN_UPRIGHT_BALANCE:
         return direction
-    if is_sideways and abs(balances.mean()) >= _MIN_SIDEWAYS_BALANCE and balances.prod() >= 0:
+    if is_sideways and balances_agree and abs(balances.mean()) >= _MIN_SIDEWAYS_BALANCE:
         return np.sign(balances.mean()) * direction
     for candidate in (direction, -direction):
         if direction_name(candidate) in _USUAL_UP_AXES:
@@ -81,6 +83,19 @@ def find_up_from_cameras(poses: np.ndarray, xyz: np.ndarray, normal: np.ndarray)
         f"its images {doubt}, and {direction_name(direction)} or {direction_name(-direction)} "
         "could be up. Say which with --up."
     )
+
+
+def _choose_vertical(verticals: list[_Vertical]) -> _Vertical:
+    """Take the vertical of least cost, unless another axis fits the cameras about as well."""
+    best, *others = sorted(verticals, key=lambda vertical: vertical.cost)
+    for rival in others:
+        is_other_axis = abs(rival.direction @ best.direction) < _MIN_SURFACE_COSINE
+        if is_other_axis and rival.cost - best.cost < _MIN_COST_MARGIN:
+            raise PvcapError(
+                "its cameras turn too little to show whether its images are on their side. "
+                "Say which way is up with --up."
+            )
+    return best
 
 
 def _find_verticals(

@@ -18,6 +18,7 @@ from pvcap.io.scans.tables import surface_from_table
 _NUMBER = re.compile(r"\s*[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)\s*", re.IGNORECASE)
 # What is not part of the names in a header line: units such as "(m)", and a leading # or //.
 _UNITS_OR_COMMENT_MARK = re.compile(r" ?[(\[].*?[)\]]|^[#/ ]+")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A\b|(DIV/0|NULL|NUM|REF|VALUE)!|NAME\?)")  # not a comment
 _MAX_HEADER_LINES = 100
 _COLMAP_COLUMNS = ("id", "x", "y", "z", "r", "g", "b")  # then an error, and a track of any length
 _LEICA_COLUMNS = ("x", "y", "z", "intensity", "r", "g", "b")  # of a seven-column PTS file
@@ -149,6 +150,8 @@ class _PointRows:
         for line_number, line in self._lines:
             self.line_number = line_number
             self.line = line
+            if _SPREADSHEET_ERROR.match(line):
+                raise ValueError("a line starts with something that is not a number")
             surplus_cells = len(line.replace('"', "").split(separator)) - self._num_cells
             if surplus_cells == 0 or (surplus_cells > 0 and self._allow_more_cells):
                 row = line if separator == "," else line.replace(",", ".")
@@ -163,7 +166,9 @@ class _PointRows:
 def _read_layout(path: Path, file: TextIO) -> _TextLayout:
     """Read up to and including the first line that has three numbers."""
     header_lines: list[str] = []
-    for line in file:
+    for line_number, line in enumerate(file, 1):
+        if _SPREADSHEET_ERROR.match(line):
+            raise ValueError(f"line {line_number} has something that is not a number")
         if not line.startswith("#"):
             separator = _guess_separator(line)
             is_numeric = _mark_numeric_cells(line, separator)
