@@ -14,15 +14,17 @@ from pathlib import Path
 import orjson
 import xxhash
 
-from pvcap.db import Store, build_database
+from pvcap.db import Store
+from pvcap.db.generated import generate_database
 from pvcap.db.manifest import read_header
 from pvcap.db.storage import storage_at
 from pvcap.errors import PvcapError
 from pvcap.io.datasets import scannet
-from pvcap.io.datasets.folder import GENERATED_MARKER_FILE, GENERATED_NOTE
+from pvcap.io.datasets.folder import GENERATED_MARKER_FILE
 from pvcap.io.limits import MAX_FUSED_FRAMES
 from pvcap.io.rgbd.scannet_writer import frame_file_names
 from pvcap.label_names import INDOOR, NYU40
+from pvcap.labels import LABEL_SETS
 from pvcap.runtime.parallel import run_tasks
 from pvcap.synth.furniture.model_files import pack_models
 from pvcap.synth.room import STRUCTURE_NAMES
@@ -124,11 +126,7 @@ def write_database(
     with _simulation_settings(scenes, seed, spacing, unusual, furniture, workers) as settings:
         validation_indices = _VALIDATION_INDICES[:_MAX_DATABASE_VALIDATION_SCENES]
         tasks = [(settings, k, _split_of(k, validation_indices)) for k in range(scenes)]
-        simulated = run_tasks(
-            simulate_scene, tasks, "Generating rooms", workers, _MIN_SCENES_PER_PROCESS
-        )
-        # Every scene has its split already, so no more are held out.
-        return build_database(simulated, path, hold_out=0, notes=[GENERATED_NOTE])
+        return generate_database(simulate_scene, tasks, LABEL_SETS["indoor"], path, workers)
 
 
 @contextmanager
