@@ -3,14 +3,18 @@
 import gc
 import os
 import signal
+import tempfile
 import threading
 from collections.abc import Iterable
+from multiprocessing import reduction
 from typing import Any, Self
 
 import joblib
+import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from pvcap.errors import PvcapError
 from pvcap.model.records import SceneTensors
 from pvcap.train.samples import Sample, TrainingSamples
 
@@ -20,9 +24,11 @@ _MAX_DEFAULT_WORKERS = 8
 class SampleBatch:
     """Some `samples`, with their scenes packed end to end, so that each field is one upload.
 
-    They travel between processes as arrays in a pipe. Tensors would go through shared memory, of
-    which Docker gives 64 MB. And since this is no tuple or list, a loader that pins memory leaves
-    the samples' own tuples alone.
+    Since this is no tuple or list, a loader that pins memory leaves the samples' own tuples alone.
+
+    From a worker, the scenes travel in a temporary file that has no name. Tensors would go through
+    shared memory, of which Docker gives 64 MB. And a pipe is read in small pieces, each of which
+    waits for the training loop to let go of Python's global lock.
     """
 
     def __init__(self, samples: Iterable[Sample]) -> None:
@@ -31,13 +37,31 @@ class SampleBatch:
         fields = list(zip(*scenes, strict=True))
         self._lengths = [[len(tensor) for tensor in field] for field in fields]
         self._packed = SceneTensors(*map(torch.cat, fields))
+        self._file: Any = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_packed": [tensor.numpy() for tensor in self._packed]}
+    @classmethod
+    def for_another_process(cls, samples: Iterable[Sample]) -> Self:
+        """A batch of `samples` that is of use only once it has been pickled, and loaded again."""
+        batch = cls(samples)
+        try:
+            with tempfile.TemporaryFile() as file:
+                for tensor in batch._packed:
+                    np.save(file, tensor.numpy())
+                file.seek(0)
+                batch._file = reduction.DupFd(file.fileno())
+        except OSError as error:
+            raise PvcapError(
+                f"{tempfile.gettempdir()}: a loader cannot write a batch there ({error}). "
+                "Set TMPDIR to a folder that has room, or pass --set workers=0."
+            ) from error
+        del batch._packed
+        return batch
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._packed = SceneTensors(*map(torch.from_numpy, state["_packed"]))
+        with os.fdopen(self._file.detach(), "rb") as file:
+            arrays = [np.load(file) for _ in SceneTensors._fields]
+        self._packed = SceneTensors(*map(torch.from_numpy, arrays))
 
     def pin_memory(self) -> Self:
         """Move the scenes to page-locked memory. torch's loader calls this."""
@@ -67,7 +91,7 @@ def make_loader(
     return DataLoader(
         samples,
         batch_sampler=indices,
-        collate_fn=SampleBatch,
+        collate_fn=SampleBatch.for_another_process if workers else SampleBatch,
         num_workers=workers,
         pin_memory=on_gpu,
         generator=torch.Generator(),

@@ -61,7 +61,7 @@ def test_batches_need_no_shared_memory_and_keep_their_tuples_when_pinned(db, mon
     samples = TrainingSamples(db, TINY, ("scanrefer",), "scst", 2)
     sent = [samples[0], samples[1]]
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
-    batch = pin_memory(pickle.loads(ForkingPickler.dumps(SampleBatch(sent))))
+    batch = pin_memory(pickle.loads(ForkingPickler.dumps(SampleBatch.for_another_process(sent))))
     for sample, wanted in zip(batch.samples_on(torch.device("cpu")), sent, strict=True):
         assert not sample.scene.xyz.is_shared()
         torch.testing.assert_close(sample.scene, wanted.scene, rtol=0, atol=0)
