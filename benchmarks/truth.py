@@ -53,7 +53,7 @@ def caption_fault(caption: str, name: str, colour: str | None, true_phrases: set
             others = {phrase.replace(anchor, word) for word in broader_names(anchor)}
             allowed |= others | {other.replace("other ", "") for other in others}
             allowed |= {other.replace(" the ", " the other ", 1) for other in others}
-    phrases = phrases_in(caption)
+    phrases = phrases_in(caption.replace(" another ", " the other "))
     judged_names = {named, *(anchor for phrase in phrases for anchor in names_in(phrase))}
     return "" if set(phrases) <= allowed and set(names_in(caption)) <= judged_names else "relation"
 

@@ -71,6 +71,15 @@ def test_a_caption_names_no_anchor_that_is_doubtful_or_behind_a_wall():
     assert "table" not in chosen(sentence, xyz=np.vstack([FLOOR, wall]))
 
 
+def test_a_caption_says_the_other_chair_only_if_there_are_two():
+    sentence = "a chair near the other chair ."
+    two, three = (
+        replace(OBJECTS.take(np.zeros(count, int)), boxes=OBJECTS.boxes[:count]) for count in (2, 3)
+    )
+    assert chosen(sentence, objects=two) == sentence
+    assert chosen(sentence, objects=three) == "a chair near another chair ."
+
+
 def test_a_caption_gives_a_colour_only_if_most_points_have_it():
     sentence = "a blue chair near the table ."
     assert chosen(sentence) == chosen("a red chair near the table .") == sentence

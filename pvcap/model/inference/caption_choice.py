@@ -8,6 +8,7 @@ import numpy as np
 from pvcap.geometry.barriers import Barriers
 from pvcap.graph import MAX_OBJECTS, MAX_TOKENS, SceneGraph
 from pvcap.graph.colours import colour_probabilities
+from pvcap.graph.describing import is_plural_name
 from pvcap.graph.relations import NEAR_METRES
 from pvcap.graph.repair import Tokens
 from pvcap.model.inference.objects import FoundObjects
@@ -82,12 +83,12 @@ class CaptionChooser:
             if not is_suitable or not graph.confirms(tokens, graph_row):
                 continue
             passes = sum(trial.confirms(tokens, 0) for trial in trials)
-            if passes == len(trials):
-                return tokens
             if passes > most_passes:
                 best = tokens
                 most_passes = passes
-        return best
+            if passes == len(trials):
+                break
+        return _with_another(best, graph, graph_row)
 
     def _context(self, row: int) -> FoundObjects:
         """The object, then those round it. Any that may not be an anchor is only an "object"."""
@@ -134,6 +135,14 @@ def _sentences(graph: SceneGraph, candidates: Sequence[Tokens]) -> Iterator[Toke
             yield repaired
     for sentence in graph.descriptions(0, _NUM_DESCRIPTIONS):
         yield tuple(tokenize(sentence))
+
+
+def _with_another(tokens: Tokens, graph: SceneGraph, row: int) -> Tokens:
+    """Say "another chair" for "the other chair", if the object in `row` has several namesakes."""
+    name = graph.names[row]
+    if graph.names.count(name) <= 2 or is_plural_name(name):
+        return tokens
+    return tuple(" ".join(tokens).replace(" the other ", " another ").split())
 
 
 def _locations(claims: Sequence[Claim]) -> list[Claim]:
