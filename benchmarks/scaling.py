@@ -3,11 +3,13 @@
 python -m benchmarks.scaling [--only rooms,storeys,points,graph,files,datasets]
 
 Times are CPU times on one thread. Commands run inside this process, so they leave out start-up.
+The user time leaves out the system's, which mostly goes to handing out fresh pages of memory.
 Memory is the peak above what the process held before, as Linux reports it.
 """
 
 import io
 import re
+import resource
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator
@@ -153,27 +155,41 @@ def _megabytes(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
 
 
-def _measure(jobs: Jobs) -> dict[str, tuple[float, float]]:
-    """Each job's CPU seconds and megabytes."""
+def _user_clock() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime
+
+
+def _measure(jobs: Jobs) -> dict[str, tuple[float, float, float]]:
+    """Each job's CPU seconds, the user time among those, and its megabytes."""
     costs = {}
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for title, job in jobs:
             Path("/proc/self/clear_refs").write_text("5")  # which resets this process's peak
             held = _megabytes("VmRSS")
-            costs[title] = seconds(job, cpu_clock), _megabytes("VmHWM") - held
+            user_start = _user_clock()
+            time = seconds(job, cpu_clock)
+            costs[title] = time, _user_clock() - user_start, _megabytes("VmHWM") - held
     return costs
 
 
-def main(only: Annotated[str, typer.Option(help="Which inputs.")] = ",".join(_INPUTS)) -> None:
+def main(
+    only: Annotated[str, typer.Option(help="Which inputs.")] = ",".join(_INPUTS),
+    repeats: Annotated[int, typer.Option(min=1, help="Each figure is their median.")] = 3,
+) -> None:
     torch.set_num_threads(1)
-    print("| Input | Work | Small, ms | Tenfold, ms | Growth | Small, MB | Tenfold, MB |")
-    print("|---" * 7 + "|")
+    print("| Input | Work | Small, ms | Tenfold, ms | Growth | Tenfold user time, ms ", end="")
+    print("| Small, MB | Tenfold, MB |")
+    print("|---" * 8 + "|")
     for name in only.split(","):
-        _, small, large = (_measure(_INPUTS[name](scale)) for scale in (1, 1, 10))  # one compiles
-        for title, (time, memory) in small.items():
-            large_time, large_memory = large[title]
+        _measure(_INPUTS[name](1))  # which compiles
+        turns = [[_measure(_INPUTS[name](scale)) for scale in (1, 10)] for _ in range(repeats)]
+        for title in turns[0][0]:
+            small, large = np.median([[costs[title] for costs in turn] for turn in turns], axis=0)
+            time, _, memory = small
+            large_time, large_user_time, large_memory = large
             cells = [name, title, f"{1000 * time:,.1f}", f"{1000 * large_time:,.1f}"]
-            cells += [f"{large_time / time:.1f}×", f"{memory:,.0f}", f"{large_memory:,.0f}"]
+            cells += [f"{large_time / time:.1f}×", f"{1000 * large_user_time:,.1f}"]
+            cells += [f"{memory:,.0f}", f"{large_memory:,.0f}"]
             print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -33,7 +33,7 @@ def ply_bytes(
         for property_name, column in table.items():
             type_code = column.dtype.str[1:]  # without the byte order
             header.append(f"property {PLY_TYPE_NAMES[type_code]} {property_name}")
-        body.append(rows.tobytes())
+        body.append(rows.view(np.uint8).data)
 
     add_element("vertex", columns)
     if faces is not None:
@@ -41,7 +41,7 @@ def ply_bytes(
         triangles["num_corners"] = 3
         triangles["corners"] = faces
         header += [f"element face {len(faces)}", "property list uchar int vertex_indices"]
-        body.append(triangles.tobytes())
+        body.append(triangles.view(np.uint8).data)
     for name, table in (elements or {}).items():
         add_element(name, table)
     header.append("end_header\n")

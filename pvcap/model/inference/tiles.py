@@ -20,8 +20,8 @@ MAX_TILES = 2_000
 """A scan that fills more is refused."""
 
 # Lengths are in metres. An object of up to 4 m is whole in the tile that has its centre.
-_MAX_CORE_SIDE = 7.0
 _OVERLAP = 2.0
+_MAX_CORE_SIDE = MAX_UNTILED_SIDE - 2 * _OVERLAP
 _CENTRE_TOLERANCE = 0.3  # two tiles may disagree on a centre by this much, and neither lose it
 _MAX_POINTS_PER_TILE = 1_000_000
 _MIN_POINTS_PER_TILE = 50  # fewer in a square are strays
