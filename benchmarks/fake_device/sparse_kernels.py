@@ -167,6 +167,54 @@ def _sorted(
     out.zero_().view(-1, *sums.shape)[0] = sums  # the first split takes every offset
 
 
+def _nothing(**_: Any) -> None:
+    """For a kernel that only prepares sums, which the next one's form here computes itself."""
+
+
+def _norm_relu(
+    sums: Tensor,
+    residual: Tensor | None,
+    out: Tensor,
+    standardised: Tensor,
+    scale: Tensor,
+    norm_weight: Tensor,
+    norm_bias: Tensor,
+    running_mean: Tensor,
+    running_variance: Tensor,
+    eps: float,
+    momentum: float,
+    CLEARS_SUMS: bool,
+    **_: Any,
+) -> None:
+    values = batch_norm(
+        sums.float(), running_mean, running_variance, training=True, momentum=momentum, eps=eps
+    )
+    standardised[:] = values
+    scale[:] = norm_weight * (sums.float().var(0, correction=0) + eps).rsqrt()
+    out[:] = (values * norm_weight + norm_bias + (0 if residual is None else residual)).relu_()
+    if CLEARS_SUMS:
+        sums.zero_()
+
+
+def _norm_gradient(
+    grad_out: Tensor,
+    out: Tensor,
+    standardised: Tensor,
+    scale: Tensor,
+    grad_sums: Tensor,
+    grad_weight: Tensor,
+    grad_bias: Tensor,
+    grad_residual: Tensor | None,
+    **_: Any,
+) -> None:
+    gradient = grad_out.float() * (out > 0)
+    grad_weight[:] = (gradient * standardised).sum(0)
+    grad_bias[:] = gradient.sum(0)
+    grad_sums[:] = scale * (gradient - (grad_bias + standardised * grad_weight) / len(out))
+    if grad_residual is not None:
+        grad_residual[:] = gradient
+
+
 SPARSE_FORMS: dict[str, Callable[..., None]] = {
     "_pairs_kernel": _pairs,
     "_table_kernel": _table,
@@ -175,5 +223,9 @@ SPARSE_FORMS: dict[str, Callable[..., None]] = {
     "_weight_gradient_kernel": _weight_gradient,
     "_finish_kernel": _finish,
     "_sorted_kernel": _sorted,
+    "_moments_kernel": _nothing,
+    "_norm_relu_kernel": _norm_relu,
+    "_gradient_sums_kernel": _nothing,
+    "_norm_gradient_kernel": _norm_gradient,
 }
 """Those functions, by their kernels' names."""

@@ -18,6 +18,7 @@ _WAITING |= {"_unique", "_unique2", "unique_consecutive", "unique_dim"}
 _FREE = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_"}
 _FREE |= {"_unsafe_view", "unsafe_split", "squeeze_", "unsqueeze_", "t_", "transpose_"}
 _FREE |= {"_local_scalar_dense"}
+_FREE |= {"_has_compatible_shallow_copy_type"}  # a question that the stand-in itself asks
 _PRODUCTS = {"mm", "addmm", "bmm", "baddbmm"}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
 

@@ -15,7 +15,7 @@ from pvcap.model.ops.sparse import (
 from pvcap.model.ops.sparse.grid import MAX_CELL
 
 pytest.importorskip("triton")
-from pvcap.model.ops.sparse import sorted_backend, triton_backend
+from pvcap.model.ops.sparse import sorted_backend, training_norm, triton_backend
 from pvcap.model.ops.sparse.pair_lists import pair_lists
 from pvcap.model.ops.sparse.sorted_backend import SortedBackend
 from pvcap.model.ops.sparse.triton_backend import TritonBackend
@@ -116,6 +116,40 @@ def test_the_fused_norm_residual_and_relu(backend, min_programs, has_residual, m
     monkeypatch.setattr(BatchNorm, "forward", None)  # so that only a fused kernel can answer
     actual = layer.with_norm_relu(*layer_inputs(layer, make_grid(backend)), norm, residual)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("backend", "channels", "has_residual"),
+    [(TritonBackend(), 150, True), (SortedBackend(), 19, False)],
+)
+def test_the_fused_layer_trains_as_the_plain_layers_do(
+    backend, channels, has_residual, monkeypatch
+):
+    monkeypatch.setattr(training_norm, "_BLOCK_VALUES", 256)
+    monkeypatch.setattr(training_norm, "_MAX_ROW_PROGRAMS", 5)  # so that each has several blocks
+
+    def plain_layer(layer, x, grid, norm, residual=None):
+        return (norm(x @ layer.weight[0]) + (0 if residual is None else residual)).relu()
+
+    def two_layers(run, dtype):
+        torch.manual_seed(0)
+        layer = SubmanifoldConv(7, channels, 1, std=0.3).to(DEVICE, dtype)
+        norm = BatchNorm(channels, eps=0.1, momentum=0.3)
+        norm.weight.data.uniform_(0.2, 2)
+        norm.to(DEVICE, dtype)
+        x, grid = layer_inputs(layer, make_grid(backend))
+        x = (x + 100).to(dtype).requires_grad_()  # a mean that would drown plain sums of squares
+        first = run(layer, x, grid, norm)
+        out = run(layer, first[:, :7], grid, norm, first if has_residual else None)
+        grad_out = torch.randn(out.shape, generator=torch.manual_seed(2)).to(out)
+        gradients = torch.autograd.grad(out, (x, layer.weight, *norm.parameters()), grad_out)
+        return out, *gradients, norm.running_mean, norm.running_var
+
+    expected = two_layers(plain_layer, torch.float64)
+    monkeypatch.setattr(BatchNorm, "forward", None)  # so that only a fused kernel can answer
+    actual = two_layers(SubmanifoldConv.with_norm_relu, torch.float32)
+    for ours, plain in zip(actual, expected, strict=True):
+        assert (ours - plain).norm() < 2e-4 * plain.norm()
 
 
 @torch.no_grad()

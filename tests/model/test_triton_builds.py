@@ -76,6 +76,8 @@ with torch.autocast("cpu", torch.bfloat16):
 assert arguments["_forward_kernel"]["weight"].data_ptr() == grouped.weight.data_ptr(), "a copy"
 with torch.no_grad():
     layer.with_norm_relu(x, grid, norm)
+with torch.autocast("cpu", torch.bfloat16):
+    layer.with_norm_relu(x, grid, sparse.BatchNorm(64), norm.bias).sum().backward()
 
 grid = make_grid(sorted_backend.SortedBackend())
 out = layer(x.requires_grad_(), grid)  # split-K

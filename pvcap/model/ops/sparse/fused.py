@@ -4,6 +4,7 @@ Shapes: K matrices in a weight.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -36,6 +37,27 @@ class FusedBackend(Backend, ABC):
         dtype = torch.get_autocast_dtype(x.device.type)
         is_halved = torch.is_autocast_enabled(x.device.type) and dtype in self.half_dtypes
         return dtype if is_halved else torch.float32
+
+    def gradients(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        kernel_map: ConvolutionMap,
+        grad_out: Tensor,
+        is_needed: Sequence[bool],
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """The gradients of the `x` and the `weight` that `forward_kernel` got, from `grad_out`.
+
+        The first two of `is_needed` say which to compute. `kernel_map` is that of the forward pass.
+        """
+        grad_out = grad_out.to(x.dtype).contiguous()
+        grad_x = None
+        grad_weight = None
+        if is_needed[0]:
+            grad_x = self.forward_kernel(grad_out, weight.mT, kernel_map.transposed())
+        if is_needed[1]:
+            grad_weight = self.weight_gradient_kernel(x, grad_out, kernel_map)
+        return grad_x, grad_weight
 
     @abstractmethod
     def forward_kernel(self, x: Tensor, weight: Tensor, kernel_map: Any) -> Tensor:
@@ -86,11 +108,5 @@ class _FusedConvolution(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        grad_out = grad_out.to(x.dtype).contiguous()
-        grad_x = None
-        grad_weight = None
-        if ctx.needs_input_grad[0]:
-            grad_x = ctx.backend.forward_kernel(grad_out, weight.mT, ctx.kernel_map.transposed())
-        if ctx.needs_input_grad[1]:
-            grad_weight = ctx.backend.weight_gradient_kernel(x, grad_out, ctx.kernel_map)
-        return grad_x, grad_weight, None, None, None
+        gradients = ctx.backend.gradients(x, weight, ctx.kernel_map, grad_out, ctx.needs_input_grad)
+        return *gradients, None, None, None

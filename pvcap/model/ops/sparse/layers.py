@@ -57,8 +57,9 @@ class SparseConv(nn.Module):
         """Compute `relu(norm(self(x, grid_or_pooling)) + residual)`.
 
         On the Numba and Triton back ends, in evaluation mode and without gradients, all of that is
-        fused. The layers run one by one otherwise, and also if this layer or the norm has a hook,
-        or the norm is not exactly a `BatchNorm` with weights and running statistics.
+        fused. On Triton it is also fused in training mode, in a job of one process. The layers run
+        one by one otherwise, and also if this layer or the norm has a hook, or the norm is not
+        exactly a `BatchNorm` with weights and running statistics.
 
         Args:
             x: (input voxels, in_channels) features.
@@ -74,7 +75,8 @@ class SparseConv(nn.Module):
         else:
             backend = grid_or_pooling.backend
 
-        if isinstance(backend, NumbaBackend) and self._can_fuse(norm):
+        is_inference = not (norm.training or torch.is_grad_enabled())
+        if isinstance(backend, NumbaBackend) and is_inference and self._can_fuse(norm):
             kernel_map = self._kernel_map(grid_or_pooling)
             kernel_map.check_shapes(x, self.weight)
             assert norm.running_mean is not None and norm.running_var is not None
@@ -91,7 +93,10 @@ class SparseConv(nn.Module):
 
         if backend.uses_triton and self._can_fuse(norm):
             stencil = self._kernel_map(grid_or_pooling)
-            return cast("TritonBackend", backend).infer(x, self.weight, stencil, norm, residual)
+            _, _, num_outputs = stencil.shape
+            if is_inference or norm.uses_own_batch(num_outputs):
+                fused_layer = cast("TritonBackend", backend).with_norm_relu
+                return fused_layer(x, self.weight, stencil, norm, residual)
 
         x = norm(self(x, grid_or_pooling))
         if residual is not None:
@@ -99,8 +104,8 @@ class SparseConv(nn.Module):
         return x.relu_()
 
     def _can_fuse(self, norm: BatchNorm) -> bool:
-        """Whether the norm is a fixed scale and shift, and nothing needs the layers called."""
-        if norm.training or torch.is_grad_enabled() or type(norm) is not BatchNorm:
+        """Whether the norm is a plain one, and nothing needs the layers called."""
+        if type(norm) is not BatchNorm:
             return False
         return norm.affine and norm.track_running_stats and not is_hooked(self, norm)
 

@@ -51,6 +51,11 @@ class BatchNorm(nn.BatchNorm1d):
             eps=self.eps,
         )
 
+    def uses_own_batch(self, num_rows: int) -> bool:
+        """Whether `num_rows` would be normalised by their statistics alone, with a set momentum."""
+        is_alone = self.sum_over_processes is None
+        return self.training and is_alone and num_rows > 1 and self.momentum is not None
+
     def _normalise_across_processes(
         self, x: Tensor, sum_over_processes: Callable[[Tensor], Tensor]
     ) -> Tensor:

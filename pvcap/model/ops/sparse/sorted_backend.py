@@ -10,6 +10,9 @@ Kernels wider than 3, weights for each group, and the weight's gradient use `Tri
 of pairs. The gradient sums over rows, so masks would only add padding to it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 import triton
 import triton.language as tl
@@ -47,7 +50,7 @@ class SortedBackend(TritonBackend):
 
         See `TritonBackend`. The result has the type of `x`.
         """
-        if kernel_map.volume > MAX_SMALL_VOLUME or kernel_map.num_groups > 1:
+        if not _has_masks(kernel_map):
             return super().forward_kernel(x, weight, kernel_map, norm, residual).to(x.dtype)
 
         table = neighbour_table(kernel_map)
@@ -82,6 +85,17 @@ class SortedBackend(TritonBackend):
                 **product_arguments(weight),
             )
         return finish(out, x.dtype, norm, residual) if num_splits > 1 else out
+
+    @contextmanager
+    def temporary_sums(
+        self, x: Tensor, weight: Tensor, stencil: Stencil
+    ) -> Iterator[tuple[Tensor, bool]]:
+        """Lend the convolution of `x` with `weight` along `stencil`. See `TritonBackend`."""
+        yield self.forward_kernel(x, weight, stencil), False
+
+
+def _has_masks(stencil: Stencil) -> bool:
+    return stencil.volume <= MAX_SMALL_VOLUME and stencil.num_groups == 1
 
 
 @triton.jit

@@ -9,7 +9,8 @@ and one block of channels.
 Sums are atomic, so results vary between runs by rounding.
 """
 
-from math import prod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 import triton
@@ -34,6 +35,7 @@ from pvcap.model.ops.sparse.norms import BatchNorm
 from pvcap.model.ops.sparse.pair_lists import find_segment, pair_lists
 from pvcap.model.ops.sparse.stencil import Stencil
 from pvcap.model.ops.sparse.torch_backend import Backend
+from pvcap.model.ops.sparse.training_layer import TrainingLayer
 
 _FORWARD_SEGMENT_PAIRS = 128
 _GRADIENT_SEGMENT_PAIRS = 2048
@@ -65,20 +67,19 @@ class TritonBackend(FusedBackend):
         if isinstance(kernel_map, KernelMap):
             return Backend.convolve(self, x, weight, kernel_map)
         assert isinstance(kernel_map, Stencil)
-        if weight.requires_grad and torch.is_grad_enabled():
-            _gradient_buffer(kernel_map).reserve(weight)
+        _reserve_gradient(weight, kernel_map)
         return super().convolve(x, weight, kernel_map)
 
-    def infer(
+    def with_norm_relu(
         self, x: Tensor, weight: Tensor, stencil: Stencil, norm: BatchNorm, residual: Tensor | None
     ) -> Tensor:
-        """Compute `relu(norm(convolved) + residual)`, without autograd.
+        """Compute `relu(norm(convolved) + residual)`.
 
         Args:
             x: (input rows, in_channels) features.
             weight: (K, in_channels, out_channels).
             stencil: The rows that each of the K matrices connects.
-            norm: A norm of out_channels, in evaluation mode.
+            norm: A norm of out_channels. Only in training mode are there gradients.
             residual: Features that broadcast to the output's shape, if any.
 
         Returns:
@@ -97,6 +98,10 @@ class TritonBackend(FusedBackend):
             )
         if residual is not None:
             residual = residual.expand(num_outputs, out_channels)
+        if norm.training:
+            _reserve_gradient(weight, stencil)
+            parameters = weight, norm.weight, norm.bias
+            return TrainingLayer.apply(x, *parameters, residual, stencil, norm, self)
         x = x.to(self.operand_dtype(x)).contiguous()
         return self.forward_kernel(x, weight, stencil, norm, residual)
 
@@ -120,23 +125,25 @@ class TritonBackend(FusedBackend):
         Returns:
             (output rows, out_channels) features: float32, or with `norm` of the type of `x`.
         """
+        if norm is not None:
+            with _shared_sums(x, weight, kernel_map) as sums:
+                return finish(sums[None], x.dtype, norm, residual, clears_sums=True)
         _, _, num_outputs = kernel_map.shape
-        shape = (num_outputs, weight.shape[2])
-        if norm is None:
-            out = x.new_zeros(shape, dtype=torch.float32)
-            _add_convolution(x, weight, kernel_map, out)
-            return out
-
-        # The epilogue leaves zeros behind it, so all the layers of a U-Net share one buffer. That
-        # is out of the workspace while it holds sums, so an exception cannot leave any there.
-        zeros = kernel_map.workspace.pop("zeros", None)
-        if zeros is None or len(zeros) < prod(shape):
-            zeros = x.new_zeros(prod(shape), dtype=torch.float32)
-        sums = zeros[: prod(shape)].view(shape)
-        _add_convolution(x, weight, kernel_map, sums)
-        out = finish(sums[None], x.dtype, norm, residual, clears_sums=True)
-        kernel_map.workspace["zeros"] = zeros
+        out = x.new_zeros(num_outputs, weight.shape[2], dtype=torch.float32)
+        _add_convolution(x, weight, kernel_map, out)
         return out
+
+    @contextmanager
+    def temporary_sums(
+        self, x: Tensor, weight: Tensor, stencil: Stencil
+    ) -> Iterator[tuple[Tensor, bool]]:
+        """Lend the convolution of `x` with `weight` along `stencil`, without autograd.
+
+        Yields:
+            (output rows, out_channels) sums, and whether the borrower must leave zeros in them.
+        """
+        with _shared_sums(x, weight, stencil) as sums:
+            yield sums, True
 
     def weight_gradient_kernel(self, x: Tensor, grad_out: Tensor, kernel_map: Stencil) -> Tensor:
         """Sum the outer products of `x` and `grad_out` along `kernel_map`. See `FusedBackend`."""
@@ -192,6 +199,28 @@ def _gradient_buffer(stencil: Stencil) -> GradientBuffer:
     if "gradients" not in stencil.workspace:
         stencil.workspace["gradients"] = GradientBuffer()
     return stencil.workspace["gradients"]
+
+
+def _reserve_gradient(weight: Tensor, stencil: Stencil) -> None:
+    if weight.requires_grad and torch.is_grad_enabled():
+        _gradient_buffer(stencil).reserve(weight)
+
+
+@contextmanager
+def _shared_sums(x: Tensor, weight: Tensor, stencil: Stencil) -> Iterator[Tensor]:
+    """Convolve into the one buffer of a U-Net's layers. The caller leaves zeros in it.
+
+    It is out of the workspace while it holds sums, so an exception cannot leave any there.
+    """
+    _, _, num_outputs = stencil.shape
+    size = num_outputs * weight.shape[2]
+    zeros = stencil.workspace.pop("zeros", None)
+    if zeros is None or len(zeros) < size:
+        zeros = x.new_zeros(size, dtype=torch.float32)
+    sums = zeros[:size].view(num_outputs, weight.shape[2])
+    _add_convolution(x, weight, stencil, sums)
+    yield sums
+    stencil.workspace["zeros"] = zeros
 
 
 def _add_convolution(x: Tensor, weight: Tensor, stencil: Stencil, sums: Tensor) -> None:
