@@ -52,5 +52,6 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = matrix.T @ matrix
-        matrix = torch.addmm(matrix, matrix, b * gram + c * gram @ gram, beta=a)
+        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+        matrix = torch.addmm(matrix, matrix, polynomial, beta=a)
     return matrix
