@@ -71,8 +71,8 @@ class FineTuneConfig(Config):
     """The share of the samples that are freshly simulated rooms, with all the model's classes."""
     pasted: float = Field(default=0.5, ge=0, le=1)
     """The chance that the mixer pastes objects into a training scan, in the `mle` stage."""
-    head_rate: float = Field(default=10, gt=0)
-    """The detection head's learning rate, as a multiple of the backbone's."""
+    head_rate: float = Field(default=10, ge=0)
+    """The detection head's learning rate, as a multiple of the backbone's. With 0 it stays."""
     start_share: float = Field(default=0.5, ge=0, lt=1)
     """After `mle`, the detector is averaged with the starting one, which has this weight."""
     scored_rooms: int = Field(default=12, ge=0, le=1000)

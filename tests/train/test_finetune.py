@@ -121,6 +121,16 @@ def test_a_worse_model_is_announced_and_the_start_stays_best(scans, init, tmp_pa
     assert all(weight.equal(best[name]) for name, weight in init.model.state_dict().items())
 
 
+def test_without_a_new_class_a_few_scans_leave_the_detection_head_alone(scans, init, tmp_path):
+    db = build_database([scans[0]], tmp_path / "db.zarr")
+    config = finetune_config(db, init).updated(QUICK)
+    tuned = train(db, config, tmp_path / "run", init=init, max_steps=1, device="cpu").model
+    torch.testing.assert_close(
+        tuned.head.state_dict(), init.model.head.state_dict(), rtol=0, atol=0
+    )
+    assert not tuned.backbone.stem.weight.equal(init.model.backbone.stem.weight)
+
+
 def test_a_resumed_run_ends_as_one_left_alone(own_db, init, tmp_path, one_thread):
     class Crash(Callback):
         def on_step(self, stage, step, metrics):

@@ -17,7 +17,8 @@ def finetune_config(db: Store, init: Checkpoint) -> TrainConfig:
     """The preset `finetune`, as `pvcap train --init indoor` fits it to a database.
 
     Few scans get more epochs, and many keep less of the starting weights. The mixer pastes the
-    objects of any new classes.
+    objects of any new classes. Without new classes, few scans leave the detection head alone,
+    since what it learns from them does harm in other rooms.
 
     Args:
         db: The database to fine-tune on.
@@ -36,4 +37,6 @@ def finetune_config(db: Store, init: Checkpoint) -> TrainConfig:
     if 0 < len(new_classes) <= _MAX_FAVOURED_CLASSES:
         counts = dict.fromkeys(new_classes, _PASTED_PER_NEW_CLASS)
         config = config.updated({"mix": {"counts": counts}})
+    if not new_classes and num_scans <= _FEW_SCANS:
+        config = config.updated({"finetune": {"head_rate": 0}})
     return config
