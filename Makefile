@@ -20,8 +20,10 @@ indoor: .venv/installed
 	$(BIN)/pvcap train --preset indoor --db $(INDOOR)/rooms.zarr -o $(INDOOR)/run --resume
 	$(BIN)/pvcap train --preset indoor-heads --init $(INDOOR)/run --db $(INDOOR)/rooms.zarr \
 		-o $(INDOOR)/heads --resume
+	$(BIN)/pvcap train --preset indoor-joint --init $(INDOOR)/heads --db $(INDOOR)/rooms.zarr \
+		-o $(INDOOR)/joint --resume
 	$(BIN)/python -c "from pvcap.model import load_checkpoint, save_checkpoint; \
-		save_checkpoint(load_checkpoint('$(INDOOR)/heads'), '$(INDOOR)/indoor.safetensors', half=True)"
+		save_checkpoint(load_checkpoint('$(INDOOR)/joint'), '$(INDOOR)/indoor.safetensors', half=True)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

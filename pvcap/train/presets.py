@@ -87,7 +87,7 @@ def small() -> TrainConfig:
 def indoor() -> TrainConfig:
     """The included model's detector, for rooms from `pvcap synth`. `indoor-heads` follows it."""
     backbone = {"widths": (32, 64, 112, 128, 112, 80, 64), "blocks": (1, 2, 2, 1, 1, 1, 1)}
-    inference = {"views": 4, "even_odds": 0.26, "min_score": 0.3}  # chosen on real scans
+    inference = {"views": 4, "even_odds": 0.27, "min_score": 0.3}  # chosen on real scans
     model = {
         "voxel": 0.04,
         "normals": "estimated",
@@ -141,6 +141,19 @@ def indoor_heads() -> TrainConfig:
         "mle": {"epochs": 1.5, "learning_rate": 2e-3, "captions_from": 0, "grounding_from": 0},
     }
     return indoor().updated(changes)
+
+
+def indoor_joint() -> TrainConfig:
+    """The included model's last run, from `--init`: the detector again, and then all its parts."""
+    as_in_indoor = {"batch_size", "precision", "weight_decay", "hide_colour", "drop_points"}
+    as_in_indoor |= {"detector_rate", "caption_weight", "grounding_weight"}
+    changes = {
+        "seed": 1,  # for other samples than the first run's
+        "grounding_rate": 0.5,
+        "sentences": 32,
+        "mle": {"epochs": 4, "learning_rate": 4e-3, "captions_from": 0.65, "grounding_from": 0.65},
+    }
+    return indoor_heads().updated(indoor().model_dump(include=as_in_indoor) | changes)
 
 
 def finetune() -> TrainConfig:
@@ -275,6 +288,7 @@ PRESETS: dict[str, Callable[[], TrainConfig]] = {
     "small": small,
     "indoor": indoor,
     "indoor-heads": indoor_heads,
+    "indoor-joint": indoor_joint,
     "finetune": finetune,
     "large": large,
     "pvcap-sparseunet": sparse_unet,
