@@ -172,7 +172,8 @@ def check_training_from_the_included_model(db_path, folder, name, precision):
     run = train(db, config, folder, init=init, max_steps=1, device="fake")
     [step] = losses_of(run, "mle")
     assert {"caption", "place"} <= step.keys() and math.isfinite(step["loss"])
-    has_learned = not torch.equal(run.model.head.out.weight.cpu(), init.model.head.out.weight)
+    old_weight = init.model.backbone.stem.weight
+    has_learned = not torch.equal(run.model.backbone.stem.weight.cpu(), old_weight)
     assert has_learned == (name == "finetune")
 
 
